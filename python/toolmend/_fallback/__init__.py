@@ -1,0 +1,1 @@
+"""The pure-Python twin of `toolmend._native`."""

@@ -1,0 +1,1 @@
+"""Adapters for other frameworks. Nothing else in toolmend imports them."""

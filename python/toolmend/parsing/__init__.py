@@ -1,0 +1,1 @@
+"""Reading arguments, and the calls that a reply holds as text."""

@@ -1,0 +1,12 @@
+//! `toolmend._native`: converts between Python objects and `toolmend_core`.
+
+use pyo3::prelude::*;
+
+mod names;
+mod parse;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    names::register(module)?;
+    parse::register(module)
+}
