@@ -1,0 +1,41 @@
+"""Runs the benchmarks. A full run of every section rewrites docs/benchmarks.md and its chart."""
+
+import argparse
+import os
+import time
+
+from benches import report
+from benches.harness import Bench, isolated
+
+SECTIONS = ["search", "request_size", "crew_step"]
+
+NO_TELEMETRY = {
+    "ANONYMIZED_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "OTEL_SDK_DISABLED": "true",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"run only these: {', '.join(SECTIONS)}")
+    parser.add_argument("--quick", action="store_true", help="check answers on little data")
+    options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in SECTIONS]:
+        parser.error(f"no section is named {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
+
+    os.environ.update(NO_TELEMETRY)
+    sections = options.sections or SECTIONS
+    results = []
+    for number, name in enumerate(sections, 1):
+        print(f"[{number}/{len(sections)}] {name}", flush=True)
+        start = time.perf_counter()
+        results += isolated(report.collect, name, Bench(options.quick))
+        print(f"  took {time.perf_counter() - start:.0f} s", flush=True)
+    print(f"\n{report.markdown(results)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""What a benchmark section is made of: checked, interleaved timing, and the tables it reports.
+
+A section is a module of this package, listed in `__main__.SECTIONS`, whose `run(bench)` yields
+`Table`s and `Target`s. Each section runs in a process of its own.
+"""
+
+import gc
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+T = TypeVar("T")
+
+# Many short turns, so that each contender gets some in which nothing else disturbs it.
+TURN_SECONDS = 0.01
+MOST_ROUNDS = 25
+FEWEST_ROUNDS = 3
+RACE_SECONDS = 3.0
+
+
+@dataclass
+class Table:
+    """Figures for the report. Cells are shown with `str`; `method` says how they were taken."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    method: str
+
+
+@dataclass
+class Target:
+    """A figure with the bound that it should meet: one row of the report's summary."""
+
+    work: str
+    measure: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+    unit: str = "x"
+
+    @property
+    def met(self) -> bool:
+        if self.at_least is not None:
+            return self.value >= self.at_least
+        return self.value <= self.at_most
+
+
+@dataclass
+class Contender:
+    """`call` takes each of `inputs`; `read`, which isn't timed, makes its answer comparable."""
+
+    call: Callable[[Any], Any]
+    inputs: Sequence[Any]
+    expected: Sequence[Any]
+    read: Callable[[Any], Any] = lambda answer: answer
+
+    def mistake(self) -> str | None:
+        """The first wrong answer, described."""
+        for given, expected in zip(self.inputs, self.expected, strict=True):
+            if (answer := self.read(self.call(given))) != expected:
+                return f"{given!r:.200} gave {answer!r:.200}, not {expected!r:.200}"
+        return None
+
+    def seconds(self, passes: int = 1) -> float:
+        """The mean time of one call, over `passes` passes through the inputs."""
+        calls = map(self.call, list(self.inputs) * passes)
+        start = time.perf_counter()
+        deque(calls, maxlen=0)
+        return (time.perf_counter() - start) / (passes * len(self.inputs))
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One run. A quick run checks the same answers on less data, and its times mean nothing."""
+
+    quick: bool
+
+    def size(self, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+    def progress(self, doing: str) -> None:
+        print(f"  {doing}", flush=True)
+
+    def race(self, label: str, contenders: Mapping[str, Contender]) -> dict[str, float]:
+        """Checks every answer, then gives each contender's seconds a call in its best turn."""
+        self.progress(label)
+        for name, contender in contenders.items():
+            if mistake := contender.mistake():
+                raise AssertionError(f"{label}: {name} is wrong: {mistake}")
+        gc.collect()
+        best = {name: contender.seconds() for name, contender in contenders.items()}
+        if self.quick:
+            return best
+        one_pass = {name: best[name] * len(each.inputs) for name, each in contenders.items()}
+        passes = {name: math.ceil(TURN_SECONDS / took) for name, took in one_pass.items()}
+        deadline = time.perf_counter() + RACE_SECONDS
+        for finished in range(1, MOST_ROUNDS):
+            if finished >= FEWEST_ROUNDS and time.perf_counter() > deadline:
+                break
+            for name, contender in contenders.items():
+                best[name] = min(best[name], contender.seconds(passes[name]))
+        return best
+
+
+def isolated(function: Callable[..., T], *arguments: object, backend: str = "rust") -> T:
+    """Calls a module-level function in a fresh interpreter, on the given backend."""
+    with (
+        patch.dict(os.environ, TOOLMEND_BACKEND=backend),
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+    ):
+        return pool.submit(function, *arguments).result()
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= scale:
+            return f"{figure(seconds / scale)} {unit}"
+    return f"{figure(seconds * 1e9)} ns"
+
+
+def size(byte_count: float) -> str:
+    for unit, scale in (("MB", 1e6), ("KB", 1e3)):
+        if byte_count >= scale:
+            return f"{figure(byte_count / scale)} {unit}"
+    return f"{figure(byte_count)} B"

@@ -1,0 +1,38 @@
+import re
+
+import pytest
+
+from tests.data import ROOT
+from tests.docs import python_blocks, run_page
+
+PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+
+
+def read(path):
+    return (ROOT / path).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)])
+def test_examples_run(page, monkeypatch):
+    # A page that needs a server names the test that runs it with one.
+    if runner := re.match(r"<!-- run by: (\S+) -->", read(page)):
+        assert page in read(runner[1])
+        return
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    run_page(page)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"(`+).+?\1", "", read(page), flags=re.DOTALL)
+    links = re.findall(r"\]\(([^:#)]+)[#)]", prose)
+    assert [link for link in links if not (ROOT / page).parent.joinpath(link).exists()] == []
+
+
+def test_a_failing_example_is_reported_at_its_line(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 1\n```\n\n- Then:\n  ```python\n  assert x == 2\n  ```\n")
+    with pytest.raises(AssertionError) as failure:
+        run_page(page)
+    assert failure.traceback[-1].lineno + 1 == 7
