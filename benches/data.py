@@ -161,7 +161,7 @@ def _bfcl(wheel: ZipFile) -> Record:
 def _catalogue(offered: list[Record], gold: list[Record]) -> dict[str, Record]:
     """Of the definitions of each name, the one most often right, then most often offered."""
     times_right, times_offered = Counter(map(json.dumps, gold)), Counter(map(json.dumps, offered))
-    best_last = sorted(times_offered, key=lambda text: (times_right[text], times_offered[text]))
+    best_last = sorted(reversed(times_offered), key=lambda d: (times_right[d], times_offered[d]))
     return {_snake_case(tool["name"]): tool for tool in map(json.loads, best_last)}
 
 
@@ -173,7 +173,7 @@ def _is_same_tool(one: Record, other: Record) -> bool:
 
 
 def _definition(function: Record) -> Record:
-    parameters = {"properties": {}, **_json_schema(function["parameters"])}
+    parameters = {"type": "object", "properties": {}} | _json_schema(function["parameters"])
     return {
         "name": function["name"],
         "description": function["description"],
