@@ -1,5 +1,118 @@
-use pyo3::prelude::*;
+//! `similarity`, `snake_case` and `Ranker`.
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyString, PyTuple, PyType};
+use toolmend_core::names::{self, Hit, Index, Key};
+
+/// Up to this many bytes, comparing two texts takes less time than releasing the GIL.
+const BRIEF: usize = 256;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(similarity, module)?)?;
+    module.add_function(wrap_pyfunction!(snake_case, module)?)?;
+    module.add_class::<Ranker>()
+}
+
+#[pyfunction]
+fn similarity(a: &Bound<'_, PyString>, b: &Bound<'_, PyString>) -> PyResult<f64> {
+    if let (Some(a), Some(b)) = (ascii(a), ascii(b))
+        && a.len() + b.len() <= BRIEF
+    {
+        return Ok(names::similarity(a.as_bytes(), b.as_bytes()));
+    }
+    let (py, a, b) = (a.py(), code_points(a)?, code_points(b)?);
+    Ok(py.detach(|| names::similarity(&a, &b)))
+}
+
+#[pyfunction]
+fn snake_case(text: &str) -> String {
+    names::snake_case(text)
+}
+
+fn ascii<'s>(text: &'s Bound<'_, PyString>) -> Option<&'s str> {
+    text.to_str().ok().filter(|text| text.is_ascii())
+}
+
+/// Not `char`s, which can't hold the lone surrogates that a Python string can.
+fn code_points(text: &Bound<'_, PyString>) -> PyResult<Vec<u32>> {
+    let encoded = text.call_method1("encode", ("utf-32-le", "surrogatepass"))?;
+    let (units, _) = encoded.cast::<PyBytes>()?.as_bytes().as_chunks();
+    Ok(units.iter().copied().map(u32::from_le_bytes).collect())
+}
+
+/// The key of an ASCII name is its snake case, if that fits. Others need Python's `key` function.
+fn key_of(name: &Bound<'_, PyAny>, key: &Py<PyAny>) -> PyResult<Key> {
+    let ascii_name = name.cast::<PyString>().ok().and_then(ascii);
+    if let Some(key) = ascii_name.and_then(|name| Key::new(&names::snake_case(name))) {
+        return Ok(key);
+    }
+    let key = key.bind(name.py()).call1((name,))?;
+    Key::new(key.extract()?).ok_or_else(|| PyValueError::new_err("a key is too long"))
+}
+
+#[pyclass(frozen, module = "toolmend._native")]
+struct Ranker {
+    index: Index,
+    names: Vec<Py<PyAny>>,
+    key: Py<PyAny>,
+    match_type: Py<PyType>,
+    /// `tuple.__new__`, which makes a named tuple without running its Python constructor.
+    new_tuple: Py<PyAny>,
+}
+
+#[pymethods]
+impl Ranker {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        names: Vec<Py<PyAny>>,
+        key: Py<PyAny>,
+        match_type: Py<PyType>,
+    ) -> PyResult<Self> {
+        let keys = names.iter().map(|name| key_of(name.bind(py), &key));
+        let index = Index::new(keys.collect::<PyResult<_>>()?);
+        let new_tuple = py.get_type::<PyTuple>().getattr("__new__")?.unbind();
+        Ok(Self {
+            index,
+            names,
+            key,
+            match_type,
+            new_tuple,
+        })
+    }
+
+    fn rank<'py>(
+        &self,
+        asked: &Bound<'py, PyAny>,
+        limit: usize,
+        cutoff: f64,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let hits = self.index.rank(&key_of(asked, &self.key)?, limit, cutoff);
+        self.matches(asked.py(), &hits)
+    }
+
+    fn rank_many<'py>(
+        &self,
+        py: Python<'py>,
+        asked: Vec<Bound<'py, PyAny>>,
+        limit: usize,
+        cutoff: f64,
+    ) -> PyResult<Vec<Bound<'py, PyList>>> {
+        let keys = asked.iter().map(|name| key_of(name, &self.key));
+        let keys = keys.collect::<PyResult<Vec<_>>>()?;
+        let ranked = py.detach(|| self.index.rank_many(&keys, limit, cutoff));
+        ranked.iter().map(|hits| self.matches(py, hits)).collect()
+    }
+}
+
+impl Ranker {
+    fn matches<'py>(&self, py: Python<'py>, hits: &[Hit]) -> PyResult<Bound<'py, PyList>> {
+        let matches = PyList::empty(py);
+        for hit in hits {
+            let fields = (&self.names[hit.index], hit.score, hit.index);
+            matches.append(self.new_tuple.call1(py, (&self.match_type, fields))?)?;
+        }
+        Ok(matches)
+    }
 }

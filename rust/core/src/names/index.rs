@@ -1,0 +1,222 @@
+//! The best-scoring keys of a catalogue, found without scoring most of them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::thread;
+
+use super::bounds::{Block, Key, LANES, Query, SCALE, bits};
+use super::ratio::ratio;
+
+/// How far each round of a search lowers the score that a key's histogram must allow.
+const LEVEL_STEP: u16 = 16;
+/// How many subsequence bounds are computed side by side.
+const ABREAST: usize = 4;
+/// A thread takes queries in batches of about this many comparisons, enough to repay its start.
+const BATCH_COMPARISONS: usize = 1 << 18;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hit {
+    /// The key's place in the catalogue.
+    pub index: usize,
+    pub score: f64,
+}
+
+pub struct Index {
+    /// Shortest first, so that the keys whose length allows a score lie together.
+    keys: Vec<Key>,
+    /// Where each of `keys` stands in the catalogue.
+    indices: Vec<usize>,
+    /// For each length, the number of keys that are shorter.
+    shorter: Vec<usize>,
+    blocks: Vec<Block>,
+}
+
+impl Index {
+    pub fn new(keys: Vec<Key>) -> Self {
+        let mut numbered: Vec<_> = keys.into_iter().enumerate().collect();
+        numbered.sort_by_cached_key(|(_, key)| key.len());
+        let (indices, keys): (Vec<_>, Vec<Key>) = numbered.into_iter().unzip();
+        let lengths = 0..=keys.last().map_or(0, Key::len);
+        let shorter = lengths
+            .map(|len| keys.partition_point(|key| key.len() < len))
+            .collect();
+        let blocks = keys.chunks(LANES).map(Block::new).collect();
+        Self {
+            keys,
+            indices,
+            shorter,
+            blocks,
+        }
+    }
+
+    /// Up to `limit` keys that score above `cutoff`: best first, ties in catalogue order.
+    pub fn rank(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+            // SAFETY: the processor has the features that the function is compiled for.
+            return unsafe { self.rank_avx2(asked, limit, cutoff) };
+        }
+        self.rank_portable(asked, limit, cutoff)
+    }
+
+    /// `rank` for each of `asked`. Its threads end with the call, so a later fork is safe.
+    pub fn rank_many(&self, asked: &[Key], limit: usize, cutoff: f64) -> Vec<Vec<Hit>> {
+        let batch = BATCH_COMPARISONS.div_ceil(self.keys.len().max(1024));
+        let mut ranked = vec![Vec::new(); asked.len()];
+        let batches = Mutex::new(asked.chunks(batch).zip(ranked.chunks_mut(batch)));
+        let next_batch = || batches.lock().ok()?.next();
+        let work = || {
+            while let Some((asked, ranked)) = next_batch() {
+                for (key, hits) in asked.iter().zip(ranked) {
+                    *hits = self.rank(key, limit, cutoff);
+                }
+            }
+        };
+        let threads = match asked.len() / batch {
+            0 | 1 => 1,
+            full => thread::available_parallelism()
+                .map_or(1, NonZero::get)
+                .min(full),
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // A thread that can't start leaves its share to the others.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        ranked
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,popcnt")]
+    fn rank_avx2(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+        self.rank_portable(asked, limit, cutoff)
+    }
+
+    /// Works down from the most promising keys in rounds, so that good scores are found early
+    /// and rule out the rest. Inlined, with the bounds, to be compiled for each instruction set.
+    #[inline(always)]
+    pub(super) fn rank_portable(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+        if limit == 0 || cutoff.is_nan() {
+            return Vec::new();
+        }
+        let query = Query::new(asked);
+        let mut best = Best {
+            hits: BinaryHeap::new(),
+            limit,
+            cutoff,
+        };
+        // For each block reached so far: its shared characters, and the lanes not yet taken.
+        let mut reached = vec![None; self.blocks.len()];
+        let (mut slots, mut bounded) = (Vec::with_capacity(LANES), Vec::with_capacity(LANES));
+        let mut level = SCALE + 1;
+        while level > best.level() {
+            level = level.saturating_sub(LEVEL_STEP).max(best.level());
+            slots.clear();
+            for at in self.blocks_reaching(asked.len(), level) {
+                let block = &self.blocks[at];
+                if reached[at].is_none() {
+                    let lanes = LANES.min(self.keys.len() - at * LANES);
+                    reached[at] = Some((query.shared(block), u64::MAX >> (LANES - lanes)));
+                }
+                if let Some((shared, waiting)) = &mut reached[at] {
+                    let taken = query.reaching(block, shared, level) & *waiting;
+                    *waiting ^= taken;
+                    slots.extend(bits(taken).map(|lane| at * LANES + lane));
+                }
+            }
+
+            bounded.clear();
+            for group in slots.chunks(ABREAST) {
+                let keys = std::array::from_fn(|at| &self.keys[group[at.min(group.len() - 1)]]);
+                for (&slot, common) in group.iter().zip(query.subsequences::<ABREAST>(keys)) {
+                    let score = ratio(common, self.keys[slot].len() + asked.len());
+                    let bound = Hit {
+                        index: self.indices[slot],
+                        score,
+                    };
+                    if best.admits(bound) {
+                        bounded.push((bound, slot));
+                    }
+                }
+            }
+
+            bounded.sort_unstable_by_key(|&(bound, _)| order(bound));
+            for &(bound, slot) in &bounded {
+                if !best.admits(bound) {
+                    break;
+                }
+                best.offer(Hit {
+                    score: query.score(&self.keys[slot]),
+                    ..bound
+                });
+            }
+        }
+        best.into_hits()
+    }
+
+    /// The blocks with a key whose length allows it to score `level / SCALE` against `len`.
+    fn blocks_reaching(&self, len: usize, level: u16) -> Range<usize> {
+        let (level, rest) = (usize::from(level), usize::from(2 * SCALE - level));
+        let shortest = len * level / rest;
+        let too_long = (len * rest)
+            .checked_div(level)
+            .map_or(usize::MAX, |longest| longest + 1);
+        let slot = |len| self.shorter.get(len).copied().unwrap_or(self.keys.len());
+        slot(shortest) / LANES..slot(too_long).div_ceil(LANES)
+    }
+}
+
+/// Sorts better hits first. Scores are never negative, so their bits order as they do.
+type Order = (Reverse<u64>, usize);
+
+fn order(hit: Hit) -> Order {
+    (Reverse(hit.score.to_bits()), hit.index)
+}
+
+/// The best hits so far, the worst of them on top.
+struct Best {
+    hits: BinaryHeap<Order>,
+    limit: usize,
+    cutoff: f64,
+}
+
+impl Best {
+    fn to_beat(&self) -> Option<&Order> {
+        self.hits.peek().filter(|_| self.hits.len() == self.limit)
+    }
+
+    /// The score that a new hit needs, rounded down to a level.
+    fn level(&self) -> u16 {
+        let score = self
+            .to_beat()
+            .map_or(self.cutoff, |worst| f64::from_bits(worst.0.0));
+        (score * f64::from(SCALE)) as u16
+    }
+
+    fn admits(&self, hit: Hit) -> bool {
+        self.to_beat()
+            .map_or(hit.score > self.cutoff, |&worst| order(hit) < worst)
+    }
+
+    fn offer(&mut self, hit: Hit) {
+        if self.admits(hit) {
+            if self.hits.len() == self.limit {
+                self.hits.pop();
+            }
+            self.hits.push(order(hit));
+        }
+    }
+
+    fn into_hits(self) -> Vec<Hit> {
+        let hit = |(Reverse(bits), index)| Hit {
+            index,
+            score: f64::from_bits(bits),
+        };
+        self.hits.into_sorted_vec().into_iter().map(hit).collect()
+    }
+}
