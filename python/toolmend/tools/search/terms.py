@@ -1,0 +1,63 @@
+"""Text as search terms: stems where words are written apart, pairs of characters where not."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import chain, pairwise
+
+from Stemmer import Stemmer  # type: ignore[import-not-found]
+
+_HAN = "\u3005\u3400-\u9fff\U00020000-\U0003134f"
+_KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc"
+_THAI = "\u0e01-\u0e4e"
+_HANGUL = "\uac00-\ud7a3"  # has spaces, but joins particles to their words
+_UNSPACED = _HAN + _KANA + _THAI + _HANGUL
+_INDIC = "\u0900-\u0963\u0966-\u0dff"  # \w leaves out the vowel signs
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
+_HAN_CHARACTER = re.compile(f"[{_HAN}]")
+# Bounded, so that the cache of words never holds a large text.
+_WORD = re.compile(rf"[\w{_INDIC}]{{1,64}}")
+_PART = re.compile(r"[A-Z]+s?(?![^\W\dA-Z_])|[A-Z]?[^\dA-Z_]+|[A-Z]+|\d+")
+
+
+@lru_cache(maxsize=1 << 15)
+def _word_terms(word: str) -> tuple[str, ...]:
+    parts = _PART.findall(word)
+    if len(parts) > 1:
+        parts.append(word)  # "github" must find GitHub
+    # A stemmer of its own, since threads can't share one.
+    return tuple(Stemmer("english", 0).stemWords([part.casefold() for part in parts]))
+
+
+def terms(text: str) -> list[str]:
+    """The terms of the text, whatever its case, width and accents."""
+    found: list[str] = []
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+        pieces = _UNSPACED_RUN.split(text)
+        for run in pieces[1::2]:
+            # A Han character is often a word by itself.
+            found += _HAN_CHARACTER.findall(run) if len(run) > 1 else [run]
+            found += map("".join, pairwise(run))
+        text = " ".join(pieces[::2])
+    found += chain.from_iterable(map(_word_terms, _WORD.findall(text.replace("_", " "))))
+    return found
+
+
+def spelled_out(name: str) -> str:
+    """A name as words: `files.getURL` is "files get URL"."""
+    return " ".join(part for word in _WORD.findall(name) for part in _PART.findall(word))
+
+
+FUNCTION_WORDS = frozenset(
+    terms(
+        """
+        a about all also am an and any are as at be been but by can could d did do does for from
+        had has have he her his how i if in into is it its just let like ll m me my need of on or
+        our please re s she should so some such t than that the their them then there these they
+        this those to us ve want was we were what when where which who will with would you your
+        """
+    )
+)
