@@ -1,0 +1,1 @@
+"""Tools: defining them, binding arguments to them and running them."""

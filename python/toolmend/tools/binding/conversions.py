@@ -1,0 +1,61 @@
+"""Changes of type that lose nothing."""
+
+import math
+import re
+from typing import Any
+
+from toolmend.errors import ParseError
+from toolmend.parsing.arguments import Reader
+from toolmend.tools.binding.shapes import Shape, words_of
+
+NOTHING: Any = object()
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+# "1.000" is a thousand in much of the world, so it is no way to write the integer 1.
+_INTEGER = re.compile(r"([+-]?[0-9]{1,4300})(?:\.00?)?")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.[0-9]+|\.[0-9]+|[0-9]+)(?:[eE][+-]?[0-9]+)?")
+# A lone comma may be a decimal mark, so it takes a second comma or a point to be sure.
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}(?=[,.])(?:,[0-9]{3})*(?:\.[0-9]+)?")
+_OCTAL = re.compile(r"0[0-7]{2,4}")
+_OCTAL_NAMES = frozenset({"chmod", "mask", "mode", "perm", "perms", "permission", "permissions"})
+_EXACT_FLOATS = 2**53
+
+
+def from_text(text: str, name: str) -> Any:
+    """The value, other than a string, that the text of parameter `name` spells; else NOTHING."""
+    text = text.strip()
+    if text.startswith(("[", "{")):
+        return _container(text)
+    if _OCTAL.fullmatch(text) and _is_file_mode(name):
+        return NOTHING
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    if integer := _INTEGER.fullmatch(text):
+        return int(integer[1])
+    if _DECIMAL.fullmatch(text):
+        number = float(text)
+        underflowed = number == 0 and text.lower().partition("e")[0].strip("+-.0")
+        return NOTHING if underflowed or math.isinf(number) else number
+    return _WORDS.get(text.lower(), NOTHING)
+
+
+def is_number(text: str) -> bool:
+    return bool(_DECIMAL.fullmatch(text.strip()))
+
+
+def is_whole(number: float, shape: Shape) -> bool:
+    """Whether the float is surely the integer that was written, and the shape takes that."""
+    return number.is_integer() and abs(number) < _EXACT_FLOATS and shape.allows(int(number))
+
+
+def _is_file_mode(name: str) -> bool:
+    return name == "umask" or not _OCTAL_NAMES.isdisjoint(words_of(name))
+
+
+def _container(text: str) -> Any:
+    try:
+        # The string around it was closed, so a missing bracket is not for us to supply.
+        value, end, _ = Reader(text, cut_off=True).value(0)
+    except ParseError:
+        return NOTHING
+    return value if end == len(text) else NOTHING

@@ -1,0 +1,199 @@
+"""Walks a value beside its shape, converting what is of the wrong type where nothing is lost."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from toolmend.parsing.arguments import MAX_DEPTH
+from toolmend.tools.binding import conversions
+from toolmend.tools.binding.conversions import NOTHING
+from toolmend.tools.binding.messages import Path, Problem, Unfit, field_name, listing, shown
+from toolmend.tools.binding.shapes import KINDS, Shape
+
+_MANGLED_PATH = re.compile(r"(?:^|[\s\"'/\\;])[A-Za-z]:(?:\\[^\x00-\x1f:]*)?[\x00-\x1f](?!\s)")
+_RESPELT_INTEGER = re.compile(r"[:=,\[(]\s*(\+\d[\d_]*|-0|-?0[xXoObB]\w+|-?\d+_[\d_]+)(?![\w.])")
+
+
+class Adjustment(NamedTuple):
+    """A repair that took knowing the tool. `field` is empty where it concerns the whole call."""
+
+    name: str
+    field: str = ""
+
+
+class Misfit(NamedTuple):
+    """A value of a type that its shape doesn't allow, with no lossless way to one that it does."""
+
+    path: Path
+    shape: Shape
+    value: Any
+
+
+DropRule = Callable[[str, Any, Shape, dict[str, Any]], bool]
+"""Whether an undeclared key, with this value, may be dropped from an object of this shape."""
+
+
+class Fitter:
+    """Fits one value. The input is never changed, and a valid one comes back equal.
+
+    `closed` says that nested objects too take only declared keys. `text` is what the value was
+    parsed from. For `null_is_absent` and `untyped`, see `bind`.
+    """
+
+    def __init__(
+        self,
+        *,
+        closed: bool,
+        may_drop: DropRule | None = None,
+        null_is_absent: bool | None = None,
+        untyped: frozenset[str] = frozenset(),
+        text: str = "",
+    ) -> None:
+        self._closed = closed
+        self._may_drop = may_drop
+        self._null_is_absent = null_is_absent
+        self._untyped = untyped
+        self._text = text
+        self._problems: list[Problem] = []
+        self.adjustments: list[Adjustment] = []
+        self.dropped: list[str] = []
+        self.misfits: list[Misfit] = []
+
+    def fit(self, value: Any, shape: Shape) -> Any:
+        if type(value) is dict and shape.allows(value):
+            value = self._object(value, shape, ())
+        else:
+            value = self._value(value, shape, (), "")
+        if self._problems:
+            raise Unfit(self._problems)
+        return value
+
+    def _value(self, value: Any, shape: Shape, path: Path, name: str) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise Unfit([Problem(path[:1], f"is nested more than {MAX_DEPTH} levels deep")])
+        if type(value) in KINDS and not _fits(value, shape):
+            converted = self._converted(value, shape, path, name)
+            if converted is NOTHING:
+                self.misfits.append(Misfit(path, shape, value))
+                return value
+            value = converted
+        if type(value) is dict and dict not in shape.settled:
+            return self._object(value, shape, path)
+        if type(value) is list:
+            return self._array(value, shape, path, name)
+        if type(value) is str and _MANGLED_PATH.search(value) and shape.holds_path(name):
+            complaint = f"is a path with a control character, {shown(value)}: double each backslash"
+            self._problems.append(Problem(path, complaint))
+        return value
+
+    def _converted(self, value: Any, shape: Shape, path: Path, name: str) -> Any:
+        if type(value) is float and conversions.is_whole(value, shape):
+            return int(value)  # To JSON, 3.0 and 3 are one number: this is no repair.
+        if type(value) is str:
+            converted = conversions.from_text(value, name)
+        elif type(value) is int and value.bit_length() < 10_000 and value not in self._respelt:
+            converted = str(value)
+        else:
+            return NOTHING
+        if not _fits(converted, shape):
+            return NOTHING
+        kind = "number" if type(converted) is int else KINDS[type(converted)]
+        step = "integer_to_text" if kind == "string" else f"text_to_{kind}"
+        self.adjustments.append(Adjustment(step, field_name(path)))
+        return converted
+
+    @cached_property
+    def _respelt(self) -> set[int]:
+        """Integers that were not written in plain digits: as text, +4930123 would lose its sign."""
+        found = set()
+        for written in _RESPELT_INTEGER.findall(self._text):
+            try:
+                found.add(int(written, 0))
+            except ValueError:
+                continue
+        return found
+
+    def _array(self, value: list[Any], shape: Shape, path: Path, name: str) -> list[Any]:
+        unsettled = {str, list} if shape.holds_path(name) else set()
+        fitted = list(value)
+        for index, item in enumerate(value):
+            inner = shape.item(index)
+            if type(item) not in inner.settled or type(item) in unsettled:
+                fitted[index] = self._value(item, inner, (*path, index), name)
+        return fitted
+
+    def _object(self, value: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:
+        shape = shape.narrowed(value, closed=self._closed)
+        fitted = {}
+        undeclared = []
+        for name, item in value.items():
+            if not isinstance(name, str):
+                raise Unfit([Problem(path, f"has a key that is not a string, {shown(name)}")])
+            inner = shape.field(name)
+            if inner is None:
+                if path and not self._closed:
+                    fitted[name] = item
+                elif self._may_drop and self._may_drop(name, item, shape, value):
+                    self.dropped.append(field_name((*path, name)))
+                    self.adjustments.append(Adjustment("undeclared_dropped", self.dropped[-1]))
+                else:
+                    undeclared.append(name)
+            elif item is None and self._is_absent(name, inner, shape, value):
+                self.adjustments.append(Adjustment("null_left_out", field_name((*path, name))))
+            elif not path and name in self._untyped and type(item) is str:
+                fitted[name] = self._value(_typed(item, inner, name), inner, (name,), name)
+            elif type(item) in shape.settled_fields.get(name, ()):
+                fitted[name] = item
+            else:
+                fitted[name] = self._value(item, inner, (*path, name), name)
+        if undeclared:
+            self._problems += _undeclared(undeclared, shape, path)
+        if shape.aliases:
+            self._problems += _given_twice(value, shape, path)
+        return fitted
+
+    def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: dict[str, Any]) -> bool:
+        if inner.allows(None) or name in shape.required:
+            return False
+        if None in inner.keyword("default"):
+            return True
+        if self._null_is_absent is None:
+            return shape.fields.keys() <= siblings.keys()
+        return self._null_is_absent
+
+
+def _fits(value: Any, shape: Shape) -> bool:
+    # Pydantic would read "20240115" as seconds since 1970.
+    if shape.is_time and type(value) is str and conversions.is_number(value):
+        return False
+    return shape.allows(value)
+
+
+def _typed(text: str, shape: Shape, name: str) -> Any:
+    """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
+    value = conversions.from_text(text, name)
+    if not shape.allows(value):
+        return text
+    exact = isinstance(value, list | dict) or text in (json.dumps(value), repr(value))
+    return value if exact or not shape.allows(text) else text
+
+
+def _undeclared(names: list[str], shape: Shape, path: Path) -> list[Problem]:
+    strays = listing((f"`{field_name((*path, name))}`" for name in names), 100)
+    declared = [*shape.fields, *(f"/{p}/" for e in shape.keyword("patternProperties") for p in e)]
+    taken = f"only {listing(declared, 180)}" if declared else "none"
+    return [
+        Problem((), f"{strays} {'is' if len(names) == 1 else 'are'} not declared"),
+        Problem(path, ("" if path else "it ") + f"takes {taken}"),
+    ]
+
+
+def _given_twice(value: dict[str, Any], shape: Shape, path: Path) -> list[Problem]:
+    first: dict[str, str] = {}
+    return [
+        Problem((*path, name), f"is another name for `{earlier}`: give only one")
+        for name in value
+        if (earlier := first.setdefault(shape.aliases.get(name, name), name)) != name
+    ]

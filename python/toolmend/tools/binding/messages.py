@@ -1,0 +1,97 @@
+"""Short messages that tell a model which field is wrong and what it needs."""
+
+import json
+import reprlib
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from toolmend.tools.binding.shapes import Shape
+
+Path = tuple[str | int, ...]
+
+_MAX_PROBLEMS = 6
+_NOUNS = {
+    "string": "a string",
+    "integer": "an integer",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "an array",
+    "object": "an object",
+    "null": "null",
+}
+
+
+class Problem(NamedTuple):
+    path: Path
+    complaint: str
+
+
+class Unfit(Exception):
+    """A value's problems, for the caller to put into its own kind of error."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        distinct = list(dict.fromkeys(islice(problems, 10 * _MAX_PROBLEMS)))
+        lines = [
+            clip(f"`{field_name(path)}` {complaint}" if path else complaint, 280).rstrip(".")
+            for path, complaint in distinct[:_MAX_PROBLEMS]
+        ]
+        more = "; and more" if len(distinct) > _MAX_PROBLEMS else ""
+        super().__init__("; ".join(lines) + more + ".")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, from both ends, that any encoder takes."""
+    text = text.encode(errors="backslashreplace").decode()
+    half = (limit - 1) // 2
+    return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
+
+
+def field_name(path: Path) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return clip("".join(steps).removeprefix("."), 80)
+
+
+def shown(value: Any) -> str:
+    if value is None or isinstance(value, str | bool | float):
+        return clip(json.dumps(value, ensure_ascii=False), 50)
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a huge integer"
+    return clip(reprlib.repr(value), 50)
+
+
+def listing(items: Iterable[str], limit: int) -> str:
+    """As many of the items as fit in about `limit` characters."""
+    kept = []
+    for item in items:
+        if limit < 0:
+            kept.append("…")
+            break
+        kept.append(clip(item, 60))
+        limit -= len(kept[-1]) + 2
+    return ", ".join(kept)
+
+
+def needs(shape: Shape) -> str:
+    if not shape.kinds:
+        return "to be left out"
+    if shape.choices is not None:
+        return f"one of {listing(map(shown, shape.choices), 130)}"
+    if shape.kinds == _NOUNS.keys():
+        return "a value"
+    kinds = shape.kinds - {"integer"} if "number" in shape.kinds else shape.kinds
+    nouns = " or ".join(noun for kind, noun in _NOUNS.items() if kind in kinds)
+    formats = shape.keyword("format")
+    return f"{nouns} in {formats[0]} format" if formats else nouns
+
+
+def mismatch(path: Path, shape: Shape, value: Any) -> Problem:
+    return Problem(path, f"needs {needs(shape)}, not {shown(value)}")
+
+
+def missing(path: Path, root: Shape) -> Problem:
+    shape: Shape | None = root
+    for step in path:
+        if shape is not None:
+            shape = shape.item(step) if isinstance(step, int) else shape.field(step)
+    return Problem(path, f"is missing and needs {needs(shape)}" if shape else "is missing")
