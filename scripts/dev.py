@@ -3,6 +3,8 @@
 Each command installs what it needs, and the clone as it is now, into an ignored .venv-* folder.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import subprocess
@@ -70,10 +72,8 @@ def pytest_on_both_backends(python: Path, arguments: Sequence[str]) -> None:
     """The two run side by side, so the second one's output is held back until the end."""
     command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
     rust, pure = ({**os.environ, "TOOLMEND_BACKEND": name} for name in ("rust", "python"))
-    with (
-        tempfile.TemporaryFile() as held,
-        subprocess.Popen(command, env=pure, stdout=held, stderr=held) as second,
-    ):
+    with tempfile.TemporaryFile() as held:
+        second = subprocess.Popen(command, env=pure, stdout=held, stderr=held)
         print("Tests on the Rust backend:", flush=True)
         first = subprocess.run(command, env=rust)
         print("Tests on the Python backend:", flush=True)
