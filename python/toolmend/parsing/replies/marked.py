@@ -1,0 +1,65 @@
+"""What the formats that mark a call with a tag or token have in common."""
+
+import re
+from collections.abc import Callable
+
+from toolmend.errors import ParseError
+from toolmend.parsing.replies import prose, reasoning
+from toolmend.parsing.replies.reply import Calls, Passage, Reply, Rule, skip
+
+# Closing tags of every format alike, as models mix them and leave them out.
+_CLOSER = re.compile(
+    r"</[^<>]{0,20}(?:call|function|invoke|tool_use)s?>|<tool_call\|>|<\|call\|>"
+    r"|<end_function_call>|<[|｜][\w▁]{1,30}[_▁]end[|｜]>",
+    re.I,
+)
+CLOSERS = re.compile(rf"(?:\s*(?:```\s*)?(?:{_CLOSER.pattern}))+", re.I)
+_TALKED_ABOUT = re.compile(r"""[.,;:)"'”](?:\s|\Z)| +[^\W_]+[ ,.] ?(?:[^\W_]|\Z)""")
+_REST_OF_LINE = re.compile(r".*")
+
+
+def rule(marker: str, read: Callable[[Reply, re.Match[str]], Calls]) -> Rule:
+    """The rule that reads calls at `marker`, and keeps them unless they are only shown."""
+
+    def at_marker(reply: Reply, match: re.Match[str]) -> int:
+        text, start = reply.text, match.start()
+        if _TALKED_ABOUT.match(text, match.end()):
+            return match.end()
+        before = prose.lead(reply, start)
+        try:
+            calls, end = read(reply, match)
+        except ParseError as error:
+            return _unreadable(reply, match, before, error)
+        if not calls:
+            return end
+        end = skip(CLOSERS, text, end)
+        if before.shows or (not before.apart and _sentence_goes_on(text, end)):
+            return reply.resume(end, after_example=True)
+        return reply.add(Passage(start, end, calls, marked=True))
+
+    return marker, at_marker
+
+
+def _sentence_goes_on(text: str, end: int) -> bool:
+    return text.startswith(".", end) or prose.trail(text, end) in (
+        prose.Edge.WORDS,
+        prose.Edge.CODE,
+    )
+
+
+def _unreadable(reply: Reply, marker: re.Match[str], before: prose.Lead, error: ParseError) -> int:
+    text = reply.text
+    line_end = skip(_REST_OF_LINE, text, marker.end())
+    if error.kind == "truncated":
+        is_mention = not before.apart and marker.end() == len(text) and not before.announces
+    else:
+        is_mention = not before.apart and text[line_end - 1] not in ">]}){[,\r"
+    if is_mention:
+        return line_end
+    if not before.shows:
+        reply.add(Passage(marker.start(), len(text), error=error, marked=True))
+    elif closer := _CLOSER.search(text, marker.end()):
+        return reply.resume(closer.end(), after_example=True)
+    if error.kind == "truncated":
+        return len(text)
+    return reasoning.abandon(reply, max(error.offset, marker.end()))

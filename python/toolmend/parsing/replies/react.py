@@ -1,0 +1,124 @@
+"""ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer."""
+
+import re
+from contextlib import suppress
+
+from toolmend.errors import ParseError
+from toolmend.parsing.arguments import callee, ends_open, read_arguments
+from toolmend.parsing.replies import prose, reasoning
+from toolmend.parsing.replies.reply import (
+    NAME,
+    Action,
+    FoundCall,
+    Passage,
+    Reply,
+    Rule,
+    cut_short,
+    moved,
+    moved_repairs,
+    unclear,
+    unescaped,
+)
+
+_COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
+_INPUT_LABEL = rf"Action(?: ?\d{{1,3}})?[ _]?[Ii]nput{_COLON}"
+_PAIR = re.compile(
+    rf"\s{{0,20}}(?P<name>[^\n]{{0,200}}?)(?P<gap>\n[\s*#>`-]{{0,40}}|[ *]{{0,3}}){_INPUT_LABEL}\s*"
+)
+_NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
+_UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
+_NO_INPUT = re.compile(r"\[|\s*(?:\**Observation|(?:\**A[\w *]{0,14})?\Z)")
+_NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
+_JSON_START = re.compile(r"(?:`+\w*\s*)?(?=[{\[])")
+_LABEL = rf"(?:Thought|Action|Observation|Final Answer){_COLON}"
+_INPUT_END = re.compile(
+    r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
+    rf"|(?P<end>(?:^[ \t*#>-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}|<tool_response>)",
+    re.M | re.S,
+)
+
+
+def _action(reply: Reply, label: re.Match[str]) -> int:
+    text, start = reply.text, label.start()
+    before = prose.lead(reply, start)
+    if pair := _PAIR.match(text, label.end()):
+        if not before.apart and "\n" not in pair["gap"]:
+            return pair.end()
+        name, input_start = pair["name"].strip("*` \t\r"), pair.end()
+    else:
+        alone = _NAME_ONLY.match(text, label.end())
+        if not alone or before.edge is not prose.Edge.LINE or _NO_TOOL.match(alone["name"]):
+            return label.end()
+        unlabelled = _UNLABELLED_INPUT.match(text, alone.end())
+        if not unlabelled:
+            return _without_input(reply, start, alone, before)
+        name, input_start = alone["name"], unlabelled.end()
+
+    if name.lower() == "final answer":
+        return reasoning.abandon(reply, input_start)
+    end = _input_end(reply, input_start)
+    if before.shows or _NO_TOOL.match(name):
+        return reply.resume(end, after_example=before.shows)
+    action = Action(name, text[input_start:end].rstrip(), start, end)
+    try:
+        call = _call(reply, action, input_start)
+    except ParseError as error:
+        return reply.add(Passage(start, end, error=error, marked=True, action=action))
+    return reply.add(Passage(start, end, [call], marked=True, action=action))
+
+
+def _without_input(reply: Reply, start: int, name: re.Match[str], before: prose.Lead) -> int:
+    """Minutes and reports have "Action:" lines too, so only an agent's is refused."""
+    by_agent = not before.sentence or "_" in name["name"]
+    by_agent = by_agent or "Thought" in reply.text[max(0, start - 1000) : start]
+    if by_agent and not before.shows and _NO_INPUT.match(reply.text, name.end()):
+        error = reply.expected('"Action Input:" and a JSON object', name.end())
+        return reply.add(Passage(start, name.end(), error=error, marked=True))
+    return name.end()
+
+
+def _input_end(reply: Reply, start: int) -> int:
+    """The next label that is outside the input's strings."""
+    text = reply.text
+    if opening := _JSON_START.match(text, start):
+        # The parser knows where strings with stray quotes end; failing that, quotes are paired.
+        with suppress(ParseError):
+            _, start, _ = reply.reader.value(opening.end())
+    ends = (token.start() for token in _INPUT_END.finditer(text, start) if token["end"])
+    return next(ends, len(text))
+
+
+def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
+    is_last = action.end == len(reply.text)
+    if is_last and not action.input.strip("`"):
+        raise cut_short(reply.text)
+    try:
+        arguments, repairs = read_arguments(action.input, cut_off=reply.cut_off and is_last)
+    except ParseError as error:
+        raise moved(error, input_start) from None
+    name = unescaped(action.name)
+    if callee(action.input, repairs) not in (None, name):
+        raise unclear("The input calls another tool than the action names", input_start)
+    left_open = is_last and ends_open(action.input, repairs)
+    repairs = moved_repairs(repairs, input_start)
+    return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
+
+
+def _observation(reply: Reply, label: re.Match[str]) -> int:
+    """Only the framework observes. What the model writes after its own call, it made up."""
+    if reply.passages and prose.lead(reply, label.start()).apart:
+        return reasoning.abandon(reply, label.end())
+    return label.end()
+
+
+def _final_answer(reply: Reply, label: re.Match[str]) -> int:
+    if prose.lead(reply, label.start()).apart:
+        return reasoning.abandon(reply, label.end())
+    return label.end()
+
+
+RULES: list[Rule] = [
+    (rf"Action(?<!\wAction){_COLON}", _action),
+    (rf"Observation{_COLON}", _observation),
+    (rf"F(?i:inal answer){_COLON}", _final_answer),
+]

@@ -1,0 +1,120 @@
+"""What the formats share: the reply being scanned, and the records of what it holds."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from toolmend.errors import ParseError
+from toolmend.parsing.arguments import Reader, Repair, ends_open
+
+# Markdown writers escape underscores, hence the backslash.
+NAME = r"[^\W\d][\w.\\/:-]{0,199}"
+
+_LAST_WORD = re.compile(r"\s*(?:[^\s>]{1,250}\s*)?\Z")
+_SURPLUS_CLOSERS = re.compile(r"(?:\s*\})*")
+_MORE_ARGUMENTS = re.compile(
+    r"""[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\}"""
+)
+
+
+class FoundCall(NamedTuple):
+    """A call, and how and where it was written."""
+
+    name: str
+    arguments: dict[str, Any]
+    repairs: tuple[Repair, ...]
+    start: int
+    end: int
+    ends_open: bool = False
+    """Closing braces were missing at the very end of the reply, so arguments may be lost."""
+    untyped: frozenset[str] = frozenset()
+    """The arguments that the format writes as bare text, whatever their type."""
+
+
+class Action(NamedTuple):
+    """A ReAct action's name and input, unparsed, and the span of the two."""
+
+    name: str
+    input: str
+    start: int
+    end: int
+
+
+class Passage(NamedTuple):
+    """Calls written together, or the reason why they can't be run."""
+
+    start: int
+    end: int
+    calls: Sequence[FoundCall] = ()
+    error: ParseError | None = None
+    marked: bool = False
+    """A tag or label says that these are calls; without one, only their place does."""
+    action: Action | None = None
+
+
+class Reply:
+    """The state of one left-to-right scan."""
+
+    def __init__(self, text: str, *, cut_off: bool = False) -> None:
+        self.text = text
+        self.cut_off = cut_off
+        self.reader = Reader(text, cut_off=cut_off)
+        self.passages: list[Passage] = []
+        self.prose_start = 0
+        self.after_example = False
+
+    def add(self, passage: Passage) -> int:
+        self.passages.append(passage)
+        return self.resume(passage.end)
+
+    def resume(self, position: int, *, after_example: bool = False) -> int:
+        """Notes that prose starts afresh at `position`."""
+        self.prose_start, self.after_example = position, after_example
+        return position
+
+    def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
+        """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
+        value, end, repairs = self.reader.value(start)
+        left_open = bool(repairs) and ends_open(self.text, repairs)
+        end = skip(_SURPLUS_CLOSERS, self.text, end)
+        if _MORE_ARGUMENTS.match(self.text, end):
+            raise unclear("Its braces close before its arguments end", end)
+        return value, end, repairs, left_open
+
+    def expected(self, what: str, position: int) -> ParseError:
+        if _LAST_WORD.match(self.text, position):
+            return cut_short(self.text)
+        return unclear(f"Expected {what}", position)
+
+
+# A pattern that starts with a literal character, and what to do there: it returns where to go on.
+Rule = tuple[str, Callable[[Reply, re.Match[str]], int]]
+Calls = tuple[list[FoundCall], int]
+
+
+def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position
+
+
+def unescaped(name: str) -> str:
+    return name.replace("\\_", "_")
+
+
+def cut_short(text: str) -> ParseError:
+    message = "The reply ends in the middle of a tool call. Send the whole call again."
+    return ParseError(message, "truncated", len(text))
+
+
+def unclear(reason: str, offset: int) -> ParseError:
+    message = f"The tool call can't be read at character {offset}. {reason}."
+    return ParseError(message, "ambiguous", offset)
+
+
+def moved(error: ParseError, start: int) -> ParseError:
+    """An error in a piece of the reply that begins at `start`, as an error in the reply."""
+    return ParseError(str(error), error.kind, start + error.offset)
+
+
+def moved_repairs(repairs: tuple[Repair, ...], start: int) -> tuple[Repair, ...]:
+    return tuple(repair._replace(offset=start + repair.offset) for repair in repairs)
