@@ -15,7 +15,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-EVERYTHING = ".[crewai,embeddings,litellm,mcp]"
+# Each extra, and the first Python on which it can't be installed.
+EXTRAS = {"crewai": (3, 14), "embeddings": (3, 15), "litellm": (3, 16), "mcp": (4,)}
 
 
 def run(*command: object) -> None:
@@ -34,13 +35,23 @@ def environment(name: str, *requirements: str) -> Path:
     programs = home / ("Scripts" if os.name == "nt" else "bin")
     python = programs / "python"
     if not any(programs.glob("uv*")):
-        print(f"Creating {home}. Compiling the Rust core takes about a minute.", flush=True)
+        print(f"Creating {home}. Compiling the Rust core takes up to a minute.", flush=True)
         venv.create(home, clear=True, symlinks=os.name != "nt", with_pip=True)
         run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
     if requirements:
         install = ["pip", "install", "--quiet", "--reinstall-package=toolmend"]
         run(python, "-m", "uv", *install, *requirements)
     return python.absolute()
+
+
+def with_extras(*wanted: str, required: bool = False) -> str:
+    """The requirement for this clone, with those of the extras that this Python can install."""
+    usable = [extra for extra in wanted if sys.version_info < EXTRAS[extra]]
+    if missing := ", ".join(extra for extra in wanted if extra not in usable):
+        if required:
+            sys.exit(f"This command needs {missing}, and so Python 3.10 to 3.13.")
+        print(f"Leaving out what this Python is too new for: {missing}", flush=True)
+    return f".[{','.join(usable)}]"
 
 
 def demo(arguments: Sequence[str]) -> None:
@@ -50,7 +61,7 @@ def demo(arguments: Sequence[str]) -> None:
 
 def test(arguments: Sequence[str]) -> None:
     """run the Rust tests, then pytest on both backends; with arguments, pytest alone"""
-    python = environment("dev", EVERYTHING, "--group=test")
+    python = environment("dev", with_extras(*EXTRAS), "--group=test")
     if not arguments:
         run("cargo", "test", "--quiet", "--package=toolmend-core")
     pytest_on_both_backends(python, arguments)
@@ -64,7 +75,7 @@ def test_lowest(arguments: Sequence[str]) -> None:
 
 def test_newest(arguments: Sequence[str]) -> None:
     """run pytest on the newest releases, which CrewAI and LiteLLM would hold back"""
-    python = environment("newest", ".[embeddings,mcp]", "--group=test", "--upgrade")
+    python = environment("newest", with_extras("embeddings", "mcp"), "--group=test", "--upgrade")
     pytest_on_both_backends(python, arguments)
 
 
@@ -85,7 +96,7 @@ def pytest_on_both_backends(python: Path, arguments: Sequence[str]) -> None:
 
 def lint(arguments: Sequence[str]) -> None:
     """run ruff, mypy, rustfmt and clippy"""
-    python = environment("dev", EVERYTHING, "--group=lint")
+    python = environment("dev", with_extras(*EXTRAS, required=True), "--group=lint")
     run(python, "-m", "ruff", "check")
     run(python, "-m", "ruff", "format", "--check")
     run(python, "-m", "mypy")
@@ -96,7 +107,12 @@ def lint(arguments: Sequence[str]) -> None:
 
 def bench(arguments: Sequence[str]) -> None:
     """run the benchmarks; takes section names and --quick"""
-    run(environment("dev", EVERYTHING, "--group=bench"), "-m", "benches", *arguments)
+    run(
+        environment("dev", with_extras(*EXTRAS, required=True), "--group=bench"),
+        "-m",
+        "benches",
+        *arguments,
+    )
 
 
 def dist(arguments: Sequence[str]) -> None:
