@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from inspect import isawaitable
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from pydantic_core import to_json
@@ -22,6 +22,7 @@ from toolmend.tools.binding import BoundCall, Repairs
 from toolmend.tools.binding.messages import clip, listing
 
 _MAX_ERROR_TEXT = 2000
+_PENDING = (Awaitable, AsyncGeneratorType)
 _PLAIN_OUTPUTS = frozenset({str, int, float, bool, dict, list, type(None)})
 
 
@@ -102,7 +103,7 @@ async def aexecute(bound: BoundCall, *, source: object, **context: Any) -> ToolR
 
 def _run(bound: BoundCall) -> ToolResult:
     result = _start(bound, bound.tool.function)
-    if type(result.output) not in _PLAIN_OUTPUTS and isawaitable(result.output):
+    if type(result.output) not in _PLAIN_OUTPUTS and isinstance(result.output, _PENDING):
         run_coroutine(_finish(result))
     return result
 
@@ -119,6 +120,9 @@ async def _arun(bound: BoundCall) -> ToolResult:
 def _start(bound: BoundCall, function: Any) -> ToolResult:
     try:
         output, error = function(**bound.keywords), None
+        # A generator's body has not run until it is read.
+        if type(output) is GeneratorType:
+            output = list(output)
     except Exception as raised:
         output, error = None, raised
     return ToolResult(bound.tool.name, bound.arguments, output, error, bound.repairs, bound.dropped)
@@ -128,6 +132,8 @@ async def _finish(result: ToolResult) -> None:
     try:
         while isinstance(result.output, Awaitable):
             result.output = await result.output
+        if isinstance(result.output, AsyncGeneratorType):
+            result.output = [item async for item in result.output]
     except Exception as error:
         result.output, result.error = None, error
 

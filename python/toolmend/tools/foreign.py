@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from toolmend.errors import ToolmendError
 from toolmend.tools import signatures
 
+_ENTRIES = ("invoke", "run", "func", "_run")
+
 
 class ToolFailedError(ToolmendError):
     """A CrewAI tool returned a `ToolFailure`, which is kept as `failure`."""
@@ -27,7 +29,7 @@ def is_foreign(candidate: object) -> bool:
     return (
         not isinstance(candidate, type)
         and hasattr(candidate, "name")
-        and any(callable(getattr(candidate, each, None)) for each in ("invoke", "run", "_run"))
+        and any(callable(getattr(candidate, each, None)) for each in _ENTRIES)
     )
 
 
@@ -50,10 +52,10 @@ def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
 
 def entry_points(original: Any) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
     """The tool as a function of keywords, and as an async one if it has async code of its own."""
-    takes_dict = hasattr(original, "invoke")
-    names = ("invoke", "ainvoke") if takes_dict else ("run", "arun")
-    sync_entry = getattr(original, names[0], None) or original._run
-    async_entry = getattr(original, names[1], None)
+    entry = next(each for each in _ENTRIES if callable(getattr(original, each, None)))
+    takes_dict = entry == "invoke"
+    sync_entry = getattr(original, entry)
+    async_entry = getattr(original, f"a{entry}", None)
 
     def call(**arguments: Any) -> Any:
         return _unless_failure(sync_entry(arguments) if takes_dict else sync_entry(**arguments))
@@ -67,7 +69,7 @@ def entry_points(original: Any) -> tuple[Callable[..., Any], Callable[..., Await
         return await asyncio.to_thread(lambda: call(**arguments))
 
     has_async = async_entry is not None and _has_async_code(original)
-    inner = _inner_function(original)
+    inner = _inner_function(getattr(original, "_original_tool", None) or original)
     if iscoroutinefunction(inner):
         # The sync entry is missing, or starts an event loop and so fails inside another.
         only = acall if has_async else call_in_thread

@@ -20,6 +20,11 @@ def name_of(function: Callable[..., Any]) -> str:
     return getattr(_underlying(function), "__name__", type(function).__name__)
 
 
+def is_method(function: Callable[..., Any]) -> bool:
+    """Whether it was defined in a class, and still waits for its `self`."""
+    return inspect.isfunction(function) and "." in function.__qualname__.rpartition("<locals>.")[2]
+
+
 def description_of(function: Callable[..., Any]) -> str:
     """The docstring without its sections on parameters and results."""
     return (_docstring(function).description or "").strip()
@@ -59,7 +64,7 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
         if field.startswith("_") or hasattr(BaseModel, field):
             field, settings["alias"] = f"parameter_{field}", field
             keywords[field] = parameter.name
-        annotation = Annotated[(base, Field(**settings), *notes)]  # type: ignore[valid-type]
+        annotation = Annotated[(base, Field(**settings), *notes)]
         has_default = parameter.default is not parameter.empty
         fields[field] = (annotation, parameter.default) if has_default else annotation
     model = create_model(name, __config__=config, **fields)

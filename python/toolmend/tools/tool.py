@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from toolmend.errors import ToolDefinitionError
 from toolmend.tools import foreign, signatures
-from toolmend.tools.binding.contracts import Contract, ModelContract, SchemaContract, schema_of
+from toolmend.tools.binding.json_schema import SchemaContract
+from toolmend.tools.binding.models import ModelContract, schema_of
 
 Parameters = dict[str, Any] | type[BaseModel]
 
@@ -53,7 +54,7 @@ class Tool:
         return schema_of(self.name, self.parameters)
 
     @cached_property
-    def contract(self) -> Contract:
+    def contract(self) -> SchemaContract | ModelContract:
         """What binding checks arguments against."""
         if isinstance(self.parameters, dict):
             return SchemaContract(self.name, self.parameters)
@@ -94,8 +95,7 @@ class FunctionTool(Tool):
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
         """`@tool` on a method gives each instance a tool of its own."""
-        defined_here = "." in getattr(self.function, "__qualname__", "").rpartition("<locals>.")[2]
-        if instance is None or not defined_here:
+        if instance is None or not signatures.is_method(self.function):
             return self
         return FunctionTool(self.function.__get__(instance, owner), self.name, self._description)
 
@@ -147,7 +147,7 @@ def tool(
 def tool(
     name: str | None = None, *, description: str | None = None
 ) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(  # type: ignore[misc]
+def tool(
     function: Any = None, /, *, name: str | None = None, description: str | None = None
 ) -> Any:
     """Make a tool of a function: `@tool`, `@tool("name")` or `@tool(name=..., description=...)`."""
@@ -162,10 +162,10 @@ def as_tool(candidate: Any) -> Tool:
         return candidate
     if foreign.is_foreign(candidate):
         return ForeignTool(candidate)
-    if callable(candidate) and not isinstance(candidate, type):
-        return FunctionTool(candidate)
     if isinstance(candidate, type):
         raise ToolDefinitionError(f"{candidate.__name__} is a class: pass an instance of it.")
+    if callable(candidate):
+        return FunctionTool(candidate)
     raise ToolDefinitionError(
         "A tool is a Tool, a function, or an object with `name` and `invoke` or `run`, "
         f"not {type(candidate).__name__}."

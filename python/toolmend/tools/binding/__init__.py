@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from toolmend.errors import ArgumentsError, UnknownToolError
 from toolmend.names import NameIndex
 from toolmend.parsing import arguments as parser
-from toolmend.tools.binding import guards, wrappers
+from toolmend.tools.binding import guards, undeclared, wrappers
 from toolmend.tools.binding.fitting import Adjustment, Fitter
 from toolmend.tools.binding.messages import Problem, Unfit, clip, shown
 
@@ -97,7 +97,7 @@ def bind(
             guards.check_nothing_lost(inner, shape, text)
         fitter = Fitter(
             closed=contract.closed,
-            may_drop=guards.is_harmless if drop_undeclared else None,
+            rule=undeclared.drop_harmless if drop_undeclared else undeclared.refuse_all,
             null_is_absent=null_is_absent,
             untyped=untyped,
             text=text,

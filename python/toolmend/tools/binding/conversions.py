@@ -5,8 +5,9 @@ import re
 from typing import Any
 
 from toolmend.errors import ParseError
+from toolmend.names.keys import split_words
 from toolmend.parsing.arguments import Reader
-from toolmend.tools.binding.shapes import Shape, words_of
+from toolmend.tools.binding.shapes import Shape
 
 NOTHING: Any = object()
 
@@ -16,8 +17,11 @@ _INTEGER = re.compile(r"([+-]?[0-9]{1,4300})(?:\.00?)?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.[0-9]+|\.[0-9]+|[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # A lone comma may be a decimal mark, so it takes a second comma or a point to be sure.
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}(?=[,.])(?:,[0-9]{3})*(?:\.[0-9]+)?")
+# As a file mode, 0755 may be 755 or 493.
 _OCTAL = re.compile(r"0[0-7]{2,4}")
-_OCTAL_NAMES = frozenset({"chmod", "mask", "mode", "perm", "perms", "permission", "permissions"})
+_OCTAL_NAMES = frozenset(
+    {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
+)
 _EXACT_FLOATS = 2**53
 
 
@@ -26,7 +30,7 @@ def from_text(text: str, name: str) -> Any:
     text = text.strip()
     if text.startswith(("[", "{")):
         return _container(text)
-    if _OCTAL.fullmatch(text) and _is_file_mode(name):
+    if _OCTAL.fullmatch(text) and not _OCTAL_NAMES.isdisjoint(split_words(name)):
         return NOTHING
     if _GROUPED.fullmatch(text):
         text = text.replace(",", "")
@@ -46,10 +50,6 @@ def is_number(text: str) -> bool:
 def is_whole(number: float, shape: Shape) -> bool:
     """Whether the float is surely the integer that was written, and the shape takes that."""
     return number.is_integer() and abs(number) < _EXACT_FLOATS and shape.allows(int(number))
-
-
-def _is_file_mode(name: str) -> bool:
-    return name == "umask" or not _OCTAL_NAMES.isdisjoint(words_of(name))
 
 
 def _container(text: str) -> Any:

@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from toolmend.parsing.arguments import MAX_DEPTH
 from toolmend.tools.binding import conversions
 from toolmend.tools.binding.conversions import NOTHING
-from toolmend.tools.binding.messages import Path, Problem, Unfit, field_name, listing, shown
-from toolmend.tools.binding.shapes import KINDS, Shape
+from toolmend.tools.binding.messages import Misfit, Problem, Unfit, field_name, listing, shown
+from toolmend.tools.binding.paths import is_mangled_path
+from toolmend.tools.binding.shapes import KINDS, Path, Shape
+from toolmend.tools.binding.undeclared import Rule
 
-_MANGLED_PATH = re.compile(r"(?:^|[\s\"'/\\;])[A-Za-z]:(?:\\[^\x00-\x1f:]*)?[\x00-\x1f](?!\s)")
 _RESPELT_INTEGER = re.compile(r"[:=,\[(]\s*(\+\d[\d_]*|-0|-?0[xXoObB]\w+|-?\d+_[\d_]+)(?![\w.])")
 
 
@@ -23,36 +23,24 @@ class Adjustment(NamedTuple):
     field: str = ""
 
 
-class Misfit(NamedTuple):
-    """A value of a type that its shape doesn't allow, with no lossless way to one that it does."""
-
-    path: Path
-    shape: Shape
-    value: Any
-
-
-DropRule = Callable[[str, Any, Shape, dict[str, Any]], bool]
-"""Whether an undeclared key, with this value, may be dropped from an object of this shape."""
-
-
 class Fitter:
     """Fits one value. The input is never changed, and a valid one comes back equal.
 
-    `closed` says that nested objects too take only declared keys. `text` is what the value was
-    parsed from. For `null_is_absent` and `untyped`, see `bind`.
+    `rule` judges undeclared keys: those of nested objects only with `closed`. `text` is what the
+    value was parsed from. For `null_is_absent` see `bind`, and for `untyped` see `FoundCall`.
     """
 
     def __init__(
         self,
         *,
         closed: bool,
-        may_drop: DropRule | None = None,
+        rule: Rule,
         null_is_absent: bool | None = None,
         untyped: frozenset[str] = frozenset(),
         text: str = "",
     ) -> None:
         self._closed = closed
-        self._may_drop = may_drop
+        self._rule = rule
         self._null_is_absent = null_is_absent
         self._untyped = untyped
         self._text = text
@@ -83,7 +71,7 @@ class Fitter:
             return self._object(value, shape, path)
         if type(value) is list:
             return self._array(value, shape, path, name)
-        if type(value) is str and _MANGLED_PATH.search(value) and shape.holds_path(name):
+        if type(value) is str and is_mangled_path(value) and shape.holds_path(name):
             complaint = f"is a path with a control character, {shown(value)}: double each backslash"
             self._problems.append(Problem(path, complaint))
         return value
@@ -133,9 +121,11 @@ class Fitter:
                 raise Unfit([Problem(path, f"has a key that is not a string, {shown(name)}")])
             inner = shape.field(name)
             if inner is None:
-                if path and not self._closed:
+                is_judged = self._closed or not path
+                verdict = self._rule(name, value, shape) if is_judged else "keep"
+                if verdict == "keep":
                     fitted[name] = item
-                elif self._may_drop and self._may_drop(name, item, shape, value):
+                elif verdict == "drop":
                     self.dropped.append(field_name((*path, name)))
                     self.adjustments.append(Adjustment("undeclared_dropped", self.dropped[-1]))
                 else:
@@ -143,7 +133,7 @@ class Fitter:
             elif item is None and self._is_absent(name, inner, shape, value):
                 self.adjustments.append(Adjustment("null_left_out", field_name((*path, name))))
             elif not path and name in self._untyped and type(item) is str:
-                fitted[name] = self._value(_typed(item, inner, name), inner, (name,), name)
+                fitted[name] = self._value(read_bare_text(item, inner, name), inner, (name,), name)
             elif type(item) in shape.settled_fields.get(name, ()):
                 fitted[name] = item
             else:
@@ -155,7 +145,7 @@ class Fitter:
         return fitted
 
     def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: dict[str, Any]) -> bool:
-        if inner.allows(None) or name in shape.required:
+        if inner.allows(None) or name in shape.required or name not in shape.fields:
             return False
         if None in inner.keyword("default"):
             return True
@@ -171,7 +161,7 @@ def _fits(value: Any, shape: Shape) -> bool:
     return shape.allows(value)
 
 
-def _typed(text: str, shape: Shape, name: str) -> Any:
+def read_bare_text(text: str, shape: Shape, name: str) -> Any:
     """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
     value = conversions.from_text(text, name)
     if not shape.allows(value):

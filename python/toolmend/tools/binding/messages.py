@@ -2,13 +2,11 @@
 
 import json
 import reprlib
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from toolmend.tools.binding.shapes import Shape
-
-Path = tuple[str | int, ...]
+from toolmend.tools.binding.shapes import Path, Shape
 
 _MAX_PROBLEMS = 6
 _NOUNS = {
@@ -27,11 +25,27 @@ class Problem(NamedTuple):
     complaint: str
 
 
+class Misfit(NamedTuple):
+    """A value that its shape doesn't allow, with no lossless way to one that it does."""
+
+    path: Path
+    shape: Shape
+    value: Any
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.path, f"needs {needs(self.shape)}, not {shown(self.value)}")
+
+
 class Unfit(Exception):
     """A value's problems, for the caller to put into its own kind of error."""
 
-    def __init__(self, problems: Iterable[Problem]) -> None:
-        distinct = list(dict.fromkeys(islice(problems, 10 * _MAX_PROBLEMS)))
+    def __init__(self, problems: Iterable[Problem], misfits: Sequence[Misfit] = ()) -> None:
+        # A misfit says best what its field needs, so a validator's view of it is left out.
+        covered = {misfit.path for misfit in misfits}
+        others = (problem for problem in problems if problem.path not in covered)
+        every = chain((misfit.problem for misfit in misfits), others)
+        distinct = list(dict.fromkeys(islice(every, 10 * _MAX_PROBLEMS)))
         lines = [
             clip(f"`{field_name(path)}` {complaint}" if path else complaint, 280).rstrip(".")
             for path, complaint in distinct[:_MAX_PROBLEMS]
@@ -82,16 +96,21 @@ def needs(shape: Shape) -> str:
     kinds = shape.kinds - {"integer"} if "number" in shape.kinds else shape.kinds
     nouns = " or ".join(noun for kind, noun in _NOUNS.items() if kind in kinds)
     formats = shape.keyword("format")
-    return f"{nouns} in {formats[0]} format" if formats else nouns
-
-
-def mismatch(path: Path, shape: Shape, value: Any) -> Problem:
-    return Problem(path, f"needs {needs(shape)}, not {shown(value)}")
+    return f"{nouns} ({formats[0]} format)" if formats else nouns
 
 
 def missing(path: Path, root: Shape) -> Problem:
-    shape: Shape | None = root
-    for step in path:
-        if shape is not None:
-            shape = shape.item(step) if isinstance(step, int) else shape.field(step)
+    shape = root.at(path)
     return Problem(path, f"is missing and needs {needs(shape)}" if shape else "is missing")
+
+
+def path_in(value: Any, location: Iterable[str | int]) -> Path:
+    """A validator's location of an error, without steps such as the label of a union's member."""
+    path: Path = ()
+    for step in location:
+        key = str(step) if isinstance(value, dict) else step
+        if isinstance(value, dict | list) and key in (
+            value if isinstance(value, dict) else range(len(value))
+        ):
+            path, value = (*path, key), value[key]  # type: ignore[index]
+    return path

@@ -4,13 +4,15 @@ A shape may allow more than its schema does, never less. So a value that a shape
 is certainly invalid, and converting it can't spoil a valid call.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+from toolmend.tools.binding.paths import holds_path
+
 Schema = dict[str, Any]
+Path = tuple[str | int, ...]
 Option = tuple[Schema, ...]
 """One way to be valid: schemas that must all hold."""
 
@@ -23,20 +25,13 @@ KINDS: dict[type, str] = {
     dict: "object",
     type(None): "null",
 }
-TIME_FORMATS = frozenset({"date", "date-time", "time"})
+ALIASES = "x-toolmend-aliases"
+
+_TIME_FORMATS = ("date", "date-time", "duration", "time")
+_EXTRA_KEYWORDS = ("additionalProperties", "unevaluatedProperties")
+_INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *_EXTRA_KEYWORDS)
 _ALL_KINDS = frozenset(KINDS.values())
 _MAX_OPTIONS = 1024
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PATH_NAME = re.compile(
-    r"(path|file|dir|directory|directorie|folder)(name)?s?$"
-    r"|^(cwd|root|src|source|dst|dest|destination|target|location)s?$"
-)
-_PATH_DESCRIPTION = re.compile(r"\b(path|directory|folder|file ?(name|path))s?\b", re.IGNORECASE)
-_TEXT_NAMES = frozenset({"body", "code", "content", "contents", "data", "message", "str", "text"})
-
-
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
 
 
 class Shapes:
@@ -45,6 +40,7 @@ class Shapes:
     def __init__(self, document: Schema) -> None:
         self._document = document
         self._known: dict[tuple[tuple[int, ...], ...], Shape] = {}
+        self._expanded: dict[int, list[Option]] = {}
         self.root = self.of([[document]])
 
     def of(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
@@ -52,7 +48,7 @@ class Shapes:
         return self.shared(option for each in alternatives for option in self._all_of(each, ()))
 
     def shared(self, options: Iterable[Option]) -> "Shape":
-        distinct = {tuple(map(id, option)): option for option in options}
+        distinct = _distinct(options)
         key = tuple(distinct)
         if key not in self._known:
             self._known[key] = Shape(list(distinct.values()), self)
@@ -67,12 +63,15 @@ class Shapes:
     def _options(self, schema: Any, within: tuple[int, ...]) -> list[Option]:
         if not isinstance(schema, dict) or id(schema) in within:
             return [] if schema is False else [()]
+        if id(schema) in self._expanded:
+            return self._expanded[id(schema)]
         within += (id(schema),)
         included = [self._target(schema.get("$ref")), *schema.get("allOf", ())]
         options = _combine([(schema,)], self._all_of(included, within))
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
             either = [option for each in branches for option in self._options(each, within)]
             options = _combine(options, either)
+        self._expanded[id(schema)] = options
         return options
 
     def _target(self, reference: str | None) -> Any:
@@ -111,7 +110,12 @@ def _dicts_in(value: Any) -> Iterator[Schema]:
 def _combine(left: list[Option], right: list[Option]) -> list[Option]:
     if len(left) > 1 and len(left) * len(right) > _MAX_OPTIONS:
         return left
-    return [first + second for first in left for second in right]
+    return list(_distinct(first + second for first in left for second in right).values())
+
+
+def _distinct(options: Iterable[Option]) -> dict[tuple[int, ...], Option]:
+    by_identity = ({id(part): part for part in option} for option in options)
+    return {tuple(parts): tuple(parts.values()) for parts in by_identity}
 
 
 class Shape:
@@ -144,7 +148,11 @@ class Shape:
 
     @cached_property
     def is_time(self) -> bool:
-        return not TIME_FORMATS.isdisjoint(self.keyword("format"))
+        """Whether the only strings allowed are dates, times or durations."""
+        texts = [option for option in self.options if "string" in _kinds(option)]
+        return bool(texts) and all(
+            any(part.get("format") in _TIME_FORMATS for part in option) for option in texts
+        )
 
     @cached_property
     def settled(self) -> frozenset[type]:
@@ -160,11 +168,18 @@ class Shape:
 
     def holds_path(self, name: str) -> bool:
         """Whether a parameter of this name and shape is a file system path."""
-        last = "".join(words_of(name)[-1:])
-        if _PATH_NAME.search(last) or any("path" in str(each) for each in self.keyword("format")):
-            return True
-        description = " ".join(map(str, self.keyword("description")))
-        return last not in _TEXT_NAMES and bool(_PATH_DESCRIPTION.search(description))
+        return holds_path(name, self._notes)
+
+    @cached_property
+    def _notes(self) -> str:
+        return " ".join(map(str, self.keyword("format") + self.keyword("description")))
+
+    def at(self, path: Path) -> "Shape | None":
+        shape: Shape | None = self
+        for step in path:
+            if shape is not None:
+                shape = shape.item(step) if isinstance(step, int) else shape.field(step)
+        return shape
 
     # Objects
 
@@ -215,6 +230,11 @@ class Shape:
         asked = any(_is_open(option) or _by_pattern(option, name) for option in self._objects)
         return self._property(name) if asked else None
 
+    def unset(self, value: dict[str, Any]) -> list[str]:
+        """The declared properties that the object doesn't give."""
+        aliased = {name for alias, name in self.aliases.items() if alias in value}
+        return [name for name in self.fields if name not in value and name not in aliased]
+
     def _property(self, name: str) -> "Shape":
         asking = [option for option in self._objects if _asks_for(option, name)]
         return self._shapes.of(
@@ -238,7 +258,7 @@ class Shape:
         return self._shapes.shared(each.options[0] for each in branches)
 
     def _may_be(self, value: dict[str, Any]) -> bool:
-        return self.required <= {self.aliases.get(name, name) for name in value} and all(
+        return self.required.isdisjoint(self.unset(value)) and all(
             shape.choices is None or value[name] in shape.choices
             for name, shape in self.fields.items()
             if value.get(name) is not None
@@ -258,11 +278,6 @@ class Shape:
             self._shapes.of([_item_schema(part, index) for part in option] for option in arrays)
             for index in range(length + 1)
         ]
-
-
-ALIASES = "x-toolmend-aliases"
-_EXTRA_KEYWORDS = ("additionalProperties", "unevaluatedProperties")
-_INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *_EXTRA_KEYWORDS)
 
 
 def _kinds(option: Option) -> frozenset[str]:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from toolmend.names.keys import split_words
 from toolmend.parsing.arguments import MAX_DEPTH
 from toolmend.tools.binding.conversions import from_text
 from toolmend.tools.binding.messages import Problem, Unfit, shown
-from toolmend.tools.binding.shapes import KINDS, Shape, words_of
+from toolmend.tools.binding.shapes import KINDS, Shape
 
 WRAPPERS = frozenset(
     {
@@ -19,8 +20,8 @@ _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
 
 
-def snake_case(name: str) -> str:
-    return "_".join(words_of(name))
+def is_wrapper(name: str, wrappers: frozenset[str] = WRAPPERS) -> bool:
+    return "_".join(split_words(name)) in wrappers
 
 
 def unwrap(
@@ -60,7 +61,7 @@ def _inside(
             continue
         if _may_be_meant(key, value, shape) or (key == "properties" and _echoes_schema(inner)):
             continue
-        if not (snake_case(key) in wrappers or key in shape.keyword("title") or is_own_name(key)):
+        if not (is_wrapper(key, wrappers) or key in shape.keyword("title") or is_own_name(key)):
             continue
         others = {other: item for other, item in value.items() if other != key}
         names = [n for other, n in others.items() if other in _NAME_KEYS and isinstance(n, str)]
@@ -88,7 +89,7 @@ def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shap
     if key == "type":
         return value in _ENVELOPE_TYPES
     if key in shape.fields:
-        return False
+        return wrapper == "properties" and value in shape.keyword(key)
     if key in ("id", "call_id"):
         return is_named or wrapper == "function"
     return wrapper == "properties" and key in _SCHEMA_KEYS

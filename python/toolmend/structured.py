@@ -1,0 +1,145 @@
+"""A typed value out of a model's reply, by the same parser and binding as a tool's arguments."""
+
+import json
+import re
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any, TypeVar, overload
+
+from toolmend.errors import ParseError, StructuredOutputError
+from toolmend.names.keys import fold
+from toolmend.parsing.arguments import ends_open, parse_all
+from toolmend.tools.binding import Ending, guards, undeclared, wrappers
+from toolmend.tools.binding.fitting import Fitter, read_bare_text
+from toolmend.tools.binding.messages import Problem, Unfit, clip
+from toolmend.tools.binding.models import TypeContract
+from toolmend.tools.binding.shapes import Shape
+
+T = TypeVar("T")
+
+_WRAPPERS = wrappers.WRAPPERS | {
+    "answer",
+    "data",
+    "items",
+    "output",
+    "response",
+    "result",
+    "results",
+}
+_CONTAINERS = {"object", "array"}
+_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>")
+_FENCE = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
+
+
+@overload
+def validate_structured_output(text: str, model: None, *, ending: Ending | None = None) -> str: ...
+@overload
+def validate_structured_output(text: str, model: type[T], *, ending: Ending | None = None) -> T: ...
+@overload
+def validate_structured_output(text: str, model: Any, *, ending: Ending | None = None) -> Any: ...
+def validate_structured_output(text: str, model: Any, *, ending: Ending | None = None) -> Any:
+    """The one value in `text` that fits `model`, which is any type that `TypeAdapter` takes.
+
+    `ending` is what the provider said of the reply. Raises StructuredOutputError.
+    """
+    if model is None:
+        return text
+    contract = (
+        _contract(model, repr(model)) if _is_hashable(model) else _contract.__wrapped__(model)
+    )
+    try:
+        if not isinstance(text, str):
+            raise Unfit([Problem((), f"it must be text, not {type(text).__name__}")])
+        return _only_fit(text, contract, ending)
+    except (ParseError, Unfit, RecursionError) as error:
+        reason = "it is nested too deeply." if isinstance(error, RecursionError) else error
+        cause = error.__cause__ if isinstance(error, Unfit) else error
+        raise StructuredOutputError(f"The reply is no valid {_name(model)}: {reason}") from cause
+
+
+@lru_cache(maxsize=256)
+def _contract(model: Any, spelling: str = "") -> TypeContract:
+    """`spelling` keeps apart `A | B` and `B | A`, which are equal but may validate differently."""
+    return TypeContract(_name(model), model)
+
+
+def _is_hashable(model: Hashable) -> bool:
+    try:
+        hash(model)
+    except TypeError:
+        return False
+    return True
+
+
+def _name(model: Any) -> str:
+    return (
+        model.__name__
+        if type(model) is type or hasattr(model, "model_fields")
+        else clip(repr(model), 100)
+    )
+
+
+def _only_fit(text: str, contract: TypeContract, ending: Ending | None) -> Any:
+    shape = contract.shape
+    may_hold_container = "{" in text or "[" in text
+    if shape.kinds - _CONTAINERS and not (may_hold_container and shape.kinds & _CONTAINERS):
+        return _validated(_scalar(text, shape, ending), contract, text)
+
+    fits: list[Any] = []
+    failures: list[tuple[tuple[bool, int], Unfit]] = []
+    for value, repairs in parse_all(text, cut_off=ending == "cut_off"):
+        try:
+            value = wrappers.unwrap(value, shape, lambda name: _is_title(name, shape), _WRAPPERS)
+            if ending != "complete" and ends_open(text, repairs):
+                guards.check_nothing_lost(value, shape, text)
+            instance = _validated(value, contract, text)
+        except Unfit as failure:
+            failures.append((_promise(value, shape), failure))
+            continue
+        if fits and instance != fits[0]:
+            raise Unfit([Problem((), "it holds two different values that fit: give only one")])
+        fits.append(instance)
+    if fits:
+        return fits[0]
+    if failures:
+        raise max(failures, key=lambda each: each[0])[1]
+    raise Unfit([Problem((), "it holds no JSON value")])
+
+
+def _validated(value: Any, contract: TypeContract, text: str) -> Any:
+    shape = contract.shape
+    # With defaults for every field, a model would take any object at all, even {"error": ...}.
+    is_stray = type(value) is dict and bool(value) and not any(map(shape.field, value))
+    rule = undeclared.refuse_all if is_stray and not shape.required else undeclared.keep_unrelated
+    fitter = Fitter(closed=True, rule=rule, null_is_absent=True, text=text)
+    return contract.validate(fitter.fit(value, shape), fitter.misfits)
+
+
+def _promise(value: Any, shape: Shape) -> tuple[bool, int]:
+    """How likely a value that doesn't fit is to have been the answer, whose errors then matter."""
+    return shape.allows(value), len(value.keys() & shape.fields) if type(value) is dict else 0
+
+
+def _is_title(name: str, shape: Shape) -> bool:
+    return any(fold(name) == fold(title) for title in shape.keyword("title"))
+
+
+def _scalar(text: str, shape: Shape, ending: Ending | None) -> Any:
+    """The whole reply as one string, number, boolean or null."""
+    *before, answer = _REASONING_TAG.split(text)
+    if ending == "cut_off" or before[-1:] == [""]:
+        raise _cut_off(text)
+    text = answer.strip()
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1].strip()
+    if text.startswith('"'):
+        try:
+            return json.loads(text)
+        except ValueError:
+            if text.count('"') == 1:
+                raise _cut_off(text) from None
+    return read_bare_text(text, shape, "")
+
+
+def _cut_off(text: str) -> ParseError:
+    return ParseError("it was cut off.", "truncated", len(text))

@@ -1,0 +1,138 @@
+"""Validation against a Pydantic model, or any type that Pydantic takes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from toolmend.errors import ToolDefinitionError
+from toolmend.tools.binding.messages import Misfit, Problem, Unfit, missing, path_in
+from toolmend.tools.binding.shapes import ALIASES, Schema, Shapes
+from toolmend.tools.signatures import keywords_without_default
+
+
+class TypeContract:
+    """Validation by Pydantic, without the guesses of its lax mode."""
+
+    closed = True
+
+    def __init__(self, name: str, type_: Any) -> None:
+        adapter = _adapter(name, type_)
+        self.shape = Shapes(schema_of(name, type_, _WithAliases)).root
+        self._validate = adapter.validator.validate_python
+
+    def validate(self, value: Any, misfits: Sequence[Misfit]) -> Any:
+        # Other misfits go on to Pydantic: it refuses them, unless a user's validator reads them.
+        if misfits and any(map(_would_be_guessed, misfits)):
+            raise Unfit((), misfits)
+        try:
+            # A strict model would refuse the text of a date, which is all that JSON can give.
+            return self._validate(value, strict=False)
+        except ValidationError as error:
+            problems = list(self._problems(error, value))
+            failed = {problem.path for problem in problems}
+            raise Unfit(problems, [each for each in misfits if each.path in failed]) from error
+        except Exception as error:
+            # Pydantic passes on whatever else a user's validator raises at a strange value.
+            complaint = f"a validator raised {type(error).__name__}: {error}"
+            raise Unfit([Problem((), complaint)], misfits) from error
+
+    def _problems(self, error: ValidationError, root: Any) -> Iterator[Problem]:
+        for detail in error.errors(include_url=False):
+            location = detail["loc"]
+            if detail["type"] == "missing":
+                yield missing((*path_in(root, location[:-1]), *location[-1:]), self.shape)
+                continue
+            path = path_in(root, location)
+            complaint = detail["msg"].removeprefix("Value error, ")
+            yield Problem(path, f"is invalid: {complaint}" if path else complaint)
+
+
+class ModelContract(TypeContract):
+    def __init__(self, name: str, model: type[BaseModel], function: Callable[..., Any]) -> None:
+        super().__init__(name, model)
+        renamed: dict[str, str] = getattr(model, "__keywords__", {})
+        needed = keywords_without_default(function)
+        self._renamed = renamed
+        self._always = {
+            field for field in model.model_fields if renamed.get(field, field) in needed
+        }
+
+    def keywords(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> dict[str, Any]:
+        instance = self.validate(arguments, misfits)
+        values = instance.__dict__
+        given = instance.__pydantic_fields_set__
+        if self._renamed or instance.__pydantic_extra__ or len(given) != len(values):
+            values = {
+                self._renamed.get(field, field): value
+                for field, value in values.items()
+                if field in given or field in self._always
+            }
+            values.update(instance.__pydantic_extra__ or ())
+        return values  # type: ignore[no-any-return]
+
+
+def _would_be_guessed(misfit: Misfit) -> bool:
+    """Whether lax mode might make something of it: 1 of true, true of "yes", a date of 5."""
+    try:
+        _lax_scalar().validate_python(misfit.value)
+    except ValidationError:
+        return False
+    return True
+
+
+@cache
+def _lax_scalar() -> TypeAdapter[Any]:
+    return TypeAdapter(bool | int | float)
+
+
+def _adapter(name: str, type_: Any) -> TypeAdapter[Any]:
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(type_)
+    except PydanticUserError as error:
+        raise _undescribable(name, error) from error
+    return adapter
+
+
+def schema_of(
+    name: str, type_: Any, generator: type[GenerateJsonSchema] = GenerateJsonSchema
+) -> Schema:
+    try:
+        return _adapter(name, type_).json_schema(schema_generator=generator)
+    except PydanticUserError as error:
+        raise _undescribable(name, error) from error
+
+
+def _undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
+    return ToolDefinitionError(f"{name!r} has a type that JSON can't express: {error.message}")
+
+
+class _WithAliases(GenerateJsonSchema):
+    """Also records the names that a model takes but doesn't advertise."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        model: type[BaseModel] = schema["cls"]
+        properties = described.get("properties", {})
+        by_name = any(map(model.model_config.get, ("validate_by_name", "populate_by_name")))
+        for field, info in model.model_fields.items():
+            alias = info.validation_alias or field
+            choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+            names = [each for each in choices if isinstance(each, str)] + [field] * by_name
+            own = next((name for name in names if name in properties), None)
+            if others := {name: own for name in names if own not in (name, None)}:
+                described.setdefault(ALIASES, {}).update(others)
+            for path in choices:
+                if isinstance(path, AliasPath):
+                    properties.setdefault(path.path[0], {})
+        return described
