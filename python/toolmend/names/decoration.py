@@ -1,45 +1,98 @@
-"""What models put around a tool's name: quotes, Markdown, special tokens, wrappers, repeats."""
+"""What models put around a tool's name: quotes, Markdown, special tokens, calls and repeats."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_TOKEN = r"<[|｜][^<>]{1,40}[|｜]>|\[(?:TOOL_CALLS|ARGS|CALL_ID)\]|</?(?:tool_call|arg_key|s)>"
-_EDGE = " \t\r\n\"'`*“”‘’«»「」"
-_CALL = re.compile(r"[(（]")
-_LAYERS = [
-    re.compile(pattern, re.DOTALL | re.IGNORECASE)
-    for pattern in (
-        rf"(?:{_TOKEN})(.+)",
-        rf"(.+?)(?:{_TOKEN}).*",
-        r"[\[<{(](.+)[\]>})]",
-    )
-]
-_WRAPPER = re.compile(r"(functions?|tools?|default(?:_api)?|mcp)(?:__|[./:])(.+?)(?::\d+)?")
+from toolmend.names.keys import fold
+from toolmend.names.words import is_word
+
+# Longer text is no name, however decorated.
+MAX_ASKED = 2048
+_MAX_LAYERS = 8
+
+_QUOTES = " \t\r\n\"'`“”‘’„«»「」『』,;"
+# A lone asterisk at the end is a wildcard, not emphasis.
+_MARKDOWN = re.compile(r"\*+([^*]+)\**|([^*]+)\*\*+|#+ (.+)")
+_BRACKETS = re.compile(r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】")
+_LABEL = re.compile(r"(?:action(?: name)?:|call:|(?:to|name|function)=|@)(.+)", re.IGNORECASE)
+_REPEATED = re.compile(r"(\D.+?)(?:,? ?\1)+")
+_TOKEN = re.compile(
+    r"""
+      <\|(?:channel|constrain|start)\|>\ ?[a-z]*\b(?:\ json\b)?  # with the word that it announces
+    | (?:\bfunction)?<｜tool▁sep｜>
+    | <[|｜][^<>]*(?:>|$) | <\w+\|> | </\w+>
+    | <(?:tool_call|arg_key|s|eos|\w+_of_turn|\w+_function_call)>
+    | \[(?:TOOL_CALLS|ARGS)\] | \[CALL_ID\]\w*
+    """,
+    re.VERBOSE,
+)
+# After a space, a bracket opens a remark such as "Search (news)" unless arguments follow.
+_CALL_OPENING = re.compile(r"""(?<=\S)\(|(?<=\s)\((?=\s*(?:[){"']|\w+\s*=))|(?<=.)\{""")
+_STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[(){}]""", re.DOTALL)
 
 
-def arguments_in_name(asked: str) -> str | None:
-    """The text between the brackets of a name written as a call, such as `f(a=1)`."""
-    opening = _CALL.search(asked)
+class Peeled(NamedTuple):
+    name: str
+    arguments: str = ""
+
+
+def peel(asked: str) -> Iterator[Peeled]:
+    """What is left as each layer of decoration comes off, outermost first."""
+    for _ in range(_MAX_LAYERS):
+        peeled = _peel_once(asked)
+        if peeled is None:
+            return
+        yield peeled
+        asked = peeled.name
+
+
+def arguments_in_name(asked: str, name: str = "") -> str | None:
+    """The arguments in a name written as a call: `path="x"` for `read_file(path="x")`.
+
+    Brackets that belong to `name`, the tool that `asked` resolved to, hold no arguments.
+    """
+    if not ("(" in asked or "{" in asked) or len(asked) > MAX_ASKED:
+        return None
+    for layer in (Peeled(asked), *peel(asked)):
+        if layer.arguments:
+            return layer.arguments
+        if name and fold(layer.name).endswith(fold(name)) and layer.name.endswith(name[-1]):
+            break
+    return None
+
+
+def _peel_once(text: str) -> Peeled | None:
+    if not text.isidentifier():
+        if (bare := text.strip(_QUOTES).replace("\\_", "_")) != text:
+            return Peeled(bare)
+        if call := _split_call(text):
+            return call
+        pieces = {piece.strip() for piece in _TOKEN.split(text)} - {""}
+        if pieces != {text}:
+            # Tokens between different texts may stand between two calls.
+            return Peeled(pieces.pop()) if len(pieces) == 1 else None
+        for pattern in (_MARKDOWN, _BRACKETS, _LABEL):
+            if found := pattern.fullmatch(text):
+                return Peeled("".join(found.groups("")))
+    if text[:2] in text[2:] and (found := _REPEATED.fullmatch(text)) and not is_word(text.lower()):
+        return Peeled(found[1])
+    return None
+
+
+def _split_call(text: str) -> Peeled | None:
+    """Splits `name(arguments)` or `name{arguments}`, if the text is that one call and no more."""
+    opening = _CALL_OPENING.search(text)
     if opening is None:
         return None
-    inside, closing, _ = asked[opening.end() :].rpartition(")")
-    return (inside if closing else asked[opening.end() :]).strip() or None
-
-
-def peel(asked: str, namespaces: Container[str]) -> Iterator[str]:
-    """The name after each layer of decoration has come off, outermost first."""
-    while (inner := _inner(asked, namespaces)) != asked:
-        yield (asked := inner)
-
-
-def _inner(name: str, namespaces: Container[str]) -> str:
-    if (bare := name.strip(_EDGE).replace("\\_", "_")) != name:
-        return bare
-    for layer in _LAYERS:
-        if found := layer.fullmatch(name):
-            return found[1]
-    if name.endswith(")"):
-        return name.partition("(")[0]
-    if (found := _WRAPPER.fullmatch(name)) and found[1] not in namespaces:
-        return found[2]
-    return name[: (name + name).find(name, 1)]
+    depth = 0
+    for mark in _STRING_OR_BRACKET.finditer(text, opening.start()):
+        depth += (mark[0] in "({") - (mark[0] in ")}")
+        if depth == 0:
+            break
+    if depth or text[mark.end() :] not in ("", "."):
+        return None
+    arguments = text[opening.start() : mark.end()]
+    if opening[0] == "(":
+        arguments = arguments[1:-1].strip()
+    return Peeled(text[: opening.start()], arguments if arguments.strip("{ }") else "")

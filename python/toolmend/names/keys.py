@@ -13,7 +13,6 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SEPARATORS = re.compile(r"[\s_./:\-\u00ad\u200b\u2010-\u2015\u2060\u2212\u2581\u30fb\ufeff]+")
 _ASCII_SEPARATORS = bytes(byte for byte in range(128) if _SEPARATORS.match(chr(byte)))
 _SPLIT_NUMBER = re.compile(rf"(?<=\d){_SEPARATORS.pattern}(?=\d)")
-_NAMESPACE_END = re.compile(r"(?:__|[./:])(?=[^\W\d_])")
 _WORD = re.compile(r"[0-9]+|[a-z]+|[^\x00-\x7f]+")
 
 
@@ -45,17 +44,11 @@ def fold(name: str) -> str:
     """The name without case, width or separators. Accents and symbols (`c++`) still count."""
     if name.isascii():
         folded = name.encode().translate(None, _ASCII_SEPARATORS).decode().lower()
-        if folded.isalpha():
+        if folded.isalpha() or not _SPLIT_NUMBER.search(name):
             return folded
     name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
     # 1.2 is not 12.
     return "_".join([_SEPARATORS.sub("", part) for part in _SPLIT_NUMBER.split(name)])
-
-
-def short_names(name: str) -> list[str]:
-    """What remains as each namespace is dropped: `b.c` and `c` for `a.b.c`."""
-    head = name.partition(" ")[0]
-    return [name[end.end() :] for end in _NAMESPACE_END.finditer(head)]
 
 
 def _snake_case(name: str) -> str:
