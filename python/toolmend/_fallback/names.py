@@ -60,3 +60,15 @@ class Ranker:
 
     def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> "list[list[Match]]":
         return [self.rank(name, limit, cutoff) for name in asked]
+
+
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+
+    def near(self, written: str) -> list[str]:
+        from rapidfuzz import distance, process
+
+        scorer = distance.OSA.distance
+        found = process.extract(written, self._words, scorer=scorer, limit=None, score_cutoff=1)
+        return sorted(word for word, edits, _ in found if edits == 1)
