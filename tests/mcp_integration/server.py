@@ -16,12 +16,12 @@ import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 
-VERBS = "get list create update delete archive restore export approve share".split()
-SERVICES = "billing calendar payroll shipping support travel legal design sales research".split()
+VERBS = "get list create update delete archive restore export approve share"
+SERVICES = "billing calendar payroll shipping support travel legal design sales research"
 THINGS = (
     "invoice contract ticket report folder photo customer payment meeting comment budget "
     "survey receipt project badge vehicle playlist recipe warranty lease"
-).split()
+)
 SPECIAL = {
     "add": "Adds the integers a and b.",
     "answer": "Answers with the MCP result that it is given.",
@@ -48,7 +48,7 @@ def definitions():
     for name, description in SPECIAL.items():
         schema = PAIR if name == "add" else ANYTHING
         yield {"name": name, "description": description, "inputSchema": schema}
-    for thing, service, verb in itertools.product(THINGS, SERVICES, VERBS):
+    for thing, service, verb in itertools.product(THINGS.split(), SERVICES.split(), VERBS.split()):
         description = f"{verb.title()} one {thing} of the {service} department."
         yield {"name": f"{verb}_{service}_{thing}", "description": description, "inputSchema": ID}
 

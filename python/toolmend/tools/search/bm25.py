@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolmend.tools.search.terms import FUNCTION_WORDS, terms
 
@@ -29,7 +29,7 @@ class Fields(NamedTuple):
 _WEIGHTS = (2.0, 1.5, 0.5, 0.5, 1.5)  # in the order of Fields
 
 
-def fields(name: str, description: str, schema: dict[str, Any]) -> Fields:
+def fields(name: str, description: str, schema: object) -> Fields:
     """Gathers the text at every depth of a schema, which need not be valid."""
     names: list[object] = []
     descriptions: list[object] = []

@@ -2,20 +2,31 @@
 
 from collections.abc import Iterable
 from heapq import heappushpop
-from typing import TYPE_CHECKING
+from typing import Any, Generic, Protocol, TypeVar
 
 from toolmend.embeddings import Embed
 from toolmend.tools.openai_schema import plain_description
 from toolmend.tools.search.bm25 import BM25, fields
 
-if TYPE_CHECKING:
-    from toolmend.tools.tool import Tool
+
+class Described(Protocol):
+    """A `Tool`, or a tool's definition from a file."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+    @property
+    def schema(self) -> Any: ...
 
 
-class SearchIndex:
+T = TypeVar("T", bound=Described)
+
+
+class SearchIndex(Generic[T]):
     """Immutable, so threads may share one."""
 
-    def __init__(self, tools: Iterable["Tool"], *, embed: Embed | None = None) -> None:
+    def __init__(self, tools: Iterable[T], *, embed: Embed | None = None) -> None:
         self._tools = tuple(tools)
         self._positions = {tool.name: position for position, tool in enumerate(self._tools)}
         texts = [fields(t.name, plain_description(t.description), t.schema) for t in self._tools]
@@ -26,7 +37,7 @@ class SearchIndex:
 
             self._meanings = Vectors(texts, embed)
 
-    def search(self, query: str, limit: int = 10) -> list["Tool"]:
+    def search(self, query: str, limit: int = 10) -> list[T]:
         """The best tools first, ties in catalogue order. A tool's exact name puts it first."""
         if not isinstance(query, str):
             raise TypeError(f"the query must be a string, not {type(query).__name__}")

@@ -22,16 +22,17 @@ _BATCH = 64
 _MAX_CHARACTERS = 2_000  # hosted models refuse a long text instead of cutting it
 
 
+def embedded_text(tool: Fields) -> str:
+    return f"{spelled_out(tool.name)}: {tool.description} ({spelled_out(tool.parameter_names)})"
+
+
 class Vectors:
     """The embeddings of a catalogue's tools."""
 
     def __init__(self, tools: Sequence[Fields], embed: Embed) -> None:
         self._embed = embed
         self._width: int | None = None
-        texts = [
-            f"{spelled_out(tool.name)}: {tool.description} ({spelled_out(tool.parameter_names)})"
-            for tool in tools
-        ]
+        texts = list(map(embedded_text, tools))
         batches = []
         # disable=None draws on a terminal alone, and the delay spares small catalogues.
         with tqdm(
@@ -74,4 +75,4 @@ class Vectors:
 
 
 def _scaled(scores: "NDArray[np.float32]") -> "NDArray[np.float32]":
-    return (scores - scores.min()) / (float(np.ptp(scores)) or 1.0)
+    return (scores - float(scores.min())) / (float(np.ptp(scores)) or 1.0)

@@ -1,0 +1,12 @@
+"""A `Toolbox` of the tools of MCP servers, over stdio or streamable HTTP."""
+
+from importlib.util import find_spec
+
+if find_spec("mcp") is None:
+    raise ModuleNotFoundError("MCP support needs an extra: pip install 'toolmend[mcp]'", name="mcp")
+
+from toolmend.integrations.mcp.config import MCPServerError
+from toolmend.integrations.mcp.output import MCPOutput
+from toolmend.integrations.mcp.toolbox import MCPToolbox, aconnect, connect
+
+__all__ = ["MCPOutput", "MCPServerError", "MCPToolbox", "aconnect", "connect"]

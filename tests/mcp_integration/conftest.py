@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.mcp_integration import server
+
+TOKEN = "sk-header-0123456789"
+
+
+def _serve_http(*options):
+    command = [sys.executable, server.__file__, "--http", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().strip()
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def remote():
+    """The config entry of a streamable HTTP server that wants a token."""
+    for url in _serve_http("--token", TOKEN):
+        yield {"url": url, "headers": {"Authorization": f"Bearer {TOKEN}"}}
+
+
+@pytest.fixture
+def doomed_url():
+    yield from _serve_http("--tools", "10")

@@ -1,0 +1,136 @@
+"""Several servers, and servers that fail."""
+
+import asyncio
+import json
+import logging
+import os
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+
+from tests.docs import run_page
+from tests.mcp_integration.server import stdio_config
+from toolmend import UnknownToolError
+from toolmend.integrations.mcp import MCPServerError, aconnect, connect
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="looks for processes by signal")
+
+
+def python(code, *arguments):
+    return {"command": sys.executable, "args": ["-c", code, *arguments]}
+
+
+def described(toolbox, prefix=""):
+    return json.loads(toolbox.call(f"{prefix}describe_process").output)
+
+
+def assert_ended(process_id):
+    with pytest.raises(ProcessLookupError):
+        os.kill(process_id, 0)
+
+
+@posix_only
+def test_servers_stay_apart_and_outlive_each_other(caplog):
+    servers = {
+        "east": stdio_config("--tools", "10", env={"LABEL": "east"}),
+        "west": stdio_config("--tools", "11", env={"LABEL": "west"}),
+        "absent": {"command": "no-such-program"},
+        "quitter": python("raise SystemExit(3)"),
+        "unset": {"command": "${TOOLMEND_UNSET}"},
+        "off": {"command": "no-such-program", "disabled": True},
+    }
+    with connect({"mcpServers": servers}) as toolbox:
+        assert list(toolbox.failures) == ["absent", "quitter", "unset"]
+        assert "no-such-program" in str(toolbox.failures["absent"])
+        assert "MCP server 'quitter' is unavailable: Connection closed" in caplog.text
+        assert described(toolbox, "east__")["label"] == "east"
+        assert toolbox.resolve("delete_billing_invoice").name == "west__delete_billing_invoice"
+        for name in ("add", "absent__delete_billing_invoice"):
+            assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
+
+        assert "may have run" in toolbox.call("east__crash").text
+        assert "Connection closed" in toolbox.call("east__add", {"a": 1, "b": 2}).text
+        west = described(toolbox, "west__")
+    assert west["label"] == "west"
+    assert_ended(west["pid"])
+    assert toolbox.call("west__add", {"a": 1, "b": 2}).text == "MCP server 'west' is closed"
+    toolbox.close()
+
+
+@posix_only
+def test_a_silent_server_times_out_and_is_ended(tmp_path, remote):
+    note = tmp_path / "pid"
+    code = "import os, sys, time; print(os.getpid(), file=open(sys.argv[1], 'w')); time.sleep(60)"
+    with connect({"silent": python(code, note), "remote": remote}, connect_timeout=2) as toolbox:
+        assert "no list of tools within 2 seconds" in str(toolbox.failures["silent"])
+        assert toolbox.call("remote__add", {"a": 1, "b": 2}).output == "3"
+    assert_ended(int(note.read_text()))
+
+
+def test_a_call_that_times_out_is_sent_once(remote):
+    with connect({"remote": remote}, call_timeout=0.5) as toolbox:
+        before = described(toolbox)["calls"].count("sleep")
+        assert "no answer within 0.5 seconds" in toolbox.call("sleep", {"seconds": 5}).text
+        assert described(toolbox)["calls"].count("sleep") == before + 1
+
+
+def test_endless_pages_are_an_error():
+    with pytest.raises(MCPServerError, match="go round in a circle"):
+        connect({"office": stdio_config("--tools", "10", "--endless")})
+
+
+def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(doomed_url):
+    with connect({"remote": {"url": doomed_url}}, call_timeout=2) as toolbox:
+        urllib.request.urlopen(doomed_url.replace("/mcp", "/outage")).close()
+        assert "HTTP 503" in toolbox.call("add", {"a": 1, "b": 2}).text
+        assert described(toolbox)["calls"] == ["describe_process"]
+        assert "may have run" in toolbox.call("crash").text
+        assert "MCP server 'remote'" in str(toolbox.call("add", {"a": 1, "b": 2}).error)
+
+
+@posix_only
+def test_aconnect_leaves_the_loop_free_and_ends_the_process():
+    async def use():
+        other_work = asyncio.create_task(asyncio.sleep(0.01))
+        async with aconnect({"office": stdio_config("--tools", "10")}) as toolbox:
+            assert other_work.done()
+            return json.loads((await toolbox.acall("describe_process")).output)["pid"]
+
+    assert_ended(asyncio.run(use()))
+
+
+@posix_only
+def test_a_program_that_forgets_to_close_leaves_no_process():
+    code = (
+        "from toolmend.integrations.mcp import connect\n"
+        f"print(connect({{'a': {stdio_config('--tools', '10')!r}}}).call('describe_process').text)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    assert done.stderr == ""
+    assert_ended(json.loads(done.stdout)["pid"])
+
+
+def test_secrets_stay_out_of_errors_logs_and_reprs(remote, caplog):
+    caplog.set_level(logging.DEBUG)
+    token = remote["headers"]["Authorization"].split()[1]
+    url = remote["url"].replace("//", "//me:SECRET-password@") + "/SECRET-path?key=SECRET-query"
+    servers = {
+        "good": remote,
+        "denied": {"url": url, "headers": {"X-Key": "SECRET-header"}},
+        "garbled": {"url": url, "headers": {"X-Key": "SECRET-header\n"}},
+    }
+    with connect(servers) as toolbox:
+        assert "HTTP 401" in str(toolbox.failures["denied"])
+        echo = {"content": [{"type": "text", "text": f"Bad key {token}."}], "isError": True}
+        error = toolbox.call("good__answer", echo).error
+    assert str(error).endswith("Bad key ***.")
+    errors = [(e, e.__cause__, e.__context__) for e in (error, *toolbox.failures.values())]
+    shown = repr([toolbox, vars(toolbox), errors]) + caplog.text
+    assert "SECRET" not in shown
+    assert token not in shown
+
+
+def test_the_manual(remote):
+    run_page("docs/mcp.md", office=stdio_config(), remote=remote)
