@@ -5,7 +5,7 @@ import re
 from toolmend.parsing.replies import marked, tokens
 from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, cut_short
 
-_HEADER = re.compile(r"[^{\n]{0,400}?(?:<\|message\|>|(?=\{)|(?P<cut>\Z))")
+_HEADER = re.compile(r"[^{\n]{0,400}?(?:\n?<\|message\|>|(?=\{)|(?P<cut>\Z))")
 _RECIPIENT = re.compile(rf"\bto=(?:functions\.)?({NAME})")
 _OTHER_SPEAKER = re.compile(r"<\|start\|>(?!assistant)|.*\bto=assistant\b")
 _MESSAGE_END = re.compile(r"<\|(?:end|return)\|>|(?=<\|(?:start|channel)\|>)|\Z")
@@ -35,9 +35,9 @@ def _stripped_analysis(reply: Reply, channel: re.Match[str]) -> int:
 
 
 RULES: list[Rule] = [
-    marked.rule(r"<\|(?:start|channel)\|>", _message),
-    marked.rule(r"assistant(?:commentary|analysis)? to=", _message),
+    (r"<\|(?:start|channel)\|>", marked.handler(_message)),
+    (r"assistant(?:commentary|analysis)? to=", marked.handler(_message)),
     # The prompt ends with "<|start|>assistant", so a reply may begin inside the header.
-    marked.rule(rf"to=(?={NAME} ?<\|)", _message),
+    (rf"to=(?={NAME} ?<\|)", marked.handler(_message)),
     (r"analysis(?<=\Aanalysis)(?=[A-Z])", _stripped_analysis),
 ]

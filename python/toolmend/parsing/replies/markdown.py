@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import prose, pythonic, reasoning
+from toolmend.parsing.replies import prose, python_syntax, pythonic, reasoning
 from toolmend.parsing.replies.reply import Passage, Reply, Rule, skip
 
 _PLAIN = {"", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext", "plain"}
@@ -34,11 +34,11 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
         return len(text)
     position = skip(_BEFORE_CODE, text, info.end()) if language else info.end()
     if not (before.shows and before.sentence):
-        if language in _FOR_CALLS and pythonic.START.match(text, position):
+        if language in _FOR_CALLS and python_syntax.START.match(text, position):
             return _announced(reply, position)
         if language in _PLAIN or language in _FOR_CALLS or _OTHER_FORMAT.match(text, position):
             return info.end()
-        if pythonic.START.match(text, position):
+        if python_syntax.START.match(text, position):
             position = pythonic.fenced(reply, position, before, _END_OF_BLOCK)
     closing = _closing(fence[0][:9]).search(text, position)
     return reply.resume(closing.end()) if closing else reasoning.abandon(reply, position)
@@ -46,7 +46,7 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
 
 def _announced(reply: Reply, start: int) -> int:
     try:
-        calls, end = pythonic.announced_calls(reply, start)
+        calls, end = python_syntax.announced_calls(reply, start)
         if not _END_OF_BLOCK.match(reply.text, end):
             raise reply.expected("nothing but calls in this block", end)
     except ParseError as error:
@@ -66,4 +66,8 @@ def _inline(reply: Reply, tick: re.Match[str]) -> int:
     return span.end()
 
 
-RULES: list[Rule] = [("```+", _fence), ("~~~+(?=[a-z])", _fence), (r"`(?<![\w)\]}]`)`?", _inline)]
+RULES: list[Rule] = [
+    ("```+", _fence),
+    ("~(?<!~~)~~+(?=[a-z])", _fence),
+    (r"`(?<![\w)\]}]`)`?", _inline),
+]

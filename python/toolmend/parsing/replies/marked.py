@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies import prose, reasoning
-from toolmend.parsing.replies.reply import Calls, Passage, Reply, Rule, skip
+from toolmend.parsing.replies.reply import Calls, Handler, Passage, Reply, skip
 
 # Closing tags of every format alike, as models mix them and leave them out.
 _CLOSER = re.compile(
@@ -14,12 +14,15 @@ _CLOSER = re.compile(
     re.I,
 )
 CLOSERS = re.compile(rf"(?:\s*(?:```\s*)?(?:{_CLOSER.pattern}))+", re.I)
-_TALKED_ABOUT = re.compile(r"""[.,;:)"'”](?:\s|\Z)| +[^\W_]+[ ,.] ?(?:[^\W_]|\Z)""")
+PADDING = re.compile(r"\s*(?:```\w*\s*)?")
+_TALKED_ABOUT = re.compile(r"""[.,;:)"'”](?:\s|\Z)| +[^\W_]+(?:[,.:]?\s+(?:[^\W_]|</|`)|\.\Z)""")
+_LAST_WORD = re.compile(r"(?: \w+)?\Z")
+_ANOTHER_MARKER = re.compile(r",? (?:and|then|or) [<\[]")
 _REST_OF_LINE = re.compile(r".*")
 
 
-def rule(marker: str, read: Callable[[Reply, re.Match[str]], Calls]) -> Rule:
-    """The rule that reads calls at `marker`, and keeps them unless they are only shown."""
+def handler(read: Callable[[Reply, re.Match[str]], Calls]) -> Handler:
+    """Reads the calls at a marker, and keeps them unless they are only shown."""
 
     def at_marker(reply: Reply, match: re.Match[str]) -> int:
         text, start = reply.text, match.start()
@@ -33,11 +36,14 @@ def rule(marker: str, read: Callable[[Reply, re.Match[str]], Calls]) -> Rule:
         if not calls:
             return end
         end = skip(CLOSERS, text, end)
-        if before.shows or (not before.apart and _sentence_goes_on(text, end)):
+        in_sentence = not before.apart and _sentence_goes_on(text, end)
+        maybe_meant = before.announces or _ANOTHER_MARKER.match(text, end)
+        if before.shows or (in_sentence and not maybe_meant):
             return reply.resume(end, after_example=True)
-        return reply.add(Passage(start, end, calls, marked=True))
+        doubt = prose.in_doubt(start) if in_sentence else None
+        return reply.add(Passage(start, end, calls, doubt, marked=True))
 
-    return marker, at_marker
+    return at_marker
 
 
 def _sentence_goes_on(text: str, end: int) -> bool:
@@ -51,7 +57,9 @@ def _unreadable(reply: Reply, marker: re.Match[str], before: prose.Lead, error: 
     text = reply.text
     line_end = skip(_REST_OF_LINE, text, marker.end())
     if error.kind == "truncated":
-        is_mention = not before.apart and marker.end() == len(text) and not before.announces
+        is_mention = bool(
+            not (before.apart or before.announces) and _LAST_WORD.match(text, marker.end())
+        )
     else:
         is_mention = not before.apart and text[line_end - 1] not in ">]}){[,\r"
     if is_mention:

@@ -10,6 +10,7 @@ from toolmend.parsing.replies.reply import (
     NAME,
     Calls,
     FoundCall,
+    Handler,
     Reply,
     Rule,
     cut_short,
@@ -26,6 +27,7 @@ class Dialect:
         self.padded = padded
         self.next_tag = re.compile(rf"\s*(?:{key}|(?P<end>{call_end}))")
         self.value_end = re.compile(value_end)
+        self.call_end = re.compile(call_end)
         self.stray_value_end = re.compile(rf"(?:\s*(?:{call_end}))*\s*{value_end}")
         any_key = re.sub(r"\?P<\w+>", "?:", key)
         self.tags = re.compile(
@@ -58,7 +60,7 @@ _INVOKE = Dialect(
     padded=False,
 )
 # Llama's <function=name>{...}, whose ">" is often lost or mistyped, opens as Qwen's does.
-_TAG_NAME = re.compile(rf"""["']?({NAME})["']? ?(?:>|=|,|(?=[{{(]))>?\s*""")
+_TAG_NAME = re.compile(rf"""["']?({NAME})["']? ?(?:[>=,:]|(?=[{{(]))>?\s*""")
 _PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
 
 
@@ -82,7 +84,9 @@ def tagged_call(reply: Reply, dialect: Dialect, name: str, start: int, position:
         if not is_string:
             untyped.add(key)
     if not tag:
-        raise reply.expected("an argument's tag or the call's closing tag", position)
+        if not dialect.call_end.search(text, position):
+            raise cut_short(text)
+        raise unclear("Expected an argument's tag or the call's closing tag", position)
     if dialect.stray_value_end.match(text, tag.end()):
         raise unclear("An argument holds the tags that end a call", tag.start())
     call = FoundCall(name, arguments, tuple(repairs), start, tag.end(), False, frozenset(untyped))
@@ -123,7 +127,7 @@ def _json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
     return items[0], moved_repairs(repairs, start - 1)
 
 
-def _rule(marker: str, dialect: Dialect) -> Rule:
+def _named_in_tag(dialect: Dialect) -> Handler:
     def read(reply: Reply, opener: re.Match[str]) -> Calls:
         name = _TAG_NAME.match(reply.text, opener.end())
         if not name:
@@ -132,7 +136,10 @@ def _rule(marker: str, dialect: Dialect) -> Rule:
             return tagged_call(reply, dialect, name[1], opener.start(), name.end())
         return tokens.named_call(reply, name[1], opener.start(), name.end())
 
-    return marked.rule(marker, read)
+    return marked.handler(read)
 
 
-RULES: list[Rule] = [_rule("<function=", _QWEN), _rule(f"<{_DSML}invoke name=", _INVOKE)]
+RULES: list[Rule] = [
+    ("<function=", _named_in_tag(_QWEN)),
+    (f"<{_DSML}invoke name=", _named_in_tag(_INVOKE)),
+]

@@ -24,8 +24,9 @@ _NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action"
 _TELLING_KEYS = {"arguments", "action_input", "tool_input", "tool_arguments", "tool_args"}
 _ARGUMENT_KEYS = _TELLING_KEYS | {"parameters", "params", "args", "input"}
 _HOLDER_KEYS = {"tool_calls", "tool_call", "tool_uses", "function_call", "functionCall", "function"}
-_IDLE_KEYS = {"id", "call_id", "tool_call_id", "type", "index", "thought", "reasoning", "role"}
-_MESSAGE_KEYS = _IDLE_KEYS | {"content", "refusal"}
+_IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
+_MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
+_CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
 
 
 def _key(keys: set[str]) -> str:
@@ -39,8 +40,8 @@ _HAS_NAME = re.compile(_key(_NAME_KEYS))
 _HAS_ARGUMENTS = re.compile(_key(_ARGUMENT_KEYS))
 _OPENS_AS_CALL = re.compile(rf"""[\[{{\s"']+{_key(_TELLING_KEYS | _HOLDER_KEYS - {"function"})}""")
 _ENDS_AFTER_NAME = re.compile(
-    rf"""(?:[\[{{\s"']+|{_key({"type"})}\s*"function",){{1,3}}{_key(_NAME_KEYS)}"""
-    rf"""\s*["']{NAME}(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{{0,2}}))?)?\Z"""
+    rf"""[\[{{\s]+(?:"type":\s*"function",\s*)?["']{_key(_NAME_KEYS)}\s*["']{NAME}"""
+    r"""(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{0,2}))?)?\Z"""
 )
 _SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other keys'
 
@@ -60,7 +61,11 @@ def _calls(reply: Reply, start: int, *, announced: bool) -> Calls:
             if announced or any(found):
                 raise cut_short(reply.text) if left_open else unclear(_SHAPE, start)
             return calls, end
-        calls += (FoundCall(*call, repairs, start, end, left_open) for call in found if call)
+        calls += (FoundCall(*call, repairs, start, end) for call in found if call)
+        if left_open and found:
+            if _ARGUMENT_KEYS.isdisjoint(entries[-1]):
+                raise cut_short(reply.text)
+            calls[-1] = calls[-1]._replace(ends_open=True)
         following = _NEXT.match(reply.text, end)
         if not following or not (announced or _may_be_call(reply.text, following.end())[0]):
             return calls, end
@@ -83,10 +88,12 @@ def _call(entry: Any, start: int, *, announced: bool) -> tuple[str, dict[str, An
     if not isinstance(entry, dict):
         return None
     fields = {unescaped(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
+    if fields.get("type") in _CALL_TYPES:
+        del fields["type"]
     names = [fields.pop(key) for key in fields.keys() & _NAME_KEYS]
     if len(names) != 1 or not isinstance(name := names[0], str) or name == "Final Answer":
         return None
-    if announced and not fields and entry.keys().isdisjoint({"id", "type"}):
+    if announced and not fields and "id" not in entry:
         return unescaped(name), {}
     keys = fields.keys() & _ARGUMENT_KEYS
     is_call = announced or not keys.isdisjoint(_TELLING_KEYS)
@@ -126,10 +133,12 @@ def _unmarked(reply: Reply, opener: re.Match[str]) -> int:
     if not may_be_call and end < len(text):
         return end
     before = prose.lead(reply, start)
-    if before.shows or not (before.apart or before.announces):
-        return reply.resume(end, after_example=True) if before.shows else end
+    if before.shows:
+        return reply.resume(end, after_example=True)
+    if not before.apart and (before.is_hypothetical or not before.announces):
+        return end
     if not may_be_call:
-        if _ENDS_AFTER_NAME.match(text[start : start + 400]):
+        if _ENDS_AFTER_NAME.match(text, start):
             reply.add(Passage(start, end, error=cut_short(text)))
         return end
     try:

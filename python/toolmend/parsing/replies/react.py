@@ -21,19 +21,24 @@ from toolmend.parsing.replies.reply import (
 )
 
 _COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
-_INPUT_LABEL = rf"Action(?: ?\d{{1,3}})?[ _]?[Ii]nput{_COLON}"
+_INPUT_LABEL = rf"A(?i:ction(?: ?\d{{1,3}})?[ _]?input){_COLON}"
+RESULT_LABEL = (
+    rf"(?i:observation|(?:(?:tool|function)[ _])?(?:result|output|response))\]?(?:{_COLON}|\r?$)"
+)
 _PAIR = re.compile(
-    rf"\s{{0,20}}(?P<name>[^\n]{{0,200}}?)(?P<gap>\n[\s*#>`-]{{0,40}}|[ *]{{0,3}}){_INPUT_LABEL}\s*"
+    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s*#>`-]{0,40}|[ *]{0,3})"
+    rf"(?i:{_INPUT_LABEL})\s*"
 )
 _NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
 _UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
-_NO_INPUT = re.compile(r"\[|\s*(?:\**Observation|(?:\**A[\w *]{0,14})?\Z)")
+_NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z)")
 _NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
 _JSON_START = re.compile(r"(?:`+\w*\s*)?(?=[{\[])")
-_LABEL = rf"(?:Thought|Action|Observation|Final Answer){_COLON}"
+# In lower case, the others may be keys of the input.
+_LABEL = rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{RESULT_LABEL})"
 _INPUT_END = re.compile(
     r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
-    rf"|(?P<end>(?:^[ \t*#>-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}|<tool_response>)",
+    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}|<tool_response>)",
     re.M | re.S,
 )
 
@@ -45,10 +50,13 @@ def _action(reply: Reply, label: re.Match[str]) -> int:
         if not before.apart and "\n" not in pair["gap"]:
             return pair.end()
         name, input_start = pair["name"].strip("*` \t\r"), pair.end()
+    elif before.edge is not prose.Edge.LINE or label[0].islower():
+        return label.end()
     else:
         alone = _NAME_ONLY.match(text, label.end())
-        if not alone or before.edge is not prose.Edge.LINE or _NO_TOOL.match(alone["name"]):
-            return label.end()
+        if not alone or _NO_TOOL.match(alone["name"]):
+            # A call in JSON or Python may follow.
+            return reply.resume(label.end(), after_example=before.shows)
         unlabelled = _UNLABELLED_INPUT.match(text, alone.end())
         if not unlabelled:
             return _without_input(reply, start, alone, before)
@@ -71,8 +79,9 @@ def _without_input(reply: Reply, start: int, name: re.Match[str], before: prose.
     """Minutes and reports have "Action:" lines too, so only an agent's is refused."""
     by_agent = not before.sentence or "_" in name["name"]
     by_agent = by_agent or "Thought" in reply.text[max(0, start - 1000) : start]
-    if by_agent and not before.shows and _NO_INPUT.match(reply.text, name.end()):
-        error = reply.expected('"Action Input:" and a JSON object', name.end())
+    if by_agent and not before.shows and (rest := _NO_INPUT.match(reply.text, name.end())):
+        missing = unclear('Expected "Action Input:" and a JSON object', name.end())
+        error = missing if rest["cut"] is None else cut_short(reply.text)
         return reply.add(Passage(start, name.end(), error=error, marked=True))
     return name.end()
 
@@ -89,6 +98,8 @@ def _input_end(reply: Reply, start: int) -> int:
 
 
 def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
+    if reply.observed:
+        raise unclear('It follows an "Observation:" that no tool gave; write none', action.start)
     is_last = action.end == len(reply.text)
     if is_last and not action.input.strip("`"):
         raise cut_short(reply.text)
@@ -96,7 +107,7 @@ def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
         arguments, repairs = read_arguments(action.input, cut_off=reply.cut_off and is_last)
     except ParseError as error:
         raise moved(error, input_start) from None
-    name = unescaped(action.name)
+    name = unescaped(action.name).strip("\"'[]")
     if callee(action.input, repairs) not in (None, name):
         raise unclear("The input calls another tool than the action names", input_start)
     left_open = is_last and ends_open(action.input, repairs)
@@ -104,10 +115,21 @@ def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
     return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
 
 
+def _stray_input(reply: Reply, label: re.Match[str]) -> int:
+    before = prose.lead(reply, label.start())
+    if before.edge is not prose.Edge.LINE or before.shows:
+        return label.end()
+    error = unclear('Write "Action:" and the tool\'s name on the line before', label.start())
+    return reply.add(Passage(label.start(), _input_end(reply, label.end()), (), error, marked=True))
+
+
 def _observation(reply: Reply, label: re.Match[str]) -> int:
     """Only the framework observes. What the model writes after its own call, it made up."""
-    if reply.passages and prose.lead(reply, label.start()).apart:
+    before = prose.lead(reply, label.start())
+    if before.apart and reply.passages:
         return reasoning.abandon(reply, label.end())
+    # At the very start, it repeats the last real one.
+    reply.observed |= before.edge is prose.Edge.LINE and bool(before.sentence)
     return label.end()
 
 
@@ -118,7 +140,8 @@ def _final_answer(reply: Reply, label: re.Match[str]) -> int:
 
 
 RULES: list[Rule] = [
-    (rf"Action(?<!\wAction){_COLON}", _action),
-    (rf"Observation{_COLON}", _observation),
+    *((rf"{word}(?<!\w{word}){_COLON}", _action) for word in ("Action", "ACTION", "action")),
+    (_INPUT_LABEL, _stray_input),
+    (rf"O(?i:bservation){_COLON}", _observation),
     (rf"F(?i:inal answer){_COLON}", _final_answer),
 ]

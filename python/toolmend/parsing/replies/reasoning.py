@@ -46,6 +46,7 @@ def _block(reply: Reply, opener: re.Match[str]) -> int:
 def _lone_closer(reply: Reply, closer: re.Match[str]) -> int:
     """Many chat templates open the block in the prompt, so the reply only closes it."""
     reply.passages.clear()
+    reply.observed = False
     return reply.resume(closer.end())
 
 

@@ -10,7 +10,7 @@ from toolmend.parsing.arguments import Reader, Repair, ends_open
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"
 
-_LAST_WORD = re.compile(r"\s*(?:[^\s>]{1,250}\s*)?\Z")
+_LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
 _SURPLUS_CLOSERS = re.compile(r"(?:\s*\})*")
 _MORE_ARGUMENTS = re.compile(
     r"""[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\}"""
@@ -62,6 +62,7 @@ class Reply:
         self.passages: list[Passage] = []
         self.prose_start = 0
         self.after_example = False
+        self.observed = False
 
     def add(self, passage: Passage) -> int:
         self.passages.append(passage)
@@ -76,6 +77,8 @@ class Reply:
         """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
         value, end, repairs = self.reader.value(start)
         left_open = bool(repairs) and ends_open(self.text, repairs)
+        if end == len(self.text) and any(repair.name == "missing_quote" for repair in repairs):
+            raise cut_short(self.text)  # With no closing tag, the last "}" may be in the string.
         end = skip(_SURPLUS_CLOSERS, self.text, end)
         if _MORE_ARGUMENTS.match(self.text, end):
             raise unclear("Its braces close before its arguments end", end)
@@ -87,8 +90,11 @@ class Reply:
         return unclear(f"Expected {what}", position)
 
 
-# A pattern that starts with a literal character, and what to do there: it returns where to go on.
-Rule = tuple[str, Callable[[Reply, re.Match[str]], int]]
+# Deals with the text at a match, and returns where the scan goes on.
+Handler = Callable[[Reply, re.Match[str]], int]
+# The pattern starts with a literal character and has no groups.
+Rule = tuple[str, Handler]
+# Calls, and the end of their text.
 Calls = tuple[list[FoundCall], int]
 
 
@@ -113,7 +119,9 @@ def unclear(reason: str, offset: int) -> ParseError:
 
 def moved(error: ParseError, start: int) -> ParseError:
     """An error in a piece of the reply that begins at `start`, as an error in the reply."""
-    return ParseError(str(error), error.kind, start + error.offset)
+    offset = start + error.offset
+    message = str(error).replace(f"character {error.offset}", f"character {offset}", 1)
+    return ParseError(message, error.kind, offset)
 
 
 def moved_repairs(repairs: tuple[Repair, ...], start: int) -> tuple[Repair, ...]:

@@ -7,6 +7,7 @@ from toolmend.parsing.replies.reply import (
     NAME,
     Calls,
     FoundCall,
+    Handler,
     Reply,
     Rule,
     skip,
@@ -14,15 +15,14 @@ from toolmend.parsing.replies.reply import (
     unescaped,
 )
 
-_BEFORE_ARGUMENTS = re.compile(r"\s*(?:```\w*\s*)?")
 _SECOND_OBJECT = re.compile(r"[\s,]*\{")
 
-_DEEPSEEK_SEPARATOR = r"\s*<[|｜]tool[▁_]sep[|｜]>"
-# V3 writes the call's type where V3.1 writes its name.
-_DEEPSEEK = re.compile(
-    rf"\s*(?:function{_DEEPSEEK_SEPARATOR}(?=[^\W\d]))?({NAME})(?:{_DEEPSEEK_SEPARATOR})?"
+_SEPARATOR = r"\s*<[|｜]tool[▁_](?:sep|call_argument_begin)[|｜]>"
+# DeepSeek V3 writes `function SEP name`, V3.1 `name SEP`, and Kimi `functions.name:0 SEP`.
+_DEEPSEEK_OR_KIMI = re.compile(
+    rf"\s*(?:function{_SEPARATOR}(?=\w)|functions\.(?={NAME}:\d))?"
+    rf"({NAME}?)(?::\d+)?(?:{_SEPARATOR}|(?=[\s{{]))"
 )
-_KIMI = re.compile(rf"\s*(?:functions\.)?({NAME}?)(?::\d+)?\s*<\|tool_call_argument_begin\|>")
 _GEMMA = re.compile(rf"\s*(?:call:)?({NAME})")
 
 
@@ -31,7 +31,7 @@ def named_call(reply: Reply, name: str, start: int, position: int) -> Calls:
     text, name = reply.text, unescaped(name)
     if marked.CLOSERS.match(text, position):
         return [FoundCall(name, {}, (), start, position)], position
-    position = skip(_BEFORE_ARGUMENTS, text, position)
+    position = skip(marked.PADDING, text, position)
     if text.startswith("(", position):
         arguments, end, repairs = reply.reader.call_arguments(position)
         return [FoundCall(name, arguments, repairs, start, end)], end
@@ -43,30 +43,27 @@ def named_call(reply: Reply, name: str, start: int, position: int) -> Calls:
     return [FoundCall(name, arguments, repairs, start, end, left_open)], end
 
 
-def _rule(marker: str, header: re.Pattern[str]) -> Rule:
+def _named_by(header: re.Pattern[str]) -> Handler:
     def read(reply: Reply, opener: re.Match[str]) -> Calls:
         name = header.match(reply.text, opener.end())
         if not name:
             raise reply.expected("the tool's name", opener.end())
         return named_call(reply, name[1], opener.start(), name.end())
 
-    return marked.rule(marker, read)
+    return marked.handler(read)
 
 
-_, _gemma_call = _GEMMA_RULE = _rule(r"<\|tool_call>", _GEMMA)
+_gemma = _named_by(_GEMMA)
 
 
 def _gemma_without_tokens(reply: Reply, label: re.Match[str]) -> int:
     """Servers that strip special tokens leave only `call:name{...}`."""
     starts_line = prose.lead(reply, label.start()).edge is prose.Edge.LINE
-    return _gemma_call(reply, label) if starts_line else label.end()
+    return _gemma(reply, label) if starts_line else label.end()
 
 
 RULES: list[Rule] = [
-    _rule(r"<[|｜]tool▁call▁begin[|｜]>", _DEEPSEEK),
-    _rule(r"<｜tool_call_begin｜>", _DEEPSEEK),
-    _rule(r"<\|tool_call_begin\|>", _KIMI),
-    _rule(r"<start_function_call>", _GEMMA),
-    _GEMMA_RULE,
+    (r"<[|｜]tool[▁_]call[▁_]begin[|｜]>", _named_by(_DEEPSEEK_OR_KIMI)),
+    (r"<(?:\|tool_call|start_function_call)>", _gemma),
     (rf"call:(?={NAME}\{{)", _gemma_without_tokens),
 ]

@@ -2,7 +2,7 @@
 
 import re
 
-from toolmend.parsing.replies import marked, markup, plain_json, pythonic, tokens
+from toolmend.parsing.replies import marked, markup, plain_json, python_syntax, tokens
 from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, skip
 
 _MARKERS = [
@@ -14,7 +14,6 @@ _MARKERS = [
     r"\[TOOL_CALLS\]",
     r"functools(?=\[\s*\{)",
 ]
-_BEFORE_BODY = re.compile(r"\s*(?:```\w*\s*)?")
 # A tag with a rule of its own, or an empty body.
 _NOTHING_OF_ITS_OWN = re.compile(
     r"<function=|<[^<>]{0,12}invoke name=|<[^<>]{0,20}(?:call|use)[^<>]{0,20}>|\[\s*\]|call:"
@@ -24,13 +23,13 @@ _NAME = re.compile(rf"({NAME})(?:\[CALL_ID\]\w*)?(?:\[ARGS\])?\s*")
 
 def _body(reply: Reply, marker: re.Match[str]) -> Calls:
     text = reply.text
-    start = skip(_BEFORE_BODY, text, marker.end())
+    start = skip(marked.PADDING, text, marker.end())
     if _NOTHING_OF_ITS_OWN.match(text, start):
         return [], start
     if plain_json.START.match(text, start):
         return plain_json.announced_calls(reply, start)
-    if pythonic.START.match(text, start):
-        calls, end = pythonic.announced_calls(reply, start)
+    if python_syntax.START.match(text, start):
+        calls, end = python_syntax.announced_calls(reply, start)
         if marker[0] == "<|python_tag|>":  # Llama's built-in tools are written `name.call(...)`.
             calls = [call._replace(name=call.name.removesuffix(".call")) for call in calls]
         return calls, end
@@ -42,4 +41,4 @@ def _body(reply: Reply, marker: re.Match[str]) -> Calls:
     return tokens.named_call(reply, name[1], marker.start(), name.end())
 
 
-RULES: list[Rule] = [marked.rule(marker, _body) for marker in _MARKERS]
+RULES: list[Rule] = [(marker, marked.handler(_body)) for marker in _MARKERS]

@@ -1,0 +1,143 @@
+"""Reads calls in Python's syntax: one, or several with or without brackets."""
+
+import re
+
+from toolmend.errors import ParseError
+from toolmend.parsing.replies import brackets
+from toolmend.parsing.replies.reply import (
+    NAME,
+    Calls,
+    FoundCall,
+    Passage,
+    Reply,
+    cut_short,
+    skip,
+    unclear,
+    unescaped,
+)
+
+_COMMENT = r"(?:\#|//)[^\n]{0,200}\n"
+LIST_PADDING = rf"\s*(?:{_COMMENT}\s*){{0,5}}"
+START = re.compile(rf"""(?:\\?\[{LIST_PADDING}){{0,2}}(?:["'`]\[?)?{NAME}(?:\(| \((?=\w+ ?=))""")
+KEYWORD = re.compile(r"\(\s*[^\W\d][\w\\]*\s*=(?!=)")
+
+_CALL = re.compile(rf"(?P<print>print\(\s*)?(?P<api>default_api\.)?(?P<name>{NAME}) ?(?=\()")
+_PRINT_END = re.compile(r"\s*\)")
+_LITERAL_FIRST = re.compile(rf"""{KEYWORD.pattern}|\(\s*["'{{]""")
+_VARIABLE = re.compile(r"\(\s*[^\W\d]\w*[,.)\[]")
+_ESCAPE_IN_VALUE = re.compile(r"\\_(?![\w\\]{0,99} ?=)")
+_QUOTED = re.compile(rf"(?:{brackets.STRING})(?<=[)\]].)\s*(?:[,\]`]|$)", re.M)
+
+_OPEN = re.compile(r"\\?\[")
+_CLOSE = re.compile(rf"(?:[\s,]|{_COMMENT})*\\?\]")
+_GAP = re.compile(rf"(?:[\s,;]|{_COMMENT})*")
+_BULLET = r"(?<=\n)(?:[-*]|\d+\.) "
+_NEXT = re.compile(rf"(?:[\s,;`]|{_COMMENT}|{_BULLET}|(?<= )and )*(?={START.pattern})")
+_RUNS_ON = re.compile(r"\)|,\s*\w+=")
+_CUT_AFTER_COMMA = re.compile(rf"""\s*,\s*(?:["']?{NAME})?\Z""")
+
+
+class Run:
+    """Calls that follow one another. It reads on past a faulty one, to find where they end."""
+
+    def __init__(self, reply: Reply, start: int, *, may_quote: bool = True) -> None:
+        self.reply = reply
+        self.may_quote = may_quote
+        self.calls: list[FoundCall] = []
+        self.error: ParseError | None = None
+        self.bracketed = self.has_keywords = self.prints = False
+        self.has_variables = self.is_unbalanced = False
+        self.start = self.end = start
+        self._read()
+
+    def _read(self) -> None:
+        text, position, depth = self.reply.text, self.start, 0
+        while True:
+            while bracket := _OPEN.match(text, position):
+                position, depth = skip(_GAP, text, bracket.end()), depth + 1
+                self.bracketed = True
+            position = self._item(position)
+            while bracket := _CLOSE.match(text, position):
+                position, depth = bracket.end(), max(depth - 1, 0)
+                self.bracketed = True
+            following = _NEXT.match(text, position)
+            if not following or "```" in following[0]:
+                break
+            if self.bracketed and not depth and not _OPEN.match(text, following.end()):
+                break
+            position = following.end()
+        self.end = position
+        if runs_on := _RUNS_ON.match(text, position):
+            self._fail(unclear("Its parentheses don't match", position))
+        elif depth:
+            self._fail(self.reply.expected('another call or "]"', skip(_GAP, text, position)))
+        elif not self.bracketed and _CUT_AFTER_COMMA.match(text, position):
+            self._fail(cut_short(text))
+            self.end = len(text)
+        self.is_unbalanced = bool(self.calls and (depth or runs_on))
+
+    def _item(self, start: int) -> int:
+        text = self.reply.text
+        quote = text[start : start + 1]
+        if quote not in ("'", '"', "`"):
+            return self._call(start)
+        if self.may_quote and _QUOTED.match(text, start):
+            return self._quoted(start)
+        # The quotes inside were not escaped, so the call can be read where it stands.
+        end = self._call(skip(_OPEN, text, start + 1))
+        end = skip(_CLOSE, text, end) if text.startswith("[", start + 1) else end
+        return end + text.startswith(quote, end)
+
+    def _quoted(self, start: int) -> int:
+        try:
+            content, end, _ = self.reply.reader.value(start)
+        except ParseError as error:
+            self._fail(error)
+            return max(error.offset, start + 1)
+        inner = Run(Reply(content), 0, may_quote=False)
+        self.bracketed |= inner.bracketed
+        self.has_keywords |= inner.has_keywords
+        self.prints |= inner.prints
+        if inner.error:
+            self._fail(ParseError(str(inner.error), inner.error.kind, start))
+        elif inner.end < len(content):
+            self._fail(unclear("The string holds more than calls", start))
+        for call in inner.calls:
+            repairs = tuple(repair._replace(offset=start) for repair in call.repairs)
+            self.calls.append(call._replace(repairs=repairs, start=start, end=end))
+        return end
+
+    def _call(self, start: int) -> int:
+        text = self.reply.text
+        head = _CALL.match(text, start)
+        if not head:
+            self._fail(self.reply.expected("a call such as name(key=value)", start))
+            return start
+        self.prints |= head["name"] == "print" or bool(head["print"] and not head["api"])
+        self.has_keywords |= bool(head["api"] or KEYWORD.match(text, head.end()))
+        self.has_variables |= bool(_VARIABLE.match(text, head.end()))
+        try:
+            arguments, end, repairs = self.reply.reader.call_arguments(head.end())
+        except ParseError as error:
+            self._fail(error)
+            end, closed = brackets.closing(text, start)
+            runs_out = error.kind == "truncated" and not closed
+            return len(text) if runs_out and _LITERAL_FIRST.match(text, head.end()) else end
+        if "\\_" in head["name"] and _ESCAPE_IN_VALUE.search(text, head.end(), end):
+            self._fail(unclear('Write "_" without a backslash, in names and in values', start))
+        self.calls.append(FoundCall(unescaped(head["name"]), arguments, repairs, start, end))
+        return skip(_PRINT_END, text, end) if head["print"] else end
+
+    def _fail(self, error: ParseError) -> None:
+        self.error = self.error or error
+
+    def passage(self, error: ParseError | None = None) -> Passage:
+        return Passage(self.start, self.end, self.calls, self.error or error)
+
+
+def announced_calls(reply: Reply, start: int) -> Calls:
+    """The calls at `start`, where a marker says that there are some."""
+    run = Run(reply, start)
+    if run.error:
+        raise run.error
+    return run.calls, run.end
