@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, get_args, overload
 
 from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.names.keys import fold
@@ -44,9 +43,7 @@ def validate_structured_output(text: str, model: Any, *, ending: Ending | None =
     """
     if model is None:
         return text
-    contract = (
-        _contract(model, repr(model)) if _is_hashable(model) else _contract.__wrapped__(model)
-    )
+    contract = _contract(model)
     try:
         if not isinstance(text, str):
             raise Unfit([Problem((), f"it must be text, not {type(text).__name__}")])
@@ -57,62 +54,55 @@ def validate_structured_output(text: str, model: Any, *, ending: Ending | None =
         raise StructuredOutputError(f"The reply is no valid {_name(model)}: {reason}") from cause
 
 
+def _contract(model: Any) -> TypeContract:
+    try:
+        hash(model)
+    except TypeError:
+        return TypeContract(_name(model), model)
+    return _cached_contract(model, repr(model))
+
+
 @lru_cache(maxsize=256)
-def _contract(model: Any, spelling: str = "") -> TypeContract:
+def _cached_contract(model: Any, spelling: str) -> TypeContract:
     """`spelling` keeps apart `A | B` and `B | A`, which are equal but may validate differently."""
     return TypeContract(_name(model), model)
 
 
-def _is_hashable(model: Hashable) -> bool:
-    try:
-        hash(model)
-    except TypeError:
-        return False
-    return True
-
-
 def _name(model: Any) -> str:
-    return (
-        model.__name__
-        if type(model) is type or hasattr(model, "model_fields")
-        else clip(repr(model), 100)
-    )
+    return clip(repr(model), 100) if get_args(model) else getattr(model, "__name__", repr(model))
 
 
 def _only_fit(text: str, contract: TypeContract, ending: Ending | None) -> Any:
     shape = contract.shape
+    fitter = Fitter(closed=True, rule=undeclared.keep_unrelated, null_is_absent=True, text=text)
+
+    def validated(value: Any) -> Any:
+        return contract.validate(fitter.fit(value, shape), fitter.misfits)
+
     may_hold_container = "{" in text or "[" in text
     if shape.kinds - _CONTAINERS and not (may_hold_container and shape.kinds & _CONTAINERS):
-        return _validated(_scalar(text, shape, ending), contract, text)
+        return validated(_scalar(text, shape, ending))
 
-    fits: list[Any] = []
+    first = None
     failures: list[tuple[tuple[bool, int], Unfit]] = []
     for value, repairs in parse_all(text, cut_off=ending == "cut_off"):
         try:
             value = wrappers.unwrap(value, shape, lambda name: _is_title(name, shape), _WRAPPERS)
             if ending != "complete" and ends_open(text, repairs):
                 guards.check_nothing_lost(value, shape, text)
-            instance = _validated(value, contract, text)
+            instance = validated(value)
         except Unfit as failure:
             failures.append((_promise(value, shape), failure))
             continue
-        if fits and instance != fits[0]:
+        first = first or (value, instance)
+        # The same JSON may give unequal instances, through a default such as a new id.
+        if value != first[0] and instance != first[1]:
             raise Unfit([Problem((), "it holds two different values that fit: give only one")])
-        fits.append(instance)
-    if fits:
-        return fits[0]
+    if first:
+        return first[1]
     if failures:
         raise max(failures, key=lambda each: each[0])[1]
     raise Unfit([Problem((), "it holds no JSON value")])
-
-
-def _validated(value: Any, contract: TypeContract, text: str) -> Any:
-    shape = contract.shape
-    # With defaults for every field, a model would take any object at all, even {"error": ...}.
-    is_stray = type(value) is dict and bool(value) and not any(map(shape.field, value))
-    rule = undeclared.refuse_all if is_stray and not shape.required else undeclared.keep_unrelated
-    fitter = Fitter(closed=True, rule=rule, null_is_absent=True, text=text)
-    return contract.validate(fitter.fit(value, shape), fitter.misfits)
 
 
 def _promise(value: Any, shape: Shape) -> tuple[bool, int]:

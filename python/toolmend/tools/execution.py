@@ -72,12 +72,12 @@ def _as_text(output: Any) -> str:
 def execute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
     """Run the call. `context` holds further fields of its events, such as `call_id`."""
     if not event_bus.has_handlers:
-        return _run(bound)
+        return run_once(bound)
     events = _Events(bound, context)
     if event := events.started():
         event_bus.emit(source, event)
     try:
-        result = _run(bound)
+        result = run_once(bound)
     except BaseException as interruption:
         events.interrupted(source, interruption)
         raise
@@ -92,7 +92,7 @@ async def aexecute(bound: BoundCall, *, source: object, **context: Any) -> ToolR
     if event := events.started():
         await event_bus.aemit(source, event)
     try:
-        result = await _arun(bound)
+        result = await arun_once(bound)
     except BaseException as interruption:
         events.interrupted(source, interruption)
         raise
@@ -101,14 +101,15 @@ async def aexecute(bound: BoundCall, *, source: object, **context: Any) -> ToolR
     return result
 
 
-def _run(bound: BoundCall) -> ToolResult:
+def run_once(bound: BoundCall) -> ToolResult:
+    """`execute` without events."""
     result = _start(bound, bound.tool.function)
     if type(result.output) not in _PLAIN_OUTPUTS and isinstance(result.output, _PENDING):
         run_coroutine(_finish(result))
     return result
 
 
-async def _arun(bound: BoundCall) -> ToolResult:
+async def arun_once(bound: BoundCall) -> ToolResult:
     if function := bound.tool.async_function:
         result = _start(bound, function)
     else:
@@ -168,7 +169,7 @@ class _Events:
         return event_class(
             tool_name=bound.tool.name,
             # A copy, so that a handler that redacts an argument doesn't change the call.
-            tool_args=_copied(bound.arguments),
+            tool_args=copied(bound.arguments),
             tool_class="Tool" if original is None else type(original).__name__,
             asked=bound.asked,
             repairs=bound.repairs,
@@ -177,7 +178,8 @@ class _Events:
         )
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
+    """A deep copy of the dicts and lists alone, as other values may not allow one."""
     if type(value) is dict:
-        return dict(zip(value, map(_copied, value.values()), strict=True))
-    return list(map(_copied, value)) if type(value) is list else value
+        return dict(zip(value, map(copied, value.values()), strict=True))
+    return list(map(copied, value)) if type(value) is list else value

@@ -4,11 +4,10 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
-from typing_extensions import get_type_hints
 
 from toolmend.errors import ToolDefinitionError
 
@@ -64,11 +63,11 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
         if field.startswith("_") or hasattr(BaseModel, field):
             field, settings["alias"] = f"parameter_{field}", field
             keywords[field] = parameter.name
-        annotation = Annotated[(base, Field(**settings), *notes)]
+        annotation = Annotated[(base, Field(**settings), *notes)]  # type: ignore[valid-type]
         has_default = parameter.default is not parameter.empty
         fields[field] = (annotation, parameter.default) if has_default else annotation
     model = create_model(name, __config__=config, **fields)
-    model.__keywords__ = keywords  # type: ignore[attr-defined]
+    model.__keywords__ = keywords
     return model
 
 

@@ -39,7 +39,7 @@ class Toolbox:
         self._names = tuple(self._tools)
         self._index = NameIndex(self._names)
         self._embed = embed
-        self._search_index: SearchIndex | None = None
+        self._search_index: SearchIndex[Tool] | None = None
         self._search_lock = threading.Lock()
 
     @property

@@ -9,8 +9,9 @@ from toolmend.parsing.arguments import MAX_DEPTH
 from toolmend.tools.binding import conversions
 from toolmend.tools.binding.conversions import NOTHING
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, field_name, listing, shown
+from toolmend.tools.binding.options import KINDS
 from toolmend.tools.binding.paths import is_mangled_path
-from toolmend.tools.binding.shapes import KINDS, Path, Shape
+from toolmend.tools.binding.shapes import Path, Shape
 from toolmend.tools.binding.undeclared import Rule
 
 _RESPELT_INTEGER = re.compile(r"[:=,\[(]\s*(\+\d[\d_]*|-0|-?0[xXoObB]\w+|-?\d+_[\d_]+)(?![\w.])")
@@ -24,7 +25,7 @@ class Adjustment(NamedTuple):
 
 
 class Fitter:
-    """Fits one value. The input is never changed, and a valid one comes back equal.
+    """Fits values to shapes. The input is never changed, and a valid one comes back equal.
 
     `rule` judges undeclared keys: those of nested objects only with `closed`. `text` is what the
     value was parsed from. For `null_is_absent` see `bind`, and for `untyped` see `FoundCall`.
@@ -44,16 +45,14 @@ class Fitter:
         self._null_is_absent = null_is_absent
         self._untyped = untyped
         self._text = text
+
+    def fit(self, value: Any, shape: Shape) -> Any:
+        """The fitted value. `adjustments`, `dropped` and `misfits` then tell how that went."""
         self._problems: list[Problem] = []
         self.adjustments: list[Adjustment] = []
         self.dropped: list[str] = []
         self.misfits: list[Misfit] = []
-
-    def fit(self, value: Any, shape: Shape) -> Any:
-        if type(value) is dict and shape.allows(value):
-            value = self._object(value, shape, ())
-        else:
-            value = self._value(value, shape, (), "")
+        value = self._value(value, shape, (), "")
         if self._problems:
             raise Unfit(self._problems)
         return value
@@ -67,13 +66,18 @@ class Fitter:
                 self.misfits.append(Misfit(path, shape, value))
                 return value
             value = converted
-        if type(value) is dict and dict not in shape.settled:
-            return self._object(value, shape, path)
-        if type(value) is list:
-            return self._array(value, shape, path, name)
-        if type(value) is str and is_mangled_path(value) and shape.holds_path(name):
+        if type(value) is dict and (dict not in shape.settled or not path):
+            shape = shape.narrowed(value, closed=self._closed)
+            value = self._object(value, shape, path)
+        elif type(value) is list:
+            value = self._array(value, shape, path, name)
+        elif type(value) is str and is_mangled_path(value) and shape.holds_path(name):
             complaint = f"is a path with a control character, {shown(value)}: double each backslash"
             self._problems.append(Problem(path, complaint))
+        # Pydantic forces a value that fits no member of a union into another: 1 becomes true.
+        may_be_forced = self._closed and shape.is_union and type(value) not in shape.settled
+        if may_be_forced and (errors := shape.errors(value)):
+            self.misfits.append(Misfit(path, shape, value, errors[0]))
         return value
 
     def _converted(self, value: Any, shape: Shape, path: Path, name: str) -> Any:
@@ -113,7 +117,6 @@ class Fitter:
         return fitted
 
     def _object(self, value: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:
-        shape = shape.narrowed(value, closed=self._closed)
         fitted = {}
         undeclared = []
         for name, item in value.items():

@@ -3,14 +3,20 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from toolmend.errors import ToolDefinitionError
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, clip, missing, path_in, shown
-from toolmend.tools.binding.shapes import Path, Schema, Shapes
+from toolmend.tools.binding.options import Schema
+from toolmend.tools.binding.shapes import Path, Shape, Shapes
+from toolmend.tools.binding.validators import validator_of
 
 if TYPE_CHECKING:
-    from jsonschema_rs import ValidationError, Validator
+    from jsonschema_rs import ValidationError
+
+_Place = tuple[Path, Any, Shape, int]
+
+_MAX_VISITS = 256
 
 
 class SchemaContract:
@@ -18,7 +24,11 @@ class SchemaContract:
     """Whether undeclared keys of nested objects would be lost rather than passed on."""
 
     def __init__(self, name: str, schema: Schema) -> None:
-        self._validator = _compiled(name, schema)
+        try:
+            self._validator = validator_of(schema)
+        except ValueError as error:
+            reason = clip(str(error), 400)
+            raise ToolDefinitionError(f"The schema of tool {name!r} is invalid: {reason}") from None
         self.shape = Shapes(schema).root
 
     def keywords(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> dict[str, Any]:
@@ -34,9 +44,16 @@ class SchemaContract:
         return arguments
 
     def _check(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> None:
-        if not self._validator.is_valid(arguments):
-            errors = self._validator.iter_errors(arguments)
-            raise Unfit(self._problems(errors, arguments), misfits)
+        if self._validator.is_valid(arguments):
+            return
+        places = list(_places(arguments, self.shape))
+        # Under nested unions, the validator's list of errors grows exponentially.
+        if all(visits <= _MAX_VISITS for *_, visits in places):
+            raise Unfit(self._problems(self._validator.iter_errors(arguments), arguments), misfits)
+        problems = _local_problems(places)
+        if not (problems or misfits):
+            problems = [Problem((), "the arguments fit none of the allowed forms")]
+        raise Unfit(problems, misfits)
 
     def _problems(self, errors: Iterable["ValidationError"], root: Any) -> Iterator[Problem]:
         for error in errors:
@@ -58,7 +75,7 @@ class SchemaContract:
             return Problem(path, f"needs a finite number, not {shown(value)}")
         if (shape := self.shape.at(path)) and not shape.allows(value):
             return Misfit(path, shape, value).problem
-        return Problem(path, f"is invalid: {error.message}" if path else error.message)
+        return Problem(path, f"is invalid: {error.message}")
 
 
 def _is_other_type(branch: list["ValidationError"], union: "ValidationError") -> bool:
@@ -66,32 +83,31 @@ def _is_other_type(branch: list["ValidationError"], union: "ValidationError") ->
     return any(error.schema_path[-1:] == ["type"] for error in here)
 
 
-def _compiled(name: str, schema: Schema) -> "Validator":
-    """A validator that never fetches a `$ref`. Raises ToolDefinitionError for an invalid schema."""
-    import jsonschema_rs as rs
-
-    # Many schemas name no draft, or the wrong one: take the newest under which it is valid.
-    unlabelled = {key: value for key, value in schema.items() if key != "$schema"}
-    attempts: list[tuple[Any, Schema]] = [(rs.validator_for, schema)]
-    for draft in (rs.Draft202012Validator, rs.Draft7Validator, rs.Draft4Validator):
-        attempts.append((draft, unlabelled))
-    errors = []
-    for build, document in attempts:
-        try:
-            validator: Validator = build(document, retriever=_never_fetch, validate_formats=False)
-        except (ValueError, rs.ReferencingError) as error:
-            errors.append(error)
-        else:
-            return validator
-    place = "/".join(map(str, getattr(errors[0], "instance_path", ())))
-    reason = clip(str(errors[0]).partition("\n")[0], 400)
-    raise ToolDefinitionError(
-        f"The schema of tool {name!r} is invalid{f' at {place}' if place else ''}: {reason}"
-    )
+def _places(value: Any, shape: Shape, path: Path = (), visits: int = 1) -> Iterator[_Place]:
+    """Each part of a value, with how often listing all errors would come by it."""
+    visits *= max(len(shape.options), 1) if type(value) in (dict, list) else 1
+    if type(value) is dict:
+        shape = shape.narrowed(value, closed=False)
+    yield path, value, shape, visits
+    if type(value) is dict and dict not in shape.settled:
+        for name, item in value.items():
+            if inner := shape.field(name):
+                yield from _places(item, inner, (*path, name), visits)
+    elif type(value) is list and list not in shape.settled:
+        for index, item in enumerate(value):
+            yield from _places(item, shape.item(index), (*path, index), visits)
 
 
-def _never_fetch(uri: str) -> NoReturn:
-    raise LookupError("a $ref must point inside its own schema")
+def _local_problems(places: list[_Place]) -> list[Problem]:
+    """The missing fields and bad scalars, found without trying every branch of every union."""
+    problems = []
+    for path, value, shape, _ in places:
+        if type(value) is dict:
+            unset = shape.required.intersection(shape.unset(value))
+            problems += [Problem((*path, name), "is missing") for name in sorted(unset)]
+        elif type(value) is not list:
+            problems += [Problem(path, f"is invalid: {error}") for error in shape.errors(value)]
+    return problems
 
 
 def _without_surrogates(value: Any) -> Any:

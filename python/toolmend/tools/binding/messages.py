@@ -31,9 +31,13 @@ class Misfit(NamedTuple):
     path: Path
     shape: Shape
     value: Any
+    union_error: str = ""
+    """Set if the type is allowed, and yet the value fits no member of a union."""
 
     @property
     def problem(self) -> Problem:
+        if self.union_error:
+            return Problem(self.path, f"is invalid: {self.union_error}")
         return Problem(self.path, f"needs {needs(self.shape)}, not {shown(self.value)}")
 
 
@@ -47,7 +51,12 @@ class Unfit(Exception):
         every = chain((misfit.problem for misfit in misfits), others)
         distinct = list(dict.fromkeys(islice(every, 10 * _MAX_PROBLEMS)))
         lines = [
-            clip(f"`{field_name(path)}` {complaint}" if path else complaint, 280).rstrip(".")
+            clip(
+                f"`{field_name(path)}` {complaint}"
+                if path
+                else complaint.removeprefix("is invalid: "),
+                280,
+            ).rstrip(".")
             for path, complaint in distinct[:_MAX_PROBLEMS]
         ]
         more = "; and more" if len(distinct) > _MAX_PROBLEMS else ""
@@ -90,7 +99,11 @@ def needs(shape: Shape) -> str:
     if not shape.kinds:
         return "to be left out"
     if shape.choices is not None:
-        return f"one of {listing(map(shown, shape.choices), 130)}"
+        return ("one of " if len(shape.choices) > 1 else "") + listing(
+            map(shown, shape.choices), 130
+        )
+    if len(shape.options) > 1:
+        return " or ".join(dict.fromkeys(needs(each) for each in shape.branches if each.kinds))
     if shape.kinds == _NOUNS.keys():
         return "a value"
     kinds = shape.kinds - {"integer"} if "number" in shape.kinds else shape.kinds

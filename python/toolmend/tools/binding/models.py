@@ -17,7 +17,8 @@ from pydantic_core import core_schema
 
 from toolmend.errors import ToolDefinitionError
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, missing, path_in
-from toolmend.tools.binding.shapes import ALIASES, Schema, Shapes
+from toolmend.tools.binding.options import Schema
+from toolmend.tools.binding.shapes import ALIASES, Shapes
 from toolmend.tools.signatures import keywords_without_default
 
 
@@ -28,7 +29,7 @@ class TypeContract:
 
     def __init__(self, name: str, type_: Any) -> None:
         adapter = _adapter(name, type_)
-        self.shape = Shapes(schema_of(name, type_, _WithAliases)).root
+        self.shape = Shapes(schema_of(name, type_, _ForBinding)).root
         self._validate = adapter.validator.validate_python
 
     def validate(self, value: Any, misfits: Sequence[Misfit]) -> Any:
@@ -37,15 +38,19 @@ class TypeContract:
             raise Unfit((), misfits)
         try:
             # A strict model would refuse the text of a date, which is all that JSON can give.
-            return self._validate(value, strict=False)
+            instance = self._validate(value, strict=False)
         except ValidationError as error:
             problems = list(self._problems(error, value))
             failed = {problem.path for problem in problems}
-            raise Unfit(problems, [each for each in misfits if each.path in failed]) from error
+            mistyped = [each for each in misfits if each.path in failed and not each.union_error]
+            raise Unfit(problems, mistyped) from error
         except Exception as error:
             # Pydantic passes on whatever else a user's validator raises at a strange value.
             complaint = f"a validator raised {type(error).__name__}: {error}"
             raise Unfit([Problem((), complaint)], misfits) from error
+        if misfits and any(each.union_error for each in misfits):
+            raise Unfit((), misfits)
+        return instance
 
     def _problems(self, error: ValidationError, root: Any) -> Iterator[Problem]:
         for detail in error.errors(include_url=False):
@@ -55,7 +60,7 @@ class TypeContract:
                 continue
             path = path_in(root, location)
             complaint = detail["msg"].removeprefix("Value error, ")
-            yield Problem(path, f"is invalid: {complaint}" if path else complaint)
+            yield Problem(path, f"is invalid: {complaint}")
 
 
 class ModelContract(TypeContract):
@@ -84,6 +89,8 @@ class ModelContract(TypeContract):
 
 def _would_be_guessed(misfit: Misfit) -> bool:
     """Whether lax mode might make something of it: 1 of true, true of "yes", a date of 5."""
+    if isinstance(misfit.value, dict):
+        return bool(misfit.shape.keyword("prefixItems"))  # It would fill a named tuple, unchecked.
     try:
         _lax_scalar().validate_python(misfit.value)
     except ValidationError:
@@ -117,8 +124,11 @@ def _undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
     return ToolDefinitionError(f"{name!r} has a type that JSON can't express: {error.message}")
 
 
-class _WithAliases(GenerateJsonSchema):
-    """Also records the names that a model takes but doesn't advertise."""
+class _ForBinding(GenerateJsonSchema):
+    """Records the names that a model takes but doesn't advertise, and lets any type pass."""
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)
@@ -132,6 +142,8 @@ class _WithAliases(GenerateJsonSchema):
             own = next((name for name in names if name in properties), None)
             if others := {name: own for name in names if own not in (name, None)}:
                 described.setdefault(ALIASES, {}).update(others)
+            if not names:
+                properties.pop(field, None)
             for path in choices:
                 if isinstance(path, AliasPath):
                     properties.setdefault(path.path[0], {})

@@ -24,7 +24,7 @@ def is_mangled_path(text: str) -> bool:
 @lru_cache(maxsize=1024)
 def holds_path(name: str, notes: str) -> bool:
     """Whether a parameter's name, or its format and description, say that it is a path."""
-    words = [word for word in split_words(name[-100:]) if word != "name" and not word.isdigit()]
+    words = [word for word in split_words(name) if word != "name" and not word.isdigit()]
     if words and words[-1] in _TEXT_WORDS:
         return False
     return any(map(_PATH_WORD.fullmatch, words)) or _PATH_NOTE.search(notes) is not None

@@ -39,6 +39,9 @@ def drop_harmless(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
 def keep_unrelated(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
     """Leaves a key to Pydantic's own rule, unless ignoring it would lose a field's value."""
     value = given[name]
+    # With a default for every field, a model would take any object at all, even {"error": ...}.
+    if not shape.required and len(shape.unset(given)) == len(shape.fields) > 0:
+        return "refuse"
     if is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields:
         return "refuse"
     return "refuse" if any(is_misspelling(name, field) for field in shape.unset(given)) else "keep"

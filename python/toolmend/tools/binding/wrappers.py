@@ -7,7 +7,8 @@ from toolmend.names.keys import split_words
 from toolmend.parsing.arguments import MAX_DEPTH
 from toolmend.tools.binding.conversions import from_text
 from toolmend.tools.binding.messages import Problem, Unfit, shown
-from toolmend.tools.binding.shapes import KINDS, Shape
+from toolmend.tools.binding.options import KINDS
+from toolmend.tools.binding.shapes import Shape
 
 WRAPPERS = frozenset(
     {

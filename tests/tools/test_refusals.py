@@ -1,0 +1,205 @@
+import pytest
+
+from tests.tools.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, received, record, refusal
+from toolmend import ArgumentsError, ParseError, Tool, Toolbox
+
+DELETE = record(["path"], path=STRING, dry_run=BOOLEAN)
+SEND = record(["text"], text=STRING, recipient=STRING, file_path=STRING)
+
+
+class TestMissingClosingBraces:
+    def test_refused_while_a_parameter_is_unset(self):
+        with pytest.raises(ParseError, match="`dry_run` may have been cut off") as caught:
+            box_of(DELETE).prepare("act", '{"path": "a"')
+        assert caught.value.kind == "truncated"
+
+    @pytest.mark.parametrize(
+        ("text", "ending"),
+        [
+            ('{"path": "a", "dry_run": false', None),
+            ('{"path": "a"', "complete"),
+            ('```json\n{"path": "a"\n```', None),
+        ],
+    )
+    def test_repaired_when_nothing_can_have_been_lost(self, text, ending):
+        assert received(DELETE, text, ending=ending)["path"] == "a"
+
+    def test_never_repaired_in_a_reply_that_was_cut_off(self):
+        result = box_of(DELETE).call("act", '{"path": "a", "dry_run": false', ending="cut_off")
+        assert result.error.kind == "truncated"
+
+    def test_an_inner_object_counts_only_while_it_is_open(self):
+        box = box_of(record(job=DELETE))
+        assert "`job.dry_run`" in box.call("act", '{"job": {"path": "a"').text
+        assert box.call("act", '{"job": {"path": "a"}').ok
+
+    def test_a_schema_that_takes_any_key_always_has_one_unset(self):
+        assert not box_of({"additionalProperties": True}).call("act", '{"a": "b"').ok
+
+
+class TestPaths:
+    @pytest.mark.parametrize("name", ["path", "outputDir", "filename", "file_to_read", "dest"])
+    @pytest.mark.parametrize("path", ["C:\temp", "d:\\Users\nina", "file:///C:\report", "C:\b"])
+    def test_a_control_character_after_a_drive_is_refused(self, name, path):
+        assert "double each backslash" in refusal(record(**{name: STRING}), {name: path})
+
+    def test_wherever_the_path_stands(self):
+        paths = {"type": "array", "items": STRING}
+        assert "`paths[1]`" in refusal(record(paths=paths), {"paths": ["a", "C:\temp"]})
+        assert "`job.path`" in refusal(record(job=DELETE), {"job": {"path": "C:\new"}})
+        described = {"type": "string", "description": "The folder to list."}
+        assert "`what`" in refusal(record(what=described), {"what": "C:\temp"})
+
+    @pytest.mark.parametrize(
+        "arguments",
+        [{"path": "C:\\temp"}, {"file_text": "a:\tb"}, {"note": "Q:\nWhy?"}, {"source": "a:\n  b"}],
+    )
+    def test_other_text_passes(self, arguments):
+        assert received(record(**dict.fromkeys(arguments, STRING)), arguments) == arguments
+
+
+class TestWrappers:
+    @pytest.mark.parametrize(
+        "arguments",
+        [
+            {"name": "ACT", "arguments": '{"path": "a"}'},
+            {"action": "act", "action_input": {"path": "a"}},
+            {
+                "id": "1",
+                "type": "function",
+                "function": {"name": "act", "arguments": {"path": "a"}},
+            },
+            {"act": {"path": "a"}},
+            'act(path="a")',
+        ],
+    )
+    def test_removed(self, arguments):
+        assert received(DELETE, arguments) == {"path": "a"}
+
+    @pytest.mark.parametrize("drop_undeclared", [False, True])
+    @pytest.mark.parametrize(
+        "arguments",
+        [
+            {"name": "other", "arguments": {"path": "a"}},
+            {"other": {"path": "a"}},
+            {"other": {"id": 1}},
+            'other(path="a")',
+            {"arguments": {"path": "a"}, "dry_run": True},
+            {"arguments": {"path": "a"}, "note": "b"},
+            {"type": "object", "properties": {"path": {"type": "string"}}},
+        ],
+    )
+    def test_refused(self, arguments, drop_undeclared):
+        optional = record(path={}, dry_run=BOOLEAN)
+        result = box_of(optional).call("act", arguments, drop_undeclared=drop_undeclared)
+        assert isinstance(result.error, ArgumentsError)
+
+    def test_a_name_in_a_wrapper_is_resolved_in_the_whole_catalogue(self):
+        box = Toolbox([Tool(name, "", DELETE, echo) for name in ("wipe_disk", "wipeDisk")])
+        assert not box.call("wipe_disk", {"name": "wipeDisk", "arguments": {"path": "a"}}).ok
+
+    def test_a_parameter_may_be_named_like_a_wrapper(self):
+        nested = {"input": {"input": "a"}}
+        assert received(record(input=STRING), nested) == {"input": "a"}
+        assert received(record(input={}), nested) == nested
+
+
+class TestArgumentsInTheName:
+    @pytest.mark.parametrize("name", ["act(dry_run=True)", "act(path='b')", "act('a')"])
+    def test_refused_if_they_would_be_lost(self, name):
+        assert not box_of(DELETE).call(name, {"path": "a"}).ok
+
+    def test_brackets_that_lose_nothing(self):
+        assert box_of(DELETE).call("act()", {"path": "a"}).ok
+        assert box_of(DELETE, "Search (web)").call("search (web)", {"path": "a"}).ok
+
+
+class TestUndeclared:
+    def test_refused_with_the_declared_ones_listed(self):
+        message = refusal(DELETE, {"path": "a", "why": "b"})
+        assert "`why` is not declared" in message
+        assert "path, dry_run" in message
+
+    def test_harmless_ones_may_be_dropped_and_the_result_says_so(self):
+        arguments = {"text": "a", "reason": "b", "metadata": {"trace": "c"}}
+        result = box_of(SEND).call("act", arguments, drop_undeclared=True)
+        assert (result.output, result.dropped) == ({"text": "a"}, ("reason", "metadata"))
+        assert "ignored: reason, metadata" in result.text
+
+    @pytest.mark.parametrize(
+        "extra",
+        [
+            {"urgent": False},
+            {"urgent": "true"},
+            {"dryRun": 1},
+            {"where": "id = 1"},
+            {"max_rows": 5},
+            {"options": {"env": "test"}},
+            {"recipeint": "a"},
+            {"Recipients": ["a"]},
+            {"path": "a"},
+        ],
+    )
+    def test_not_dropped_where_that_would_change_the_act(self, extra):
+        assert "not declared" in refusal(SEND, {"text": "a", **extra}, drop_undeclared=True)
+
+    @pytest.mark.parametrize(
+        "asking",
+        [
+            {"additionalProperties": INTEGER},
+            {"patternProperties": {"^x_": INTEGER}},
+            {"allOf": [{"$ref": "#/$defs/more"}], "$defs": {"more": record(x_1=INTEGER)}},
+            {"$ref": "#more", "$defs": {"a": {"$anchor": "more", **record(x_1=INTEGER)}}},
+            {"oneOf": [record(["x_1"], x_1=INTEGER), record(["y"], y=STRING)]},
+        ],
+    )
+    def test_a_schema_may_ask_for_more(self, asking):
+        schema = {**record(a=STRING), **asking}
+        assert received(schema, {"a": "b", "x_1": "2"}) == {"a": "b", "x_1": 2}
+        assert "`other`" in refusal(schema, {"x_1": 2, "other": "c"})
+
+    def test_nested_keys_that_a_schema_allows_are_passed_on(self):
+        arguments = {"job": {"path": "a", "more": 1}}
+        assert received(record(job=DELETE), arguments) == arguments
+
+
+class TestNull:
+    def test_leaves_an_argument_out_in_a_call_of_strict_shape(self):
+        schema = record(jobs={"type": "array", "items": DELETE}, limit=INTEGER)
+        arguments = {"jobs": [{"path": "a", "dry_run": None}], "limit": None}
+        assert received(schema, arguments) == {"jobs": [{"path": "a"}]}
+        assert "`limit` needs an integer" in refusal(schema, arguments, null_is_absent=False)
+
+    def test_otherwise_only_on_request(self):
+        arguments = {"text": "a", "recipient": None}
+        assert "`recipient` needs a string, not null" in refusal(SEND, arguments)
+        assert received(SEND, arguments, null_is_absent=True) == {"text": "a"}
+
+    def test_stays_where_it_is_a_value_or_the_key_is_data(self):
+        assert received(record(a={"type": ["string", "null"]}), {"a": None}) == {"a": None}
+        assert "`path`" in refusal(DELETE, {"path": None, "dry_run": True})
+        assert "`m.k`" in refusal(record(m={"additionalProperties": INTEGER}), {"m": {"k": None}})
+
+
+def test_messages_name_each_field_and_its_need():
+    schema = record(["a", "b"], a=INTEGER, b={"enum": list("uvwxyz")}, c={"maximum": 3})
+    assert refusal(schema, {"b": "q", "c": 4}) == (
+        "The call of `act` was refused: `a` is missing and needs an integer; "
+        '`b` needs one of "u", "v", "w", "x", "y", "z", not "q"; '
+        "`c` is invalid: 4 is greater than the maximum of 3."
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {f"k{i}" * 50: 1 for i in range(2000)},
+        {f"p{i}": "\ud800" * 5000 for i in range(500)},
+        {"p0": 10**400, "p1": [[0] * 1000] * 100},
+        ["x"] * 10_000,
+    ],
+    ids=["keys", "values", "big", "list"],
+)
+def test_messages_are_bounded(arguments):
+    schema = record(**{f"p{i}": {"enum": list(range(500))} for i in range(500)})
+    assert len(refusal(schema, arguments).encode().decode()) <= 2000

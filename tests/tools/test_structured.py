@@ -1,0 +1,103 @@
+from datetime import date
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from toolmend import StructuredOutputError, validate_structured_output
+
+
+class Book(BaseModel):
+    title: str
+    pages: int = 0
+
+
+class Filters(BaseModel):
+    author: str | None = None
+
+
+class Closed(Book):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Loan(TypedDict):
+    due: date
+
+
+DUNE = Book(title="Dune", pages=412)
+JSON = '{"title": "Dune", "pages": 412}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        JSON,
+        "Here it is [1]:\n```json\n{'title': 'Dune', pages: '412',}\n```\nEnjoy!",
+        f'<think>Perhaps {{"title": "Emma"}}?</think>{JSON}',
+        f'For {{"query": "sand"}} I found {JSON}',
+        f"{JSON}\nOnce more: {JSON}",
+        f'{{"book": {JSON}}}',
+        f'{{"result": {JSON}}}',
+        f'{{"title": "Book", "type": "object", "properties": {JSON}}}',
+        '{"title": "Dune", "pages": 412, "in_print": true}',
+        '{"pages": 412, "title": "Dune"',
+    ],
+)
+def test_the_value_that_fits(text):
+    assert validate_structured_output(text, Book) == DUNE
+
+
+@pytest.mark.parametrize(
+    ("text", "model", "value"),
+    [
+        ("any {text", None, "any {text"),
+        (f"[{JSON}]", list[Book], [DUNE]),
+        (f'{{"items": [{JSON}]}}', list[Book], [DUNE]),
+        ('{"due": "2030-01-02"}', Loan, {"due": date(2030, 1, 2)}),
+        ('{"a": "1"}', dict[str, int], {"a": 1}),
+        ('{"title": "Dune", "pages": null}', Book, Book(title="Dune")),
+        ("{}", Filters, Filters()),
+        ("null", Book | None, None),
+        (JSON, Book | None, DUNE),
+        ("<think>[1]</think>\n```json\n42\n```", int, 42),
+        ("42", Annotated[int, Field(gt=0), []], 42),
+        ('"yes"', Literal["yes", "no"], "yes"),
+        ("yes\n", Literal["yes", "no"], "yes"),
+        ("1.10", str, "1.10"),
+    ],
+)
+def test_other_types(text, model, value):
+    assert validate_structured_output(text, model) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "model", "complaint"),
+    [
+        ("Sorry, I can't.", Book, "no JSON value"),
+        (None, Book, "must be text"),
+        (f'{JSON} or {{"title": "Emma"}}', Book, "two different values"),
+        ('[1] {"title": "Dune", "pages": true}', Book, "`pages` needs an integer, not true"),
+        ('[{"pages": 1}]', list[Book], r"`\[0\].title` is missing and needs a string"),
+        ('{"title": "Dune", "pgaes": 412}', Book, "`pgaes` is not declared"),
+        ('{"title": "Dune", "year": 1965}', Closed, "`year`"),
+        ('{"error": "no idea"}', Filters, "`error` is not declared"),
+        (str(Book.model_json_schema()), Book, "`properties` is not declared"),
+        ('{"title": "Dune"', Book, "`pages` may have been cut off"),
+        (f'{JSON} No, rather {{"title": "Em', Book, "no valid Book"),
+        ("about 42", int, "needs an integer"),
+        ('"Du', str, "cut off"),
+        ("<think>42", int, "cut off"),
+    ],
+)
+def test_refusals(text, model, complaint):
+    with pytest.raises(StructuredOutputError, match=complaint) as caught:
+        validate_structured_output(text, model)
+    assert isinstance(caught.value, ValueError)
+
+
+def test_what_the_provider_said_of_the_ending():
+    assert validate_structured_output('{"title": "Dune"', Book, ending="complete").title == "Dune"
+    for text, model in (('{"pages": 412, "title": "Dune"', Book), ("41", int)):
+        with pytest.raises(StructuredOutputError):
+            validate_structured_output(text, model, ending="cut_off")

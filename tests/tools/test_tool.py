@@ -1,0 +1,195 @@
+import functools
+import pickle
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from typing import Annotated
+
+import pytest
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    create_model,
+)
+
+from tests.tools.boxes import echo, received, refusal
+from toolmend import Tool, Toolbox, ToolDefinitionError, tool
+
+
+class Seat(Enum):
+    AISLE = "aisle"
+    WINDOW = "window"
+
+
+class Traveller(BaseModel):
+    name: str
+    age: int = 30
+
+
+@dataclass
+class Leg:
+    day: date
+
+
+@tool
+def book(who: "list[Traveller]", leg: Leg, seat: Annotated[Seat, "Where to sit."] = Seat.AISLE):
+    """Book a flight.
+
+    It is paid for at once.
+
+    Args:
+        who: Everyone who flies.
+    """
+    return who, leg, seat
+
+
+class Counter:
+    count = 0
+
+    @tool
+    def add(self, step: int):
+        self.count += step
+        return self.count
+
+
+def call(function, arguments):
+    box = Toolbox([function])
+    return box.call(box.names[0], arguments)
+
+
+def test_signature_and_docstring_describe_the_tool():
+    assert (book.name, book.description) == ("book", "Book a flight.\n\nIt is paid for at once.")
+    assert book.schema["required"] == ["who", "leg"]
+    assert book.schema["properties"]["who"]["description"] == "Everyone who flies."
+    assert book.schema["properties"]["seat"]["description"] == "Where to sit."
+    assert book([], None) == ([], None, Seat.AISLE)
+
+
+def test_names_and_descriptions_can_be_given():
+    assert tool("a")(echo).name == tool(name="a")(echo).name == tool(echo, name="a").name == "a"
+    assert tool(description="b")(echo).description == "b"
+
+
+def test_functions_get_typed_values_and_results_keep_json():
+    arguments = {"who": [{"name": "A"}], "leg": {"day": "2030-01-02"}, "seat": "window"}
+    result = call(book, arguments)
+    assert result.output == ([Traveller(name="A")], Leg(date(2030, 1, 2)), Seat.WINDOW)
+    assert result.arguments == arguments
+
+
+def test_nested_keys_that_pydantic_would_ignore_are_refused():
+    result = call(book, {"who": [{"name": "A", "infant": True}], "leg": {"day": "2030-01-02"}})
+    assert "`who[0].infant` is not declared; `who[0]` takes only name, age" in result.text
+
+
+def test_a_union_member_that_would_ignore_a_key_does_not_win():
+    model = create_model("Parameters", x=Traveller | Leg)
+    assert "not declared" in refusal(model, {"x": {"name": "A", "day": "2030-01-02"}})
+
+
+def test_a_left_out_argument_is_left_to_the_function():
+    marker = []
+
+    def function(a: list = marker, b: int = Field(7, ge=0), c: int = None):  # noqa: RUF013
+        return a is marker, b, c
+
+    assert call(function, {}).output == (True, 7, None)
+    assert call(function, {"c": None}).output == (True, 7, None)
+    assert "`b` is invalid" in call(function, {"b": -1}).text
+
+
+def test_the_models_default_serves_where_the_function_has_none():
+    assert call(Tool("t", "", Traveller, lambda name, age: age), {"name": "A"}).output == 30
+    assert call(Tool("t", "", Traveller, lambda name, age=1: age), {"name": "A"}).output == 1
+
+
+def test_keywords_of_any_name():
+    def function(json: str, _id: int, model_config: bool, self: str = "", **rest: int):
+        return json, _id, model_config, self, rest
+
+    arguments = {"json": "a", "_id": "1", "model_config": True, "self": "b", "more": "2"}
+    assert call(function, arguments).output == ("a", 1, True, "b", {"more": 2})
+
+
+def test_aliases():
+    class Mail(BaseModel):
+        model_config = ConfigDict(populate_by_name=True)
+        sender: str = Field(alias="from")
+        copies: int = Field(0, validation_alias=AliasChoices("cc", "n"))
+
+    assert received(Mail, {"from": "a", "n": "2"}) == {"sender": "a", "copies": 2}
+    assert received(Mail, {"sender": "a"}) == {"sender": "a"}
+    assert "give only one" in refusal(Mail, {"from": "a", "sender": "b"})
+
+
+@pytest.mark.parametrize("written", [1, "1"])
+def test_a_validator_runs_once(written):
+    seen = []
+    doubled = Annotated[int, AfterValidator(lambda value: seen.append(value) or value * 2)]
+    assert received(create_model("Parameters", x=doubled), {"x": written}) == {"x": 2}
+    assert seen == [1]
+
+
+def test_a_validator_may_read_what_the_schema_does_not_allow():
+    model = create_model("Parameters", x=Annotated[list[str], BeforeValidator(str.split)])
+    assert received(model, {"x": "a b"}) == {"x": ["a", "b"]}
+    assert "TypeError" in refusal(model, {"x": ["a"]})
+
+
+def test_a_strict_model_takes_the_json_of_its_types():
+    model = create_model("Parameters", __config__=ConfigDict(strict=True), x=tuple[date, Seat])
+    assert received(model, {"x": ["2030-01-02", "aisle"]}) == {"x": (date(2030, 1, 2), Seat.AISLE)}
+
+
+def test_methods_partials_and_callable_objects():
+    class Greeter:
+        def __call__(self, greeting: "str", who: "Traveller"):
+            return f"{greeting} {who.name}"
+
+    assert call(Counter().add, {"step": 2}).output == 2
+    assert call(Greeter(), {"greeting": "Hi", "who": {"name": "A"}}).output == "Hi A"
+    fixed = functools.partial(Greeter(), greeting="Hi")
+    assert "not declared" in call(fixed, {"greeting": "Go", "who": {"name": "A"}}).text
+
+
+def test_pickling():
+    assert pickle.loads(pickle.dumps(book)) is book
+    box = Toolbox([Counter().add, echo, Tool("t", "", {"type": "object"}, echo)])
+    calls = [("add", {"step": 1}), ("echo", {"a": 1}), ("t", {"a": 1})]
+    assert all(box.call(*each).ok for each in calls)
+    copy = pickle.loads(pickle.dumps(box))
+    assert [copy.call(*each).output for each in calls] == [2, {"a": 1}, {"a": 1}]
+
+
+def positional(a, /): ...
+def opaque(a: Counter): ...
+def undefined(a: "Missing"): ...  # noqa: F821
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(positional, "positional-only"), (opaque, "Counter"), (undefined, "Missing")],
+)
+def test_a_signature_that_cannot_be_a_tool(function, cause):
+    with pytest.raises(ToolDefinitionError, match=cause):
+        Toolbox([function]).prepare(function.__name__, {})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Tool(" ", "", {}, echo),
+        lambda: Tool("t", "", "{}", echo),
+        lambda: Tool("t", "", {}, None),
+        lambda: Toolbox(["t"]),
+        lambda: Toolbox([Counter]),
+        lambda: Toolbox([echo, echo]),
+    ],
+)
+def test_definition_errors(make):
+    with pytest.raises(ToolDefinitionError):
+        make()
