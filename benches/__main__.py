@@ -2,12 +2,24 @@
 
 import argparse
 import os
+import sys
 import time
 
-from benches import report
+from benches import chart, data, report
 from benches.harness import Bench, isolated
 
-SECTIONS = ["search", "request_size", "crew_step"]
+SECTIONS = [
+    "accuracy",
+    "names",
+    "arguments",
+    "calls",
+    "fallback",
+    "growth",
+    "footprint",
+    "search",
+    "request_size",
+    "crew_step",
+]
 
 NO_TELEMETRY = {
     "ANONYMIZED_TELEMETRY": "false",
@@ -27,6 +39,7 @@ def main() -> None:
         parser.error(f"no section is named {unknown[0]!r}; choose from {', '.join(SECTIONS)}")
 
     os.environ.update(NO_TELEMETRY)
+    sys.stdout.reconfigure(errors="replace")
     sections = options.sections or SECTIONS
     results = []
     for number, name in enumerate(sections, 1):
@@ -34,7 +47,17 @@ def main() -> None:
         start = time.perf_counter()
         results += isolated(report.collect, name, Bench(options.quick))
         print(f"  took {time.perf_counter() - start:.0f} s", flush=True)
-    print(f"\n{report.markdown(results)}")
+
+    is_complete = not options.quick and not options.sections
+    folder = data.ROOT / "docs" if is_complete else data.CACHE
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "benchmarks.md").write_text(report.page(results), encoding="utf-8")
+    chart.draw(results, folder / "benchmarks.png")
+    if options.quick:
+        print("Every answer was right. The times of a quick run mean nothing.")
+    else:
+        print(f"\n{report.tables(results)}")
+    print(f"Wrote {folder / 'benchmarks.md'}")
 
 
 if __name__ == "__main__":

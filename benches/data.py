@@ -1,5 +1,6 @@
 """Real names, tools, requests and calls, read from wheels on PyPI and cached in .cache/."""
 
+import ast
 import functools
 import gzip
 import json
@@ -16,7 +17,7 @@ import jsonschema_rs
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / ".cache" / "benches"
-WHEELS = {"bfcl_eval": "2026.3.23", "botocore": "1.45.11"}
+WHEELS = {"bfcl_eval": "2026.3.23", "botocore": "1.45.11", "crewai_core": "1.15.44"}
 
 Record = dict[str, Any]
 
@@ -56,6 +57,16 @@ def calls() -> list[Record]:
 def names() -> list[str]:
     """Every AWS operation as `service_operation`, sorted."""
     return _botocore()["names"]
+
+
+def platform_names() -> list[str]:
+    """The tools of CrewAI's platform as `application_tool`, sorted."""
+    return _crewai_core()["names"]
+
+
+def source_code() -> str:
+    """A few hundred kilobytes of Python, such as a model would hand to a tool that writes files."""
+    return _bfcl()["source_code"]
 
 
 def cases(name: str) -> list[Record]:
@@ -109,6 +120,17 @@ def _botocore(wheel: ZipFile) -> Record:
     return {"names": sorted(operations)}
 
 
+@_from_wheel("crewai_core")
+def _crewai_core(wheel: ZipFile) -> Record:
+    module = ast.parse(wheel.read("crewai_core/platform_catalog.py"))
+    tool_names = {
+        _snake_case(f"{application['slug']}_{tool['slug']}")
+        for application in ast.literal_eval(module.body[-1].value)["applications"]
+        for tool in application["tools"]
+    }
+    return {"names": sorted(tool_names)}
+
+
 @_from_wheel("bfcl_eval")
 def _bfcl(wheel: ZipFile) -> Record:
     def records(folder: str) -> Iterator[Record]:
@@ -155,14 +177,19 @@ def _bfcl(wheel: ZipFile) -> Record:
             if len(answered_by) == 1
         ],
         "calls": list(valid_calls.values()),
+        "source_code": "".join(
+            wheel.read(path).decode()
+            for path in sorted(wheel.namelist())
+            if re.fullmatch(r"bfcl_eval/model_handler/.*\.py", path)
+        ),
     }
 
 
 def _catalogue(offered: list[Record], gold: list[Record]) -> dict[str, Record]:
     """Of the definitions of each name, the one most often right, then most often offered."""
     times_right, times_offered = Counter(map(json.dumps, gold)), Counter(map(json.dumps, offered))
-    best_last = sorted(reversed(times_offered), key=lambda d: (times_right[d], times_offered[d]))
-    return {_snake_case(tool["name"]): tool for tool in map(json.loads, best_last)}
+    best_first = sorted(times_offered, key=lambda text: (-times_right[text], -times_offered[text]))
+    return {_snake_case(tool["name"]): tool for tool in map(json.loads, reversed(best_first))}
 
 
 def _is_same_tool(one: Record, other: Record) -> bool:

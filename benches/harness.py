@@ -1,7 +1,7 @@
 """What a benchmark section is made of: checked, interleaved timing, and the tables it reports.
 
 A section is a module of this package, listed in `__main__.SECTIONS`, whose `run(bench)` yields
-`Table`s and `Target`s. Each section runs in a process of its own.
+`Result`s. Each section runs in a process of its own.
 """
 
 import gc
@@ -22,7 +22,7 @@ T = TypeVar("T")
 TURN_SECONDS = 0.01
 MOST_ROUNDS = 25
 FEWEST_ROUNDS = 3
-RACE_SECONDS = 3.0
+CONTENDER_SECONDS = 1.0
 
 
 @dataclass
@@ -51,6 +51,29 @@ class Target:
         if self.at_least is not None:
             return self.value >= self.at_least
         return self.value <= self.at_most
+
+
+@dataclass
+class Speedup:
+    """A bar of the chart: the seconds that toolmend and a peer take for the same work."""
+
+    work: str
+    peer: str
+    ours: float
+    theirs: float
+
+
+@dataclass
+class Outcomes:
+    """A bar of the chart: how often one reader of hard arguments was right, refused or wrong."""
+
+    reader: str
+    right: int
+    refused: int
+    wrong: int
+
+
+Result = Table | Target | Speedup | Outcomes
 
 
 @dataclass
@@ -89,7 +112,9 @@ class Bench:
     def progress(self, doing: str) -> None:
         print(f"  {doing}", flush=True)
 
-    def race(self, label: str, contenders: Mapping[str, Contender]) -> dict[str, float]:
+    def race(
+        self, label: str, contenders: Mapping[str, Contender], rounds: int = MOST_ROUNDS
+    ) -> dict[str, float]:
         """Checks every answer, then gives each contender's seconds a call in its best turn."""
         self.progress(label)
         for name, contender in contenders.items():
@@ -100,13 +125,11 @@ class Bench:
         if self.quick:
             return best
         one_pass = {name: best[name] * len(each.inputs) for name, each in contenders.items()}
-        passes = {name: math.ceil(TURN_SECONDS / took) for name, took in one_pass.items()}
-        deadline = time.perf_counter() + RACE_SECONDS
-        for finished in range(1, MOST_ROUNDS):
-            if finished >= FEWEST_ROUNDS and time.perf_counter() > deadline:
-                break
+        for finished in range(1, rounds):
             for name, contender in contenders.items():
-                best[name] = min(best[name], contender.seconds(passes[name]))
+                if finished < FEWEST_ROUNDS or finished * one_pass[name] < CONTENDER_SECONDS:
+                    passes = math.ceil(TURN_SECONDS / one_pass[name])
+                    best[name] = min(best[name], contender.seconds(passes))
         return best
 
 
@@ -123,6 +146,14 @@ def figure(value: float) -> str:
     """Three significant digits, without an exponent."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def times(ratio: float) -> str:
+    return f"{figure(ratio)}x"
+
+
+def percent(part: int, whole: int) -> str:
+    return f"{figure(100 * part / whole)}%"
 
 
 def duration(seconds: float) -> str:

@@ -1,19 +1,80 @@
 """Turns the sections' results into Markdown."""
 
+import os
+import platform
+import re
+import subprocess
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
 
-from benches.harness import Bench, Table, Target, figure
+from benches import data, harness
+from benches.harness import Bench, Result, Table, Target, figure
+
+PEERS = ["crewai", "fast-json-repair", "json-repair", "json5", "orjson", "rapidfuzz", "repairjson"]
+
+PAGE = """\
+# Benchmarks
+
+`python scripts/dev.py bench` takes every figure on this page, then rewrites it and its chart.
+
+![Speed and accuracy of toolmend beside its peers](benchmarks.png)
+
+{tables}
+## Method
+
+- Times are for one call through the public Python API, on the Rust backend unless a table says
+  otherwise. Every contender's answers are checked before it is timed.
+- Contenders take turns in one process: up to {most} turns each, and at least {fewest} for the
+  slowest. Each one's best turn counts. Ratios carry over to other machines better than times do.
+- Machine: {processor}, {cores} cores, {system}.
+- Software: {python}, {rust}, {packages}.
+
+## Data
+
+| Data | From | Credit |
+| --- | --- | --- |
+| Tools, requests, calls and source code | Berkeley Function Calling Leaderboard (BFCL), `bfcl-eval` {bfcl_eval} | The Gorilla team, UC Berkeley; Apache-2.0 |
+| AWS operation names | `botocore` {botocore} | Amazon.com, Inc. or its affiliates; Apache-2.0 |
+| Platform tool names | `crewai-core` {crewai_core} | CrewAI |
+| Hard cases | `tests/cases/` | Written for this project; model-labelled |
+
+BFCL's types are converted to JSON Schema. Where it defines a name in several ways, the definition
+that is most often the right answer is kept, with the requests and calls that fit it.
+"""  # noqa: E501
 
 
-def collect(section: str, bench: Bench) -> list[Table | Target]:
+def collect(section: str, bench: Bench) -> list[Result]:
     return list(import_module(f"benches.{section}").run(bench))
 
 
-def markdown(results: Sequence[Table | Target]) -> str:
+def page(results: Sequence[Result]) -> str:
+    rustc = subprocess.run(["rustc", "--version"], capture_output=True, text=True, check=True)
+    return PAGE.format(
+        tables=tables(results),
+        most=harness.MOST_ROUNDS,
+        fewest=harness.FEWEST_ROUNDS,
+        processor=_processor(),
+        cores=os.cpu_count(),
+        system=f"{platform.system()} {platform.machine()}",
+        python=f"{platform.python_implementation()} {platform.python_version()}",
+        rust=rustc.stdout.partition(" (")[0],
+        packages=", ".join(f"{name} {version(name)}" for name in PEERS),
+        **data.WHEELS,
+    )
+
+
+def tables(results: Sequence[Result]) -> str:
     targets = [result for result in results if isinstance(result, Target)]
-    tables = [result for result in results if isinstance(result, Table)]
-    return "\n".join(map(_render, [_summary(targets), *tables] if targets else tables))
+    details = [result for result in results if isinstance(result, Table)]
+    return "\n".join(map(_render, [_summary(targets), *details] if targets else details))
+
+
+def _processor() -> str:
+    listing = Path("/proc/cpuinfo")
+    model = listing.exists() and re.search(r"model name\s*: (.*)", listing.read_text())
+    return model[1] if model else platform.processor()
 
 
 def _summary(targets: Sequence[Target]) -> Table:

@@ -1,0 +1,43 @@
+"""The pure-Python backend, beside CrewAI."""
+
+from collections.abc import Iterator
+
+from benches import inputs, peers
+from benches.harness import Bench, Contender, Result, Table, Target, duration, isolated, times
+from benches.names import Workload
+from toolmend import parse_arguments
+
+RESOLVE, JSON5 = "`resolve`, 10,000 names", "Parsing JSON5"
+
+
+def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
+    races = {(RESOLVE, "one typo"): Workload(bench.size(10_000, 100), 50).resolution()}
+    workloads = inputs.arguments()
+    for form in ("valid JSON", "Python literal", "JSON5"):
+        for size, shape in [("100 B", "call"), ("2 KB", "records"), ("2 KB", "file")]:
+            values = workloads[size][shape]
+            texts = [*map(inputs.FORMS[form], values)]
+            races[f"Parsing {form}", f"{size} {shape}"] = {
+                "toolmend": Contender(parse_arguments, texts, values),
+                "CrewAI": Contender(peers.crewai_parse, texts, values),
+            }
+    return [
+        (work, given, *bench.race(f"{work}, {given}", contenders).values())
+        for (work, given), contenders in races.items()
+    ]
+
+
+def run(bench: Bench) -> Iterator[Result]:
+    measured = isolated(_measure, bench, backend="python")
+    for wanted, goal in ((RESOLVE, 100), (JSON5, 10)):
+        worst = min(theirs / ours for work, _, ours, theirs in measured if work == wanted)
+        yield Target(f"{wanted}, without Rust", "speed beside CrewAI, worst row", worst, goal)
+    yield Table(
+        "Without Rust",
+        ["Work", "Input", "toolmend", "CrewAI", "Speed-up"],
+        [
+            [work, given, duration(ours), duration(theirs), times(theirs / ours)]
+            for work, given, ours, theirs in measured
+        ],
+        "The same work on the pure-Python backend. A speed-up under 1x is a loss.",
+    )
