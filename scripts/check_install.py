@@ -27,6 +27,8 @@ def add(a: int, b: int) -> int:
 toolbox = toolmend.Toolbox([add])
 assert toolbox.call("functions.ADD", "{'a': 2, b: '3',}").output == 5
 assert not toolbox.call("add", '{"a": 2, "b":').ok
+assert toolmend.NameIndex(["web_search"]).resolve("web_serach") == "web_search"
+assert [tool.name for tool in toolbox.search("adding a number")] == ["add"]
 assert toolmend.BACKEND == sys.argv[1], toolmend.BACKEND
 assert importlib.resources.files("toolmend").joinpath("py.typed").is_file()
 """
