@@ -134,6 +134,11 @@ class TestRun:
         assert result.output == {"path": "1.10", "depth": 2, "dry_run": True, "any": [1]}
         assert result.repairs == ()
 
+    @pytest.mark.parametrize("text", ["{a: 1}", "007", "1.10", "TRUE"])
+    def test_bare_text_that_may_be_a_string_is_not_repaired(self, text):
+        reply = f"<function=act><parameter=any>{text}</parameter></function>"
+        assert box_of(record(any={})).run(reply)[0].output == {"any": text}
+
     def test_nothing_runs_if_a_call_cannot_be_read(self):
         box = Toolbox([Tool("act", "", self.SCHEMA, pytest.fail)])
         reply = self.WHOLE + '<tool_call>{"name": "act", "arguments": {"path": "/ho'

@@ -19,6 +19,7 @@ from toolmend.tools.execution import ToolResult, aexecute, execute
 from toolmend.tools.tool import Tool, as_tool
 
 if TYPE_CHECKING:
+    from toolmend.embeddings import Embed
     from toolmend.parsing.replies import FoundCall
     from toolmend.tools.search import SearchIndex
 
@@ -30,7 +31,7 @@ class Toolbox:
     The `options` of the methods are those of `toolmend.tools.binding.bind`.
     """
 
-    def __init__(self, tools: Iterable[Any], *, embed: Any = None) -> None:
+    def __init__(self, tools: Iterable[Any], *, embed: "Embed | None" = None) -> None:
         self._tools: dict[str, Tool] = {}
         for tool in map(as_tool, tools):
             if tool.name in self._tools:

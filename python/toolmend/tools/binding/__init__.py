@@ -1,6 +1,6 @@
 """Fits arguments to a tool's parameters with lossless steps only, then validates them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,7 +9,7 @@ from toolmend.names import NameIndex
 from toolmend.parsing import arguments as parser
 from toolmend.tools.binding import guards, undeclared, wrappers
 from toolmend.tools.binding.fitting import Adjustment, Fitter
-from toolmend.tools.binding.messages import Problem, Unfit, clip, shown
+from toolmend.tools.binding.messages import Misfit, Problem, Unfit, clip, shown
 
 if TYPE_CHECKING:
     from toolmend.parsing.replies import FoundCall
@@ -21,6 +21,7 @@ Ending = Literal["complete", "cut_off"]
 Repairs = tuple[parser.Repair | Adjustment, ...]
 
 _RESOLVED_NAME = Adjustment("tool_name")
+_NONE_UNTYPED = frozenset[str]()
 _UNWRAPPED = Adjustment("wrapper_removed")
 
 
@@ -60,59 +61,56 @@ def bind(
         asked = tool.name
     contract = tool.contract
     shape = contract.shape
-    text, ends_open = "", False
-    untyped: frozenset[str] = frozenset()
-    repairs: Repairs = ()
+    misfits: Sequence[Misfit] = ()
+    dropped: tuple[str, ...] = ()
     try:
-        if isinstance(arguments, str):
-            text = arguments
-            value, repairs = parsed = parser.read_arguments(text, cut_off=ending == "cut_off")
-            if repairs:
-                ends_open = parser.ends_open(text, parsed.repairs)
-                if callee := parser.callee(text, parsed.repairs):
-                    wrappers.check_name(callee, _name_test(tool, asked, resolve))
-        elif isinstance(arguments, dict | Mapping) or arguments is None:
-            value = dict(arguments or ())
-        elif hasattr(arguments, "untyped"):
-            value, repairs = arguments.arguments, tuple(arguments.repairs)
-            text = reply[arguments.start : arguments.end]
-            ends_open, untyped = arguments.ends_open, arguments.untyped
-        else:
-            raise Unfit([Problem((), f"the arguments must be an object, not {shown(arguments)}")])
-
+        value, repairs, text, ends_open, untyped = _read(arguments, ending, reply)
+        if repairs and text is arguments and (callee := parser.callee(text, repairs)):
+            wrappers.check_name(callee, _name_test(tool, asked, resolve))
+        adjustments: tuple[Adjustment, ...] = ()
+        if ends_open or untyped or not shape.is_settled(value):
+            inner = wrappers.unwrap(value, shape, _name_test(tool, asked, resolve))
+            if ends_open and ending != "complete":
+                guards.check_nothing_lost(inner, shape, text)
+            fitter = Fitter(
+                closed=contract.closed,
+                rule=undeclared.drop_harmless if drop_undeclared else undeclared.refuse_all,
+                null_is_absent=null_is_absent,
+                untyped=untyped,
+                text=text,
+            )
+            adjustments = () if inner is value else (_UNWRAPPED,)
+            value = fitter.fit(inner, shape)
+            adjustments += tuple(fitter.adjustments)
+            misfits, dropped = fitter.misfits, tuple(fitter.dropped)
+        every_repair: Repairs = repairs + adjustments
         if asked != tool.name:
             guards.check_name_holds_no_arguments(asked, tool.name, value)
-            repairs = (_RESOLVED_NAME, *repairs)
-
-        if not (ends_open or untyped) and shape.is_settled(value):
-            keywords = contract.keywords(value, ())
-            return BoundCall(
-                tool, asked, value, keywords if tool.original is None else value, repairs
-            )
-
-        inner = wrappers.unwrap(value, shape, _name_test(tool, asked, resolve))
-        if inner is not value:
-            repairs += (_UNWRAPPED,)
-        if ends_open and ending != "complete":
-            guards.check_nothing_lost(inner, shape, text)
-        fitter = Fitter(
-            closed=contract.closed,
-            rule=undeclared.drop_harmless if drop_undeclared else undeclared.refuse_all,
-            null_is_absent=null_is_absent,
-            untyped=untyped,
-            text=text,
-        )
-        value = fitter.fit(inner, shape)
-        keywords = contract.keywords(value, fitter.misfits)
+            every_repair = (_RESOLVED_NAME, *every_repair)
+        keywords = contract.keywords(value, misfits)
     except (Unfit, RecursionError) as error:
         reason = error if isinstance(error, Unfit) else "the arguments are nested too deeply."
         message = f"The call of `{clip(tool.name, 100)}` was refused: {reason}"
         raise ArgumentsError(message) from error.__cause__
-    # Another framework's tool validates for itself, so it gets the values untransformed.
-    keywords = keywords if tool.original is None else value
-    return BoundCall(
-        tool, asked, value, keywords, (*repairs, *fitter.adjustments), tuple(fitter.dropped)
-    )
+    if tool.original is not None:
+        keywords = value  # Another framework's tool runs its validators itself.
+    return BoundCall(tool, asked, value, keywords, every_repair, dropped)
+
+
+def _read(
+    arguments: Any, ending: Ending | None, reply: str
+) -> tuple[dict[str, Any], tuple[parser.Repair, ...], str, bool, frozenset[str]]:
+    """The values, their repairs, their text, whether it ends open, and which values are untyped."""
+    if isinstance(arguments, str):
+        value, repairs = parser.read_arguments(arguments, cut_off=ending == "cut_off")
+        return value, repairs, arguments, parser.ends_open(arguments, repairs), _NONE_UNTYPED
+    if type(arguments) is dict or arguments is None or isinstance(arguments, Mapping):
+        return dict(arguments or ()), (), "", False, _NONE_UNTYPED
+    if not hasattr(arguments, "untyped"):
+        raise Unfit([Problem((), f"the arguments must be an object, not {shown(arguments)}")])
+    call: FoundCall = arguments
+    text = reply[call.start : call.end]
+    return call.arguments, tuple(call.repairs), text, call.ends_open, call.untyped
 
 
 def _name_test(

@@ -169,8 +169,12 @@ def read_bare_text(text: str, shape: Shape, name: str) -> Any:
     value = conversions.from_text(text, name)
     if not shape.allows(value):
         return text
-    exact = isinstance(value, list | dict) or text in (json.dumps(value), repr(value))
-    return value if exact or not shape.allows(text) else text
+    if not shape.allows(text) or text in (json.dumps(value), repr(value)):
+        return value
+    try:
+        return json.loads(text) if isinstance(value, list | dict) else text
+    except ValueError:
+        return text
 
 
 def _undeclared(names: list[str], shape: Shape, path: Path) -> list[Problem]:

@@ -194,14 +194,27 @@ class Shape:
     @cached_property
     def is_open(self) -> bool:
         """Whether the schema asks for properties that it doesn't name."""
-        return any(map(is_open, self._objects)) or bool(self.keyword("patternProperties"))
+        return any(map(is_open, self._objects)) or self._has_patterns
 
     def field(self, name: str) -> "Shape | None":
         """The shape of a property, or None if the schema doesn't ask for it."""
         if declared := self.fields.get(self.aliases.get(name, name)):
             return declared
+        if not self._has_patterns:
+            return self._unnamed
         asked = any(is_open(option) or by_pattern(option, name) for option in self._objects)
         return self._property(name) if asked else None
+
+    @cached_property
+    def _has_patterns(self) -> bool:
+        return bool(self.keyword("patternProperties"))
+
+    @cached_property
+    def _unnamed(self) -> "Shape | None":
+        if not self.is_open:
+            return None
+        taking = filter(is_open, self._objects)
+        return self._shapes.of([part.get("additionalProperties") for part in o] for o in taking)
 
     def unset(self, value: dict[str, Any]) -> list[str]:
         """The declared properties that the object doesn't give."""
