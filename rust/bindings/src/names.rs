@@ -1,4 +1,4 @@
-//! `similarity`, `snake_case` and `Ranker`.
+//! `similarity`, `snake_case`, `Ranker` and `Vocabulary`.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,7 +11,8 @@ const BRIEF: usize = 256;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(similarity, module)?)?;
     module.add_function(wrap_pyfunction!(snake_case, module)?)?;
-    module.add_class::<Ranker>()
+    module.add_class::<Ranker>()?;
+    module.add_class::<Vocabulary>()
 }
 
 #[pyfunction]
@@ -114,5 +115,20 @@ impl Ranker {
             matches.append(self.new_tuple.call1(py, (&self.match_type, fields))?)?;
         }
         Ok(matches)
+    }
+}
+
+#[pyclass(frozen, module = "toolmend._native")]
+struct Vocabulary(names::Vocabulary);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    fn new(words: Vec<String>) -> Self {
+        Self(names::Vocabulary::new(words))
+    }
+
+    fn near(&self, written: &str) -> Vec<&str> {
+        self.0.near(written)
     }
 }

@@ -157,10 +157,10 @@ impl<'k> Query<'k> {
         eights.fold(0, |bits, (at, &eight)| bits | gather(eight) << (8 * at))
     }
 
-    /// The longest common subsequence with each key (Hyyrö's bit-parallel algorithm). Each step
-    /// waits for the one before, so several keys at once keep the processor busy.
+    /// Each key's score if its longest common subsequence matched (Hyyrö's bit-parallel algorithm).
+    /// Each step waits for the one before, so several keys at once keep the processor busy.
     #[inline(always)]
-    pub fn subsequences<const N: usize>(&self, keys: [&Key; N]) -> [usize; N] {
+    pub fn subsequence_bounds<const N: usize>(&self, keys: [&Key; N]) -> [f64; N] {
         let longest = keys.iter().fold(0, |longest, key| key.len().max(longest));
         let mut states = [u64::MAX; N];
         for at in 0..longest.min(WORD) {
@@ -169,7 +169,12 @@ impl<'k> Query<'k> {
                 *state = state.wrapping_add(hits) | (*state - hits);
             }
         }
-        states.map(|state| state.count_zeros() as usize)
+        std::array::from_fn(|at| {
+            ratio(
+                states[at].count_zeros() as usize,
+                keys[at].len() + self.key.len(),
+            )
+        })
     }
 
     /// The exact score.

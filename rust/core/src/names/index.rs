@@ -8,10 +8,11 @@ use std::sync::Mutex;
 use std::thread;
 
 use super::bounds::{Block, Key, LANES, Query, SCALE, bits};
-use super::ratio::ratio;
 
 /// How far each round of a search lowers the score that a key's histogram must allow.
 const LEVEL_STEP: u16 = 16;
+/// With no score to beat, every key gets scored: first gather this many for each runner-up.
+const CHOICE: usize = 8;
 /// How many subsequence bounds are computed side by side.
 const ABREAST: usize = 4;
 /// A thread takes queries in batches of about this many comparisons, enough to repay its start.
@@ -112,11 +113,10 @@ impl Index {
         };
         // For each block reached so far: its shared characters, and the lanes not yet taken.
         let mut reached = vec![None; self.blocks.len()];
-        let (mut slots, mut bounded) = (Vec::with_capacity(LANES), Vec::with_capacity(LANES));
+        let mut slots = Vec::with_capacity(LANES);
         let mut level = SCALE + 1;
         while level > best.level() {
             level = level.saturating_sub(LEVEL_STEP).max(best.level());
-            slots.clear();
             for at in self.blocks_reaching(asked.len(), level) {
                 let block = &self.blocks[at];
                 if reached[at].is_none() {
@@ -129,34 +129,37 @@ impl Index {
                     slots.extend(bits(taken).map(|lane| at * LANES + lane));
                 }
             }
-
-            bounded.clear();
-            for group in slots.chunks(ABREAST) {
-                let keys = std::array::from_fn(|at| &self.keys[group[at.min(group.len() - 1)]]);
-                for (&slot, common) in group.iter().zip(query.subsequences::<ABREAST>(keys)) {
-                    let score = ratio(common, self.keys[slot].len() + asked.len());
-                    let bound = Hit {
-                        index: self.indices[slot],
-                        score,
-                    };
-                    if best.admits(bound) {
-                        bounded.push((bound, slot));
-                    }
-                }
-            }
-
-            bounded.sort_unstable_by_key(|&(bound, _)| order(bound));
-            for &(bound, slot) in &bounded {
-                if !best.admits(bound) {
-                    break;
-                }
-                best.offer(Hit {
-                    score: query.score(&self.keys[slot]),
-                    ..bound
-                });
+            let enough = best.to_beat().is_some() || slots.len() / CHOICE >= limit - 1;
+            if enough || level == best.level() {
+                self.score_best_first(&query, &slots, &mut best);
+                slots.clear();
             }
         }
         best.into_hits()
+    }
+
+    /// Scores the keys at `slots` in order of their subsequence bounds, while those allow a hit.
+    #[inline(always)]
+    fn score_best_first(&self, query: &Query<'_>, slots: &[usize], best: &mut Best) {
+        let mut bounded = Vec::with_capacity(slots.len());
+        for group in slots.chunks(ABREAST) {
+            let keys = std::array::from_fn(|at| &self.keys[group[at.min(group.len() - 1)]]);
+            for (&slot, score) in group.iter().zip(query.subsequence_bounds::<ABREAST>(keys)) {
+                let index = self.indices[slot];
+                let bound = Hit { index, score };
+                if best.admits(bound) {
+                    bounded.push((bound, slot));
+                }
+            }
+        }
+        bounded.sort_unstable_by_key(|&(bound, _)| order(bound));
+        for (bound, slot) in bounded {
+            if !best.admits(bound) {
+                break;
+            }
+            let score = query.score(&self.keys[slot]);
+            best.offer(Hit { score, ..bound });
+        }
     }
 
     /// The blocks with a key whose length allows it to score `level / SCALE` against `len`.
