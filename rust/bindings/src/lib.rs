@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod names;
+mod objects;
 mod parse;
 
 #[pymodule]

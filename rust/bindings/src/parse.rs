@@ -1,5 +1,175 @@
-use pyo3::prelude::*;
+//! `scan`, `sole_object` and `Scanner`, whose offsets count characters where the core's count bytes.
 
-pub fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use std::borrow::Cow;
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
+use toolmend_core::parse::{self, Options, Outermost, Repair};
+
+use crate::objects::Objects;
+
+pyo3::create_exception!(
+    toolmend._native,
+    Refusal,
+    PyException,
+    "`args` holds the name of the reason and an offset."
+);
+
+type Repairs = Vec<(&'static str, usize)>;
+type Spanned<'py> = (Bound<'py, PyAny>, usize, usize);
+type Read<'py> = (Bound<'py, PyAny>, usize, Repairs);
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("Refusal", module.py().get_type::<Refusal>())?;
+    module.add_function(wrap_pyfunction!(scan, module)?)?;
+    module.add_function(wrap_pyfunction!(sole_object, module)?)?;
+    module.add_class::<Scanner>()
+}
+
+/// A place in a text by both counts. It moves by steps, so a walk through the text is linear.
+#[derive(Default)]
+struct Position {
+    byte: usize,
+    character: usize,
+}
+
+fn starts_character(byte: u8) -> bool {
+    byte & 0xC0 != 0x80
+}
+
+impl Position {
+    fn character_at(&mut self, text: &[u8], byte: usize) -> usize {
+        let byte = byte.min(text.len());
+        let count = |span: &[u8]| span.iter().filter(|&&byte| starts_character(byte)).count();
+        if byte >= self.byte {
+            self.character += count(&text[self.byte..byte]);
+        } else {
+            self.character -= count(&text[byte..self.byte]);
+        }
+        self.byte = byte;
+        self.character
+    }
+
+    fn byte_at(&mut self, text: &[u8], character: usize) -> usize {
+        while self.character > character {
+            self.byte -= 1;
+            self.character -= usize::from(starts_character(text[self.byte]));
+        }
+        while let Some(&byte) = text.get(self.byte)
+            && (self.character < character || !starts_character(byte))
+        {
+            self.byte += 1;
+            self.character += usize::from(starts_character(byte));
+        }
+        self.byte
+    }
+
+    fn repairs(&mut self, text: &[u8], repairs: &[Repair]) -> Repairs {
+        repairs
+            .iter()
+            .map(|repair| (repair.name, self.character_at(text, repair.at)))
+            .collect()
+    }
+
+    #[cold]
+    fn error(&mut self, text: &[u8], refusal: parse::Refusal, objects: &mut Objects) -> PyErr {
+        let refused =
+            || Refusal::new_err((refusal.reason.name(), self.character_at(text, refusal.at)));
+        objects.error.take().unwrap_or_else(refused)
+    }
+}
+
+#[inline]
+fn utf8<'a>(text: &'a Bound<'_, PyString>) -> PyResult<Cow<'a, [u8]>> {
+    check_size(text.code_point_len()?)?;
+    if let Ok(text) = text.to_str() {
+        return Ok(Cow::Borrowed(text.as_bytes()));
+    }
+    let encoded = text.call_method1("encode", ("utf-8", "surrogatepass"))?;
+    Ok(Cow::Owned(encoded.cast::<PyBytes>()?.as_bytes().to_vec()))
+}
+
+fn check_size(length: usize) -> PyResult<()> {
+    parse::check_size(length).map_err(|refusal| Refusal::new_err((refusal.reason.name(), 0)))
+}
+
+#[pyfunction]
+#[pyo3(signature = (text, cut_off, /))]
+fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
+    let (py, text, mut position) = (text.py(), utf8(text)?, Position::default());
+    let mut objects = Objects::new(py, text.len());
+    let (found, repairs) = parse::scan(
+        &text,
+        Options {
+            cut_off,
+            list_repairs: true,
+        },
+        &mut objects,
+    )
+    .map_err(|refusal| position.error(&text, refusal, &mut objects))?;
+    let mut offset = |byte| position.character_at(&text, byte);
+    let found = found
+        .into_iter()
+        .map(|(value, span)| (value, offset(span.start), offset(span.end)));
+    Ok((found.collect(), position.repairs(&text, &repairs)))
+}
+
+/// The object in `text`, if it holds no other value. It is `scan` without the bookkeeping.
+#[pyfunction]
+#[pyo3(signature = (text, /))]
+fn sole_object<'py>(text: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, text) = (text.py(), utf8(text)?);
+    let mut objects = Objects::new(py, text.len());
+    let (mut found, _) = parse::scan(&text, Options::default(), &mut objects)
+        .map_err(|refusal| Position::default().error(&text, refusal, &mut objects))?;
+    let last = found.pop().map(|(value, _)| value);
+    Ok(last.filter(|value| found.is_empty() && value.is_exact_instance_of::<PyDict>()))
+}
+
+#[pyclass(frozen, module = "toolmend._native")]
+struct Scanner {
+    text: Vec<u8>,
+    options: Options,
+    position: Mutex<Position>,
+}
+
+#[pymethods]
+impl Scanner {
+    #[new]
+    fn new(text: &Bound<'_, PyString>, cut_off: bool) -> PyResult<Self> {
+        let text = utf8(text)?.into_owned();
+        check_size(text.len())?;
+        Ok(Self {
+            text,
+            options: Options {
+                cut_off,
+                list_repairs: true,
+            },
+            position: Mutex::default(),
+        })
+    }
+
+    fn value<'py>(&self, py: Python<'py>, start: usize) -> PyResult<Read<'py>> {
+        self.read(py, start, Outermost::Value)
+    }
+
+    fn call_arguments<'py>(&self, py: Python<'py>, start: usize) -> PyResult<Read<'py>> {
+        self.read(py, start, Outermost::CallArguments)
+    }
+}
+
+impl Scanner {
+    fn read<'py>(&self, py: Python<'py>, start: usize, kind: Outermost) -> PyResult<Read<'py>> {
+        // Never held while objects are made, which can run other Python code.
+        let position = || self.position.lock().unwrap_or_else(PoisonError::into_inner);
+        let (text, mut objects) = (&self.text, Objects::new(py, 0));
+        let start = position().byte_at(text, start);
+        let (value, end, repairs) =
+            parse::read_at(text, start, kind, self.options, &mut objects)
+                .map_err(|refusal| position().error(text, refusal, &mut objects))?;
+        let repairs = position().repairs(text, &repairs);
+        Ok((value, position().character_at(text, end), repairs))
+    }
 }

@@ -1,0 +1,200 @@
+"""Objects, arrays and the argument lists of calls."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from toolmend._fallback.parse import lookahead as look
+from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.lookahead import Member, Within, mark
+from toolmend._fallback.parse.scalars import read_scalar
+from toolmend._fallback.parse.strings import read_key, read_string, starts_string
+
+_THOUSANDS = re.compile(r"(?<=[0-9] )[0-9]{3}(?![0-9])")
+
+
+def reader_for(cursor: Cursor) -> Callable[[Cursor, Within], Any]:
+    """Returned rather than called, so that a level of nesting costs one stack frame."""
+    char = mark(cursor.text, cursor.at)
+    if char == "{":
+        return read_members
+    if char in ("[", "("):
+        return _read_sequence
+    return read_string if starts_string(cursor.text, cursor.at) else read_scalar
+
+
+def read_members(cursor: Cursor, parent: Within, within: Within = Within.OBJECT) -> dict[str, Any]:
+    text = cursor.text
+    cursor.descend()
+    doubled = within is Within.OBJECT and text.startswith("{{", cursor.at)
+    if doubled:
+        cursor.repair("doubled_braces", cursor.at)
+        cursor.at += 1
+    if within is not Within.PAIRS:
+        cursor.take_mark()
+    members: dict[str, Any] = {}
+    comma: int | None = None
+    separated = True
+    while True:
+        cursor.skip_blanks_and_comments()
+        at, char = cursor.at, mark(text, cursor.at)
+        if char == ",":
+            if separated:
+                cursor.repair("extra_comma", at)
+            comma, separated = at, True
+            cursor.take_mark()
+        elif char == (")" if within is Within.CALL else "}"):
+            if separated and comma is not None:
+                cursor.repair("trailing_comma", comma)
+            cursor.take_mark()
+            if doubled:
+                _take_second_brace(cursor)
+            if parent is not Within.NOTHING or within is Within.CALL or not members_go_on(cursor):
+                break
+            cursor.guess("stray_bracket", at)
+            separated = False
+        elif char == "]" and not separated and within is Within.OBJECT:
+            if parent is Within.ARRAY:
+                cursor.guess("missing_closing_brace", at)
+                break
+            cursor.guess("stray_bracket", at)
+            cursor.take_mark()
+        elif look.is_terminator(text, at):
+            _close_at_terminator(cursor, within, separated)
+            break
+        else:
+            if not separated:
+                if look.member_at(text, at) is Member.NO:
+                    raise Refusal("expected_comma", at)
+                cursor.repair("missing_comma", at)
+            key = read_key(cursor)
+            cursor.skip_blanks_and_comments()
+            members[key] = reader_for(cursor)(cursor, within)
+            separated = False
+    cursor.depth -= 1
+    return members
+
+
+def _take_second_brace(cursor: Cursor) -> None:
+    if not cursor.text.startswith("}", cursor.at):
+        raise cursor.refusal("unbalanced", cursor.at)
+    cursor.at += 1
+
+
+def members_go_on(cursor: Cursor) -> bool:
+    """`{"a": 1}, "b": 2}`: the brace just read did not end the object."""
+    text = cursor.text
+    at = look.after_blanks(text, cursor.at)
+    comma = mark(text, at) == ","
+    if comma:
+        at = look.after_blanks(text, at + 1)
+    if look.opening_quote(text, at) == "":
+        return comma and (at == len(text) or look.member_at(text, at) is Member.YES)
+    member = look.member_at(text, at)
+    return member is Member.YES or (comma and member is Member.CUT)
+
+
+def _close_at_terminator(cursor: Cursor, within: Within, separated: bool) -> None:
+    provider_cut = cursor.cut_off and cursor.at == len(cursor.text)
+    # A comment may have swallowed the rest of the object.
+    if separated or provider_cut or cursor.after_comment or within is Within.CALL:
+        raise Refusal("cut_off", cursor.at)
+    if within is Within.OBJECT:
+        cursor.guess("missing_closing_brace", cursor.at)
+
+
+def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
+    text, start = cursor.text, cursor.at
+    within = Within.TUPLE if text[start] == "(" else Within.ARRAY
+    if within is Within.TUPLE:
+        cursor.repair("python_literal", start)
+    cursor.descend()
+    cursor.take_mark()
+    items: list[Any] = []
+    comma: int | None = None
+    while True:
+        item_end = cursor.at
+        cursor.skip_blanks_and_comments()
+        at, char = cursor.at, mark(text, cursor.at)
+        separated = comma is not None or not items
+        if char == "," and not separated:
+            comma = at
+            cursor.take_mark()
+        elif char == (")" if within is Within.TUPLE else "]"):
+            if within is Within.TUPLE and len(items) == 1 and comma is None:
+                raise Refusal("not_a_value", start)
+            if comma is not None:
+                cursor.repair("trailing_comma", comma)
+            cursor.take_mark()
+            break
+        elif (
+            char == "}"
+            and not separated
+            and parent is not Within.NOTHING
+            and _only_closers(text, at)
+        ):
+            cursor.guess("missing_closing_bracket", at)
+            break
+        elif look.is_terminator(text, at):
+            raise Refusal("cut_off", at)
+        else:
+            if not separated:
+                _supply_comma(cursor, within, spaced=at > item_end)
+            item = reader_for(cursor)(cursor, within)
+            if not separated and isinstance(item, str) and not starts_string(text, at):
+                raise Refusal("expected_comma", at)
+            items.append(item)
+            comma = None
+    cursor.depth -= 1
+    return items
+
+
+def _only_closers(text: str, at: int) -> bool:
+    """After `[1, 2}`, more members could belong to either of two objects."""
+    while mark(text, at) == "}":
+        at = look.after_blanks(text, at + 1)
+    return mark(text, at) not in (",", '"')
+
+
+def _supply_comma(cursor: Cursor, within: Within, *, spaced: bool) -> None:
+    """Not in `("a" "b")`, which Python joins, nor in `[1 500]` or `[[1][0]]`."""
+    text, at = cursor.text, cursor.at
+    if within is Within.TUPLE or not (spaced or text[at] == "{") or _THOUSANDS.match(text, at):
+        raise Refusal("expected_comma", at)
+    cursor.repair("missing_comma", at)
+
+
+def read_call(cursor: Cursor) -> dict[str, Any]:
+    """`(a=1, b=2)`, or one object in parentheses."""
+    text = cursor.text
+    if not text.startswith("(", cursor.at):
+        raise cursor.refusal("not_a_value", cursor.at)
+    first = look.after_blanks(text, cursor.at + 1)
+    first += 2 * text.startswith("**{", first)
+    if not text.startswith("{", first):
+        cursor.in_call = True
+        return read_members(cursor, Within.NOTHING, Within.CALL)
+    cursor.at = first
+    arguments = read_members(cursor, Within.CALL)
+    cursor.skip_blanks_and_comments()
+    if not text.startswith(")", cursor.at):
+        raise cursor.refusal("positional", cursor.at)
+    cursor.at += 1
+    return arguments
+
+
+def read_outermost(cursor: Cursor, read: Callable[[Cursor], Any]) -> Any:
+    """Reads a value that nothing encloses, with a fresh allowance of guesses."""
+    text, start = cursor.text, cursor.at
+    cursor.depth, cursor.guessed_at = 0, None
+    cursor.in_call = cursor.escaped_keys = False
+    value = read(cursor)
+    # In `{"code": "s = "}"; go()"}` the brace belongs to the string.
+    end = cursor.at
+    if text[max(end - 2, 0) : end + 1] in ('"}"', '")"') and not text.endswith('"', 0, start):
+        raise Refusal("ambiguous_quote", end - 2)
+    return value
+
+
+def read_value(cursor: Cursor) -> Any:
+    return reader_for(cursor)(cursor, Within.NOTHING)

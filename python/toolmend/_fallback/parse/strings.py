@@ -1,0 +1,114 @@
+"""Quoted strings and keys, in every style of quote."""
+
+import re
+
+from toolmend._fallback.parse import lookahead as look
+from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.escapes import decode
+from toolmend._fallback.parse.lookahead import TOKEN_QUOTES, Within
+from toolmend._fallback.parse.string_end import find_end
+
+_STYLES = {
+    "'": "single_quotes",
+    '\\"': "escaped_quotes",
+    **dict.fromkeys(TOKEN_QUOTES, "token_quotes"),
+    **dict.fromkeys("“”‘’", "curly_quotes"),
+}
+_PREFIX = re.compile("[rRu][\"']")
+_CONTROL = re.compile("[\x00-\x1f]")
+_TRIPLE_BODIES = {
+    quote: re.compile(rf"(?:[^{quote}\\]+|\\.|{quote}(?!{quote}{quote}(?!{quote})))*", re.S)
+    for quote in "\"'"
+}
+
+
+def starts_string(text: str, at: int) -> bool:
+    return look.opening_quote(text, at) != "" or _PREFIX.match(text, at) is not None
+
+
+def read_string(cursor: Cursor, within: Within) -> str:
+    text = cursor.text
+    raw = False
+    if _PREFIX.match(text, cursor.at):
+        cursor.repair("python_literal", cursor.at)
+        raw = text[cursor.at] != "u"
+        cursor.at += 1
+    start = cursor.at
+    quote = look.opening_quote(text, start)
+    if quote in _TRIPLE_BODIES and text.startswith(quote * 3, start):
+        cursor.repair("python_literal", start)
+        end = look.run_end(_TRIPLE_BODIES[quote], text, start + 3)
+        if not text.startswith(quote * 3, end):
+            raise Refusal("cut_off_string", start)
+        cursor.at = end + 3
+        return text[start + 3 : end] if raw else decode(cursor, text[start + 3 : end], start)
+    if len(quote) > 1:
+        close = look.closing_quote(text, start + len(quote), quote)
+        if close is None:
+            raise Refusal("cut_off_string", start)
+    else:
+        close = find_end(cursor, start + 1, quote, within)
+    return _take(cursor, quote, close, raw=raw)
+
+
+def _take(cursor: Cursor, quote: str, close: tuple[int, int], *, raw: bool = False) -> str:
+    start = cursor.at
+    content = cursor.text[start + len(quote) : close[0]]
+    cursor.at = close[1]
+    if quote != '"':
+        cursor.repair(_STYLES[quote], start)
+    if raw or quote in TOKEN_QUOTES:
+        return content
+    if _CONTROL.search(content):
+        cursor.repair("raw_control", start)
+    if quote == '\\"' and "\\" in content:
+        # Only escaped keys show that the content was escaped twice too.
+        if not cursor.escaped_keys:
+            raise Refusal("ambiguous_backslash", start)
+        content = decode(cursor, content, start)
+    return decode(cursor, content, start)
+
+
+def read_key(cursor: Cursor) -> str:
+    """A key and the colon after it."""
+    text, start = cursor.text, cursor.at
+    if quote := look.opening_quote(text, start):
+        close = look.closing_quote(text, start + len(quote), quote)
+        has_colon = close and look.is_separator(text, look.after_blanks(text, close[1]))
+        if not has_colon and (end := look.unclosed_key_end(text, start)) is not None:
+            cursor.guess("missing_quote", end)
+            close = end, end
+        if close is None:
+            raise Refusal("cut_off_string", start)
+        cursor.escaped_keys = quote == '\\"'
+        key = _take(cursor, quote, close)
+    else:
+        key = _read_bare_key(cursor)
+    after_key = cursor.at
+    cursor.skip_blanks_and_comments()
+    if look.is_separator(text, cursor.at):
+        if text[cursor.at] == "=" and not cursor.in_call:
+            cursor.repair("equals_sign", cursor.at)
+        cursor.take_mark()
+    elif quote and not cursor.in_call and look.lacks_colon(text, start, after_key):
+        cursor.repair("missing_colon", after_key)
+    else:
+        raise cursor.refusal("positional" if cursor.in_call else "expected_colon", cursor.at)
+    return key
+
+
+def _read_bare_key(cursor: Cursor) -> str:
+    text, start = cursor.text, cursor.at
+    cursor.at = look.bare_key_end(text, start)
+    key = text[start : cursor.at]
+    if not key:
+        cut = look.member_at(text, start) is look.Member.CUT
+        raise Refusal("cut_off" if cut else "expected_key", start)
+    if text.startswith('"', cursor.at):
+        cursor.guess("missing_quote", start)
+        cursor.at += 1
+    elif not cursor.in_call:
+        cursor.repair("unquoted_key", start)
+    if "\\_" in key:
+        cursor.repair("escaped_underscore", start)
+    return decode(cursor, key.replace("\\_", "_"), start)

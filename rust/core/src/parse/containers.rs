@@ -1,0 +1,271 @@
+//! Objects, arrays and the argument lists of calls.
+
+use super::cursor::Cursor;
+use super::lookahead::{Member, Within};
+use super::scalars::Scalar;
+use super::text::Text;
+use super::{Builder, Reason, Result};
+
+/// The kinds of value that nothing encloses.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outermost {
+    Value,
+    /// `(a=1, b=2)`, or one object in parentheses.
+    CallArguments,
+    /// Members with no opening brace.
+    Pairs,
+}
+
+impl Cursor<'_> {
+    /// Reads a value that nothing encloses, with a fresh allowance of guesses.
+    pub fn read_outermost<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        kind: Outermost,
+    ) -> Result<B::Value> {
+        let (text, start) = (self.text, self.at);
+        (self.depth, self.guessed_at) = (0, None);
+        (self.in_call, self.escaped_keys) = (false, false);
+        let value = match kind {
+            Outermost::Value => self.read_value(builder, text.mark(start), Within::Nothing),
+            Outermost::CallArguments => self.read_call(builder),
+            Outermost::Pairs => self.read_members(builder, Within::Nothing, Within::Pairs),
+        }?;
+        // In `{"code": "s = "}"; go()"}` the brace belongs to the string.
+        let quote = self.at.saturating_sub(2);
+        if matches!(text.slice(quote, self.at + 1), b"\"}\"" | b"\")\"")
+            && text.before(start) != b'"'
+        {
+            return Err(Reason::AmbiguousQuote.at(quote));
+        }
+        Ok(value)
+    }
+
+    #[inline(always)]
+    fn read_value<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        mark: u8,
+        within: Within,
+    ) -> Result<B::Value> {
+        match mark {
+            b'{' => self.read_members(builder, within, Within::Object),
+            b'[' | b'(' => self.read_sequence(builder, within),
+            _ if self.text.starts_string(self.at) => {
+                let content = self.read_string(within)?;
+                builder.scalar(Scalar::String(self.bytes(content)))
+            }
+            _ => builder.scalar(self.read_scalar(within)?),
+        }
+    }
+
+    fn read_members<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        parent: Within,
+        within: Within,
+    ) -> Result<B::Value> {
+        let text = self.text;
+        self.descend()?;
+        let doubled = within == Within::Object && text.has(self.at, "{{");
+        if doubled {
+            self.repair("doubled_braces", self.at);
+            self.at += 1;
+        }
+        if within != Within::Pairs {
+            self.take_mark();
+        }
+        let closer = if within == Within::Call { b')' } else { b'}' };
+        let mut members = builder.object()?;
+        let (mut comma, mut separated) = (None, true);
+        loop {
+            let mark = self.skip_blanks_and_comments();
+            let at = self.at;
+            if mark == b',' {
+                if separated {
+                    self.repair("extra_comma", at);
+                }
+                (comma, separated) = (Some(at), true);
+                self.take_mark();
+            } else if mark == closer {
+                if let Some(comma) = comma.filter(|_| separated) {
+                    self.repair("trailing_comma", comma);
+                }
+                self.take_mark();
+                if doubled {
+                    self.take_second_brace()?;
+                }
+                if parent != Within::Nothing || within == Within::Call || !self.members_go_on() {
+                    break;
+                }
+                self.guess("stray_bracket", at)?;
+                separated = false;
+            } else if mark == b']' && !separated && within == Within::Object {
+                if parent == Within::Array {
+                    self.guess("missing_closing_brace", at)?;
+                    break;
+                }
+                self.guess("stray_bracket", at)?;
+                self.take_mark();
+            } else if text.is_terminator(at) {
+                self.close_at_terminator(within, separated)?;
+                break;
+            } else {
+                if !separated {
+                    if text.member_at(at) == Member::No {
+                        return Err(Reason::ExpectedComma.at(at));
+                    }
+                    self.repair("missing_comma", at);
+                }
+                let key = self.read_key()?;
+                let key = builder.key(self.bytes(key))?;
+                let mark = self.skip_blanks_and_comments();
+                let value = self.read_value(builder, mark, within)?;
+                builder.insert(&mut members, key, value)?;
+                separated = false;
+            }
+        }
+        self.depth -= 1;
+        Ok(members)
+    }
+
+    fn take_second_brace(&mut self) -> Result<()> {
+        if self.text.byte(self.at) != b'}' {
+            return Err(self.refusal(Reason::Unbalanced, self.at));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    /// `{"a": 1}, "b": 2}`: the brace just read did not end the object.
+    pub fn members_go_on(&self) -> bool {
+        let text = self.text;
+        let mut at = text.after_blanks(self.at);
+        let comma = text.mark(at) == b',';
+        if comma {
+            at = text.after_mark(at);
+        }
+        if text.opening_quote(at).is_none() {
+            return comma && (at == text.len() || text.member_at(at) == Member::Yes);
+        }
+        let member = text.member_at(at);
+        member == Member::Yes || (comma && member == Member::Cut)
+    }
+
+    fn close_at_terminator(&mut self, within: Within, separated: bool) -> Result<()> {
+        let provider_cut = self.options.cut_off && self.at == self.text.len();
+        // A comment may have swallowed the rest of the object.
+        if separated || provider_cut || self.after_comment || within == Within::Call {
+            return Err(Reason::CutOff.at(self.at));
+        }
+        if within == Within::Object {
+            self.guess("missing_closing_brace", self.at)?;
+        }
+        Ok(())
+    }
+
+    fn read_sequence<B: Builder>(&mut self, builder: &mut B, parent: Within) -> Result<B::Value> {
+        let (text, start) = (self.text, self.at);
+        let is_tuple = text.byte(start) == b'(';
+        let (within, closer) = if is_tuple {
+            (Within::Tuple, b')')
+        } else {
+            (Within::Array, b']')
+        };
+        if is_tuple {
+            self.repair("python_literal", start);
+        }
+        self.descend()?;
+        self.take_mark();
+        let mut items = builder.array()?;
+        let (mut count, mut comma) = (0usize, None);
+        loop {
+            let item_end = self.at;
+            let mark = self.skip_blanks_and_comments();
+            let (at, separated) = (self.at, comma.is_some() || count == 0);
+            if mark == b',' && !separated {
+                comma = Some(at);
+                self.take_mark();
+            } else if mark == closer {
+                match comma {
+                    Some(comma) => self.repair("trailing_comma", comma),
+                    None if is_tuple && count == 1 => return Err(Reason::NotAValue.at(start)),
+                    None => {}
+                }
+                self.take_mark();
+                break;
+            } else if mark == b'}'
+                && !separated
+                && parent != Within::Nothing
+                && only_closers(text, at)
+            {
+                self.guess("missing_closing_bracket", at)?;
+                break;
+            } else if text.is_terminator(at) {
+                return Err(Reason::CutOff.at(at));
+            } else {
+                let item = if separated {
+                    self.read_value(builder, mark, within)?
+                } else {
+                    self.read_without_comma(builder, within, at > item_end)?
+                };
+                builder.push(&mut items, item)?;
+                (count, comma) = (count + 1, None);
+            }
+        }
+        self.depth -= 1;
+        Ok(items)
+    }
+
+    /// Not in `("a" "b")`, which Python joins, nor in `[1 500]`, `[[1][0]]` or `["a" b]`.
+    #[cold]
+    fn read_without_comma<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        within: Within,
+        spaced: bool,
+    ) -> Result<B::Value> {
+        let (text, at) = (self.text, self.at);
+        let thousands = matches!(text.slice(0, at), [.., b'0'..=b'9', b' '])
+            && text.run_end(at, |byte| byte.is_ascii_digit()) == at + 3;
+        if within == Within::Tuple || !(spaced || text.byte(at) == b'{') || thousands {
+            return Err(Reason::ExpectedComma.at(at));
+        }
+        self.repair("missing_comma", at);
+        if b"{[(".contains(&text.mark(at)) || text.starts_string(at) {
+            return self.read_value(builder, text.mark(at), within);
+        }
+        match self.read_scalar(within)? {
+            Scalar::String(_) => Err(Reason::ExpectedComma.at(at)),
+            scalar => builder.scalar(scalar),
+        }
+    }
+
+    fn read_call<B: Builder>(&mut self, builder: &mut B) -> Result<B::Value> {
+        let text = self.text;
+        if text.byte(self.at) != b'(' {
+            return Err(self.refusal(Reason::NotAValue, self.at));
+        }
+        let first = text.after_blanks(self.at + 1);
+        let first = first + if text.has(first, "**{") { 2 } else { 0 };
+        if text.byte(first) != b'{' {
+            self.in_call = true;
+            return self.read_members(builder, Within::Nothing, Within::Call);
+        }
+        self.at = first;
+        let arguments = self.read_members(builder, Within::Call, Within::Object)?;
+        if self.skip_blanks_and_comments() != b')' {
+            return Err(self.refusal(Reason::Positional, self.at));
+        }
+        self.at += 1;
+        Ok(arguments)
+    }
+}
+
+/// After `[1, 2}`, more members could belong to either of two objects.
+fn only_closers(text: Text, mut at: usize) -> bool {
+    while text.mark(at) == b'}' {
+        at = text.after_mark(at);
+    }
+    !b",\"".contains(&text.mark(at))
+}

@@ -1,0 +1,137 @@
+//! The position in a text, and the repairs made on the way to it.
+
+use super::text::Text;
+use super::{MAX_DEPTH, Options, Reason, Refusal, Repair, Result};
+
+pub struct Cursor<'a> {
+    pub text: Text<'a>,
+    pub options: Options,
+    pub at: usize,
+    pub repairs: Vec<Repair>,
+    /// The content of the last string that had escapes.
+    pub decoded: Vec<u8>,
+    pub depth: usize,
+    pub in_call: bool,
+    pub after_comment: bool,
+    pub escaped_keys: bool,
+    pub guessed_at: Option<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a [u8], options: Options) -> Self {
+        Self {
+            text: Text(text),
+            options,
+            at: 0,
+            repairs: Vec::new(),
+            decoded: Vec::new(),
+            depth: 0,
+            in_call: false,
+            after_comment: false,
+            escaped_keys: false,
+            guessed_at: None,
+        }
+    }
+
+    #[inline]
+    pub fn repair(&mut self, name: &'static str, at: usize) {
+        if self.options.list_repairs {
+            self.repairs.push(Repair { name, at });
+        }
+    }
+
+    /// A repair that moves a boundary. Two in one value could be placed in several ways.
+    pub fn guess(&mut self, name: &'static str, at: usize) -> Result<()> {
+        match self.guessed_at.replace(at) {
+            None => self.repair(name, at),
+            Some(earlier) if earlier != at => return Err(self.refusal(Reason::Unbalanced, at)),
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Whatever is expected at the end of the text was cut off.
+    pub fn refusal(&self, reason: Reason, at: usize) -> Refusal {
+        if at >= self.text.len() {
+            Reason::CutOff
+        } else {
+            reason
+        }
+        .at(at)
+    }
+
+    #[inline]
+    pub fn descend(&mut self) -> Result<()> {
+        self.depth += 1;
+        if self.depth <= MAX_DEPTH {
+            return Ok(());
+        }
+        let closes = memchr::memchr2(b'}', b']', self.text.rest(self.at)).is_some();
+        Err(if closes {
+            Reason::TooDeep
+        } else {
+            Reason::CutOff
+        }
+        .at(self.at))
+    }
+
+    #[inline]
+    pub fn take_mark(&mut self) {
+        if self.text.byte(self.at) == 0xEF {
+            self.repair("full_width_punctuation", self.at);
+            self.at += 2;
+        }
+        self.at += 1;
+    }
+
+    /// Returns the mark at which it stops.
+    #[inline]
+    pub fn skip_blanks_and_comments(&mut self) -> u8 {
+        self.after_comment = false;
+        self.at = self.text.after_plain_blanks(self.at);
+        match self.text.byte(self.at) {
+            0x0B | 0x0C | b'\\' | b'/' | b'#' | 0x80.. => self.skip_odd_blanks_and_comments(),
+            byte => byte,
+        }
+    }
+
+    #[inline(never)]
+    fn skip_odd_blanks_and_comments(&mut self) -> u8 {
+        let text = self.text;
+        loop {
+            let start = text.after_plain_blanks(self.at);
+            self.at = text.after_blanks(start);
+            if self.at > start {
+                let escaped = text.byte(start) == b'\\';
+                self.repair(
+                    if escaped {
+                        "escaped_whitespace"
+                    } else {
+                        "odd_whitespace"
+                    },
+                    start,
+                );
+            }
+            if !text.is_comment(self.at) {
+                return text.mark(self.at);
+            }
+            self.repair("comment", self.at);
+            self.after_comment = true;
+            self.at = if text.has(self.at, "/*") {
+                text.find(self.at + 2, "*/")
+                    .map_or(text.len(), |close| close + 2)
+            } else {
+                (self.at..text.len())
+                    .find(|&at| is_line_break(text, at))
+                    .unwrap_or(text.len())
+            };
+        }
+    }
+}
+
+pub fn is_line_break(text: Text, at: usize) -> bool {
+    matches!(
+        text.rest(at),
+        [b'\r' | b'\n', ..] | [0xE2, 0x80, 0xA8 | 0xA9, ..]
+    )
+}

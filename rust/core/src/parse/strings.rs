@@ -1,0 +1,246 @@
+//! Quoted strings and keys, in every style of quote.
+
+use super::cursor::Cursor;
+use super::escapes::{Escape, Meaning, push_character};
+use super::lookahead::{Close, Member, Quote, Within};
+use super::string_end::may_close;
+use super::text::Text;
+use super::{Reason, Result};
+
+/// Where the value of a string lies.
+#[derive(Clone, Copy)]
+pub enum Content {
+    Verbatim(usize, usize),
+    /// In `Cursor::decoded`.
+    Decoded,
+}
+
+impl Text<'_> {
+    #[inline]
+    pub fn starts_string(self, at: usize) -> bool {
+        self.opening_quote(at).is_some()
+            || matches!(self.rest(at), [b'r' | b'R' | b'u', b'"' | b'\'', ..])
+    }
+}
+
+impl Cursor<'_> {
+    #[inline]
+    pub fn bytes(&self, content: Content) -> &[u8] {
+        match content {
+            Content::Verbatim(start, end) => self.text.slice(start, end),
+            Content::Decoded => &self.decoded,
+        }
+    }
+
+    #[inline]
+    pub fn read_string(&mut self, within: Within) -> Result<Content> {
+        let text = self.text;
+        match self.read_well_formed(|end| may_close(text, (end - 1, end), within, false)) {
+            Some(content) => Ok(content),
+            None => self.read_any_string(within),
+        }
+    }
+
+    /// A shortcut for nearly all strings: straight quotes and everyday escapes, in one pass.
+    #[inline(always)]
+    fn read_well_formed(&mut self, may_end: impl Fn(usize) -> bool) -> Option<Content> {
+        let (text, start) = (self.text, self.at);
+        let quote = Some(text.byte(start)).filter(|quote| matches!(quote, b'"' | b'\''))?;
+        let stop = text.plain_run_end(start + 1, quote);
+        let (content, end, is_json) = match text.byte(stop) {
+            b'\\' => self.decode_everyday_escapes(stop, quote)?,
+            byte if byte == quote => (Content::Verbatim(start + 1, stop), stop + 1, true),
+            _ => return None,
+        };
+        if text.byte(end) == quote || !may_end(end) {
+            return None;
+        }
+        if quote == b'\'' {
+            self.repair("single_quotes", start);
+        }
+        if !is_json {
+            self.repair("non_json_escape", start);
+        }
+        self.at = end;
+        Some(content)
+    }
+
+    fn decode_everyday_escapes(
+        &mut self,
+        mut at: usize,
+        quote: u8,
+    ) -> Option<(Content, usize, bool)> {
+        let (text, mut is_json) = (self.text, true);
+        self.decoded.clear();
+        // Spares short strings a series of small reallocations.
+        self.decoded.reserve(text.rest(self.at).len().min(4096));
+        self.decoded.extend_from_slice(text.slice(self.at + 1, at));
+        while text.byte(at) == b'\\' {
+            let escape = Escape::read(text, at);
+            let Meaning::Character(code) = escape.meaning else {
+                return None;
+            };
+            if !escape.is_json() {
+                is_json = false;
+                (escape.letter == b'\'').then_some(())?;
+            }
+            push_character(&mut self.decoded, code);
+            at = text.plain_run_end(escape.end, quote);
+            self.decoded.extend_from_slice(text.slice(escape.end, at));
+        }
+        (text.byte(at) == quote).then_some((Content::Decoded, at + 1, is_json))
+    }
+
+    #[inline(never)]
+    fn read_any_string(&mut self, within: Within) -> Result<Content> {
+        let text = self.text;
+        let raw = matches!(text.byte(self.at), b'r' | b'R');
+        if text.opening_quote(self.at).is_none() {
+            self.repair("python_literal", self.at);
+            self.at += 1;
+        }
+        let start = self.at;
+        let quote = text
+            .opening_quote(start)
+            .ok_or(Reason::NotAValue.at(start))?;
+        if text.has(start, "\"\"\"") || text.has(start, "'''") {
+            return self.read_triple_quoted(raw);
+        }
+        let close = if quote.is_one_character() {
+            self.find_string_end(quote, within)?
+        } else {
+            let close = text.closing_quote(start + quote.width(), quote);
+            close.ok_or(Reason::CutOffString.at(start))?
+        };
+        self.take(quote, close, raw)
+    }
+
+    fn read_triple_quoted(&mut self, raw: bool) -> Result<Content> {
+        let (text, start) = (self.text, self.at);
+        let quotes = text.slice(start, start + 3);
+        self.repair("python_literal", start);
+        let mut end = start + 3;
+        while !text.rest(end).starts_with(quotes) || text.byte(end + 3) == quotes[0] {
+            let byte = text.get(end).ok_or(Reason::CutOffString.at(start))?;
+            end += 1 + usize::from(byte == b'\\');
+        }
+        self.at = end + 3;
+        if raw {
+            return Ok(Content::Verbatim(start + 3, end));
+        }
+        self.decoded = self.decode(text.slice(start + 3, end), start)?;
+        Ok(Content::Decoded)
+    }
+
+    fn take(&mut self, quote: Quote, close: Close, raw: bool) -> Result<Content> {
+        let (start, body) = (self.at, self.at + quote.width());
+        let content = self.text.slice(body, close.0);
+        self.at = close.1;
+        match quote {
+            Quote::Double => {}
+            Quote::Single => self.repair("single_quotes", start),
+            Quote::CurlyDouble | Quote::CurlySingle => self.repair("curly_quotes", start),
+            Quote::Escaped => self.repair("escaped_quotes", start),
+            Quote::Token | Quote::Tag => self.repair("token_quotes", start),
+        }
+        let raw = raw || matches!(quote, Quote::Token | Quote::Tag);
+        if !raw && self.options.list_repairs && content.iter().any(|&byte| byte < 0x20) {
+            self.repair("raw_control", start);
+        }
+        if raw || !content.contains(&b'\\') {
+            return Ok(Content::Verbatim(body, close.0));
+        }
+        // Only escaped keys show that the content was escaped twice too.
+        if quote == Quote::Escaped && !self.escaped_keys {
+            return Err(Reason::AmbiguousBackslash.at(start));
+        }
+        let once = self.decode(content, start)?;
+        self.decoded = if quote == Quote::Escaped {
+            self.decode(&once, start)?
+        } else {
+            once
+        };
+        Ok(Content::Decoded)
+    }
+
+    /// A key and the colon after it.
+    #[inline]
+    pub fn read_key(&mut self) -> Result<Content> {
+        let text = self.text;
+        let Some(key) = self.read_well_formed(|end| text.byte(end) == b':') else {
+            return self.read_any_key();
+        };
+        self.escaped_keys = false;
+        self.at += 1;
+        Ok(key)
+    }
+
+    #[inline(never)]
+    fn read_any_key(&mut self) -> Result<Content> {
+        let (text, start) = (self.text, self.at);
+        let quote = text.opening_quote(start);
+        let key = match quote {
+            Some(quote) => self.read_quoted_key(quote)?,
+            None => self.read_bare_key()?,
+        };
+        let after_key = self.at;
+        let mark = self.skip_blanks_and_comments();
+        if text.is_separator(self.at) {
+            if mark == b'=' && !self.in_call {
+                self.repair("equals_sign", self.at);
+            }
+            self.take_mark();
+        } else if self.in_call {
+            return Err(self.refusal(Reason::Positional, self.at));
+        } else if quote.is_some_and(|quote| text.lacks_colon(start, quote, after_key)) {
+            self.repair("missing_colon", after_key);
+        } else {
+            return Err(self.refusal(Reason::ExpectedColon, self.at));
+        }
+        Ok(key)
+    }
+
+    fn read_quoted_key(&mut self, quote: Quote) -> Result<Content> {
+        let (text, start) = (self.text, self.at);
+        let mut close = text.closing_quote(start + quote.width(), quote);
+        let has_colon = close.is_some_and(|close| text.is_separator(text.after_blanks(close.1)));
+        if !has_colon && let Some(end) = text.unclosed_key_end(start) {
+            self.guess("missing_quote", end)?;
+            close = Some((end, end));
+        }
+        self.escaped_keys = quote == Quote::Escaped;
+        self.take(quote, close.ok_or(Reason::CutOffString.at(start))?, false)
+    }
+
+    #[inline]
+    fn read_bare_key(&mut self) -> Result<Content> {
+        let (text, start) = (self.text, self.at);
+        let end = text.bare_key_end(start);
+        self.at = end;
+        if end == start {
+            let cut = text.member_at(start) == Member::Cut;
+            return Err(if cut {
+                Reason::CutOff
+            } else {
+                Reason::ExpectedKey
+            }
+            .at(start));
+        }
+        if text.byte(end) == b'"' {
+            self.guess("missing_quote", start)?;
+            self.at += 1;
+        } else if !self.in_call {
+            self.repair("unquoted_key", start);
+        }
+        if !text.slice(start, end).contains(&b'\\') {
+            return Ok(Content::Verbatim(start, end));
+        }
+        let kept = (start..end).filter(|&at| !text.has(at, "\\_"));
+        let key: Vec<u8> = kept.map(|at| text.byte(at)).collect();
+        if key.len() < end - start {
+            self.repair("escaped_underscore", start);
+        }
+        self.decoded = self.decode(&key, start)?;
+        Ok(Content::Decoded)
+    }
+}

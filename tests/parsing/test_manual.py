@@ -1,0 +1,49 @@
+"""The tables of docs/arguments.md are true and complete."""
+
+import re
+
+import pytest
+
+from tests.data import ROOT
+from tests.parsing.checks import reads_as
+from toolmend import ParseError, parse_arguments
+from toolmend.parsing.arguments import read_arguments
+from toolmend.parsing.refusals import REASONS
+
+
+def table(heading):
+    page = (ROOT / "docs" / "arguments.md").read_text(encoding="utf-8")
+    section = page.split(f"\n## {heading}\n")[1].split("\n#")[0]
+    rows = [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| `")]
+    literal = str.maketrans({"⏎": "\n", "␣": "\u00a0"})
+    return [
+        [
+            re.sub(r"^(`` |`)|( ``|`)$", "", cell).replace("\\|", "|").translate(literal)
+            for cell in row
+        ]
+        for row in rows
+    ]
+
+
+@pytest.mark.parametrize(("repair", "text", "value"), table("Repairs"))
+def test_repair(repair, text, value):
+    assert reads_as(text, value)
+    assert repair in [name for name, _ in read_arguments(text).repairs]
+
+
+@pytest.mark.parametrize(("kind", "message", "text"), table("Refusals"))
+def test_refusal(kind, message, text):
+    with pytest.raises(ParseError, match=f"^{message}") as refusal:
+        parse_arguments(text)
+    assert refusal.value.kind == kind
+
+
+def test_every_repair_is_listed():
+    source = "".join(path.read_text("utf-8") for path in ROOT.glob("rust/core/src/parse/*.rs"))
+    calls = re.findall(r"\.(?:repair|guess)\((.*?)\)[;,?]", source, re.S)
+    named = {name for call in calls for name in re.findall(r'"(\w+)"', call)}
+    assert {row[0] for row in table("Repairs")} == named | {"array_wrapped", "repeated_object"}
+
+
+def test_every_refusal_is_listed():
+    assert len(table("Refusals")) == sum(kind != "limit" for kind, _, _ in REASONS.values())

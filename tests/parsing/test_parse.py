@@ -1,0 +1,104 @@
+import pickle
+
+import pytest
+
+from toolmend import ParseError, parse, parse_arguments
+from toolmend.parsing.arguments import Reader, callee, ends_open, parse_all, read_arguments
+
+
+def refusal(text, **options):
+    with pytest.raises(ParseError) as caught:
+        parse_arguments(text, **options)
+    return caught.value
+
+
+def nested(levels):
+    return '{"a": ' + "[" * (levels - 1) + "]" * (levels - 1) + "}"
+
+
+def test_parse_returns_arrays_and_ignores_footnotes():
+    assert parse("See [1]: ['a', 'b']").value == ["a", "b"]
+    assert parse("[7]").value == [7]
+
+
+def test_offsets_count_characters():
+    assert parse('{"é🍋\ud800": [1,],}').repairs == (("trailing_comma", 10), ("trailing_comma", 12))
+    assert refusal('{"é🍋": "ab').offset == 7
+
+
+def test_reader_takes_offsets_in_any_order():
+    text = 'é {"a": "汉"} f(b=2)'
+    reader = Reader(text)
+    assert reader.call_arguments(text.index("(")) == ({"b": 2}, len(text), ())
+    assert reader.value(2) == ({"a": "汉"}, 12, ())
+
+
+def test_parse_all_gives_each_value_its_own_repairs():
+    first, second = parse_all("{'a': 1} [2,]")
+    assert tuple(first) == ({"a": 1}, (("single_quotes", 1),))
+    assert tuple(second) == ([2], (("trailing_comma", 11),))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [('{"a": "x"', True), ('"a": 1', True), ('{"a": "x"\n</tool_call>', False), ("a=1", False)],
+)
+def test_ends_open(text, expected):
+    assert ends_open(text, read_arguments(text).repairs) is expected
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("a.b(c=1)", "a.b"), ('Now go({"c": 1})', "go"), ("(c=1)", None), ("{}", None)],
+)
+def test_callee(text, name):
+    assert callee(text, read_arguments(text).repairs) == name
+
+
+def test_the_limits_themselves_are_allowed():
+    assert list(parse_arguments(nested(256))) == list(parse_arguments(f"`{nested(256)}`")) == ["a"]
+    assert parse_arguments('{"n": ' + "9" * 4300 + ",}") == {"n": 10**4300 - 1}
+    assert len(parse_arguments('{"a": "' + "x" * (2**24 - 9) + '"}')["a"]) == 2**24 - 9
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nested(257),
+        lambda: nested(100_000),
+        lambda: '{"n": ' + "9" * 4301 + "}",
+        lambda: '{"a": "' + "x" * 2**24 + '"}',
+        lambda: '{"a": "' + "汉" * 2**23 + '"}',
+    ],
+)
+def test_past_a_limit(make, lenient):
+    assert refusal(make(), lenient=lenient).kind == "limit"
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+@pytest.mark.parametrize(
+    "unit", ["{", "[", '{"a":', '"', "'", "\\", "```", "<think>", "f(", "\ud800"]
+)
+def test_long_runs_are_refused(unit, lenient):
+    assert len(str(refusal("x" + unit * 40_000, lenient=lenient))) < 500
+
+
+def test_a_refusal_says_where_and_keeps_control_characters_out():
+    error = refusal('{"a": \x1b[2J}')
+    assert "at character 6" in str(error)
+    assert "\x1b" not in str(error)
+    copy = pickle.loads(pickle.dumps(error))
+    assert (str(copy), copy.kind, copy.offset) == (str(error), "ambiguous", 6)
+
+
+def test_text_must_be_a_string():
+    with pytest.raises(TypeError, match="bytes"):
+        parse_arguments(b"{}")
+
+
+def test_lenient_guesses_only_what_is_refused():
+    assert not parse("{'a': None}", lenient=True).guessed
+    assert parse_arguments('{"a": "cut o', lenient=True) == {"a": "cut o"}
+    assert parse(r"{a: 'x\ny\_z'}", lenient=True).repairs[0].name == "guessed_by_json5"
+    assert refusal("no object here", lenient=True).kind == "no_object"

@@ -1,0 +1,101 @@
+"""Rust against the twin. To fuzz: `python -m tests.parsing.twins SECONDS [SEED]`."""
+
+import random
+import sys
+import time
+
+from tests.data import cases
+from tests.parsing.manglings import FRAGMENTS, mangle, random_object, scramble
+from toolmend import _fallback
+
+RARE_FRAGMENTS = [
+    *"‘’｛｝［］\u00a0\u2028\u200b\ufeff\r\f$%?+-._…eExX0159nrtuvN",
+    *[
+        "\\u00e9",
+        "\\ud83c",
+        "\\udf4b",
+        "\\x41",
+        "\\U0001f34b",
+        "\\033",
+        "\\N{",
+        "\\_",
+        '\\"',
+        "\\\\",
+    ],
+    *[
+        "\\theta",
+        "\\nu",
+        "\\pi",
+        "\\frac",
+        "$$",
+        "\\(",
+        "\\)",
+        "\\\\nas\\Docs",
+        "..\\",
+        ".txt",
+        "\\\\?\\",
+    ],
+    *[
+        '"""',
+        "'''",
+        'r"',
+        "u'",
+        '<|"|>',
+        "<escape>",
+        "</tool_call>",
+        "<tool_response>",
+        "**{",
+        "f(",
+    ],
+    *["0x1F", "0b1", "1_000", "1,204,000", ".5", "NaN", "-Infinity", "none", " or ", "# ", "= {"],
+]
+SEEDS = [case["text"] for case in cases("arguments") if len(case["text"]) < 400]
+
+
+def random_input(rng):
+    roll = rng.random()
+    pieces = "".join(rng.choices(FRAGMENTS + RARE_FRAGMENTS, k=rng.randrange(1, 9)))
+    if roll < 0.3:
+        return rng.choice(["{}", '{{"a": "{}"}}', "{{a: {}}}", "[{}]", "f(a={})"]).format(pieces)
+    text = rng.choice(SEEDS) if roll < 0.7 else mangle(random_object(rng), rng)
+    at = rng.randrange(len(text) + 1)
+    return scramble(text[:at] + rng.choice(["", *RARE_FRAGMENTS]) + text[at:], rng)
+
+
+def outcomes(backend, text, cut_off, start):
+    """Everything a backend says of a text: values with their types, repairs and refusals."""
+    scanner = backend.Scanner(text, cut_off)
+    for read in (
+        lambda: backend.scan(text, cut_off),
+        lambda: backend.sole_object(text),
+        lambda: scanner.value(start),
+        lambda: scanner.call_arguments(max(text.find("("), 0)),
+    ):
+        try:
+            yield ascii(read())
+        except backend.Refusal as refusal:
+            yield refusal.args
+
+
+def disagreement(native, rng):
+    text = random_input(rng)
+    options = rng.random() < 0.15, rng.randrange(len(text) + 1)
+    pairs = zip(outcomes(native, text, *options), outcomes(_fallback, text, *options), strict=True)
+    return next(((text, options, *pair) for pair in pairs if pair[0] != pair[1]), None)
+
+
+def fuzz(seconds, seed=0):
+    from toolmend import _native
+
+    rng, deadline, tried, found = random.Random(seed), time.monotonic() + seconds, 0, 0
+    while time.monotonic() < deadline and found < 20:
+        tried += 1
+        if difference := disagreement(_native, rng):
+            found += 1
+            print(ascii(difference))
+    print(f"{tried} texts, {found} disagreements")
+    return found
+
+
+if __name__ == "__main__":
+    sys.exit(bool(fuzz(*map(int, sys.argv[1:]))))
