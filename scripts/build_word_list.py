@@ -23,7 +23,7 @@ def read_words(folder: Path) -> set[str]:
         listed = re.fullmatch(r"(?:english|american|british)-[a-z-]+\.(\d+)", path.name)
         if listed and int(listed[1]) <= LARGEST_SIZE:
             text = path.read_text(encoding="utf-8").lower()
-            words.update(re.findall(rf"(?m)^[a-z]{{{PREFIX_LENGTH},}}$", text))
+            words.update(re.findall(r"(?m)^[a-z]{3,}$", text))
     return words
 
 
@@ -32,7 +32,7 @@ def main() -> None:
     if not words:
         sys.exit(__doc__)
     lines = [
-        f"{prefix} {' '.join(word[PREFIX_LENGTH:] for word in group)} \n"
+        f"{prefix}: {' '.join(word[PREFIX_LENGTH:] for word in group)} \n"
         for prefix, group in groupby(sorted(words), key=lambda word: word[:PREFIX_LENGTH])
     ]
     ENGLISH_FILE.write_bytes(gzip.compress("".join(lines).encode(), mtime=0))

@@ -12,8 +12,8 @@ MAX_ASKED = 2048
 _MAX_LAYERS = 8
 
 _QUOTES = " \t\r\n\"'`“”‘’„«»「」『』,;"
-# A lone asterisk at the end is a wildcard, not emphasis.
-_MARKDOWN = re.compile(r"\*+([^*]+)\**|([^*]+)\*\*+|#+ (.+)")
+# A lone asterisk is a wildcard, not emphasis.
+_MARKDOWN = re.compile(r"\*([^*]+)\*|\*\*+([^*]+)\**|([^*]+)\*\*+|[#*]+ (.+)")
 _BRACKETS = re.compile(r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】")
 _LABEL = re.compile(r"(?:action(?: name)?:|call:|(?:to|name|function)=|@)(.+)", re.IGNORECASE)
 _REPEATED = re.compile(r"(\D.+?)(?:,? ?\1)+")
@@ -22,7 +22,7 @@ _TOKEN = re.compile(
       <\|(?:channel|constrain|start)\|>\ ?[a-z]*\b(?:\ json\b)?  # with the word that it announces
     | (?:\bfunction)?<｜tool▁sep｜>
     | <[|｜][^<>]*(?:>|$) | <\w+\|> | </\w+>
-    | <(?:tool_call|arg_key|s|eos|\w+_of_turn|\w+_function_call)>
+    | <(?:tool|tool_call|function|name|arg_key|s|eos|\w+_of_turn|\w+_function_call)>
     | \[(?:TOOL_CALLS|ARGS)\] | \[CALL_ID\]\w*
     """,
     re.VERBOSE,
@@ -57,9 +57,15 @@ def arguments_in_name(asked: str, name: str = "") -> str | None:
     for layer in (Peeled(asked), *peel(asked)):
         if layer.arguments:
             return layer.arguments
-        if name and fold(layer.name).endswith(fold(name)) and layer.name.endswith(name[-1]):
+        if not set(name).isdisjoint("({") and fold(layer.name).endswith(fold(name)):
             break
     return None
+
+
+def unrepeated(text: str) -> str:
+    """One copy of a name that was written several times over; any other text unchanged."""
+    found = text[:2] in text[2:] and _REPEATED.fullmatch(text)
+    return found[1] if found and not is_word(text.lower()) else text
 
 
 def _peel_once(text: str) -> Peeled | None:
@@ -75,9 +81,7 @@ def _peel_once(text: str) -> Peeled | None:
         for pattern in (_MARKDOWN, _BRACKETS, _LABEL):
             if found := pattern.fullmatch(text):
                 return Peeled("".join(found.groups("")))
-    if text[:2] in text[2:] and (found := _REPEATED.fullmatch(text)) and not is_word(text.lower()):
-        return Peeled(found[1])
-    return None
+    return Peeled(once) if (once := unrepeated(text)) != text else None
 
 
 def _split_call(text: str) -> Peeled | None:

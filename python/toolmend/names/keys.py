@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import Literal
 
 from toolmend._backend import core
 
 MAX_LENGTH = 64
 _DIGEST_LENGTH = 8
+_PIECE_LENGTH = 512
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _SEPARATORS = re.compile(r"[\s_./:\-\u00ad\u200b\u2010-\u2015\u2060\u2212\u2581\u30fb\ufeff]+")
@@ -27,7 +29,8 @@ def sanitize_tool_name(name: str, max_length: int = MAX_LENGTH) -> str:
     snake = _snake_case(name)
     if snake.isascii():
         return _shorten(snake, max_length)
-    return _with_digest(core.snake_case(_NON_ASCII.sub("_", snake)) or "tool", snake, max_length)
+    head = core.snake_case(_NON_ASCII.sub("_", snake)) or "tool"
+    return _with_digest(head, snake + fold(name), max_length)
 
 
 def name_key(name: str) -> str:
@@ -46,7 +49,7 @@ def fold(name: str) -> str:
         folded = name.encode().translate(None, _ASCII_SEPARATORS).decode().lower()
         if folded.isalpha() or not _SPLIT_NUMBER.search(name):
             return folded
-    name = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    name = _normalize("NFKC", _normalize("NFKC", name).casefold())
     # 1.2 is not 12.
     return "_".join([_SEPARATORS.sub("", part) for part in _SPLIT_NUMBER.split(name)])
 
@@ -55,25 +58,30 @@ def _snake_case(name: str) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a tool name must be a string, not {type(name).__name__}")
     if not name.isascii():
-        name = _NON_ASCII.sub(_other_scripts, unicodedata.normalize("NFKD", name))
+        name = _NON_ASCII.sub(_other_scripts, _normalize("NFKD", name))
     return core.snake_case(name)
 
 
 def _other_scripts(run: re.Match[str]) -> str:
-    """The letters of other scripts in a run of non-ASCII text, with their marks and digits."""
+    """The letters of other scripts in a run of non-ASCII text, with their marks."""
     kept = []
     in_word = False
     for char in run[0]:
-        category = unicodedata.category(char)
-        in_word = _is_other_script(char) or (in_word and category in ("Mn", "Mc", "Nd"))
+        in_word = _is_other_script(char) or (in_word and unicodedata.category(char) in ("Mn", "Mc"))
         if in_word:
             kept.append(char)
-    return unicodedata.normalize("NFC", "".join(kept).casefold())
+    return _normalize("NFC", "".join(kept).casefold())
 
 
 @lru_cache(maxsize=4096)
 def _is_other_script(char: str) -> bool:
     return char.isalpha() and not unicodedata.name(char, "").startswith(("LATIN", "MODIFIER"))
+
+
+def _normalize(form: Literal["NFC", "NFKC", "NFKD"], text: str) -> str:
+    # In pieces, because sorting a long run of combining marks takes quadratic time.
+    pieces = (text[at : at + _PIECE_LENGTH] for at in range(0, len(text), _PIECE_LENGTH))
+    return "".join(unicodedata.normalize(form, piece) for piece in pieces)
 
 
 def _shorten(snake: str, max_length: int) -> str:
@@ -83,5 +91,5 @@ def _shorten(snake: str, max_length: int) -> str:
 def _with_digest(head: str, whole: str, max_length: int) -> str:
     from hashlib import sha256
 
-    digest = sha256(whole.encode()).hexdigest()[:_DIGEST_LENGTH]
+    digest = sha256(whole.encode(errors="surrogatepass")).hexdigest()[:_DIGEST_LENGTH]
     return f"{head[: max_length - _DIGEST_LENGTH - 1].rstrip('_')}_{digest}"

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from toolmend._backend import core
-from toolmend.names.decoration import peel
+from toolmend.names.decoration import peel, unrepeated
 from toolmend.names.keys import fold, name_key, sanitize_tool_name, split_words
 from toolmend.names.typos import Vocabulary, is_typo, one_edit_apart
 
 _TYPO_RATIO = 0.85
+_MAX_WRAPPERS = 3
 
 _NAMESPACE_END = re.compile(r"(?:__|[./:])(?=[^\W\d_])")
 _WRAPPER = re.compile(
@@ -39,7 +40,9 @@ class Spellings:
             if found := self._equal_to(bare):
                 return found, bare
         may_lack_namespace = True
-        while unwrapped := self._unwrap(bare):
+        for _ in range(_MAX_WRAPPERS):
+            if (unwrapped := self._unwrap(bare)) is None:
+                break
             wrapper, bare = unwrapped
             may_lack_namespace &= wrapper in _PROVIDER_WRAPPERS
             if found := self._equal_to(bare):
@@ -72,8 +75,9 @@ class Spellings:
         wrapper, name, number = found[1].lower(), found[2], found[3] or ""
         if wrapper in self._namespaces and not _NAMESPACE_END.search(name):
             return None
-        is_call_number = wrapper == "functions" and name + number not in self._names
-        return wrapper, name if is_call_number else name + number
+        if wrapper != "functions" or name + number in self._names:
+            name += number
+        return wrapper, name if self._equal_to(name) else unrepeated(name)
 
     def _misspelt(self, text: str, folded: str) -> Sequence[str]:
         unknown = set(split_words(text)) - self._vocabulary.words
@@ -84,8 +88,9 @@ class Spellings:
         if len(near) != 1:
             return sorted(name for _, name in near)
         [(intended, name)] = near
+        in_namespace = _has_in_namespace(name, intended)
         close = core.similarity(name_key(name), name_key(text)) > _TYPO_RATIO
-        return [name] if close and is_typo(written, intended) else ()
+        return [name] if close and is_typo(written, intended, is_label=in_namespace) else ()
 
     def _one_edit_from(self, folded: str, word: str) -> list[tuple[str, str]]:
         """Each catalogue word that makes a name in place of `word`, with that name."""
@@ -136,6 +141,11 @@ def _told_apart_by_words(text: str, names: Sequence[str]) -> Sequence[str]:
 def _advertised_spelling(name: str) -> list[str]:
     sanitized = sanitize_tool_name(name)
     return [] if sanitized == name or _TELLING_SYMBOL.search(name) else [sanitized]
+
+
+def _has_in_namespace(name: str, word: str) -> bool:
+    qualified = "__" in name or not name.isidentifier()
+    return qualified and any(word in fold(name[: end.start()]) for end in _namespace_ends(name))
 
 
 def _namespace_ends(name: str) -> Iterator[re.Match[str]]:

@@ -45,8 +45,13 @@ def one_edit_apart(a: str, b: str) -> bool:
     return a != b and (a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:])
 
 
-def is_typo(written: str, intended: str) -> bool:
-    """Whether `written`, one edit from `intended`, can only be a misspelling of it."""
+def is_typo(written: str, intended: str, *, is_label: bool) -> bool:
+    """Whether `written`, one edit from `intended`, can only be a misspelling of it.
+
+    A label, such as a server's name, may have siblings a letter away: `cluster` and `clusterb`.
+    """
+    if is_label and not (is_english(intended) and written[-1] == intended[-1]):
+        return False
     if is_word(written):
         return _americanise(written) == _americanise(intended)
     if _has_other_prefix(written, intended):

@@ -4,9 +4,9 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 _DATA = Path(__file__).with_name("data")
-# Each line is a prefix, then the rest of each word that has it, with a space on either side.
+# Each line is a prefix, a colon, then the rest of each word that has it, between spaces.
 ENGLISH_FILE = _DATA / "english.txt.gz"
-PREFIX_LENGTH = 3
+PREFIX_LENGTH = 4
 
 
 def is_english(text: str) -> bool:
@@ -45,7 +45,7 @@ def _english() -> dict[str, str]:
     import gzip
 
     lines = gzip.decompress(ENGLISH_FILE.read_bytes()).decode().splitlines()
-    return {line[:PREFIX_LENGTH]: line[PREFIX_LENGTH:] for line in lines}
+    return dict(line.split(":") for line in lines)
 
 
 @cache
