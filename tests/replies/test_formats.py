@@ -251,6 +251,10 @@ def test_no_call(text):
         ("ambiguous", "<tool_call>$ARGS</tool_call>"),
         ("ambiguous", "<tool_call>\nI need the tides.\n</tool_call>"),
         ("ambiguous", "[$CALL, $ARGS]"),
+        ("ambiguous", '<tool_call>{"name": "f", "arguments": "wipe(disk=1)"}</tool_call>'),
+        ("truncated", '<tool_call>{"name": "f", "arguments": "{\'all\': true"}</tool_call>'),
+        ("ambiguous", "Checking <tool_call>get_tides\nin Cork\n</tool_call>"),
+        ("ambiguous", "<function=f><parameter=a>1</parameter></function>2</parameter></function>"),
         ("ambiguous", "Thought: look\nAction Input: $ARGS"),
         ("ambiguous", "Action: ls\nAction Input: {}\nResult: a\nAction: wipe\nAction Input: {}"),
         ("ambiguous", "<tool_call>$CALL</tool_call>\nTool output: a\n<tool_call>$CALL</tool_call>"),
@@ -263,7 +267,6 @@ def test_no_call(text):
             "ambiguous",
             "<function=f><parameter=a>1</parameter><parameter=a>2</parameter></function>",
         ),
-        ("ambiguous", "<function=f><parameter=a>1</parameter></function></parameter></function>"),
         (
             "ambiguous",
             '<invoke name="f"><parameter name="a" string="false">1,5</parameter></invoke>',

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies import prose, reasoning
+from toolmend.parsing.replies.prose import Edge
 from toolmend.parsing.replies.reply import Calls, Handler, Passage, Reply, skip
 
 # Closing tags of every format alike, as models mix them and leave them out.
@@ -18,7 +19,7 @@ PADDING = re.compile(r"\s*(?:```\w*\s*)?")
 _TALKED_ABOUT = re.compile(r"""[.,;:)"'”](?:\s|\Z)| +[^\W_]+(?:[,.:]?\s+(?:[^\W_]|</|`)|\.\Z)""")
 _LAST_WORD = re.compile(r"(?: \w+)?\Z")
 _ANOTHER_MARKER = re.compile(r",? (?:and|then|or) [<\[]")
-_REST_OF_LINE = re.compile(r".*")
+_REST_OF_LINE = re.compile(r"[^\r\n]*")
 
 
 def handler(read: Callable[[Reply, re.Match[str]], Calls]) -> Handler:
@@ -47,27 +48,21 @@ def handler(read: Callable[[Reply, re.Match[str]], Calls]) -> Handler:
 
 
 def _sentence_goes_on(text: str, end: int) -> bool:
-    return text.startswith(".", end) or prose.trail(text, end) in (
-        prose.Edge.WORDS,
-        prose.Edge.CODE,
-    )
+    return text.startswith(".", end) or prose.trail(text, end) in (Edge.WORDS, Edge.CODE)
 
 
 def _unreadable(reply: Reply, marker: re.Match[str], before: prose.Lead, error: ParseError) -> int:
-    text = reply.text
-    line_end = skip(_REST_OF_LINE, text, marker.end())
-    if error.kind == "truncated":
-        is_mention = bool(
-            not (before.apart or before.announces) and _LAST_WORD.match(text, marker.end())
-        )
-    else:
-        is_mention = not before.apart and text[line_end - 1] not in ">]}){[,\r"
-    if is_mention:
-        return line_end
+    """Records the error, unless the marker is only mentioned or part of an example."""
+    text, is_cut = reply.text, error.kind == "truncated"
+    if not (before.apart or before.announces):
+        line_end = skip(_REST_OF_LINE, text, marker.end())
+        ends_in_words = error.offset <= line_end and text[line_end - 1] not in ">]}){[,"
+        if _LAST_WORD.match(text, marker.end()) if is_cut else ends_in_words:
+            return line_end
     if not before.shows:
         reply.add(Passage(marker.start(), len(text), error=error, marked=True))
-    elif closer := _CLOSER.search(text, marker.end()):
-        return reply.resume(closer.end(), after_example=True)
-    if error.kind == "truncated":
+    if is_cut:
         return len(text)
-    return reasoning.abandon(reply, max(error.offset, marker.end()))
+    if before.shows and (closer := _CLOSER.search(text, error.offset)):
+        return reply.resume(closer.end(), after_example=True)
+    return reasoning.abandon(reply, error.offset)

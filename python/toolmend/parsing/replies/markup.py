@@ -28,7 +28,6 @@ class Dialect:
         self.next_tag = re.compile(rf"\s*(?:{key}|(?P<end>{call_end}))")
         self.value_end = re.compile(value_end)
         self.call_end = re.compile(call_end)
-        self.stray_value_end = re.compile(rf"(?:\s*(?:{call_end}))*\s*{value_end}")
         any_key = re.sub(r"\?P<\w+>", "?:", key)
         self.tags = re.compile(
             rf"(?P<nested>{call}(?=\s*{any_key}))|(?P<key>{any_key})|(?P<call_end>{call_end})"
@@ -37,6 +36,7 @@ class Dialect:
 
 
 _KEY = r"[^<>\"'\n]{1,200}"
+_LONGEST_TAG = 300
 _DSML = r"(?:[|｜]{1,2}DSML[|｜]{1,2} ?)?"
 _QWEN = Dialect(
     rf"<function={NAME}>",
@@ -84,10 +84,11 @@ def tagged_call(reply: Reply, dialect: Dialect, name: str, start: int, position:
         if not is_string:
             untyped.add(key)
     if not tag:
-        if not dialect.call_end.search(text, position):
+        if len(text) - position < _LONGEST_TAG and not dialect.call_end.search(text, position):
             raise cut_short(text)
         raise unclear("Expected an argument's tag or the call's closing tag", position)
-    if dialect.stray_value_end.match(text, tag.end()):
+    later = (t.lastgroup for t in dialect.tags.finditer(text, tag.end()) if not t["call_end"])
+    if arguments and next(later, None) == "value_end":
         raise unclear("An argument holds the tags that end a call", tag.start())
     call = FoundCall(name, arguments, tuple(repairs), start, tag.end(), False, frozenset(untyped))
     return [call], tag.end()

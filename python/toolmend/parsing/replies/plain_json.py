@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import read_arguments
+from toolmend.parsing.arguments import Repair
 from toolmend.parsing.replies import brackets, marked, prose
 from toolmend.parsing.replies.reply import (
     NAME,
@@ -14,6 +14,7 @@ from toolmend.parsing.replies.reply import (
     Reply,
     Rule,
     cut_short,
+    read_input,
     skip,
     unclear,
     unescaped,
@@ -56,12 +57,12 @@ def _calls(reply: Reply, start: int, *, announced: bool) -> Calls:
     while True:
         value, end, repairs, left_open = reply.value(start)
         entries = _entries(value)
-        found = [_call(entry, start, announced=announced) for entry in entries]
+        found = [_call(entry, start, end, announced=announced) for entry in entries]
         if not all(found):
             if announced or any(found):
                 raise cut_short(reply.text) if left_open else unclear(_SHAPE, start)
             return calls, end
-        calls += (FoundCall(*call, repairs, start, end) for call in found if call)
+        calls += (call._replace(repairs=repairs + call.repairs) for call in found if call)
         if left_open and found:
             if _ARGUMENT_KEYS.isdisjoint(entries[-1]):
                 raise cut_short(reply.text)
@@ -83,8 +84,8 @@ def _entries(value: Any) -> list[Any]:
     return [value]
 
 
-def _call(entry: Any, start: int, *, announced: bool) -> tuple[str, dict[str, Any]] | None:
-    """An entry's name and arguments; None if it is other data."""
+def _call(entry: Any, start: int, end: int, *, announced: bool) -> FoundCall | None:
+    """The call that an entry is; None if it is other data."""
     if not isinstance(entry, dict):
         return None
     fields = {unescaped(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
@@ -94,7 +95,7 @@ def _call(entry: Any, start: int, *, announced: bool) -> tuple[str, dict[str, An
     if len(names) != 1 or not isinstance(name := names[0], str) or name == "Final Answer":
         return None
     if announced and not fields and "id" not in entry:
-        return unescaped(name), {}
+        return FoundCall(unescaped(name), {}, (), start, end)
     keys = fields.keys() & _ARGUMENT_KEYS
     is_call = announced or not keys.isdisjoint(_TELLING_KEYS)
     if len(keys) != 1 or not (announced or _NAME.fullmatch(name) or "action_input" in keys):
@@ -102,15 +103,15 @@ def _call(entry: Any, start: int, *, announced: bool) -> tuple[str, dict[str, An
     arguments = fields.pop(keys.pop())
     if not announced and ("description" in fields or _is_schema(arguments)):
         return None
+    name = unescaped(name)
+    repairs: tuple[Repair, ...] = ()
     if isinstance(arguments, str) and (is_call or arguments.startswith("{")):
-        try:
-            arguments = read_arguments(arguments).value
-        except ParseError as error:
-            raise ParseError(str(error), error.kind, start) from None
+        # Encoded arguments that lack their closing brace were cut off before they were encoded.
+        arguments, repairs = read_input(name, arguments, start, cut_off="{" in arguments)
     elif is_call and arguments in (None, []):
         arguments = {}
     if isinstance(arguments, dict) and not fields:
-        return unescaped(name), arguments
+        return FoundCall(name, arguments, repairs, start, end)
     if is_call:
         raise unclear(_SHAPE, start)
     return None
@@ -151,8 +152,8 @@ def _unmarked(reply: Reply, opener: re.Match[str]) -> int:
     if not calls or (not stands and not before.apart):
         return end
     closed = skip(marked.CLOSERS, text, end)
-    error_or_none = None if stands else prose.in_doubt(start)
-    return reply.add(Passage(start, closed, calls, error_or_none, marked=closed > end))
+    doubt = None if stands else prose.in_doubt(start)
+    return reply.add(Passage(start, closed, calls, doubt, marked=closed > end))
 
 
 _FIRST_KEY = r"""(?=\s*(?:\\?["'“]|\w{1,40}:))"""

@@ -50,7 +50,8 @@ _CODE_LINE = re.compile(
     r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
     | (?:async\ )?(?:def|class|function)\ \w+[(:] | (?:return|const|let|var)\ \w+\s*(?:[=(;]|$)
     | (?:if|elif|else|for|while|with|try|except)\b(?:.{0,200}[=(<>_].{0,200}|\ \w+\ in\ \w+)?:\s*$
-    | [\w.\[\]]+\ ?[-+*]?=\ ?[^\s=] | >>> | .{0,200}\)\ ?\{\s*$ | (?:print|return)\b[(\ ])""",
+    | [\w.\[\]]+\ ?[-+*]?=\ ?[^\s=] | >>> | \ \#\
+    | .{0,200}\)\ ?\{\s*$ | (?:print|return)\b[(\ ])""",
     re.X | re.M,
 )
 _LINE_END = re.compile(r"[ \t`*;]*(?:[.。][ \t]*)?(?:[\r\n<]|\#|//|\Z)")

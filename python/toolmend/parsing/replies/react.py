@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import callee, ends_open, read_arguments
+from toolmend.parsing.arguments import ends_open
 from toolmend.parsing.replies import prose, reasoning
 from toolmend.parsing.replies.reply import (
     NAME,
@@ -14,8 +14,7 @@ from toolmend.parsing.replies.reply import (
     Reply,
     Rule,
     cut_short,
-    moved,
-    moved_repairs,
+    read_input,
     unclear,
     unescaped,
 )
@@ -103,15 +102,10 @@ def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
     is_last = action.end == len(reply.text)
     if is_last and not action.input.strip("`"):
         raise cut_short(reply.text)
-    try:
-        arguments, repairs = read_arguments(action.input, cut_off=reply.cut_off and is_last)
-    except ParseError as error:
-        raise moved(error, input_start) from None
     name = unescaped(action.name).strip("\"'[]")
-    if callee(action.input, repairs) not in (None, name):
-        raise unclear("The input calls another tool than the action names", input_start)
-    left_open = is_last and ends_open(action.input, repairs)
-    repairs = moved_repairs(repairs, input_start)
+    cut_off = reply.cut_off and is_last
+    arguments, repairs = read_input(name, action.input, input_start, cut_off=cut_off)
+    left_open = is_last and ends_open(reply.text.rstrip(), repairs)
     return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
 
 

@@ -29,7 +29,7 @@ _RESULTS = [
 def abandon(reply: Reply, position: int) -> int:
     """Gives up the rest of the reply, unless all so far turns out to have been reasoning."""
     text = reply.text
-    tag = _TAG.search(text, position)
+    tag = None if reply.has_reasoned else _TAG.search(text, position)
     if not tag or tag[0] in _CLOSERS:
         return len(text)
     # Within a line, the tag may as well be part of an argument.
@@ -38,6 +38,7 @@ def abandon(reply: Reply, position: int) -> int:
 
 
 def _block(reply: Reply, opener: re.Match[str]) -> int:
+    reply.has_reasoned = True
     closer = _CLOSERS[opener[0]]
     end = reply.text.find(closer, opener.end())
     return len(reply.text) if end < 0 else reply.resume(end + len(closer))
@@ -46,7 +47,7 @@ def _block(reply: Reply, opener: re.Match[str]) -> int:
 def _lone_closer(reply: Reply, closer: re.Match[str]) -> int:
     """Many chat templates open the block in the prompt, so the reply only closes it."""
     reply.passages.clear()
-    reply.observed = False
+    reply.has_reasoned, reply.observed = True, False
     return reply.resume(closer.end())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import Reader, Repair, ends_open
+from toolmend.parsing.arguments import Parsed, Reader, Repair, callee, ends_open, read_arguments
 
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"
@@ -62,7 +62,8 @@ class Reply:
         self.passages: list[Passage] = []
         self.prose_start = 0
         self.after_example = False
-        self.observed = False
+        self.has_reasoned = False
+        self.observed = False  # The model wrote an "Observation:" itself.
 
     def add(self, passage: Passage) -> int:
         self.passages.append(passage)
@@ -113,8 +114,19 @@ def cut_short(text: str) -> ParseError:
 
 
 def unclear(reason: str, offset: int) -> ParseError:
-    message = f"The tool call can't be read at character {offset}. {reason}."
+    message = f"The tool call can't be used at character {offset}. {reason}."
     return ParseError(message, "ambiguous", offset)
+
+
+def read_input(name: str, written: str, start: int, *, cut_off: bool) -> Parsed:
+    """The arguments for `name` in a piece of the reply that begins at `start`."""
+    try:
+        arguments, repairs = read_arguments(written, cut_off=cut_off)
+    except ParseError as error:
+        raise moved(error, start) from None
+    if callee(written, repairs) not in (None, name):
+        raise unclear("Its input calls another tool", start)
+    return Parsed(arguments, moved_repairs(repairs, start))
 
 
 def moved(error: ParseError, start: int) -> ParseError:

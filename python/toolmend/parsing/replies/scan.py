@@ -17,7 +17,7 @@ from toolmend.parsing.replies import (
     tokens,
     wrappers,
 )
-from toolmend.parsing.replies.reply import FoundCall, Passage, Reply, skip
+from toolmend.parsing.replies.reply import FoundCall, Passage, Reply, skip, unclear
 
 _FORMATS = (reasoning, wrappers, tokens, markup, harmony, react, pythonic, plain_json, markdown)
 _RULES = [rule for module in _FORMATS for rule in module.RULES]
@@ -61,10 +61,12 @@ def meant_calls(text: str, passages: list[Passage]) -> list[FoundCall]:
         if not passages[0].marked:
             new = [call for call in new if spelling(call[:2]) not in seen]
             seen.update(spelling(call[:2]) for call in new)
-        between = text[previous_end : passage.start]
-        revises = not passage.marked and _SECOND_THOUGHTS.search(between)
-        if calls and new and (revises or _OWN_RESULT.search(between)):
-            raise prose.in_doubt(passage.start)
+        if calls and new:
+            between = text[previous_end : passage.start]
+            if _OWN_RESULT.search(between):
+                raise unclear("It follows a result that no tool gave; wait for it", passage.start)
+            if not passage.marked and _SECOND_THOUGHTS.search(between):
+                raise prose.in_doubt(passage.start)
         calls += new
         previous_end = passage.end
     return calls
