@@ -1,0 +1,131 @@
+"""The native route. Each call is checked and mended here, and then run by CrewAI as its own."""
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+from crewai.tools.tool_failure import handle_tool_failure
+from crewai.utilities import agent_utils
+
+from toolmend.errors import ParseError, UnknownToolError
+from toolmend.integrations.crewai.usage import ToolUsage
+from toolmend.parsing.arguments import read_arguments
+from toolmend.usage.catalogue import Catalogue, catalogue_of
+
+
+class _NativeCall(ToolUsage):
+    """Either `refusal` is the text for the model, or `mended` is the call to run."""
+
+    def __init__(self, call: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
+        asked, arguments = _written(call)
+        super().__init__(
+            tools=tools, action=SimpleNamespace(tool=asked, tool_input=arguments), **owners
+        )
+        self._offered = offered
+        self.refusal: str | None = None
+        self.mended = call
+        if not (info := agent_utils.extract_tool_call_info(call)):
+            return
+        parsed = self.parse_tool_calling("")
+        self.id, self.name = info[0], self._entry.key if self._entry else info[1]
+        if not isinstance(parsed, Exception):
+            self.mended = _call(self.id, self.name, parsed.arguments)
+            return
+        self.refusal = self._refused(parsed)
+        handle_tool_failure(
+            self.last_failure,
+            tool_name=self.name,
+            tool_args=arguments if isinstance(arguments, dict) else str(arguments),
+            tool=self._entry and self._entry.given,
+            **owners,
+        )
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        return catalogue_of(self.tools, self._offered)
+
+    def noted(self, result: Any) -> Any:
+        """The tool's result, with what the model should know of how it was called."""
+        if not (self._entry and self._bound and isinstance(result, str)):
+            return result
+        is_answer = self._entry.given.result_as_answer
+        return result if is_answer else self._with_notes(result, self._bound)
+
+
+def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -> Any:
+    tools = executor._tool_name_mapping
+    owners = {"agent": executor.agent, "task": executor.task, "crew": executor.crew}
+    call = _NativeCall(tool_call, tools.values(), tools, **owners)
+    if call.refusal is None:
+        outcome = original(executor, call.mended)
+        return {**outcome, "result": call.noted(outcome["result"])}
+    return {
+        "call_id": call.id,
+        "func_name": call.name,
+        "result": call.refusal,
+        "from_cache": False,
+        "original_tool": None,
+        "tool_failure": call.last_failure,
+    }
+
+
+def run_for_step(original: Callable[..., Any], tool_call: Any, **step: Any) -> Any:
+    owners = {name: step[name] for name in ("agent", "task", "crew")}
+    call = _NativeCall(tool_call, step["original_tools"], step["available_functions"], **owners)
+    if call.refusal is None:
+        outcome = original(call.mended, **step)
+        if outcome.tool_message:
+            outcome.result = outcome.tool_message["content"] = call.noted(outcome.result)
+        return outcome
+    message: Any = {
+        "role": "tool",
+        "tool_call_id": call.id,
+        "name": call.name,
+        "content": call.refusal,
+    }
+    return agent_utils.NativeToolCallResult(call.id, call.name, call.refusal, tool_message=message)
+
+
+def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: list[Any]) -> bool:
+    """A tool with a usage limit or a final answer runs in order, however its name was spelt."""
+    tools = executor._tool_name_mapping
+    catalogue = catalogue_of(tools.values(), tools)
+    resolved = list(tool_calls)
+    for index, call in enumerate(tool_calls):
+        with suppress(UnknownToolError):
+            resolved[index] = _call("", catalogue.resolve(_written(call)[0]).key, {})
+    return original(executor, resolved)
+
+
+def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
+    """Many servers reject a conversation in which a call's arguments are not a JSON object."""
+    info = original(tool_call)
+    if not info or not isinstance(text := info[2], str):
+        return info
+    with suppress(ValueError, RecursionError):
+        if isinstance(json.loads(text), dict):
+            return info
+    try:
+        arguments = read_arguments(text, cut_off=True).value
+    except ParseError:
+        arguments = {"INVALID_JSON": text}
+    return *info[:2], json.dumps(arguments)
+
+
+def _written(call: Any) -> tuple[str, Any]:
+    """The name and arguments of any provider's call, before CrewAI sanitises them."""
+    function = _first(call, "function", "function_call") or call
+    return _first(function, "name") or "", _first(function, "arguments", "args", "input")
+
+
+def _first(holder: Any, *names: str) -> Any:
+    values = (
+        holder.get(n) if isinstance(holder, dict) else getattr(holder, n, None) for n in names
+    )
+    return next((value for value in values if value is not None), None)
+
+
+def _call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -1,0 +1,48 @@
+"""The text (ReAct) route, around `ToolUsage`: reading the reply, and naming the tool that runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from crewai.agents.parser import AgentAction
+
+from toolmend.errors import UnknownToolError
+from toolmend.parsing.replies import first_action
+from toolmend.usage.catalogue import Entry, catalogue_of
+
+
+def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: Any) -> Any:
+    """The reply's first action with its input as written, or else CrewAI's final answer."""
+    if isinstance(answer, str) and (action := first_action(answer)):
+        thought = answer[: action.start].replace("```", "").strip()
+        # What follows the action was written without its result. Were it kept, the real
+        # observation would seem to answer a later action.
+        return AgentAction(thought, action.name, action.input, answer[: action.end])
+    read = original(answer, *args, **kwargs)
+    if isinstance(read, AgentAction):
+        # It was only mentioned or thought about. Having no name, it is refused.
+        return AgentAction(read.thought, "", "", answer)
+    return read
+
+
+def drive(
+    original: Callable[..., Any], agent_action: Any, tools: list[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Of tools that sanitise alike, CrewAI shows hooks the last: make that the one that runs."""
+    if catalogue_of(tools).has_namesakes and (entry := _meant(tools, agent_action.tool)):
+        tools = [*tools, entry.given]
+    return original(agent_action, tools, *args, **kwargs)
+
+
+def check_planned_tool(
+    original: Callable[..., None], executor: Any, todo: Any, tool_calls_made: list[str]
+) -> None:
+    """A step fails, and may be run again, unless its planned tool is among the names called."""
+    meant = (_meant(executor.tools, asked) for asked in tool_calls_made)
+    original(executor, todo, [*tool_calls_made, *(entry.name for entry in meant if entry)])
+
+
+def _meant(tools: list[Any], asked: str) -> Entry | None:
+    try:
+        return catalogue_of(tools).resolve(asked)
+    except UnknownToolError:
+        return None

@@ -1,0 +1,124 @@
+"""The index of a list of tools, shared by every `ToolUsage` that is built over the same tools."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from toolmend.errors import UnknownToolError
+from toolmend.names import NameIndex, sanitize_tool_name
+from toolmend.tools.openai_schema import plain_parameters
+from toolmend.tools.tool import Tool, as_tool
+from toolmend.tools.toolbox import Toolbox
+
+
+@dataclass
+class Entry:
+    """`given` is the caller's own object. `key` is its name in prompts, caches and records."""
+
+    given: Any
+    name: str
+    key: str
+
+    @cached_property
+    def tool(self) -> Tool:
+        return as_tool(self.given)
+
+    @cached_property
+    def description(self) -> str:
+        if isinstance(formatted := getattr(self.given, "formatted_description", None), str):
+            return formatted
+        schema = json.dumps(plain_parameters(self.tool.schema), ensure_ascii=False)
+        return f"{self.key}: {self.tool.description}\n  parameters: {schema}"
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Each part is built on first use: a call that spells its name right needs no name index."""
+
+    identity: tuple[int, ...]
+    # Holding the objects keeps their ids from being used again.
+    tools: Iterable[Any] = field(compare=False)
+    keys: Iterable[str] | None = field(compare=False)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """By key. Of two tools with one key, the first counts."""
+        names = [_name_of(given) for given in self.tools]
+        entries: dict[str, Entry] = {}
+        for given, name, key in zip(self.tools, names, self.keys or _keys(names), strict=True):
+            entries.setdefault(key, Entry(given, name, key))
+        return entries
+
+    @cached_property
+    def description(self) -> str:
+        return "\n".join(entry.description for entry in self.entries.values())
+
+    @cached_property
+    def names(self) -> str:
+        return ", ".join(self.entries)
+
+    @cached_property
+    def has_namesakes(self) -> bool:
+        """Whether two of the tools have the same name once it is sanitised."""
+        names = [sanitize_tool_name(_name_of(given)) for given in self.tools]
+        return len(set(names)) < len(names)
+
+    @cached_property
+    def toolbox(self) -> Toolbox:
+        if isinstance(self.tools, Toolbox):
+            return self.tools
+        return Toolbox({entry.name: entry.tool for entry in self.entries.values()}.values())
+
+    @cached_property
+    def _by_name(self) -> dict[str, Entry]:
+        entries: dict[str, Entry] = {}
+        for entry in self.entries.values():
+            if entries.setdefault(entry.name, entry) is not entry:
+                entries[entry.key] = entry
+        return entries
+
+    @cached_property
+    def _by_id(self) -> dict[int, Entry]:
+        return {id(entry.given): entry for entry in self.entries.values()}
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        return NameIndex(self._by_name)
+
+    def resolve(self, asked: str) -> Entry:
+        """The entry that a model meant by this name, or UnknownToolError."""
+        if not isinstance(asked, str):
+            raise UnknownToolError("The call has no tool name.", "")
+        return self.entries.get(asked) or self._by_name[self._index.resolve(asked)]
+
+    def entry_of(self, given: Any) -> Entry:
+        name = _name_of(given)
+        return self._by_id.get(id(given)) or Entry(given, name, sanitize_tool_name(name))
+
+
+def catalogue_of(tools: Iterable[Any], keys: Iterable[str] | None = None) -> Catalogue:
+    """The catalogue of these very objects. `keys` are the names they were offered under."""
+    if isinstance(tools, Toolbox):
+        return _shared(Catalogue((id(keys), id(tools)), tools, keys))
+    members = tuple(tools)
+    return _shared(Catalogue((id(keys), *map(id, members)), members, keys))
+
+
+@lru_cache(maxsize=32)
+def _shared(catalogue: Catalogue) -> Catalogue:
+    return catalogue
+
+
+def _name_of(given: Any) -> str:
+    name = getattr(given, "name", None)
+    return name if isinstance(name, str) else as_tool(given).name
+
+
+def _keys(names: list[str]) -> list[str]:
+    """Sanitised names, except where sanitising would confuse two tools."""
+    sanitised = {name: sanitize_tool_name(name) for name in names}
+    uses = Counter(sanitised.values())
+    return [key if (key := sanitised[name]) and uses[key] == 1 else name for name in names]

@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from tests.crewai_integration.crew import Scripted, agent_of, crew_of, kickoff
+from toolmend import Tool, Toolbox
+from toolmend.integrations.crewai import toolbox_tools, uninstall
+
+# isort: split
+from crewai.hooks import register_before_tool_call_hook
+
+ID = {"type": "object", "properties": {"id": {"type": "integer"}}}
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def toolbox(ran):
+    def refund(id=None):
+        ran.append(id)
+        return {"refunded": 100 // id}
+
+    others = (Tool(f"report_{n}", f"Shows report {n}.", ID, print) for n in range(2000))
+    return Toolbox([*others, Tool("refund_payment", "Gives a customer money back.", ID, refund)])
+
+
+def call(name, arguments):
+    return "call_tool", json.dumps({"name": name, "arguments": arguments})
+
+
+@pytest.mark.parametrize("patched", [True, False])
+def test_an_agent_finds_a_tool_and_calls_it(route, toolbox, ran, patched):
+    if not patched:
+        uninstall()
+    search = ("search_tools", '{"query": "money back"}')
+    calls = [call("refund_payment", {"id": 4}), call("refund_paymnt", "{'id': '5'}")]
+    llm = kickoff(route, toolbox_tools(toolbox), search, *calls)
+    assert ran == [4, 5]
+    assert llm.observations[0].startswith("refund_payment: Gives")
+    assert json.loads(llm.observations[1]) == {"refunded": 25}
+    assert len(json.dumps(llm.requests[0])) < 4000
+
+
+def test_calls_are_not_cached(route, toolbox, ran):
+    llm = Scripted(route, [call("refund_payment", {"id": id}) for id in (1, 2, 1)])
+    crew_of(agent_of(llm, toolbox_tools(toolbox)), cache=True).copy().kickoff()
+    assert ran == [1, 2, 1]
+
+
+def test_refusals_and_exceptions_are_failures(route, toolbox, ran):
+    llm = Scripted(
+        route,
+        [
+            call("refund_payment", {"id": 1, "dry_run": True}),
+            ("call_tool", '{"name": "refund_payment", "id": 1}'),
+            call("refund_payment", {"id": 0}),
+        ],
+    )
+    failures = (
+        crew_of(agent_of(llm, toolbox_tools(toolbox))).kickoff().tasks_output[0].tool_failures
+    )
+    assert [each.failure.reason.value for each in failures] == [*["invalid_input"] * 2, "exception"]
+    assert ran == [0]
+
+
+def test_hooks_see_the_inner_call_mended(route, toolbox):
+    seen = []
+    register_before_tool_call_hook(lambda context: seen.append(dict(context.tool_input)))
+    kickoff(route, toolbox_tools(toolbox), call("Refund Payment", "{id: '5'}"))
+    assert seen == [{"name": "refund_payment", "arguments": '{"id": 5}'}]
+
+
+def test_plain_functions_under_a_prefix():
+    def double(number: int) -> int:
+        """Doubles a number."""
+        return 2 * number
+
+    search, caller = toolbox_tools([double], prefix="math_")
+    assert (search.name, caller.name) == ("math_search_tools", "math_call_tool")
+    assert caller.run(name="double", arguments={"number": 4}) == "8"
+    assert caller.run(name="halve", arguments="{}").reason.value == "unknown_tool"

@@ -1,0 +1,45 @@
+"""CrewAI's own tests of tool usage, parsing and hooks, run with toolmend installed."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from importlib import metadata
+from pathlib import Path
+
+from tests.data import ROOT
+
+HERE = Path(__file__).parent
+WANTED = re.compile(r"/tests/.*/test_(tool_usage\w*|crew_agent_parser|tool_hooks)\.py$")
+
+
+def source_distribution():
+    version = metadata.version("crewai")
+    archive = ROOT / ".cache" / "crewai" / f"crewai-{version}.tar.gz"
+    if not archive.exists():
+        download = ["pip", "download", "--quiet", "--no-deps", "--no-binary", "crewai", "--dest"]
+        command = [sys.executable, "-m", *download, archive.parent, f"crewai=={version}"]
+        subprocess.run(command, check=True)
+    return archive
+
+
+def test_crewais_own_tests_pass(tmp_path):
+    with tarfile.open(source_distribution()) as archive:
+        for member in archive:
+            if WANTED.search(member.name):
+                (tmp_path / Path(member.name).name).write_bytes(archive.extractfile(member).read())
+    shutil.copy(HERE / "offline.py", tmp_path)
+    shutil.copy(HERE / "upstream_conftest.py", tmp_path / "conftest.py")
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-m", "not vcr", "--disable-warnings"],
+        cwd=tmp_path,
+        # The tests build an agent on the default model, and never call it.
+        env={**os.environ, "OPENAI_API_KEY": "unused", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) >= 100
+    assert "skipped" not in run.stdout
