@@ -1,0 +1,209 @@
+"""The `LLM` class: settings, and the four ways to ask."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from toolmend.llm.answers import JsonResponseFormat
+from toolmend.llm.calls import BeforeCall
+from toolmend.llm.conversation import Conversation, Messages, as_history
+from toolmend.llm.errors import LLMUsageError
+from toolmend.llm.offers import Offer, paired, whole_toolbox
+from toolmend.llm.requests import Requests
+from toolmend.llm.results import Json, RunResult
+from toolmend.llm.shortlist import Shortlist
+from toolmend.llm.steps import Steps, adrive, drive, in_thread
+from toolmend.llm.transports import TransportName, default_transport, make_transport
+from toolmend.llm.transports.endpoint import Endpoint
+from toolmend.tools.tool import as_tool
+from toolmend.tools.toolbox import Toolbox
+
+Tools = Iterable[Any] | None
+Functions = Mapping[str, Callable[..., Any]] | None
+
+TIMEOUT_SECONDS = 600
+MAX_STEPS = 10
+SHORTLIST_ABOVE = 40
+
+
+class LLM:
+    """A model behind an OpenAI-compatible server or LiteLLM. Only what is set is sent.
+
+    Any other keyword, and `additional_params`, goes into each request as it is.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        transport: TransportName | None = None,
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        max_completion_tokens: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        reasoning_effort: str | None = None,
+        response_format: JsonResponseFormat | Json | type | None = None,
+        stream: bool = False,
+        strict: bool | None = None,
+        max_tools: int = 128,
+        timeout: float | None = None,
+        max_retries: int = 2,
+        extra_headers: Mapping[str, str] | None = None,
+        additional_params: Mapping[str, Any] | None = None,
+        **params: Any,
+    ) -> None:
+        if max_tokens is not None and max_completion_tokens is not None:
+            raise LLMUsageError("Set max_tokens or max_completion_tokens, not both.")
+        # CrewAI's other name for it. As a parameter, it would send the request to OpenAI instead.
+        base_url = params.pop("api_base", None) or base_url
+        params = {**(additional_params or {}), **params.pop("extra_body", {}), **params}
+        endpoint = Endpoint(
+            base_url, api_key, timeout or TIMEOUT_SECONDS, max_retries, extra_headers or {}, params
+        )
+        self.model = model
+        self.transport = transport or default_transport(model, endpoint)
+        self.max_tools = max_tools
+        is_typed = not isinstance(response_format, Mapping)
+        self._response_model = response_format if is_typed else None
+        settings = {
+            "temperature": temperature,
+            "max_tokens": max_tokens,
+            "max_completion_tokens": max_completion_tokens,
+            "stop": [*filter(None, [stop] if isinstance(stop, str) else stop or [])] or None,
+            "reasoning_effort": reasoning_effort,
+            "response_format": None if is_typed else response_format,
+            **params,
+        }
+        self._requests = Requests(
+            make_transport(self.transport, model, endpoint),
+            {name: value for name, value in settings.items() if value is not None},
+            stream,
+            # Anthropic's strict mode has other rules than OpenAI's, and room for few tools.
+            self.transport != "litellm" if strict is None else strict,
+        )
+
+    def __repr__(self) -> str:
+        return f"LLM({self.model!r}, transport={self.transport!r})"
+
+    def call(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        available_functions: Functions = None,
+        response_model: Any = None,
+        *,
+        from_task: Any = None,
+        from_agent: Any = None,
+    ) -> Any:
+        """Ask once: the text, the typed answer, or the reply's calls as OpenAI-shaped dicts.
+
+        With `available_functions` the calls run: one gives its result, several a list.
+        """
+        owners = _owner_fields(from_task, from_agent)
+        return drive(self._call(messages, tools, available_functions, response_model, owners))
+
+    async def acall(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        available_functions: Functions = None,
+        response_model: Any = None,
+        *,
+        from_task: Any = None,
+        from_agent: Any = None,
+    ) -> Any:
+        """`call`, with a reply's calls running concurrently."""
+        owners = _owner_fields(from_task, from_agent)
+        return await adrive(
+            self._call(messages, tools, available_functions, response_model, owners)
+        )
+
+    def run(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        response_model: Any = None,
+        max_steps: int = MAX_STEPS,
+        *,
+        before_call: BeforeCall | None = None,
+        pinned: Sequence[Any] = (),
+        shortlist_above: int = SHORTLIST_ABOVE,
+    ) -> RunResult:
+        """Run the model's calls and send back their results, until it answers.
+
+        `max_steps` bounds the requests. `before_call(calling)` may return False or a reason
+        to veto a call. Of more than `shortlist_above` tools, the model is offered those
+        `pinned`, the best few, and a search tool.
+        """
+        options = max_steps, before_call, pinned, shortlist_above
+        return drive(self._run(messages, tools, response_model, *options))
+
+    async def arun(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        response_model: Any = None,
+        max_steps: int = MAX_STEPS,
+        *,
+        before_call: BeforeCall | None = None,
+        pinned: Sequence[Any] = (),
+        shortlist_above: int = SHORTLIST_ABOVE,
+    ) -> RunResult:
+        """`run`, with a reply's calls running concurrently."""
+        options = max_steps, before_call, pinned, shortlist_above
+        return await adrive(self._run(messages, tools, response_model, *options))
+
+    def _call(
+        self,
+        messages: Messages,
+        tools: Tools,
+        functions: Functions,
+        response_model: Any,
+        owners: Json,
+    ) -> Steps[Any]:
+        offer = paired(tools or (), functions, self._requests.strict)
+        if len(offer.definitions) > self.max_tools:
+            raise LLMUsageError(
+                f"{len(offer.definitions)} tools are more than max_tools={self.max_tools}. "
+                "Use run(), which offers a shortlist, or pass Toolbox.search's results."
+            )
+        conversation = self._conversation(as_history(messages), offer, response_model, owners)
+        return conversation.call(executes=bool(functions))
+
+    def _run(
+        self,
+        messages: Messages,
+        tools: Tools,
+        response_model: Any,
+        max_steps: int,
+        before_call: BeforeCall | None,
+        pinned: Sequence[Any],
+        shortlist_above: int,
+    ) -> Steps[RunResult]:
+        history, strict = as_history(messages), self._requests.strict
+        toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools or ())
+        pins = [pinned] if isinstance(pinned, str) else pinned
+        names = [toolbox.resolve(p if isinstance(p, str) else as_tool(p).name).name for p in pins]
+        if len(toolbox) > min(shortlist_above, self.max_tools):
+            offer = yield in_thread(Shortlist, toolbox, history, names, self.max_tools, strict)
+        else:
+            offer = whole_toolbox(toolbox, strict)
+        conversation = self._conversation(history, offer, response_model, {})
+        return (yield from conversation.run(max_steps, before_call))
+
+    def _conversation(
+        self, history: list[Json], offer: Offer, response_model: Any, context: Json
+    ) -> Conversation:
+        model = self._response_model if response_model is None else response_model
+        return Conversation(self, self._requests, history, offer, model, context)
+
+
+def _owner_fields(task: Any, agent: Any) -> Json:
+    """What the events say of a CrewAI-shaped task and agent."""
+    return {
+        f"{kind}_{field}": str(value)
+        for kind, owner, label in (("task", task, "name"), ("agent", agent, "role"))
+        for field in ("id", label)
+        if (value := getattr(owner, field, None)) is not None
+    }

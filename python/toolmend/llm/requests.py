@@ -1,0 +1,97 @@
+"""Sends a request with the settings that the server takes, and makes up here for the others."""
+
+import re
+
+from toolmend.llm.answers import AnswerType
+from toolmend.llm.errors import ProviderError
+from toolmend.llm.exchange import Reply, Request
+from toolmend.llm.results import Json
+from toolmend.llm.steps import Steps, either
+from toolmend.llm.transports.base import OnChunk, Transport
+from toolmend.tools.binding import Ending
+
+# The settings that we can do without, and how a server that rejects one names it.
+_DISPENSABLE = {
+    "stop": re.compile(r"\bstop(?:_?sequences)?\b", re.IGNORECASE),
+    "stream_options": re.compile("stream_options"),
+    "response_format": re.compile(r"response.?format|json.?schema|text\.format", re.IGNORECASE),
+}
+_MODELS_WITHOUT_STOP = re.compile(r"(?:^|/)(?:o[1-9]|gpt-[5-9])(?:$|[-.])")
+
+
+class Requests:
+    """One for each `LLM`, so that it learns only once what its server rejects."""
+
+    def __init__(self, transport: Transport, settings: Json, stream: bool, strict: bool) -> None:
+        self.transport = transport
+        self.settings = settings
+        self.stream = stream
+        self.strict = strict
+        self.rejected: set[str] = set()
+        if _MODELS_WITHOUT_STOP.search(transport.model):
+            self.rejected.add("stop")
+
+    def send(
+        self,
+        messages: list[Json],
+        tools: list[Json],
+        answer_type: AnswerType | None,
+        tool_choice: str | None,
+        on_chunk: OnChunk,
+    ) -> Steps[Reply]:
+        """`tool_choice` is "auto" after the first request, and "none" when an answer is due."""
+        # A format may be rejected for its schema, so that is remembered for each type.
+        keys = {"stop": "stop", "stream_options": "stream_options"}
+        if answer_type:
+            keys["response_format"] = repr(answer_type.schema)
+        wanted = self._settings(bool(tools), answer_type, tool_choice)
+        left_out = {name for name, key in keys.items() if key in self.rejected}
+        while True:
+            settings = {name: value for name, value in wanted.items() if name not in left_out}
+            shown = messages
+            if answer_type and "response_format" not in settings:
+                shown = answer_type.described_in(messages)
+            request = Request(shown, tools, settings, self.stream)
+            try:
+                reply = yield either(self.transport.send, self.transport.asend, request, on_chunk)
+            except ProviderError as error:
+                blamed = {n for n in keys.keys() & settings if _DISPENSABLE[n].search(str(error))}
+                if error.status_code not in (400, 422) or not blamed:
+                    raise
+                left_out |= blamed
+            else:
+                self.rejected |= {keys[name] for name in left_out}
+                return self._cut_at_stop(reply)
+
+    def ending(self, reply: Reply) -> Ending | None:
+        if reply.is_cut_off:
+            return "cut_off"
+        # A stop sequence inside a call ends the reply with the same reason as a finished one.
+        return "complete" if reply.is_complete and "stop" not in self.settings else None
+
+    def _settings(
+        self, has_tools: bool, answer_type: AnswerType | None, choice: str | None
+    ) -> Json:
+        settings = dict(self.settings)
+        if self.stream:
+            settings.setdefault("stream_options", {"include_usage": True})
+        if not has_tools:
+            settings.pop("tool_choice", None)
+            settings.pop("parallel_tool_calls", None)
+        elif choice == "none" or (choice and settings.get("tool_choice", "none") != "none"):
+            settings["tool_choice"] = choice  # A forced call on every step would never end.
+        if answer_type:
+            settings.pop("response_format", None)
+            # Given both tools and a format, most servers' grammars shut the calls out.
+            may_call = has_tools and choice != "none"
+            native = answer_type.native_format(self.strict)
+            if native and (not may_call or self.transport.takes_tools_with_format):
+                settings["response_format"] = native
+        return settings
+
+    def _cut_at_stop(self, reply: Reply) -> Reply:
+        text = reply.text
+        if places := [text.index(stop) for stop in self.settings.get("stop", ()) if stop in text]:
+            reply.message["content"] = text[: min(places)]
+            reply.finish_reason = reply.finish_reason if reply.calls else "stop"
+        return reply

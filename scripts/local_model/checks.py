@@ -1,0 +1,95 @@
+"""What `run.py` asks of the real model. It is tiny, so this tests the protocol, not its wits."""
+
+import json
+import os
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel
+
+from toolmend import LLM, event_bus
+from toolmend.events import LLMStreamChunkEvent
+from toolmend.llm import CutOffError, ProviderError, StepLimitError
+
+CALL = {"name": "get_weather", "arguments": json.dumps({"city": "Oslo", "unit": "celsius"})}
+# Without a worked call in the history, a model of this size answers in prose.
+QUESTION = [
+    {"role": "user", "content": "What is the weather in Oslo, in celsius?"},
+    {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": CALL}]},
+    {"role": "tool", "tool_call_id": "1", "content": "4 degrees and windy"},
+    {"role": "assistant", "content": "It is 4 degrees and windy in Oslo."},
+    {"role": "user", "content": "What is the weather in Madrid, in celsius?"},
+]
+
+
+class Weather(BaseModel):
+    city: str
+    degrees: int
+
+
+def model(max_tokens=80, **settings):
+    url = os.environ["LLM_BASE_URL"]
+    return LLM("smollm2", base_url=url, temperature=0, max_tokens=max_tokens, **settings)
+
+
+@pytest.fixture
+def cities():
+    return []
+
+
+@pytest.fixture
+def tools(cities):
+    def get_weather(city: str, unit: Literal["celsius", "fahrenheit"]) -> str:
+        """Get the weather in a city."""
+        cities.append(city)
+        return "31 degrees and sunny"
+
+    return [get_weather]
+
+
+@pytest.mark.parametrize("transport", ["chat", "responses"])
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_tool_call(tools, cities, transport, stream):
+    chunks = []
+    with event_bus.scoped_handlers():
+        event_bus.on(LLMStreamChunkEvent)(lambda _, event: chunks.append(event))
+        result = model(transport=transport, stream=stream).run(QUESTION, tools)
+    assert cities == ["Madrid"]
+    assert "31" in result.answer
+    assert result.usage.total_tokens > 0
+    assert (sum(bool(chunk.tool_call) for chunk in chunks) > 1) == stream
+
+
+def test_typed_answer():
+    answer = model().call(
+        "It is 31 degrees in Madrid. Report that as JSON.", response_model=Weather
+    )
+    assert answer == Weather(city="Madrid", degrees=31)
+
+
+def test_tool_call_then_typed_answer(tools, cities):
+    result = model().run(QUESTION, tools, response_model=Weather)
+    assert cities == ["Madrid"]
+    # Which of the history's two reports it gives is a matter of wits.
+    assert result.answer in (Weather(city="Madrid", degrees=31), Weather(city="Oslo", degrees=4))
+
+
+@pytest.mark.parametrize("max_tokens", [8, 24], ids=["in the name", "in the arguments"])
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_cut_off_call_does_not_run(tools, cities, max_tokens, stream):
+    with pytest.raises(CutOffError):
+        model(max_tokens, stream=stream).call(QUESTION, tools, {"get_weather": tools[0]})
+    assert cities == []
+
+
+def test_history_with_a_cut_off_call_is_accepted(tools, cities):
+    with pytest.raises(StepLimitError) as stopped:
+        model(24).run(QUESTION, tools, max_steps=1)
+    assert cities == []
+    assert not stopped.value.result.calls[0].ok
+    assert model().call(stopped.value.result.messages, tools)
+
+
+def test_oversized_prompt_names_the_cause():
+    with pytest.raises(ProviderError, match="context size"):
+        model().call("word " * 5000)

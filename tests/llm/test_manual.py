@@ -1,0 +1,23 @@
+import runpy
+
+from tests.data import ROOT
+from tests.docs import run_page
+from tests.llm.server import Say, call
+
+
+def test_the_page(server):
+    oslo = call("get_weather", city="Oslo", unit=None)
+    report = '{"city": "Oslo", "degrees": 4}'
+    server.script(oslo, "It is 4 degrees.", oslo, "I may not.", "Hello!", oslo, oslo, report)
+    server.script(oslo, report, "Hello!", oslo, "Done.")
+    page = run_page("docs/llm.md", URL=server.url)
+    assert page["report"].degrees == 4
+    assert server.steps == []
+
+
+def test_the_example(server, monkeypatch, capsys):
+    cities = [("get_temperature", {"city": city}) for city in ("Oslo", "Lisbon")]
+    server.script(Say(calls=cities), '{"city": "Lisbon", "degrees": 24}')
+    monkeypatch.setattr("sys.argv", ["example", "m", server.url])
+    runpy.run_path(str(ROOT / "examples" / "llm_weather.py"), run_name="__main__")
+    assert "Warmest(city='Lisbon', degrees=24) after 2 requests" in capsys.readouterr().out

@@ -1,0 +1,193 @@
+"""Each transport, through its real SDK."""
+
+import asyncio
+import json
+
+import pytest
+
+from tests.llm.server import PROTOCOLS, Events, Raw, Say, Silence, call, chunk, completion
+from toolmend import LLM
+from toolmend.llm import ProviderError, RefusalError
+
+OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
+SIGNED = {"extra_content": {"google": {"thought_signature": "sealed"}}}
+
+
+def test_parallel_calls_then_an_answer(server, connect, stream, run, tools, events):
+    server.script(Say("Looking.", [OSLO, ROME]), "Both are mild.")
+    result = run(connect(stream=stream), "?", tools)
+    assert (result.answer, result.usage.prompt_tokens) == ("Both are mild.", 20)
+    assert [call.output for call in result.calls] == ["Oslo: 21 celsius", "Rome: 21 celsius"]
+    sent_back = json.dumps(server.requests[1])
+    assert [sent_back.count(part) for part in ("Looking.", "call_1", "Rome: 21")] == [1, 2, 1]
+    chunks = [event for event in events if event.type == "llm_stream_chunk"]
+    text = "".join(event.chunk for event in chunks if not event.tool_call)
+    arguments = "".join(event.chunk for event in chunks if event.tool_call)
+    expected = "Looking.Both are mild.", '{"city": "Oslo"}{"city": "Rome"}'
+    assert (text, arguments) == (expected if stream else ("", ""))
+
+
+def test_a_cut_off_call_is_not_run_nor_echoed(server, connect, stream, tools, ran):
+    cut_off = Say(calls=[OSLO, ("delete_files", '{"folder": "/srv/da')], cut_off=True)
+    server.script(cut_off, "I give up.")
+    result = connect(stream=stream).run("?", tools)
+    assert ran == ["Oslo"]
+    assert "token limit" in result.calls[1].text
+    assert "/srv/da" not in json.dumps(server.requests[1])
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_retried_request_runs_no_tool_again(server, connect, transport, tools, ran, status):
+    server.script(Say(calls=[OSLO]), Raw({"error": {"message": "busy"}}, status), "Mild.")
+    assert connect().run("?", tools).answer == "Mild."
+    assert ran == ["Oslo"]
+    assert server.requests[1] == server.requests[2]
+
+
+def test_retries_end(server, llm):
+    server.script(*[Raw({"error": {"message": "busy"}}, 429)] * 9)
+    with pytest.raises(ProviderError, match="busy") as failure:
+        llm.call("?")
+    assert (failure.value.status_code, len(server.requests)) == (429, 3)
+
+
+def test_a_silent_server_times_out(server, connect, run):
+    server.script(Silence())
+    with pytest.raises(ProviderError, match=r"(?i)timed out|timeout"):
+        run(connect(timeout=0.1, max_retries=0), "?")
+
+
+@pytest.mark.parametrize("broken", [False, True], ids=["closed", "broken"])
+def test_nothing_runs_from_a_dropped_stream(server, connect, transport, run, tools, ran, broken):
+    path = {"chat": "completions", "litellm": "messages"}.get(transport, transport)
+    whole = PROTOCOLS[path](Say(calls=[OSLO, ROME]), stream=True).events
+    server.script(Events(whole[:-3], broken))
+    with pytest.raises(ProviderError):
+        run(connect(stream=True, max_retries=0), "?", tools)
+    assert (ran, len(server.requests)) == ([], 1)
+
+
+def test_cancelling_closes_the_started_event(server, llm, events):
+    server.script(Silence())
+    with pytest.raises(asyncio.TimeoutError):
+        asyncio.run(asyncio.wait_for(llm.acall("?"), 0.1))
+    assert [event.type for event in events] == ["llm_call_started", "llm_call_failed"]
+
+
+def fragment(arguments=None, name=None, **fields):
+    return {**fields, "function": {"name": name, "arguments": arguments}}
+
+
+W, A, B, C = "get_weather", '{"city": ', '"Oslo"}', '"Rome"}'
+QUIRKS = {
+    "interleaved": [
+        fragment(A, W, index=0, id="a"),
+        fragment(A, W, index=1, id="b"),
+        fragment(B, index=0),
+        fragment(C, index=1),
+    ],
+    "index always 0": [fragment(A + B, W, index=0, id="a"), fragment(A + C, W, index=0, id="b")],
+    "no index": [fragment(A, W, id="a"), fragment(B), fragment(A, W, id="b"), fragment(C)],
+    "no id, name repeated": [
+        fragment(A, W, index=0),
+        fragment(B, W, index=0),
+        fragment(A, W, index=1),
+        fragment(C, W, index=1),
+    ],
+    "neither index nor id": [fragment(A + B, W), fragment(A + C, W)],
+    "one id for all": [fragment(A + B, W, index=0, id="a"), fragment(A + C, W, index=1, id="a")],
+    "an id for each fragment": [
+        fragment(A, W, index=0, id="a"),
+        fragment(B, index=0, id="b"),
+        fragment(A + C, W, index=1, id="c"),
+    ],
+    "id, then name": [
+        fragment(id="a"),
+        fragment(A + B, W),
+        fragment(id="b"),
+        fragment(None, "get_"),
+        fragment(A + C, "weather"),
+    ],
+    "whole call repeated": [fragment(A + B, W, id="a")] * 2 + [fragment(A + C, W, id="b")],
+    "objects as arguments": [fragment({"city": city}, W, id=city) for city in ("Oslo", "Rome")],
+}
+
+
+@pytest.mark.parametrize("fragments", QUIRKS.values(), ids=QUIRKS)
+def test_fragments_are_assembled_despite_quirks(server, tools, ran, fragments):
+    chunks = [chunk(tool_calls=[each]) for each in fragments]
+    server.script(Events([{"choices": []}, *chunks, chunk("stop")]), "Done.")
+    result = LLM("m", base_url=server.url, stream=True).run("?", tools)
+    assert ran == ["Oslo", "Rome"]
+    ids = [call["id"] for call in result.messages[1]["tool_calls"]]
+    assert [message["tool_call_id"] for message in result.messages[2:4]] == ids
+    assert len(set(ids) - {None}) == 2
+
+
+def test_chat_reasoning_and_signatures_go_back(server, stream, tools):
+    whole = fragment(A + B, W, id="a", type="function")
+    details = [{"type": "reasoning.text", "index": 0, "text": text} for text in ("H", "m", "Hm")]
+    deltas = [{"reasoning_content": "", "reasoning_details": [each]} for each in details[:2]]
+    deltas += [{"tool_calls": [whole]}, {"tool_calls": [SIGNED]}]
+    message = {"reasoning_content": "", "reasoning_details": details[2:]}
+    message["tool_calls"] = [{**whole, **SIGNED}]
+    streamed = Events([*(chunk(**delta) for delta in deltas), chunk("stop")])
+    server.script(streamed if stream else Raw(completion(**message)), "Done.")
+    LLM("m", base_url=server.url, stream=stream).run("?", tools)
+    assert server.requests[1]["messages"][1] == {"role": "assistant", "content": None, **message}
+
+
+@pytest.mark.parametrize("transport", ["litellm"], indirect=True)
+def test_anthropic_thinking_goes_back(server, connect, stream, tools):
+    server.script(Say(calls=[OSLO]), "Done.")
+    connect(stream=stream).run("?", tools)
+    thinking, use = server.requests[1]["messages"][1]["content"]
+    assert thinking == {"type": "thinking", "thinking": "Let me see.", "signature": "sealed"}
+    assert use["input"] == {"city": "Oslo"}
+
+
+def test_the_responses_request(server, stream, tools):
+    server.script(call("GetWeather", "{'city': 'Oslo'}"), "Done.")
+    settings = {"max_tokens": 50, "reasoning_effort": "low", "stream": stream}
+    image = {"type": "image_url", "image_url": {"url": "data:,"}}
+    question = {"role": "user", "content": [{"type": "text", "text": "?"}, image]}
+    llm = LLM("m", base_url=server.url, transport="responses", strict=False, **settings)
+    history = llm.run([question], tools).messages
+    request = server.requests[1]
+    assert set(request) - {"stream"} == {
+        "model",
+        "input",
+        "tools",
+        "max_output_tokens",
+        "reasoning",
+    }
+    assert (request["max_output_tokens"], request["reasoning"]) == (50, {"effort": "low"})
+    assert (request["tools"][0]["name"], request["tools"][0]["strict"]) == (W, False)
+    user, reasoning, called, output = request["input"]
+    assert [part["type"] for part in user["content"]] == ["input_text", "input_image"]
+    assert reasoning["encrypted_content"] == "sealed"
+    assert (called["id"], called["name"], called["arguments"]) == ("fc_0", W, A + B)
+    assert (output["type"], output["call_id"]) == ("function_call_output", "call_0")
+
+    server.script("The same history suits Chat Completions.")
+    LLM("m", base_url=server.url).call(history)
+    assert "sealed" not in json.dumps(server.requests[2])
+
+
+@pytest.mark.parametrize(
+    ("response", "error"),
+    [
+        ({"output": [{"type": "message", "content": [{"refusal": "No."}]}]}, RefusalError),
+        (
+            {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}},
+            RefusalError,
+        ),
+        ({"status": "failed", "error": {"message": "overloaded"}}, ProviderError),
+        ({"status": "completed", "output": []}, ProviderError),
+    ],
+)
+def test_responses_without_an_answer(server, stream, response, error):
+    event = {"type": f"response.{response.get('status', 'completed')}", "response": response}
+    server.script(Events([event]) if stream else Raw(response))
+    with pytest.raises(error):
+        LLM("m", base_url=server.url, transport="responses", stream=stream).call("?")
