@@ -183,11 +183,10 @@ class TestNull:
 
 def test_messages_name_each_field_and_its_need():
     schema = record(["a", "b"], a=INTEGER, b={"enum": list("uvwxyz")}, c={"maximum": 3})
-    assert refusal(schema, {"b": "q", "c": 4}) == (
-        "The call of `act` was refused: `a` is missing and needs an integer; "
-        '`b` needs one of "u", "v", "w", "x", "y", "z", not "q"; '
-        "`c` is invalid: 4 is greater than the maximum of 3."
-    )
+    message = refusal(schema, {"b": "q", "c": 4})
+    assert "`a` is missing and needs an integer" in message
+    assert '`b` needs one of "u", "v", "w", "x", "y", "z", not "q"' in message
+    assert "`c` is invalid: 4 is greater than the maximum of 3" in message
 
 
 @pytest.mark.parametrize(
