@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import venv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,16 +29,16 @@ def run(*command: object) -> None:
 
 
 def environment(name: str, *requirements: str) -> Path:
-    """Brings .venv-NAME up to date and returns its interpreter."""
-    home = Path(f".venv-{name}")
+    """Brings the named environment of this Python version up to date, and returns its program."""
+    home = Path(f".venv-{name}-{sys.version_info.major}.{sys.version_info.minor}")
     programs = home / ("Scripts" if os.name == "nt" else "bin")
     python = programs / "python"
     if not any(programs.glob("uv*")):
-        print(f"Creating {home}. Compiling the Rust core takes up to a minute.", flush=True)
-        venv.create(home, clear=True, symlinks=os.name != "nt", with_pip=True)
+        print("The first run compiles the Rust core, which takes about a minute.", flush=True)
+        run(sys.executable, "-m", "venv", "--clear", home)
         run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
     if requirements:
-        install = ["pip", "install", "--quiet", "--reinstall-package=toolmend"]
+        install = ["pip", "install", "--quiet", "--python", home, "--reinstall-package=toolmend"]
         run(python, "-m", "uv", *install, *requirements)
     return python.absolute()
 
@@ -107,12 +106,8 @@ def lint(arguments: Sequence[str]) -> None:
 
 def bench(arguments: Sequence[str]) -> None:
     """run the benchmarks; takes section names and --quick"""
-    run(
-        environment("dev", with_extras(*EXTRAS, required=True), "--group=bench"),
-        "-m",
-        "benches",
-        *arguments,
-    )
+    python = environment("dev", with_extras(*EXTRAS, required=True), "--group=bench")
+    run(python, "-m", "benches", *arguments)
 
 
 def dist(arguments: Sequence[str]) -> None:
@@ -136,6 +131,8 @@ def main() -> None:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit(f"toolmend needs Python 3.10 or later, and this is {sys.version.split()[0]}")
     os.chdir(ROOT)
+    # uv installs no bytecode, so with this set each process would compile CrewAI afresh.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     commands[options.command](options.arguments)
 
 
