@@ -1,4 +1,4 @@
-"""The build backend: maturin, or hatchling when TOOLMEND_PURE=1 asks for a wheel without Rust.
+"""The build backend: maturin compiles, and hatchling builds whatever needs no Rust.
 
 A failed compile never falls back to pure Python, since nobody would notice the slower install.
 """
@@ -49,10 +49,10 @@ def get_requires_for_build_editable(config_settings: object = None) -> list[str]
 
 
 def get_requires_for_build_sdist(config_settings: object = None) -> list[str]:
-    return [MATURIN]
+    return [HATCHLING]
 
 
 _builder = _hatchling if PURE else _maturin
 build_wheel = _builder("build_wheel")
 build_editable = _builder("build_editable")
-build_sdist = _maturin("build_sdist")
+build_sdist = _hatchling("build_sdist")
