@@ -45,7 +45,8 @@ def main() -> None:
     for number, name in enumerate(sections, 1):
         print(f"[{number}/{len(sections)}] {name}", flush=True)
         start = time.perf_counter()
-        results += isolated(report.collect, name, Bench(options.quick))
+        backend = "python" if name == "fallback" else "rust"
+        results += isolated(report.collect, name, Bench(options.quick), backend=backend)
         print(f"  took {time.perf_counter() - start:.0f} s", flush=True)
 
     is_complete = not options.quick and not options.sections

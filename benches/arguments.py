@@ -1,8 +1,8 @@
 """Parsing arguments, beside orjson, CrewAI's cascade and three JSON repairers."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import orjson
 
@@ -12,7 +12,34 @@ from benches.harness import Bench, Contender, Result, Speedup, Table, Target, du
 from toolmend import parse_arguments
 
 VALID, INNER_QUOTES = "valid JSON", "inner quotes"
+FORMS = [*inputs.FORMS, INNER_QUOTES]
 REMARK = 'Use the "standard" settings here'
+READERS = peers.REPAIRERS | {"CrewAI": peers.crewai_parse}
+CHARTED = {VALID, "Python literal", "JSON5"}
+
+
+@dataclass
+class Row:
+    """One form of one workload. `theirs` holds only the peers that were right."""
+
+    form: str
+    size: str
+    shape: str
+    ours: float
+    theirs: dict[str, float]
+
+    def cells(self) -> list[str]:
+        timed = {name: f"{duration(s)} ({times(s / self.ours)})" for name, s in self.theirs.items()}
+        others = (timed.get(name, "not right") for name in ["orjson", *READERS])
+        return [self.form, f"{self.size} {self.shape}", duration(self.ours), *others]
+
+    def speedups(self) -> Iterator[Speedup]:
+        """Beside the fastest peer that reads this very text, if there is one."""
+        able = [name for name in self.theirs if name != "orjson" or self.form == VALID]
+        if peer := min(able, key=self.theirs.__getitem__, default=None):
+            work = f"Parse {self.form}, {self.size} {self.shape}"
+            charted = self.form in CHARTED and self.shape == "call"
+            yield Speedup(work, peer, self.ours, self.theirs[peer], charted)
 
 
 def _written(form: str, values: Sequence[Record]) -> tuple[list[str], Sequence[Record]]:
@@ -31,57 +58,56 @@ def _is_right(contender: Contender) -> bool:
         return False
 
 
-def _race(bench: Bench, label: str, form: str, values: Sequence[Record]) -> dict[str, float]:
+def _race(bench: Bench, form: str, size: str, shape: str, values: Sequence[Record]) -> Row:
     texts, meant = _written(form, values)
     contenders = {
         "toolmend": Contender(parse_arguments, texts, meant),
         "orjson": Contender(orjson.loads, *_written(VALID, meant)),
     }
-    for name, read in (peers.REPAIRERS | {"CrewAI": peers.crewai_parse}).items():
+    for name, read in READERS.items():
         if _is_right(peer := Contender(read, texts, meant)):
             contenders[name] = peer
-    return bench.race(label, contenders)
+    seconds = bench.race(f"{form}, {size} {shape}", contenders)
+    return Row(form, size, shape, seconds.pop("toolmend"), seconds)
+
+
+def _targets(rows: Sequence[Row]) -> Iterator[Target]:
+    def beside_orjson(work: str, judged: Sequence[Row], most: float) -> Target:
+        worst = max(row.ours / row.theirs["orjson"] for row in judged)
+        return Target(work, "time beside orjson on valid JSON, worst row", worst, at_most=most)
+
+    valid, *repaired = ([row for row in rows if row.form == form] for form in FORMS)
+    for size in dict.fromkeys(row.size for row in valid):
+        judged = [row for row in valid if row.size == size]
+        yield beside_orjson(f"Parsing {VALID}, {size}", judged, 1.3)
+    for judged in repaired:
+        work = f"Parsing {judged[0].form}, all sizes"
+        if judged[0].form != INNER_QUOTES:
+            yield beside_orjson(work, judged, 2)
+        if ratios := [
+            seconds / row.ours
+            for row in judged
+            for name, seconds in row.theirs.items()
+            if name in peers.REPAIRERS
+        ]:
+            yield Target(work, "speed beside the fastest right repairer, worst row", min(ratios), 3)
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    rows, beside_orjson, beside_repairer = [], defaultdict(list), defaultdict(list)
     workloads = inputs.arguments()
-    for form in [*inputs.FORMS, INNER_QUOTES]:
-        for size in bench.size(list(workloads), ["100 B", "2 KB"]):
-            for shape, values in workloads[size].items():
-                seconds = _race(bench, f"{form}, {size} {shape}", form, values)
-                ours = seconds["toolmend"]
-                cells = [
-                    f"{duration(seconds[name])} ({times(seconds[name] / ours)})"
-                    if name in seconds
-                    else "not right"
-                    for name in ["orjson", *peers.REPAIRERS, "CrewAI"]
-                ]
-                rows.append([form, f"{size} {shape}", duration(ours), *cells])
-
-                if form != INNER_QUOTES:
-                    beside_orjson[form, size if form == VALID else "all sizes"].append(
-                        ours / seconds["orjson"]
-                    )
-                fastest = min(
-                    seconds.keys() & peers.REPAIRERS.keys(), key=seconds.get, default=None
-                )
-                if fastest and form != VALID:
-                    beside_repairer[form].append(seconds[fastest] / ours)
-                if size == "100 B" and form in (VALID, "Python literal", "JSON5"):
-                    peer = {VALID: "orjson", "JSON5": "CrewAI"}.get(form, fastest)
-                    yield Speedup(f"Parse {form}, {size}", peer, ours, seconds[peer])
-
-    for (form, size), ratios in beside_orjson.items():
-        work, most = f"Parsing {form}, {size}", 1.3 if form == VALID else 2
-        yield Target(work, "time beside orjson on valid JSON, worst row", max(ratios), at_most=most)
-    for form, ratios in beside_repairer.items():
-        measure = "speed beside the fastest right repairer, worst row"
-        yield Target(f"Parsing {form}, all sizes", measure, min(ratios), at_least=3)
+    rows = [
+        _race(bench, form, size, shape, values[: bench.size(None, 2)])
+        for form in FORMS
+        for size in bench.size(list(workloads), ["100 B", "2 KB"])
+        for shape, values in workloads[size].items()
+    ]
+    yield from _targets(rows)
+    for row in rows:
+        yield from row.speedups()
     yield Table(
         "Parsing arguments",
-        ["Form", "Arguments", "toolmend", "orjson, on valid JSON", *peers.REPAIRERS, "CrewAI"],
-        rows,
+        ["Form", "Arguments", "toolmend", "orjson, on valid JSON", *READERS],
+        [row.cells() for row in rows],
         "`parse_arguments` beside each peer's `loads`, and beside CrewAI's cascade of json, "
         "`ast.literal_eval`, json5 and json-repair. A *call* is the arguments of a BFCL call, "
         "*records* are a list of them, and a *file* is a path with Python source as its content. "

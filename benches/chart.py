@@ -2,25 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from benches.harness import Outcomes, Result, Speedup, duration, times
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 BLUE, GREY, RED = "#2a6fb0", "#c9ced4", "#d1492e"
 
 
 def draw(results: Sequence[Result], path: Path) -> None:
-    # Imported here because each section's process imports this module too, and measures memory.
-    from matplotlib.figure import Figure
-
-    panels = [
-        (paint, bars)
-        for paint, kind in ((_outcomes, Outcomes), (_speedups, Speedup))
-        if (bars := [result for result in results if isinstance(result, kind)])
-    ]
+    outcomes = [result for result in results if isinstance(result, Outcomes)]
+    speedups = [result for result in results if isinstance(result, Speedup) and result.charted]
+    panels = [panel for panel in ((_outcomes, outcomes), (_speedups, speedups)) if panel[1]]
     if not panels:
         return
     heights = [len(bars) * (1.35 if paint is _speedups else 1) + 1 for paint, bars in panels]
@@ -35,7 +29,7 @@ def draw(results: Sequence[Result], path: Path) -> None:
     figure.savefig(path, metadata={"Software": None})
 
 
-def _outcomes(axes: "Axes", bars: Sequence[Outcomes]) -> None:
+def _outcomes(axes: Axes, bars: Sequence[Outcomes]) -> None:
     left = [0] * len(bars)
     for outcome, fill, ink in (("right", BLUE, "w"), ("refused", GREY, "k"), ("wrong", RED, "w")):
         counts = [getattr(bar, outcome) for bar in bars]
@@ -58,7 +52,7 @@ def _outcomes(axes: "Axes", bars: Sequence[Outcomes]) -> None:
     )
 
 
-def _speedups(axes: "Axes", bars: Sequence[Speedup]) -> None:
+def _speedups(axes: Axes, bars: Sequence[Speedup]) -> None:
     ratios = [bar.theirs / bar.ours for bar in bars]
     axes.barh(
         [f"{bar.work}\nbeside {bar.peer}" for bar in bars],

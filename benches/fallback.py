@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from benches import inputs, peers
-from benches.harness import Bench, Contender, Result, Table, Target, duration, isolated, times
+from benches.harness import Bench, Contender, Result, Speedup, Table, Target, duration, times
 from benches.names import Workload
-from toolmend import parse_arguments
+from toolmend import BACKEND, parse_arguments
 
 RESOLVE, JSON5 = "`resolve`, 10,000 names", "Parsing JSON5"
 
@@ -15,7 +15,7 @@ def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
     workloads = inputs.arguments()
     for form in ("valid JSON", "Python literal", "JSON5"):
         for size, shape in [("100 B", "call"), ("2 KB", "records"), ("2 KB", "file")]:
-            values = workloads[size][shape]
+            values = workloads[size][shape][: bench.size(None, 2)]
             texts = [*map(inputs.FORMS[form], values)]
             races[f"Parsing {form}", f"{size} {shape}"] = {
                 "toolmend": Contender(parse_arguments, texts, values),
@@ -28,10 +28,13 @@ def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
 
 
 def run(bench: Bench) -> Iterator[Result]:
-    measured = isolated(_measure, bench, backend="python")
+    assert BACKEND == "python"
+    measured = _measure(bench)
     for wanted, goal in ((RESOLVE, 100), (JSON5, 10)):
         worst = min(theirs / ours for work, _, ours, theirs in measured if work == wanted)
         yield Target(f"{wanted}, without Rust", "speed beside CrewAI, worst row", worst, goal)
+    for work, given, ours, theirs in measured:
+        yield Speedup(f"{work}, {given}, without Rust", "CrewAI", ours, theirs, charted=False)
     yield Table(
         "Without Rust",
         ["Work", "Input", "toolmend", "CrewAI", "Speed-up"],

@@ -28,7 +28,8 @@ def _import_seconds(statement: str) -> float:
     program = (
         f"from time import perf_counter as now; start = now(); {statement}; print(now() - start)"
     )
-    return float(subprocess.check_output([sys.executable, "-c", program]))
+    # -E, since PYTHONDONTWRITEBYTECODE would add the time to compile.
+    return float(subprocess.check_output([sys.executable, "-E", "-c", program]))
 
 
 def _imports(bench: Bench) -> Iterator[Result]:

@@ -55,12 +55,13 @@ class Target:
 
 @dataclass
 class Speedup:
-    """A bar of the chart: the seconds that toolmend and a peer take for the same work."""
+    """The seconds that toolmend and a peer take for the same work. The report lists each loss."""
 
     work: str
     peer: str
     ours: float
     theirs: float
+    charted: bool = True
 
 
 @dataclass

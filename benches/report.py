@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benches import data, harness
-from benches.harness import Bench, Result, Table, Target, figure
+from benches.harness import Bench, Result, Speedup, Table, Target, duration, figure, times
 
 PEERS = ["crewai", "fast-json-repair", "json-repair", "json5", "orjson", "rapidfuzz", "repairjson"]
 
@@ -67,8 +67,10 @@ def page(results: Sequence[Result]) -> str:
 
 def tables(results: Sequence[Result]) -> str:
     targets = [result for result in results if isinstance(result, Target)]
+    speedups = [result for result in results if isinstance(result, Speedup)]
     details = [result for result in results if isinstance(result, Table)]
-    return "\n".join(map(_render, [_summary(targets), *details] if targets else details))
+    every = [_summary(targets), _losses(speedups), *details]
+    return "\n".join(_render(table) for table in every if table.rows)
 
 
 def _processor() -> str:
@@ -93,6 +95,16 @@ def _summary(targets: Sequence[Target]) -> Table:
     met = sum(target.met for target in targets)
     method = f"{met} of {len(targets)} are met. The sections below give the figures behind each."
     return Table("Targets", ["Work", "Measure", "Measured", "Target", "Met"], rows, method)
+
+
+def _losses(speedups: Sequence[Speedup]) -> Table:
+    rows = [
+        [s.work, duration(s.ours), s.peer, duration(s.theirs), times(s.ours / s.theirs)]
+        for s in speedups
+        if s.ours > s.theirs
+    ]
+    columns = ["Work", "toolmend", "Peer", "Peer's time", "Slower by"]
+    return Table("Losses", columns, rows, "Where a peer does the same work faster.")
 
 
 def _render(table: Table) -> str:
