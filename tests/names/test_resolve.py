@@ -43,7 +43,12 @@ def test_cases(case):
         *("read_file<|channel", "read_file<|end|><|start|>assistant<|channel|>commentary json"),
         "<|channel|>commentary to=functions.read_file <|constrain|>json",
         *("read_file read_file", "functions.read_filefunctions.read_file"),
-        *("functions.read_fileread_file", "`functions.read_fiel`", "raed_file", "read_filee"),
+        *("functions.read_fileread_file", "`functions.read_fiel`", "raed_file", "reaad_file"),
+        *("**Action:** read_file", "Tool Name: read_file", "Action 2: read_file", "> read_file"),
+        *('\\"read_file\\"', 'read_file">', "[read_file", "read_file)", "《read_file（）》。"),
+        *("read_file\n</function", "<tool_name>read_file</tool_name>", "read_file[/TOOL_CALLS]"),
+        *("read_file<|channel>commentary_json", "read_file<|end|>commentary", "\u200eread_file"),
+        *("read_file_read_file", "read_file.read_file", "read_file\nread_file"),
     ],
 )
 def test_spellings_of_one_name(asked):
@@ -70,6 +75,14 @@ def test_spellings_of_one_name(asked):
         ("functions.job:2", "job", ["job_2"]),
         ("analyze_data", "analyse_data", []),
         ("set_colour", "set_color", []),
+        ("get_licence", "get_license", []),
+        ("list_cancelled", "list_canceled", []),
+        ("calculater", "calculator", []),
+        ("upate_user", "update_user", []),
+        ("query_postgress", "query_postgres", []),
+        ("mcp__wiki__serach", "mcp__wiki__search", []),
+        ("functions.mcp__githbu__get_issue", "mcp__github__get_issue", []),
+        ("geometr.area", "geometry.area", []),
         ("get_adress", "get_address", []),
         ("calender.lookup", "calendar.lookup", []),
         ("sagemakre_list_jobs", "sagemaker_list_jobs", []),
@@ -90,17 +103,25 @@ NEAR_MISSES = {
     "prefixes": """
         unlock_account lock_account; deregister_host reregister_host; unqueue_job enqueue_job;
         usubscribe_user subscribe_user; run_async_job run_sync_job; preload_cache reload_cache;
-        get_nonempty_rows get_empty_rows; list_asynced_items list_synced_items""",
+        get_nonempty_rows get_empty_rows; list_asynced_items list_synced_items;
+        prerun_job rerun_job""",
+    "tags": """
+        get_gcalendar get_calendar; get_xoffset get_offset; list_vhosts list_hosts;
+        restart_dockerd restart_docker; stop_serverb stop_server; run_cython run_python""",
+    "other languages": """
+        obtener_predio obtener_precio; hotel_suchen hotel_buchen; fichier_couvrir fichier_ouvrir""",
     "inflections": """
         list_webhook list_webhooks; get_metadatas get_metadata; list_deleted list_deletes;
-        get_frobnitzs get_frobnitz; get_frobnitz get_frobnitzs; borrar_cuento borrar_cuenta""",
+        get_frobnitzs get_frobnitz; get_frobnitz get_frobnitzs; borrar_cuento borrar_cuenta;
+        get_reviewee get_reviewer; get_cuento get_cuenta; list_refiled list_refilled""",
     "digits": """
         send_report_v2 send_report_v1; ec3_list_hosts ec2_list_hosts; get_v12 get_v1_2;
         send_report2 send_report; deploy:2 deploy; tools.deploy:2 deploy; 1212 12""",
     "jargon": """
         mssql_run_query mysql_run_query; export_to_jsonl export_to_json; redis_lpush redis_push;
         gitee_list_repos gitea_list_repos; cache_zcount cache_xcount; open_as_docm open_as_docx;
-        setuser_role getuser_role; listrules listroles; getiplist getidlist; change_tyre change_type;
+        setuser_role getuser_role; listrules listroles; getiplist getidlist;
+        change_tyre change_type;
         price_btcusdt price_btcusd; weather_in_iran weather_in_iraq; read_qwx_file read_qwz_file""",
     "the catalogue's own words": "zorbit_delete_item zorbix_delete_item zorbit_list_items",
     "namespaces": """
@@ -116,7 +137,8 @@ NEAR_MISSES = {
         删除文件夹 删除文件; удалить_файлы удалить_файл; søk_side sek_side""",
     "more than one call": """
         read_file(a)write_file(b) read_file write_file; [read_file(),write_file()] read_file;
-        read_file<|call|>write_file read_file write_file; cancan can; loglog log""",
+        read_file<|call|>write_file read_file write_file; cancan can; loglog log; list_list list;
+        <delete_file>ls</delete_file> ls; read_file(path="a read_file; run<arg_key>force run""",
     "headers": "<|constrain|>json json; <|channel|>analysis analysis; delete[ALL] delete",
     "ambiguity": """
         GET_ITEM get-item get_item; GET_ITEM getItem get_item; `Get_Item` get-item get_item;

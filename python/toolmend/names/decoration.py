@@ -11,19 +11,28 @@ from toolmend.names.words import is_word
 MAX_ASKED = 2048
 _MAX_LAYERS = 8
 
-_QUOTES = " \t\r\n\"'`“”‘’„«»「」『』,;"
+_QUOTES = " \t\r\n\"'`\\“”‘’„«»「」『』《》＂,;。"
 # A lone asterisk is a wildcard, not emphasis.
-_MARKDOWN = re.compile(r"\*([^*]+)\*|\*\*+([^*]+)\**|([^*]+)\*\*+|[#*]+ (.+)")
-_BRACKETS = re.compile(r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】")
-_LABEL = re.compile(r"(?:action(?: name)?:|call:|(?:to|name|function)=|@)(.+)", re.IGNORECASE)
-_REPEATED = re.compile(r"(\D.+?)(?:,? ?\1)+")
+_MARKDOWN = re.compile(r"\*([^*]+)\*|\*\*+([^*]+)\**|([^*]+)\*\*+|[#*>]+ (.+)")
+_BRACKETS = re.compile(r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】|(.+)（）")
+_STRAY_BRACKETS = re.compile(r"([^(\[{<]*[^(\[{<>}\])])[>}\])]+|\[([^\]]+)")
+_LABEL = re.compile(
+    r"""
+    (?: \** (?:action(?:\ name|\ \d+)? | (?:tool\ |function\ )?name) \**:\**
+      | call: | (?:to|name|function)= | @
+    ) (.+)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_REPEATED = re.compile(r"(\D.+?)(?:(?:,?\s?|([._]))\1)+")
 _TOKEN = re.compile(
     r"""
-      <\|(?:channel|constrain|start)\|>\ ?[a-z]*\b(?:\ json\b)?  # with the word that it announces
+      <\|(?:channel|constrain|start)\|?>\ ?[A-Za-z]*(?:[\ _=]json)?\b  # with the word it announces
     | (?:\bfunction)?<｜tool▁sep｜>
-    | <[|｜][^<>]*(?:>|$) | <\w+\|> | </\w+>
-    | <(?:tool|tool_call|function|name|arg_key|s|eos|\w+_of_turn|\w+_function_call)>
-    | \[(?:TOOL_CALLS|ARGS)\] | \[CALL_ID\]\w*
+    | <[|｜][^<>]*(?:>(?:commentary\b)?|$) | <\w+\|> | </[\w:]+(?:>|$)
+    | <(?:tool|function)(?:_calls?|_name|_sep)?>
+    | <(?:name|arg_key|think|code|s|eos|pad|unk|\w+_of_turn|\w+_function_call)>
+    | \[(?:/|END_)?(?:TOOL_CALLS|ARGS|INST)\] | \[CALL_ID\]\w*
     """,
     re.VERBOSE,
 )
@@ -65,7 +74,10 @@ def arguments_in_name(asked: str, name: str = "") -> str | None:
 def unrepeated(text: str) -> str:
     """One copy of a name that was written several times over; any other text unchanged."""
     found = text[:2] in text[2:] and _REPEATED.fullmatch(text)
-    return found[1] if found and not is_word(text.lower()) else text
+    if not found or is_word(text.lower()):
+        return text
+    # One word twice, as in `search.search` or `list_list`, may be a name in its own right.
+    return text if found[2] and found[1].isalpha() else found[1]
 
 
 def _peel_once(text: str) -> Peeled | None:
@@ -78,7 +90,7 @@ def _peel_once(text: str) -> Peeled | None:
         if pieces != {text}:
             # Tokens between different texts may stand between two calls.
             return Peeled(pieces.pop()) if len(pieces) == 1 else None
-        for pattern in (_MARKDOWN, _BRACKETS, _LABEL):
+        for pattern in (_LABEL, _MARKDOWN, _BRACKETS, _STRAY_BRACKETS):
             if found := pattern.fullmatch(text):
                 return Peeled("".join(found.groups("")))
     return Peeled(once) if (once := unrepeated(text)) != text else None

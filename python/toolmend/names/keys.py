@@ -12,7 +12,9 @@ _DIGEST_LENGTH = 8
 _PIECE_LENGTH = 512
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
-_SEPARATORS = re.compile(r"[\s_./:\-\u00ad\u200b\u2010-\u2015\u2060\u2212\u2581\u30fb\ufeff]+")
+_SEPARATORS = re.compile(
+    r"[\s_./:\-\u00ad\u200b-\u200f\u2010-\u2015\u2060\u2212\u2581\u30fb\ufeff]+"
+)
 _ASCII_SEPARATORS = bytes(byte for byte in range(128) if _SEPARATORS.match(chr(byte)))
 _SPLIT_NUMBER = re.compile(rf"(?<=\d){_SEPARATORS.pattern}(?=\d)")
 _WORD = re.compile(r"[0-9]+|[a-z]+|[^\x00-\x7f]+")

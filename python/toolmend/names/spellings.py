@@ -7,9 +7,10 @@ from functools import cached_property
 from toolmend._backend import core
 from toolmend.names.decoration import peel, unrepeated
 from toolmend.names.keys import fold, name_key, sanitize_tool_name, split_words
-from toolmend.names.typos import Vocabulary, is_typo, one_edit_apart
+from toolmend.names.typos import is_typo
 
 _TYPO_RATIO = 0.85
+_SHORTEST_WORD = 4
 _MAX_WRAPPERS = 3
 
 _NAMESPACE_END = re.compile(r"(?:__|[./:])(?=[^\W\d_])")
@@ -39,18 +40,21 @@ class Spellings:
         for bare, _ in peel(asked):
             if found := self._equal_to(bare):
                 return found, bare
-        may_lack_namespace = True
+        whole, may_lack_namespace = bare, True
         for _ in range(_MAX_WRAPPERS):
             if (unwrapped := self._unwrap(bare)) is None:
                 break
             wrapper, bare = unwrapped
-            may_lack_namespace &= wrapper in _PROVIDER_WRAPPERS
             if found := self._equal_to(bare):
                 return found, bare
-        folded = fold(bare)
-        if may_lack_namespace and (found := self._without_namespace.get(folded, ())):
+            if wrapper in _PROVIDER_WRAPPERS:
+                whole = bare
+            else:
+                may_lack_namespace = False
+        if may_lack_namespace and (found := self._without_namespace.get(fold(bare), ())):
             return found, bare
-        return self._misspelt(bare, folded), bare
+        # What looked like a wrapper may be the start of the name: `mcp__wiki__serach`.
+        return self._misspelt(whole) or (whole != bare and self._misspelt(bare)) or (), bare
 
     def confusable(self) -> Iterator[tuple[str, str]]:
         sanitized = self._table(lambda name: [sanitize_tool_name(name)])
@@ -64,7 +68,7 @@ class Spellings:
         if text in self._names:
             return [self._names[text]]
         folded = fold(text)
-        found = self._folded.get(folded) or self._advertised.get(folded, ())
+        found = self._folded.get(folded) or self._advertised.get(folded, [])
         return found if len(found) < 2 else _told_apart_by_words(text, found)
 
     def _unwrap(self, text: str) -> tuple[str, str] | None:
@@ -79,27 +83,31 @@ class Spellings:
             name += number
         return wrapper, name if self._equal_to(name) else unrepeated(name)
 
-    def _misspelt(self, text: str, folded: str) -> Sequence[str]:
-        unknown = set(split_words(text)) - self._vocabulary.words
+    def _misspelt(self, text: str) -> Sequence[str]:
+        words = split_words(text)
+        unknown = set(words) - self._words
         if len(unknown) != 1:
             return ()
         [written] = unknown
-        near = self._one_edit_from(folded, written)
+        near = self._one_edit_from(fold(text), written)
         if len(near) != 1:
-            return sorted(name for _, name in near)
+            return ()
         [(intended, name)] = near
-        in_namespace = _has_in_namespace(name, intended)
-        close = core.similarity(name_key(name), name_key(text)) > _TYPO_RATIO
-        return [name] if close and is_typo(written, intended, is_label=in_namespace) else ()
+        if core.similarity(name_key(name), name_key(text)) <= _TYPO_RATIO:
+            return ()
+        words[words.index(written)] = intended
+        is_label = any(intended in fold(name[: end.start()]) for end in _namespace_ends(name))
+        return [name] if is_typo(written, intended, words, is_label=is_label) else ()
 
     def _one_edit_from(self, folded: str, word: str) -> list[tuple[str, str]]:
         """Each catalogue word that makes a name in place of `word`, with that name."""
         before, present, after = folded.partition(word)
+        if not (present and _is_latin_word(word)):
+            return []
         return [
             (other, name)
-            for other in self._vocabulary.near(present)
+            for other in self._vocabulary.near(word)
             for name in self._folded.get(before + other + after, ())
-            if one_edit_apart(word, other)
         ]
 
     def _table(self, spellings: Callable[[str], Iterable[str]]) -> _Table:
@@ -128,8 +136,18 @@ class Spellings:
         return frozenset(head.lower() for head in heads)
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(word for name in self._names for word in split_words(name))
+    def _words(self) -> frozenset[str]:
+        return frozenset(split_words(" ".join(self._names)))
+
+    @cached_property
+    def _vocabulary(self) -> core.Vocabulary:
+        return core.Vocabulary(
+            [word for word in self._words if len(word) >= _SHORTEST_WORD and _is_latin_word(word)]
+        )
+
+
+def _is_latin_word(word: str) -> bool:
+    return word.isascii() and word.isalpha()
 
 
 def _told_apart_by_words(text: str, names: Sequence[str]) -> Sequence[str]:
@@ -143,11 +161,7 @@ def _advertised_spelling(name: str) -> list[str]:
     return [] if sanitized == name or _TELLING_SYMBOL.search(name) else [sanitized]
 
 
-def _has_in_namespace(name: str, word: str) -> bool:
-    qualified = "__" in name or not name.isidentifier()
-    return qualified and any(word in fold(name[: end.start()]) for end in _namespace_ends(name))
-
-
-def _namespace_ends(name: str) -> Iterator[re.Match[str]]:
+def _namespace_ends(name: str) -> Iterable[re.Match[str]]:
+    plain = name.isidentifier() and "__" not in name
     # In a name written as prose, such as "Node.js runner", a dot or slash ends no namespace.
-    return _NAMESPACE_END.finditer("" if " " in name.strip() else name)
+    return () if plain or " " in name.strip() else _NAMESPACE_END.finditer(name)

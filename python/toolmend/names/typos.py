@@ -1,102 +1,86 @@
 """Telling a slip of spelling from another word."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from toolmend._backend import core
 from toolmend.names.keys import MAX_LENGTH, fold
 from toolmend.names.words import is_compound_part, is_english, is_word, split_compound
 
-_SHORTEST_WORD = 4
 # Below this length, acronyms and tagged words (`lpush`, `shopb`) lie a letter apart.
 _LONG_WORD = 6
-_LONGEST_WORD = 32
 
-_BRITISH = re.compile(r"(?<=...[iy])s(?=e[drs]?$|ing$|ations?$)|(?<=...o)u(?=r)|(?<=..t)re(?=s?$)")
-_AMERICAN = {"s": "z", "u": "", "re": "er"}
-_PREFIXED = re.compile(r"(?:un|de|re|in|en|up|non|dis|mis|pre|sub)(.{3,})")
+# One spelling for words that have two: analyse, colour, centre, licence, labelled, adaptor.
+_VARIANT = re.compile(
+    r"""
+      (?<=...[iy])s(?=e[drs]?$|ing$|ations?$) | (?<=...o)u(?=r) | (?<=..t)re(?=s?$)
+    | (?<=..en)c(?=es?$) | (?<=..[bcdv]el)l(?=ed$|ing$) | (?<=..[acp]t)o(?=rs?$)
+    """,
+    re.VERBOSE,
+)
+_STANDARD = {"s": "z", "u": "", "re": "er", "c": "s", "l": "", "o": "e"}
+_PREFIXES = ("un", "de", "re", "in", "en", "up", "non", "dis", "mis", "pre", "sub")
+_PREFIXED = re.compile(rf"(?:{'|'.join(_PREFIXES)})(.{{3,}})")
 _VOWELS = frozenset("aeiou")
+# Letters that make a term of a word: `eticket`, `gcalendar`, `xoffset`; `dockerd`, `serverb`.
+_LEADING_TAGS = "acdegijknprsuvxyz"
+_TRAILING_TAGS = "abdhxyz"
 
 
-class Vocabulary:
-    """The words of a catalogue's names, indexed to find those one edit from another."""
-
-    def __init__(self, words: Iterable[str]) -> None:
-        self.words = frozenset(words)
-        self._by_deletion: dict[str, list[str]] = {}
-        for word in self.words:
-            if len(word) >= _SHORTEST_WORD:
-                for shorter in _deletions(word):
-                    self._by_deletion.setdefault(shorter, []).append(word)
-
-    def near(self, written: str) -> set[str]:
-        """All words of four or more letters one edit from `written`, and a few that are not."""
-        return set().union(*filter(None, map(self._by_deletion.get, _deletions(written))))
-
-
-def one_edit_apart(a: str, b: str) -> bool:
-    """Whether a letter was added, dropped or changed, or two neighbours were swapped."""
-    at = 0
-    for in_a, in_b in zip(a, b, strict=False):
-        if in_a != in_b:
-            break
-        at += 1
-    a, b = a[at:], b[at:]
-    return a != b and (a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:])
-
-
-def is_typo(written: str, intended: str, *, is_label: bool) -> bool:
-    """Whether `written`, one edit from `intended`, can only be a misspelling of it.
+def is_typo(written: str, intended: str, name_words: Sequence[str], *, is_label: bool) -> bool:
+    """Whether `written`, one edit from `intended` among `name_words`, can only be a misspelling.
 
     A label, such as a server's name, may have siblings a letter away: `cluster` and `clusterb`.
     """
-    if is_label and not (is_english(intended) and written[-1] == intended[-1]):
-        return False
     if is_word(written):
-        return _americanise(written) == _americanise(intended)
-    if _has_other_prefix(written, intended):
+        return _standardise(written) == _standardise(intended)
+    if _has_other_prefix(written, intended) or _is_tagged(written, intended):
         return False
+    swapped = sorted(written) == sorted(intended)
     if is_english(intended):
-        return len(intended) >= _LONG_WORD or not _added_at_edge(written, intended)
+        return swapped or not is_label or written[-1] in intended[-2:]
     # Of jargon, brands and other languages, the lists can't say what else is a word.
     if _has_other_part(written, intended):
         return False
-    swapped = sorted(written) == sorted(intended)
-    return swapped or (len(intended) >= _LONG_WORD and not _differ_in_affix(written, intended))
+    if swapped or is_label or len(intended) < _LONG_WORD:
+        return swapped
+    foreign = not any(is_compound_part(word) or split_compound(word) for word in name_words)
+    return not (foreign or _has_other_edge(written, intended))
 
 
 def is_misspelling(written: str, intended: str) -> bool:
     """Whether `written` may well be an attempt at `intended`: a reason to stop, never to run."""
+    from rapidfuzz.distance import OSA
+
     if len(written) > len(intended) + MAX_LENGTH:
         return False
     written, intended = fold(written), fold(intended)
-    if len(intended) > 2 and one_edit_apart(written, intended):
+    if len(intended) > 2 and OSA.distance(written, intended) == 1:
         return True
     return core.similarity(intended, written) >= 0.8
 
 
-def _deletions(word: str) -> list[str]:
-    """The word, and the word without each letter: words one edit apart have one in common."""
-    if len(word) > _LONGEST_WORD or not (word.isascii() and word.isalpha()):
-        return []
-    return [word[:at] + word[at + 1 :] for at in range(len(word) + 1)]
+def _standardise(word: str) -> str:
+    return _VARIANT.sub(lambda variant: _STANDARD[variant[0]], word)
 
 
-def _americanise(word: str) -> str:
-    return _BRITISH.sub(lambda british: _AMERICAN[british[0]], word)
-
-
-def _added_at_edge(written: str, intended: str) -> bool:
-    doubled = written in (intended[0] + intended, intended + intended[-1])
-    return intended in (written[1:], written[:-1]) and not doubled
+def _is_tagged(written: str, intended: str) -> bool:
+    """Whether a letter before or after the word may make another term of it."""
+    short = len(intended) < _LONG_WORD
+    if written[1:] == intended and written[0] != intended[0]:
+        return short or written[0] in _LEADING_TAGS
+    if written[:-1] == intended and written[-1] != intended[-1]:
+        return short or written[-1] in _TRAILING_TAGS
+    return False
 
 
 def _has_other_prefix(written: str, intended: str) -> bool:
-    """Whether `written` is a coinage (`unqueue` for `enqueue`) or part of one (`usubscribe`)."""
-    if written[1:] == intended:
-        return written[0] in "adeinru" and written[0] != intended[0]
+    """Whether `written` is a coinage: `unqueue` for `enqueue`, or `prerun` for `rerun`."""
     coined = _PREFIXED.match(written)
-    return coined is not None and intended.endswith(coined[1]) and is_word(coined[1])
+    if not (coined and intended.endswith(root := coined[1]) and is_word(root)):
+        return False
+    # A short root is chance (`upate` for `update`) unless both words are built on it.
+    return len(root) > 3 or intended.removesuffix(root) in _PREFIXES
 
 
 def _has_other_part(written: str, intended: str) -> bool:
@@ -111,10 +95,10 @@ def _has_other_part(written: str, intended: str) -> bool:
     return False
 
 
-def _differ_in_affix(a: str, b: str) -> bool:
-    """Whether the edit may be grammar (`cuenta`, `cuento`) or a tag (`zcount`, `xcount`)."""
-    a, b = sorted((a, b), key=len)
-    if b[:-1] in (a, a[:-1]):
-        ending = {*a[len(b) - 1 :], b[-1]}
-        return ending <= _VOWELS or "s" in ending or is_word(b[:-1])
-    return b[1:] in (a, a[1:]) and (b[0] == "a" or is_word(b[1:]))
+def _has_other_edge(written: str, intended: str) -> bool:
+    """Whether the edit may be grammar (`cuento`, `cuenta`) or a rhyme (`buchen`, `suchen`)."""
+    short, long = sorted((written, intended), key=len)
+    if long[:-1] in (short, short[:-1]) and long != short + short[-1]:
+        ending = {*short[len(long) - 1 :], long[-1]}
+        return ending <= _VOWELS or "s" in ending or is_word(long[:-1])
+    return long[1:] in (short, short[1:]) and (is_word(long[1:]) or not split_compound(intended))

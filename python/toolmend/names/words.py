@@ -14,11 +14,16 @@ def is_english(text: str) -> bool:
 
 
 def is_word(text: str) -> bool:
-    """Whether `text` is an English or computing word, or a plural or past form of one."""
+    """Whether `text` is an English or computing word, or a form of one."""
     if is_english(text) or text in _computing():
         return True
-    inflected = text.endswith(("s", "ed", "er")) and not text.endswith("ss")
-    return inflected and (is_english(text[:-1]) or text[:-1] in _computing())
+    # A three-letter stem ending in e is more often a name or an abbreviation: "raed" is no word.
+    stem = text[:-1]
+    plural = text.endswith("s") and not text.endswith("ss")
+    inflected = plural or (len(stem) > 3 and text.endswith(("ed", "er")))
+    if text.endswith("ee"):  # A reviewer has a reviewee.
+        return is_english(stem + "r")
+    return inflected and (is_english(stem) or stem in _computing())
 
 
 def is_compound_part(text: str) -> bool:
