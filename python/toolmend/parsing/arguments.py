@@ -14,9 +14,7 @@ from toolmend.parsing.refusals import refusal
 MAX_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
 
-_NO_ARGUMENTS = re.compile(
-    r"""[\s\ufeff]*(?:(`+|"|')?(?:null|None|)(?(1)\1)\s*(?:<[^<>\s]+>\s*)*)"""
-)
+_NO_ARGUMENTS = re.compile(r"""(`{1,4}|"|')?(?:null|None|)(?(1)\1)\s*(?:<[^<>\s]+>\s*)*""")
 _CALLEE = re.compile(r"[^(]*")
 
 _sole_object = core.sole_object
@@ -148,7 +146,7 @@ def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
 
 
 def _means_no_arguments(text: str) -> bool:
-    return _NO_ARGUMENTS.fullmatch(text.strip()) is not None
+    return _NO_ARGUMENTS.fullmatch(text.replace("\ufeff", "").strip()) is not None
 
 
 def _read_value(text: str) -> Parsed:

@@ -47,7 +47,8 @@ def _may_close(text: str, quote: int, within: Within, *, after_inner: bool) -> b
         return within in (Within.CALL, Within.TUPLE)
     could_open = text[quote - 1] in " ([{="
     if at == len(text):
-        return within is Within.PAIRS or not (after_inner or could_open)
+        doubtful = after_inner or (could_open and not _escapes_quotes(text, quote))
+        return within is Within.PAIRS or not doubtful
     if look.is_comment(text, at):
         return (spaced and not after_inner) or not _QUOTE_IN_LINE.match(text, at)
     if look.is_terminator(text, at):
@@ -55,6 +56,11 @@ def _may_close(text: str, quote: int, within: Within, *, after_inner: bool) -> b
     if within in SEQUENCES:
         return spaced and not could_open and look.starts_literal(text, at)
     return (spaced or char == '"') and look.member_at(text, at) is Member.YES
+
+
+def _escapes_quotes(text: str, quote: int) -> bool:
+    """Whether the quote before this one is escaped, as an inner one would then have been too."""
+    return text[quote] == '"' and text.endswith("\\", 0, max(text.rfind('"', 0, quote), 0))
 
 
 def _member_follows_comma(text: str, at: int, within: Within) -> bool:

@@ -360,8 +360,11 @@ fn fence_end(text: Text, at: usize) -> usize {
 }
 
 fn token_end(text: Text, at: usize) -> Option<usize> {
+    if text.byte(at) != b'<' {
+        return None;
+    }
     let close = text.run_end(at + 1, |byte| !b"<>{}\"' \t\r\n".contains(&byte));
-    (text.byte(at) == b'<' && close > at + 1 && text.byte(close) == b'>').then_some(close + 1)
+    (close > at + 1 && text.byte(close) == b'>').then_some(close + 1)
 }
 
 fn is_flat_array(text: Text, at: usize) -> bool {

@@ -174,7 +174,7 @@ fn may_close_without_mark(
     let spaced = at > close.1;
     let could_open = b" ([{=".contains(&text.before(close.0));
     if at == text.len() {
-        within == Within::Pairs || !(after_inner || could_open)
+        within == Within::Pairs || !(after_inner || (could_open && !escapes_quotes(text, close.0)))
     } else if text.is_comment(at) {
         let stop = || text.byte(text.run_end(at, |byte| !b"\n\"'".contains(&byte)));
         (spaced && !after_inner) || !b"\"'".contains(&stop())
@@ -185,6 +185,12 @@ fn may_close_without_mark(
     } else {
         (spaced || text.byte(at) == b'"') && text.member_at(at) == Member::Yes
     }
+}
+
+/// Whether the quote before this one is escaped, as an inner one would then have been too.
+fn escapes_quotes(text: Text, quote: usize) -> bool {
+    let previous = memchr::memrchr(b'"', text.slice(0, quote));
+    text.byte(quote) == b'"' && previous.is_some_and(|at| text.before(at) == b'\\')
 }
 
 #[inline]
