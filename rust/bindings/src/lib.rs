@@ -2,6 +2,7 @@
 
 use pyo3::prelude::*;
 
+mod keys;
 mod names;
 mod objects;
 mod parse;

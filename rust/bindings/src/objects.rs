@@ -4,48 +4,23 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 use toolmend_core::parse::{Builder, Reason, Result, Scalar};
 
-/// Below this length of text, keys repeat too seldom to repay a cache.
-const CACHE_FROM: usize = 400;
-const CACHED_KEYS: usize = 128;
+use crate::keys::{Fingerprint, Keys};
 
 type Object<'py> = Bound<'py, PyAny>;
 
 pub struct Objects<'py> {
     py: Python<'py>,
-    /// Recent keys, by a hash of their bytes. Rows of a table then share keys already hashed.
-    keys: Vec<Option<(Fingerprint, Object<'py>)>>,
+    keys: Option<Keys>,
     /// Why the last `Reason::Builder` was given.
     pub error: Option<PyErr>,
 }
 
-/// All the bytes of a short key, with its length.
-type Fingerprint = (u64, u64, usize);
-
-#[inline]
-fn fingerprint(key: &[u8]) -> Option<Fingerprint> {
-    let (head, tail) = match (key.first_chunk(), key.last_chunk()) {
-        _ if key.len() > 16 => return None,
-        (Some(head), Some(tail)) => (u64::from_le_bytes(*head), u64::from_le_bytes(*tail)),
-        _ => (
-            key.iter()
-                .fold(0, |word, &byte| word << 8 | u64::from(byte)),
-            0,
-        ),
-    };
-    Some((head, tail, key.len()))
-}
-
 impl<'py> Objects<'py> {
     #[inline]
-    pub fn new(py: Python<'py>, text_length: usize) -> Self {
-        let slots = if text_length < CACHE_FROM {
-            0
-        } else {
-            CACHED_KEYS
-        };
+    pub fn new(py: Python<'py>) -> Self {
         Self {
             py,
-            keys: vec![None; slots],
+            keys: Keys::borrow(),
             error: None,
         }
     }
@@ -73,6 +48,21 @@ impl<'py> Objects<'py> {
         )
     }
 
+    #[inline(never)]
+    fn insert_new_key(
+        &mut self,
+        members: &Bound<'py, PyDict>,
+        key: &[u8],
+        value: Object<'py>,
+    ) -> Result<()> {
+        let string = self.string(key)?;
+        self.checked(members.set_item(&string, value))?;
+        if let (Some(keys), Some(print)) = (&mut self.keys, Fingerprint::of(key)) {
+            *keys.slot(print) = Some((print, string.unbind()));
+        }
+        Ok(())
+    }
+
     #[cold]
     fn integer_literal(&mut self, literal: &[u8]) -> Result<Object<'py>> {
         self.checked(
@@ -85,6 +75,7 @@ impl<'py> Objects<'py> {
 
 impl<'py> Builder for Objects<'py> {
     type Value = Object<'py>;
+    type Members = Bound<'py, PyDict>;
 
     #[inline(always)]
     fn scalar(&mut self, scalar: Scalar) -> Result<Self::Value> {
@@ -99,46 +90,34 @@ impl<'py> Builder for Objects<'py> {
     }
 
     #[inline]
-    fn key(&mut self, key: &[u8]) -> Result<Self::Value> {
-        let Some(print) = (!self.keys.is_empty()).then(|| fingerprint(key)).flatten() else {
-            return self.string(key);
-        };
-        let mixed = (print.0 ^ print.1.rotate_left(29)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let slot = (mixed >> 32) as usize % CACHED_KEYS;
-        match &self.keys[slot] {
-            Some((cached, string)) if *cached == print => Ok(string.clone()),
-            _ => {
-                let string = self.string(key)?;
-                self.keys[slot] = Some((print, string.clone()));
-                Ok(string)
-            }
-        }
+    fn array(&mut self, items: impl ExactSizeIterator<Item = Self::Value>) -> Result<Self::Value> {
+        self.checked(PyList::new(self.py, items).map(Bound::into_any))
     }
 
     #[inline]
-    fn array(&mut self) -> Result<Self::Value> {
-        Ok(PyList::empty(self.py).into_any())
+    fn members(&mut self) -> Self::Members {
+        PyDict::new(self.py)
     }
 
-    #[inline]
-    fn push(&mut self, array: &mut Self::Value, item: Self::Value) -> Result<()> {
-        let list = array.cast_exact::<PyList>().map_err(PyErr::from);
-        self.checked(list.and_then(|list| list.append(item)))
-    }
-
-    #[inline]
-    fn object(&mut self) -> Result<Self::Value> {
-        Ok(PyDict::new(self.py).into_any())
-    }
-
-    #[inline]
+    #[inline(always)]
     fn insert(
         &mut self,
-        object: &mut Self::Value,
-        key: Self::Value,
+        members: &mut Self::Members,
+        key: &[u8],
         value: Self::Value,
     ) -> Result<()> {
-        let dict = object.cast_exact::<PyDict>().map_err(PyErr::from);
-        self.checked(dict.and_then(|dict| dict.set_item(key, value)))
+        if let (Some(keys), Some(print)) = (&mut self.keys, Fingerprint::of(key))
+            && let Some((cached, string)) = keys.slot(print)
+            && *cached == print
+        {
+            let outcome = members.set_item(&*string, value);
+            return self.checked(outcome);
+        }
+        self.insert_new_key(members, key, value)
+    }
+
+    #[inline]
+    fn object(&mut self, members: Self::Members) -> Self::Value {
+        members.into_any()
     }
 }

@@ -99,7 +99,7 @@ fn check_size(length: usize) -> PyResult<()> {
 #[pyo3(signature = (text, cut_off, /))]
 fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
     let (py, text, mut position) = (text.py(), utf8(text)?, Position::default());
-    let mut objects = Objects::new(py, text.len());
+    let mut objects = Objects::new(py);
     let (found, repairs) = parse::scan(
         &text,
         Options {
@@ -121,7 +121,7 @@ fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanne
 #[pyo3(signature = (text, /))]
 fn sole_object<'py>(text: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
     let (py, text) = (text.py(), utf8(text)?);
-    let mut objects = Objects::new(py, text.len());
+    let mut objects = Objects::new(py);
     let (mut found, _) = parse::scan(&text, Options::default(), &mut objects)
         .map_err(|refusal| Position::default().error(&text, refusal, &mut objects))?;
     let last = found.pop().map(|(value, _)| value);
@@ -164,7 +164,7 @@ impl Scanner {
     fn read<'py>(&self, py: Python<'py>, start: usize, kind: Outermost) -> PyResult<Read<'py>> {
         // Never held while objects are made, which can run other Python code.
         let position = || self.position.lock().unwrap_or_else(PoisonError::into_inner);
-        let (text, mut objects) = (&self.text, Objects::new(py, 0));
+        let (text, mut objects) = (&self.text, Objects::new(py));
         let start = position().byte_at(text, start);
         let (value, end, repairs) =
             parse::read_at(text, start, kind, self.options, &mut objects)

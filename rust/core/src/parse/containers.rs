@@ -1,8 +1,11 @@
 //! Objects, arrays and the argument lists of calls.
 
+use smallvec::SmallVec;
+
 use super::cursor::Cursor;
 use super::lookahead::{Member, Within};
 use super::scalars::Scalar;
+use super::strings::Content;
 use super::text::Text;
 use super::{Builder, Reason, Result};
 
@@ -51,7 +54,8 @@ impl Cursor<'_> {
         match mark {
             b'{' => self.read_members(builder, within, Within::Object),
             b'[' | b'(' => self.read_sequence(builder, within),
-            _ if self.text.starts_string(self.at) => {
+            b'0'..=b'9' => builder.scalar(self.read_from_digit(within)?),
+            _ if mark == b'"' || self.text.starts_string(self.at) => {
                 let content = self.read_string(within)?;
                 builder.scalar(Scalar::String(self.bytes(content)))
             }
@@ -76,7 +80,7 @@ impl Cursor<'_> {
             self.take_mark();
         }
         let closer = if within == Within::Call { b')' } else { b'}' };
-        let mut members = builder.object()?;
+        let mut members = builder.members();
         let (mut comma, mut separated) = (None, true);
         loop {
             let mark = self.skip_blanks_and_comments();
@@ -117,16 +121,27 @@ impl Cursor<'_> {
                     }
                     self.repair("missing_comma", at);
                 }
-                let key = self.read_key()?;
-                let key = builder.key(self.bytes(key))?;
+                let decoded;
+                let key = match self.read_key()? {
+                    Content::Verbatim(start, end) => text.slice(start, end),
+                    Content::Decoded => {
+                        decoded = self.decoded.clone();
+                        &decoded
+                    }
+                };
                 let mark = self.skip_blanks_and_comments();
                 let value = self.read_value(builder, mark, within)?;
                 builder.insert(&mut members, key, value)?;
-                separated = false;
+                // Taking the comma here saves a turn of the loop.
+                separated = text.byte(self.at) == b',';
+                if separated {
+                    comma = Some(self.at);
+                    self.at += 1;
+                }
             }
         }
         self.depth -= 1;
-        Ok(members)
+        Ok(builder.object(members))
     }
 
     fn take_second_brace(&mut self) -> Result<()> {
@@ -177,19 +192,19 @@ impl Cursor<'_> {
         }
         self.descend()?;
         self.take_mark();
-        let mut items = builder.array()?;
-        let (mut count, mut comma) = (0usize, None);
+        let mut items = SmallVec::<[B::Value; 8]>::new();
+        let mut comma = None;
         loop {
             let item_end = self.at;
             let mark = self.skip_blanks_and_comments();
-            let (at, separated) = (self.at, comma.is_some() || count == 0);
+            let (at, separated) = (self.at, comma.is_some() || items.is_empty());
             if mark == b',' && !separated {
                 comma = Some(at);
                 self.take_mark();
             } else if mark == closer {
                 match comma {
                     Some(comma) => self.repair("trailing_comma", comma),
-                    None if is_tuple && count == 1 => return Err(Reason::NotAValue.at(start)),
+                    None if is_tuple && items.len() == 1 => return Err(Reason::NotAValue.at(start)),
                     None => {}
                 }
                 self.take_mark();
@@ -209,12 +224,12 @@ impl Cursor<'_> {
                 } else {
                     self.read_without_comma(builder, within, at > item_end)?
                 };
-                builder.push(&mut items, item)?;
-                (count, comma) = (count + 1, None);
+                items.push(item);
+                comma = None;
             }
         }
         self.depth -= 1;
-        Ok(items)
+        builder.array(items.into_iter())
     }
 
     /// Not in `("a" "b")`, which Python joins, nor in `[1 500]`, `[[1][0]]` or `["a" b]`.

@@ -3,6 +3,16 @@
 use super::text::Text;
 use super::{MAX_DEPTH, Options, Reason, Refusal, Repair, Result};
 
+/// The bytes at which a blank, a comment or a full-width mark may start.
+const MAY_START_GAP: [bool; 256] = {
+    let (mut table, mut byte) = ([true; 256], b'!');
+    while byte.is_ascii() {
+        table[byte as usize] = matches!(byte, b'\\' | b'/' | b'#');
+        byte += 1;
+    }
+    table
+};
+
 pub struct Cursor<'a> {
     pub text: Text<'a>,
     pub options: Options,
@@ -85,19 +95,23 @@ impl<'a> Cursor<'a> {
     }
 
     /// Returns the mark at which it stops.
-    #[inline]
+    #[inline(always)]
     pub fn skip_blanks_and_comments(&mut self) -> u8 {
         self.after_comment = false;
-        self.at = self.text.after_plain_blanks(self.at);
+        self.at += usize::from(self.text.byte(self.at) == b' ');
         match self.text.byte(self.at) {
-            0x0B | 0x0C | b'\\' | b'/' | b'#' | 0x80.. => self.skip_odd_blanks_and_comments(),
-            byte => byte,
+            byte if !MAY_START_GAP[usize::from(byte)] => byte,
+            _ => self.skip_gap(),
         }
     }
 
     #[inline(never)]
-    fn skip_odd_blanks_and_comments(&mut self) -> u8 {
+    fn skip_gap(&mut self) -> u8 {
         let text = self.text;
+        self.at = text.after_plain_blanks(self.at);
+        if !MAY_START_GAP[usize::from(text.byte(self.at))] {
+            return text.byte(self.at);
+        }
         loop {
             let start = text.after_plain_blanks(self.at);
             self.at = text.after_blanks(start);

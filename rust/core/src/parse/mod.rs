@@ -26,18 +26,15 @@ pub const MAX_DIGITS: usize = 4300;
 /// Makes the caller's own values, so that nothing is built twice.
 pub trait Builder {
     type Value;
+    /// An object that is still being filled.
+    type Members;
 
     fn scalar(&mut self, scalar: Scalar) -> Result<Self::Value>;
-    fn key(&mut self, key: &[u8]) -> Result<Self::Value>;
-    fn array(&mut self) -> Result<Self::Value>;
-    fn push(&mut self, array: &mut Self::Value, item: Self::Value) -> Result<()>;
-    fn object(&mut self) -> Result<Self::Value>;
-    fn insert(
-        &mut self,
-        object: &mut Self::Value,
-        key: Self::Value,
-        value: Self::Value,
-    ) -> Result<()>;
+    fn array(&mut self, items: impl ExactSizeIterator<Item = Self::Value>) -> Result<Self::Value>;
+    fn members(&mut self) -> Self::Members;
+    fn insert(&mut self, members: &mut Self::Members, key: &[u8], value: Self::Value)
+    -> Result<()>;
+    fn object(&mut self, members: Self::Members) -> Self::Value;
 }
 
 #[derive(Clone, Copy, Default)]

@@ -5,6 +5,7 @@ use super::lookahead::{Keyword, Member, Within, is_word_byte};
 use super::text::Text;
 use super::{MAX_DIGITS, Reason, Result};
 
+const I64_DIGITS: usize = 18;
 const NEAR_KEYWORDS: [&str; 9] = [
     "true",
     "false",
@@ -150,7 +151,27 @@ impl Text<'_> {
 }
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    /// A shortcut for plain integers.
+    #[inline(always)]
+    pub fn read_from_digit(&mut self, within: Within) -> Result<Scalar<'a>> {
+        let (text, start) = (self.text, self.at);
+        let (mut end, mut value) = (start, 0i64);
+        while let digit @ b'0'..=b'9' = text.byte(end) {
+            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
+            end += 1;
+        }
+        let plain = end == start + 1 || (text.byte(start) != b'0' && end - start <= I64_DIGITS);
+        let ends = match text.byte(end) {
+            b',' => within.is_sequence() || !text.byte(end + 1).is_ascii_digit(),
+            byte => matches!(byte, b'}' | b']'),
+        };
+        if !(plain && ends) {
+            return self.read_scalar(within);
+        }
+        self.at = end;
+        Ok(Scalar::Integer(value))
+    }
+
     pub fn read_scalar(&mut self, within: Within) -> Result<Scalar<'a>> {
         let (text, start) = (self.text, self.at);
         if let Some(number) = text.number(start)
@@ -209,7 +230,7 @@ impl<'a> Cursor<'a> {
                 .map(Scalar::Float)
                 .ok_or(Reason::NotAValue.at(start));
         }
-        if number.is_json && whole.len() <= 18 {
+        if number.is_json && whole.len() <= I64_DIGITS {
             let value = whole
                 .iter()
                 .fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));

@@ -1,7 +1,7 @@
 //! Where a string ends, when quotes may be unescaped, missing or of the wrong kind.
 
 use super::cursor::Cursor;
-use super::lookahead::{Close, Member, Quote, Within};
+use super::lookahead::{Close, Member, Quote, Within, is_word_byte};
 use super::paths::ends_in_path;
 use super::text::Text;
 use super::{Reason, Result};
@@ -145,9 +145,29 @@ fn is_landmark(byte: u8) -> bool {
     )
 }
 
+/// `may_close` for a first quote that ends at `end`, with shortcuts for what usually follows.
+#[inline(always)]
+pub fn plainly_closes(text: Text, end: usize, within: Within) -> bool {
+    let plain = match text.byte(end) {
+        b',' if within.is_sequence() => true,
+        b',' => {
+            let key = text.after_plain_blanks(end + 1);
+            match text.byte(key) {
+                quote @ (b'"' | b'\'') => text
+                    .rest(text.plain_run_end(key + 1, quote))
+                    .starts_with(&[quote, b':']),
+                byte => is_word_byte(byte) && text.byte(text.run_end(key, is_word_byte)) == b':',
+            }
+        }
+        b']' => within.is_sequence(),
+        byte => byte == b'}',
+    };
+    plain || may_close(text, (end - 1, end), within, false)
+}
+
 /// Whether what follows a quote carries on the enclosing value.
-#[inline]
-pub fn may_close(text: Text, close: Close, within: Within, after_inner: bool) -> bool {
+#[inline(never)]
+fn may_close(text: Text, close: Close, within: Within, after_inner: bool) -> bool {
     let at = text.after_blanks(close.1);
     match text.mark(at) {
         _ if within == Within::Nothing => true,

@@ -2,8 +2,8 @@
 
 use super::cursor::Cursor;
 use super::escapes::{Escape, Meaning, push_character};
-use super::lookahead::{Close, Member, Quote, Within};
-use super::string_end::may_close;
+use super::lookahead::{Close, Member, Quote, Within, is_word_byte};
+use super::string_end::plainly_closes;
 use super::text::Text;
 use super::{Reason, Result};
 
@@ -32,10 +32,10 @@ impl Cursor<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_string(&mut self, within: Within) -> Result<Content> {
         let text = self.text;
-        match self.read_well_formed(|end| may_close(text, (end - 1, end), within, false)) {
+        match self.read_well_formed(|end| plainly_closes(text, end, within)) {
             Some(content) => Ok(content),
             None => self.read_any_string(within),
         }
@@ -48,7 +48,7 @@ impl Cursor<'_> {
         let quote = Some(text.byte(start)).filter(|quote| matches!(quote, b'"' | b'\''))?;
         let stop = text.plain_run_end(start + 1, quote);
         let (content, end, is_json) = match text.byte(stop) {
-            b'\\' => self.decode_everyday_escapes(stop, quote)?,
+            b'\\' => self.decode_everyday_escapes(quote)?,
             byte if byte == quote => (Content::Verbatim(start + 1, stop), stop + 1, true),
             _ => return None,
         };
@@ -65,29 +65,36 @@ impl Cursor<'_> {
         Some(content)
     }
 
-    fn decode_everyday_escapes(
-        &mut self,
-        mut at: usize,
-        quote: u8,
-    ) -> Option<(Content, usize, bool)> {
-        let (text, mut is_json) = (self.text, true);
-        self.decoded.clear();
-        // Spares short strings a series of small reallocations.
-        self.decoded.reserve(text.rest(self.at).len().min(4096));
-        self.decoded.extend_from_slice(text.slice(self.at + 1, at));
-        while text.byte(at) == b'\\' {
-            let escape = Escape::read(text, at);
-            let Meaning::Character(code) = escape.meaning else {
-                return None;
+    #[inline(never)]
+    fn decode_everyday_escapes(&mut self, quote: u8) -> Option<(Content, usize, bool)> {
+        let (text, mut at, mut is_json) = (self.text, self.at + 1, true);
+        let mut decoded = std::mem::take(&mut self.decoded);
+        decoded.clear();
+        // Spares most strings a series of reallocations.
+        decoded.reserve(text.rest(at).len().min(1 << 17));
+        loop {
+            at = text.copy_plain_run(at, quote, &mut decoded);
+            let byte = match text.rest(at) {
+                [b'\\', b'n', ..] => b'\n',
+                [b'\\', byte @ (b'"' | b'\\'), ..] => *byte,
+                [b'\\', b'\'', ..] => {
+                    is_json = false;
+                    b'\''
+                }
+                [b'\\', ..] => {
+                    let escape = Some(Escape::read(text, at)).filter(|escape| escape.is_json())?;
+                    if let Meaning::Character(code) = escape.meaning {
+                        push_character(&mut decoded, code);
+                    }
+                    at = escape.end;
+                    continue;
+                }
+                _ => break,
             };
-            if !escape.is_json() {
-                is_json = false;
-                (escape.letter == b'\'').then_some(())?;
-            }
-            push_character(&mut self.decoded, code);
-            at = text.plain_run_end(escape.end, quote);
-            self.decoded.extend_from_slice(text.slice(escape.end, at));
+            decoded.push(byte);
+            at += 2;
         }
+        self.decoded = decoded;
         (text.byte(at) == quote).then_some((Content::Decoded, at + 1, is_json))
     }
 
@@ -164,15 +171,21 @@ impl Cursor<'_> {
     }
 
     /// A key and the colon after it.
-    #[inline]
+    #[inline(always)]
     pub fn read_key(&mut self) -> Result<Content> {
         let text = self.text;
-        let Some(key) = self.read_well_formed(|end| text.byte(end) == b':') else {
+        if let Some(key) = self.read_well_formed(|end| text.byte(end) == b':') {
+            self.escaped_keys = false;
+            self.at += 1;
+            return Ok(key);
+        }
+        let (start, end) = (self.at, text.run_end(self.at, is_word_byte));
+        if end == start || text.byte(end) != b':' || self.in_call {
             return self.read_any_key();
-        };
-        self.escaped_keys = false;
-        self.at += 1;
-        Ok(key)
+        }
+        self.repair("unquoted_key", start);
+        self.at = end + 1;
+        Ok(Content::Verbatim(start, end))
     }
 
     #[inline(never)]

@@ -1,6 +1,9 @@
 //! UTF-8 that may hold lone surrogates, with accessors that can't go out of bounds.
 
 use memchr::memmem;
+use wide::u8x16;
+
+const CHUNK: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Text<'a>(pub &'a [u8]);
@@ -91,22 +94,34 @@ impl<'a> Text<'a> {
         end
     }
 
-    /// The first `quote`, backslash or control character, looking at eight bytes at a time.
-    #[inline]
+    /// The first `quote`, backslash or control character.
+    #[inline(always)]
     pub fn plain_run_end(self, mut at: usize, quote: u8) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        let below = |word: u64, bound: u64| word.wrapping_sub(ONES * bound) & !word;
         while let Some(chunk) = self.rest(at).first_chunk() {
-            let word = u64::from_le_bytes(*chunk);
-            let stops = below(word ^ (ONES * u64::from(quote)), 1)
-                | below(word ^ (ONES * u64::from(b'\\')), 1)
-                | below(word, 0x20);
-            if stops & (ONES * 0x80) != 0 {
-                return at + (stops & (ONES * 0x80)).trailing_zeros() as usize / 8;
+            match plain_length(chunk, quote) {
+                CHUNK => at += CHUNK,
+                length => return at + length,
             }
-            at += 8;
         }
         self.run_end(at, |byte| byte != quote && byte != b'\\' && byte >= 0x20)
+    }
+
+    /// `plain_run_end`, which also appends the run to `out`.
+    #[inline(always)]
+    pub fn copy_plain_run(self, mut at: usize, quote: u8, out: &mut Vec<u8>) -> usize {
+        while let Some(chunk) = self.rest(at).first_chunk() {
+            // A copy of fixed size, trimmed afterwards, is much cheaper than one of any size.
+            let (filled, length) = (out.len(), plain_length(chunk, quote));
+            out.extend_from_slice(chunk);
+            if length < CHUNK {
+                out.truncate(filled + length);
+                return at + length;
+            }
+            at += CHUNK;
+        }
+        let end = self.plain_run_end(at, quote);
+        out.extend_from_slice(self.slice(at, end));
+        end
     }
 
     /// The byte at `at`, full-width punctuation as ASCII.
@@ -194,4 +209,13 @@ impl<'a> Text<'a> {
 #[inline]
 fn is_plain_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\r' | b'\n')
+}
+
+#[inline(always)]
+fn plain_length(chunk: &[u8; CHUNK], quote: u8) -> usize {
+    let bytes = u8x16::new(*chunk);
+    let stops = bytes.cmp_eq(u8x16::splat(quote))
+        | bytes.cmp_eq(u8x16::splat(b'\\'))
+        | bytes.cmp_eq(bytes.min(u8x16::splat(0x1F)));
+    (stops.move_mask() | 1 << CHUNK).trailing_zeros() as usize
 }
