@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args, overload
 from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.names.keys import fold
 from toolmend.parsing.arguments import ends_open, parse_all
-from toolmend.tools.binding import Ending, guards, undeclared, wrappers
+from toolmend.tools.binding import Ending, guards, is_cut_off, undeclared, wrappers
 from toolmend.tools.binding.fitting import Fitter, read_bare_text
 from toolmend.tools.binding.messages import Problem, Unfit, clip
 from toolmend.tools.binding.models import TypeContract
@@ -27,7 +27,8 @@ _WRAPPERS = wrappers.WRAPPERS | {
 }
 _CONTAINERS = {"object", "array"}
 _REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>")
-_FENCE = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
+_FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)
+_MARKED = re.compile(r"(`|'|\*\*)([^`'*]+)\1")
 
 
 @overload
@@ -79,13 +80,18 @@ def _only_fit(text: str, contract: TypeContract, ending: Ending | None) -> Any:
     def validated(value: Any) -> Any:
         return contract.validate(fitter.fit(value, shape), fitter.misfits)
 
-    may_hold_container = "{" in text or "[" in text
-    if shape.kinds - _CONTAINERS and not (may_hold_container and shape.kinds & _CONTAINERS):
-        return validated(_scalar(text, shape, ending))
+    cut_off = is_cut_off(ending)
+    takes_scalar = bool(shape.kinds - _CONTAINERS)
+    may_hold_container = shape.kinds & _CONTAINERS and ("{" in text or "[" in text)
+    found = parse_all(text, cut_off=cut_off) if may_hold_container or not takes_scalar else []
+    if not found and takes_scalar:
+        return validated(_scalar(text, shape, cut_off))
 
     first = None
     failures: list[tuple[tuple[bool, int], Unfit]] = []
-    for value, repairs in parse_all(text, cut_off=ending == "cut_off"):
+    for value, repairs in found:
+        if type(value) is list and len(value) == 1 and "array" not in shape.kinds:
+            value = value[0] if type(value[0]) is dict else value
         try:
             value = wrappers.unwrap(value, shape, lambda name: _is_title(name, shape), _WRAPPERS)
             if ending != "complete" and ends_open(text, repairs):
@@ -114,12 +120,12 @@ def _is_title(name: str, shape: Shape) -> bool:
     return any(fold(name) == fold(title) for title in shape.keyword("title"))
 
 
-def _scalar(text: str, shape: Shape, ending: Ending | None) -> Any:
+def _scalar(text: str, shape: Shape, cut_off: bool) -> Any:
     """The whole reply as one string, number, boolean or null."""
     *before, answer = _REASONING_TAG.split(text)
-    if ending == "cut_off" or before[-1:] == [""]:
+    if cut_off or before[-1:] == [""]:
         raise _cut_off(text)
-    text = answer.strip()
+    text = answer.removeprefix("\ufeff").strip()
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if text.startswith('"'):
@@ -128,6 +134,8 @@ def _scalar(text: str, shape: Shape, ending: Ending | None) -> Any:
         except ValueError:
             if text.count('"') == 1:
                 raise _cut_off(text) from None
+    if (marked := _MARKED.fullmatch(text)) and not shape.allows(text):
+        text = marked[2]
     return read_bare_text(text, shape, "")
 
 

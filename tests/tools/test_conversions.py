@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
@@ -50,6 +51,7 @@ def test_cases(case):
         (Literal[1, 2], "2", 2),
         (list[int], "[1, '2']", [1, 2]),
         (list[list[int]], ["[1]", [2]], [[1], [2]]),
+        (list[int], (1, "2"), [1, 2]),
         (dict[str, bool], '{"a": "true"}', {"a": True}),
         (list[str] | str, '["a"]', '["a"]'),
     ],
@@ -66,6 +68,11 @@ def test_lossless_steps(parameters_for, type_, written, meant):
         *((bool, each) for each in ("yes", "on", "1", 1, 0.0, None)),
         *((str, each) for each in (1.10, 2.0, True, None, ["a"], {"a": 1})),
         *((list[int], each) for each in (1, "1", "1, 2", "[1, 2", "[1] [2]", [True])),
+        *((Iterable[str], each) for each in ("abc", {"a": 1}, ["a", 1.5])),
+        (list[str], "[+4930123]"),
+        (list[int], (1, True)),
+        (int, 1e23),
+        (int, 2.0**53),
         (dict[str, int], '{"a": 1'),
         (Literal[1, 2], True),
         (int | str, True),
@@ -78,11 +85,9 @@ def test_lossy_steps_are_refused(parameters_for, type_, written):
     assert "`x" in refusal(parameters_for(type_), {"x": written})
 
 
-@pytest.mark.parametrize(
-    ("type_", "written"), [(int, 1e23), (int, 2.0**53), (datetime, "20240115")]
-)
-def test_pydantic_does_not_guess_at_what_a_schema_would_pass(type_, written):
-    assert "`x` needs" in refusal(create_model("Parameters", x=type_), {"x": written})
+@pytest.mark.parametrize("written", ["20240115", "86400."])
+def test_a_number_is_not_read_as_seconds_since_1970(written):
+    assert "`x` needs" in refusal(create_model("Parameters", x=datetime), {"x": written})
 
 
 class Counts(BaseModel):

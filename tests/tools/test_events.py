@@ -64,6 +64,25 @@ def test_a_cancelled_run_is_closed_too(heard):
     assert [event.type for event in heard] == ["tool_usage_started", "tool_usage_error"]
 
 
+def test_a_run_cancelled_in_a_started_handler_is_closed(heard):
+    @event_bus.on(ToolUsageStartedEvent)
+    async def cancel(source, event):
+        asyncio.current_task().cancel()
+        await asyncio.sleep(60)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(Toolbox([divide]).acall("divide", {"a": 1, "b": 1}))
+    assert [event.type for event in heard] == ["tool_usage_started", "tool_usage_error"]
+
+
+def test_events_keep_the_arguments_that_a_tool_changes(heard):
+    def take(rows):
+        return rows.pop()
+
+    Toolbox([take]).call("take", '{"rows": [1]}')
+    assert [event.tool_args for event in heard] == [{"rows": [1]}] * 2
+
+
 def test_handlers_cannot_break_or_change_a_call(heard, caplog):
     @event_bus.on(ToolUsageStartedEvent)
     def meddle(source, event):

@@ -67,6 +67,39 @@ def test_draft_7(label):
     assert received(schema, {"x": [1, "2"]}) == {"x": ["1", 2]}
 
 
+def test_openapi_nullable_keeps_a_null():
+    schema = record(x={"type": "STRING", "enum": ["a"], "nullable": True})
+    assert received(schema, {"x": None}) == {"x": None}
+    assert schema["properties"]["x"]["enum"] == ["a"]
+
+
+def test_draft_3_required():
+    schema = {"properties": {"x": {**STRING, "required": True}, "y": {"required": False}}}
+    assert received(schema, {"x": "a"}) == {"x": "a"}
+    assert "`x` is missing" in refusal(schema, {})
+
+
+def test_keywords_that_are_null():
+    assert received(record(x={"description": None, "const": None}), {"x": None}) == {"x": None}
+    assert "it takes none" in refusal({"properties": None, "required": None}, {"x": 1})
+
+
+def test_properties_may_be_named_like_keywords():
+    schema = record(type=STRING, examples=INTEGER, required={"enum": [{"type": "A"}]})
+    arguments = {"type": "A", "examples": 1, "required": {"type": "A"}}
+    assert received(schema, arguments) == arguments
+
+
+def test_a_hyphen_after_a_class_in_a_pattern():
+    schema = record(x={"pattern": r"^[\w-.]+\d-\d$"})
+    assert received(schema, {"x": "a-.1-2"}) == {"x": "a-.1-2"}
+    assert "`x` is invalid" in refusal(schema, {"x": "a/1-2"})
+
+
+def test_a_value_that_fits_two_of_one_of():
+    assert "`x` is invalid" in refusal(record(x={"oneOf": [INTEGER, NUMBER]}), {"x": 1})
+
+
 def test_big_integers_are_exact():
     schema = record(x={"type": "integer", "maximum": 10**30})
     assert received(schema, {"x": 10**30}) == {"x": 10**30}

@@ -28,6 +28,10 @@ class TestMissingClosingBraces:
         result = box_of(DELETE).call("act", '{"path": "a", "dry_run": false', ending="cut_off")
         assert result.error.kind == "truncated"
 
+    def test_a_providers_own_word_is_no_ending(self):
+        with pytest.raises(ValueError, match="not 'length'"):
+            box_of(DELETE).call("act", '{"path": "a", "dry_run": false', ending="length")
+
     def test_an_inner_object_counts_only_while_it_is_open(self):
         box = box_of(record(job=DELETE))
         assert "`job.dry_run`" in box.call("act", '{"job": {"path": "a"').text
@@ -97,6 +101,11 @@ class TestWrappers:
     def test_a_name_in_a_wrapper_is_resolved_in_the_whole_catalogue(self):
         box = Toolbox([Tool(name, "", DELETE, echo) for name in ("wipe_disk", "wipeDisk")])
         assert not box.call("wipe_disk", {"name": "wipeDisk", "arguments": {"path": "a"}}).ok
+
+    def test_a_tool_that_takes_any_key_does_not_run_on_its_defaults(self):
+        schema = {**record(dry_run=BOOLEAN), "additionalProperties": True}
+        assert "at the top level" in refusal(schema, {"arguments": {"dry_run": True}})
+        assert received(schema, {"params": {"page": 1}}) == {"params": {"page": 1}}
 
     def test_a_parameter_may_be_named_like_a_wrapper(self):
         nested = {"input": {"input": "a"}}

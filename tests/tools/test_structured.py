@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from toolmend import StructuredOutputError, validate_structured_output
+from toolmend import StructuredOutputError, ToolDefinitionError, validate_structured_output
 
 
 class Book(BaseModel):
@@ -37,6 +37,7 @@ JSON = '{"title": "Dune", "pages": 412}'
         f'<think>Perhaps {{"title": "Emma"}}?</think>{JSON}',
         f'For {{"query": "sand"}} I found {JSON}',
         f"{JSON}\nOnce more: {JSON}",
+        f"[{JSON}]",
         f'{{"book": {JSON}}}',
         f'{{"result": {JSON}}}',
         f'{{"title": "Book", "type": "object", "properties": {JSON}}}',
@@ -64,7 +65,11 @@ def test_the_value_that_fits(text):
         ("42", Annotated[int, Field(gt=0), []], 42),
         ('"yes"', Literal["yes", "no"], "yes"),
         ("yes\n", Literal["yes", "no"], "yes"),
+        ("**yes**", Literal["yes", "no"], "yes"),
+        ("\ufeff```\r\n42\r\n```\r\n", int, 42),
         ("1.10", str, "1.10"),
+        ("`ls`", str, "`ls`"),
+        ("a [b] c", str | list[str], "a [b] c"),
     ],
 )
 def test_other_types(text, model, value):
@@ -85,7 +90,8 @@ def test_other_types(text, model, value):
         (str(Book.model_json_schema()), Book, "`properties` is not declared"),
         ('{"title": "Dune"', Book, "`pages` may have been cut off"),
         (f'{JSON} No, rather {{"title": "Em', Book, "no valid Book"),
-        ("about 42", int, "needs an integer"),
+        (f"[{JSON}, {JSON}]", Book, "it needs an object"),
+        ("about 42", int, "it needs an integer"),
         ('"Du', str, "cut off"),
         ("<think>42", int, "cut off"),
     ],
@@ -94,6 +100,11 @@ def test_refusals(text, model, complaint):
     with pytest.raises(StructuredOutputError, match=complaint) as caught:
         validate_structured_output(text, model)
     assert isinstance(caught.value, ValueError)
+
+
+def test_a_schema_is_no_type():
+    with pytest.raises(ToolDefinitionError, match="not a dict"):
+        validate_structured_output(JSON, Book.model_json_schema())
 
 
 def test_what_the_provider_said_of_the_ending():

@@ -115,6 +115,36 @@ def test_keywords_of_any_name():
     assert call(function, arguments).output == ("a", 1, True, "b", {"more": 2})
 
 
+def test_positional_only_parameters():
+    @tool
+    async def function(a: int, b: int = 2, c: int = Field(3), /, d: int = 4):
+        return a, b, c, d
+
+    assert call(function, {"a": "1"}).output == (1, 2, 3, 4)
+    assert call(function, {"d": 7, "c": 6, "a": 5}).output == (5, 2, 6, 7)
+
+
+def test_a_default_stands_in_for_a_missing_type():
+    def function(dry_run=True, wait=10, label="a"):
+        return dry_run, wait, label
+
+    arguments = {"dry_run": "false", "wait": "0.5", "label": ["1"]}
+    assert call(function, arguments).output == (False, 0.5, ["1"])
+
+
+def test_what_a_partial_fixes_cannot_be_overridden():
+    fixed = functools.partial(echo, tenant="a")
+    for function in (fixed, functools.lru_cache(fixed)):
+        assert call(function, {"n": 1}).output == {"tenant": "a", "n": 1}
+        assert "`tenant` is not declared" in call(function, {"tenant": "b"}).text
+
+
+def test_a_tool_can_be_renamed_or_partly_applied():
+    renamed = tool(book, name="reserve")
+    assert (renamed.description, renamed.schema["required"]) == (book.description, ["who", "leg"])
+    assert call(functools.partial(book, leg=None), {"who": []}).output == ([], None, Seat.AISLE)
+
+
 def test_aliases():
     class Mail(BaseModel):
         model_config = ConfigDict(populate_by_name=True)
@@ -165,18 +195,17 @@ def test_pickling():
     assert [copy.call(*each).output for each in calls] == [2, {"a": 1}, {"a": 1}]
 
 
-def positional(a, /): ...
 def opaque(a: Counter): ...
 def undefined(a: "Missing"): ...  # noqa: F821
 
 
 @pytest.mark.parametrize(
     ("function", "cause"),
-    [(positional, "positional-only"), (opaque, "Counter"), (undefined, "Missing")],
+    [(Counter.add, "from an instance"), (opaque, "Counter"), (undefined, "Missing")],
 )
 def test_a_signature_that_cannot_be_a_tool(function, cause):
     with pytest.raises(ToolDefinitionError, match=cause):
-        Toolbox([function]).prepare(function.__name__, {})
+        _ = tool(function).contract
 
 
 @pytest.mark.parametrize(
@@ -185,6 +214,7 @@ def test_a_signature_that_cannot_be_a_tool(function, cause):
         lambda: Tool(" ", "", {}, echo),
         lambda: Tool("t", "", "{}", echo),
         lambda: Tool("t", "", {}, None),
+        lambda: tool(classmethod(echo)),
         lambda: Toolbox(["t"]),
         lambda: Toolbox([Counter]),
         lambda: Toolbox([echo, echo]),

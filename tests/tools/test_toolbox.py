@@ -93,6 +93,17 @@ def test_every_kind_of_function_runs_to_its_end_in_the_callers_context(call):
     assert [call(box, name).output for name in box.names] == [["a"]] * 5
 
 
+def test_a_tool_cannot_change_the_callers_arguments(call):
+    arguments = {"rows": [[1]]}
+    box = Toolbox([Tool("act", "", record(rows={}), lambda rows: rows[0].pop())])
+    assert (call(box, "act", arguments).output, arguments) == (1, {"rows": [[1]]})
+
+
+def test_an_exit_is_not_a_result():
+    with pytest.raises(SystemExit):
+        Toolbox([Tool("act", "", None, sys.exit)]).call("act")
+
+
 def test_sync_tools_do_not_block_the_loop():
     both = threading.Barrier(2, timeout=10)
 
@@ -124,6 +135,10 @@ class TestRun:
         results = box_of(self.SCHEMA).run("[act(path='a'), act(depth=1), act(path='b')]")
         assert [result.output for result in results] == [{"path": "a"}, None, {"path": "b"}]
         assert box_of(self.SCHEMA).run("Nothing to do.") == []
+
+    def test_a_reply_is_text(self):
+        with pytest.raises(TypeError, match="A reply is text, not NoneType"):
+            box_of(self.SCHEMA).run(None)
 
     def test_bare_text_is_read_by_the_schema(self):
         given = {"path": "1.10", "depth": "2", "dry_run": "True", "any": "[1]"}

@@ -18,7 +18,7 @@ from toolmend.events import (
     ToolUsageStartedEvent,
     event_bus,
 )
-from toolmend.tools.binding import BoundCall, Repairs
+from toolmend.tools.binding import BoundCall, Repairs, copied
 from toolmend.tools.binding.messages import clip, listing
 
 _MAX_ERROR_TEXT = 2000
@@ -74,9 +74,9 @@ def execute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
     if not event_bus.has_handlers:
         return run_once(bound)
     events = _Events(bound, context)
-    if event := events.started():
-        event_bus.emit(source, event)
     try:
+        if event := events.started():
+            event_bus.emit(source, event)
         result = run_once(bound)
     except BaseException as interruption:
         events.interrupted(source, interruption)
@@ -88,10 +88,12 @@ def execute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
 
 async def aexecute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
     """`execute` without blocking the event loop: a sync tool runs in a thread."""
+    if not event_bus.has_handlers:
+        return await arun_once(bound)
     events = _Events(bound, context)
-    if event := events.started():
-        await event_bus.aemit(source, event)
     try:
+        if event := events.started():
+            await event_bus.aemit(source, event)
         result = await arun_once(bound)
     except BaseException as interruption:
         events.interrupted(source, interruption)
@@ -145,6 +147,7 @@ class _Events:
     def __init__(self, bound: BoundCall, context: dict[str, Any]) -> None:
         self._started_at = datetime.now(timezone.utc)
         self._bound = bound
+        self._arguments = copied(bound.arguments)  # The tool may change its own.
         self._context = context
 
     def started(self) -> ToolUsageEvent | None:
@@ -168,18 +171,11 @@ class _Events:
         original = bound.tool.original
         return event_class(
             tool_name=bound.tool.name,
-            # A copy, so that a handler that redacts an argument doesn't change the call.
-            tool_args=copied(bound.arguments),
+            # A copy, so that a handler that redacts an argument changes no other event.
+            tool_args=copied(self._arguments),
             tool_class="Tool" if original is None else type(original).__name__,
             asked=bound.asked,
             repairs=bound.repairs,
             **self._context,
             **fields,
         )
-
-
-def copied(value: Any) -> Any:
-    """A deep copy of the dicts and lists alone, as other values may not allow one."""
-    if type(value) is dict:
-        return dict(zip(value, map(copied, value.values()), strict=True))
-    return list(map(copied, value)) if type(value) is list else value

@@ -1,12 +1,12 @@
 """What a function's signature and docstring say about it as a tool."""
 
 import inspect
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model, model_validator
 from pydantic.fields import FieldInfo
 
 from toolmend.errors import ToolDefinitionError
@@ -14,9 +14,13 @@ from toolmend.errors import ToolDefinitionError
 if TYPE_CHECKING:
     from docstring_parser import Docstring
 
+# Without a type, `dry_run=False` would be given the text "false", which is true.
+_IMPLIED_BY_DEFAULT: dict[type, Any] = {bool: bool, int: int | float, float: int | float}
+
 
 def name_of(function: Callable[..., Any]) -> str:
-    return getattr(_underlying(function), "__name__", type(function).__name__)
+    named = _underlying(function)
+    return getattr(named, "__name__", type(named).__name__)
 
 
 def is_method(function: Callable[..., Any]) -> bool:
@@ -41,15 +45,18 @@ def model_of(name: str, function: Callable[..., Any]) -> type[BaseModel]:
 def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
     described = {each.arg_name: each.description for each in _docstring(function).params}
     # What a partial has fixed is not the model's to see or to override.
-    fixed = function.keywords if isinstance(function, partial) else {}
+    fixed = {
+        key for each in _layers(function) if isinstance(each, partial) for key in each.keywords
+    }
     fields: dict[str, Any] = {}
     keywords = {}
     config = ConfigDict(protected_namespaces=())
-    for parameter in inspect.signature(function).parameters.values():
+    parameters = inspect.signature(function).parameters
+    if is_method(function) and next(iter(parameters), None) == "self":
+        raise TypeError("it is a method, so take it from an instance")
+    for parameter in parameters.values():
         if parameter.name in fixed or parameter.kind is parameter.VAR_POSITIONAL:
             continue
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            raise TypeError(f"{parameter.name!r} is positional-only, and tools take keywords")
         hint = _hint(parameter, function)
         if parameter.kind is parameter.VAR_KEYWORD:
             config["extra"] = "allow"
@@ -61,42 +68,79 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
         settings: dict[str, Any] = {"description": text} if text else {}
         field = parameter.name
         if field.startswith("_") or hasattr(BaseModel, field):
-            field, settings["alias"] = f"parameter_{field}", field
+            field, settings["alias"] = f"parameter {field}", field
             keywords[field] = parameter.name
         annotation = Annotated[(base, Field(**settings), *notes)]  # type: ignore[valid-type]
         has_default = parameter.default is not parameter.empty
         fields[field] = (annotation, parameter.default) if has_default else annotation
-    model = create_model(name, __config__=config, **fields)
+    model = create_model(name, __config__=config, __validators__=_guards(fixed), **fields)
     model.__keywords__ = keywords
     return model
 
 
+def _guards(fixed: set[str]) -> dict[str, Any]:
+    """Keeps `**kwargs` from letting in a keyword that a partial has fixed."""
+
+    def refuse_fixed(arguments: dict[str, Any]) -> dict[str, Any]:
+        if overridden := fixed.intersection(arguments):
+            raise ValueError(f"`{min(overridden)}` is not declared")
+        return arguments
+
+    return {"refuse_fixed": model_validator(mode="before")(refuse_fixed)} if fixed else {}
+
+
+def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function itself, or a stand-in that takes its positional-only parameters by name."""
+    positional = [each for each in _parameters(function) if each.kind is each.POSITIONAL_ONLY]
+
+    @wraps(function, updated=())
+    def call(**keywords: Any) -> Any:
+        return function(*[keywords.pop(each.name, each.default) for each in positional], **keywords)
+
+    return call if positional else function
+
+
 def keywords_without_default(function: Callable[..., Any]) -> set[str]:
     """The parameters that can't be left to the function, since it has no value for them."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Some built-ins have no signature.
-        return set()
     return {
         each.name
-        for each in parameters
-        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        for each in _parameters(function)
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and (each.default is each.empty or isinstance(each.default, FieldInfo))
     }
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-ins have no signature.
+        return []
 
 
 def _hint(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
     """Resolved alone, so that a return type imported only for type checkers is no obstacle."""
     if parameter.annotation is parameter.empty:
-        return Any
-    target = inspect.unwrap(_underlying(function))
+        return _IMPLIED_BY_DEFAULT.get(type(parameter.default), Any)
+    *_, target = _layers(function)
     scope = getattr(target if inspect.isroutine(target) else target.__call__, "__globals__", {})
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     return get_type_hints(holder, scope, include_extras=True)["hint"]
 
 
+def _layers(function: Any) -> Iterator[Any]:
+    """The function, and then what each partial or decorator around it calls."""
+    while function is not None:
+        yield function
+        is_partial = isinstance(function, partial)
+        function = function.func if is_partial else getattr(function, "__wrapped__", None)
+
+
 def _underlying(function: Callable[..., Any]) -> Any:
-    return function.func if isinstance(function, partial) else function
+    """The outermost layer that has a name of its own, or else the callable object inside."""
+    for layer in _layers(function):
+        if hasattr(layer, "__name__"):
+            break
+    return layer
 
 
 def _docstring(function: Callable[..., Any]) -> "Docstring":

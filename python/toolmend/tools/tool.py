@@ -82,33 +82,42 @@ class FunctionTool(Tool):
         self, function: Callable[..., Any], name: str | None = None, description: str | None = None
     ) -> None:
         self.name = _checked(signatures.name_of(function) if name is None else name)
-        self.function = function
+        self.__wrapped__ = function
         self._description = description
 
     @cached_property
+    def function(self) -> Callable[..., Any]:  # type: ignore[override]
+        return signatures.by_keywords(self.__wrapped__)
+
+    @cached_property
     def description(self) -> str:  # type: ignore[override]
-        return self._description or signatures.description_of(self.function)
+        return self._description or signatures.description_of(self.__wrapped__)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
-        return signatures.model_of(self.name, self.function)
+        return signatures.model_of(self.name, self.__wrapped__)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
         """`@tool` on a method gives each instance a tool of its own."""
-        if instance is None or not signatures.is_method(self.function):
+        function = self.__wrapped__
+        if instance is None or not signatures.is_method(function):
             return self
-        return FunctionTool(self.function.__get__(instance, owner), self.name, self._description)
+        return FunctionTool(function.__get__(instance, owner), self.name, self._description)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle finds a function by its name, which `@tool` has handed to the tool.
-        module = getattr(self.function, "__module__", "")
-        path = getattr(self.function, "__qualname__", "")
+        function = self.__wrapped__
+        module = getattr(function, "__module__", "")
+        path = getattr(function, "__qualname__", "")
         holder = _look_up(module, path) if module in sys.modules else None
         if holder is self:
             return _look_up, (module, path)
-        if isinstance(holder, Tool) and hasattr(self.function, "__self__"):
-            return getattr, (self.function.__self__, self.function.__name__)
-        return FunctionTool, (self.function, self.name, self._description)
+        if isinstance(holder, Tool) and hasattr(function, "__self__"):
+            return getattr, (function.__self__, function.__name__)
+        return FunctionTool, (function, self.name, self._description)
 
 
 class ForeignTool(Tool):
@@ -151,9 +160,14 @@ def tool(
     function: Any = None, /, *, name: str | None = None, description: str | None = None
 ) -> Any:
     """Make a tool of a function: `@tool`, `@tool("name")` or `@tool(name=..., description=...)`."""
+    if isinstance(function, Tool):
+        name, description = name or function.name, description or function.description
+        return Tool(name, description, function.parameters, function.function)
     if callable(function):
         return FunctionTool(function, name, description)
-    return lambda decorated: FunctionTool(decorated, function or name, description)
+    if not isinstance(function, str | None):
+        raise ToolDefinitionError(f"@tool takes a function or a name, not {function!r}.")
+    return lambda decorated: tool(decorated, name=function or name, description=description)
 
 
 def as_tool(candidate: Any) -> Tool:

@@ -14,7 +14,7 @@ from toolmend.events import (
 )
 from toolmend.names import NameIndex
 from toolmend.parsing.calling import ToolCalling
-from toolmend.tools.binding import BoundCall, Ending, bind
+from toolmend.tools.binding import BoundCall, Ending, bind, is_cut_off
 from toolmend.tools.execution import ToolResult, aexecute, execute
 from toolmend.tools.tool import Tool, as_tool
 
@@ -181,8 +181,10 @@ class Toolbox:
 def _calls_in(reply: str, ending: Ending | None) -> "list[FoundCall]":
     from toolmend.parsing.replies import find_calls
 
+    if not isinstance(reply, str):
+        raise TypeError(f"A reply is text, not {type(reply).__name__}.")
     try:
-        return find_calls(reply, cut_off=ending == "cut_off")
+        return find_calls(reply, cut_off=is_cut_off(ending))
     except ParseError as error:
         message = f"{error} No call of this reply was run."
         raise ParseError(message, error.kind, error.offset) from None

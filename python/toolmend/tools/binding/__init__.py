@@ -8,14 +8,15 @@ from toolmend.errors import ArgumentsError, UnknownToolError
 from toolmend.names import NameIndex
 from toolmend.parsing import arguments as parser
 from toolmend.tools.binding import guards, undeclared, wrappers
-from toolmend.tools.binding.fitting import Adjustment, Fitter
+from toolmend.tools.binding.conversions import copied
+from toolmend.tools.binding.fitting import Adjustment, Fitter, is_settled
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, clip, shown
 
 if TYPE_CHECKING:
     from toolmend.parsing.replies import FoundCall
     from toolmend.tools.tool import Tool
 
-__all__ = ["Adjustment", "BoundCall", "Ending", "Repairs", "bind"]
+__all__ = ["Adjustment", "BoundCall", "Ending", "Repairs", "bind", "copied", "is_cut_off"]
 
 Ending = Literal["complete", "cut_off"]
 Repairs = tuple[parser.Repair | Adjustment, ...]
@@ -64,11 +65,11 @@ def bind(
     misfits: Sequence[Misfit] = ()
     dropped: tuple[str, ...] = ()
     try:
-        value, repairs, text, ends_open, untyped = _read(arguments, ending, reply)
-        if repairs and text is arguments and (callee := parser.callee(text, repairs)):
+        value, mended, text, ends_open, untyped = _read(arguments, is_cut_off(ending), reply)
+        repairs: Repairs = mended
+        if mended and text is arguments and (callee := parser.callee(text, mended)):
             wrappers.check_name(callee, _name_test(tool, asked, resolve))
-        adjustments: tuple[Adjustment, ...] = ()
-        if ends_open or untyped or not shape.is_settled(value):
+        if ends_open or untyped or not is_settled(value, shape):
             inner = wrappers.unwrap(value, shape, _name_test(tool, asked, resolve))
             if ends_open and ending != "complete":
                 guards.check_nothing_lost(inner, shape, text)
@@ -79,14 +80,14 @@ def bind(
                 untyped=untyped,
                 text=text,
             )
-            adjustments = () if inner is value else (_UNWRAPPED,)
+            if inner is not value:
+                repairs += (_UNWRAPPED,)
             value = fitter.fit(inner, shape)
-            adjustments += tuple(fitter.adjustments)
+            repairs += tuple(fitter.adjustments)
             misfits, dropped = fitter.misfits, tuple(fitter.dropped)
-        every_repair: Repairs = repairs + adjustments
         if asked != tool.name:
             guards.check_name_holds_no_arguments(asked, tool.name, value)
-            every_repair = (_RESOLVED_NAME, *every_repair)
+            repairs = (_RESOLVED_NAME, *repairs)
         keywords = contract.keywords(value, misfits)
     except (Unfit, RecursionError) as error:
         reason = error if isinstance(error, Unfit) else "the arguments are nested too deeply."
@@ -94,18 +95,26 @@ def bind(
         raise ArgumentsError(message) from error.__cause__
     if tool.original is not None:
         keywords = value  # Another framework's tool runs its validators itself.
-    return BoundCall(tool, asked, value, keywords, every_repair, dropped)
+    return BoundCall(tool, asked, value, keywords, repairs, dropped)
+
+
+def is_cut_off(ending: Ending | None) -> bool:
+    """Raises ValueError for a provider's own word, lest "length" pass for a whole reply."""
+    if ending not in (None, "complete", "cut_off"):
+        raise ValueError(f'ending is "complete", "cut_off" or None, not {ending!r}')
+    return ending == "cut_off"
 
 
 def _read(
-    arguments: Any, ending: Ending | None, reply: str
+    arguments: Any, cut_off: bool, reply: str
 ) -> tuple[dict[str, Any], tuple[parser.Repair, ...], str, bool, frozenset[str]]:
     """The values, their repairs, their text, whether it ends open, and which values are untyped."""
     if isinstance(arguments, str):
-        value, repairs = parser.read_arguments(arguments, cut_off=ending == "cut_off")
-        return value, repairs, arguments, parser.ends_open(arguments, repairs), _NONE_UNTYPED
+        value, repairs = parser.read_arguments(arguments, cut_off=cut_off)
+        ends_open = parser.ends_open(arguments, repairs) if repairs else False
+        return value, repairs, arguments, ends_open, _NONE_UNTYPED
     if type(arguments) is dict or arguments is None or isinstance(arguments, Mapping):
-        return dict(arguments or ()), (), "", False, _NONE_UNTYPED
+        return copied(arguments or {}), (), "", False, _NONE_UNTYPED
     if not hasattr(arguments, "untyped"):
         raise Unfit([Problem((), f"the arguments must be an object, not {shown(arguments)}")])
     call: FoundCall = arguments

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from toolmend.errors import ParseError
@@ -23,6 +24,23 @@ _OCTAL_NAMES = frozenset(
     {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
 )
 _EXACT_FLOATS = 2**53
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+def copied(value: Any) -> Any:
+    """A deep copy of the containers alone, as JSON's dicts and lists. Other values are shared."""
+    if type(value) is dict or isinstance(value, Mapping):
+        copy: Any = dict(value)
+        places = copy.items()
+    elif isinstance(value, list | tuple):
+        copy = list(value)
+        places = enumerate(copy)
+    else:
+        return value
+    for place, item in places:
+        if type(item) not in _SCALARS:
+            copy[place] = copied(item)
+    return copy
 
 
 def from_text(text: str, name: str) -> Any:
@@ -44,7 +62,7 @@ def from_text(text: str, name: str) -> Any:
 
 
 def is_number(text: str) -> bool:
-    return bool(_DECIMAL.fullmatch(text.strip()))
+    return bool(_DECIMAL.fullmatch(text.strip().removesuffix(".")))
 
 
 def is_whole(number: float, shape: Shape) -> bool:
@@ -55,7 +73,9 @@ def is_whole(number: float, shape: Shape) -> bool:
 def _container(text: str) -> Any:
     try:
         # The string around it was closed, so a missing bracket is not for us to supply.
-        value, end, _ = Reader(text, cut_off=True).value(0)
+        value, end, repairs = Reader(text, cut_off=True).value(0)
     except ParseError:
         return NOTHING
-    return value if end == len(text) else NOTHING
+    # The spelling of +4930123 would be gone by the time that it turns out to be text.
+    is_respelt = any(repair.name == "non_json_number" for repair in repairs)
+    return value if end == len(text) and not is_respelt else NOTHING

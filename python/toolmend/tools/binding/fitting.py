@@ -74,9 +74,8 @@ class Fitter:
         elif type(value) is str and is_mangled_path(value) and shape.holds_path(name):
             complaint = f"is a path with a control character, {shown(value)}: double each backslash"
             self._problems.append(Problem(path, complaint))
-        # Pydantic forces a value that fits no member of a union into another: 1 becomes true.
-        may_be_forced = self._closed and shape.is_union and type(value) not in shape.settled
-        if may_be_forced and (errors := shape.errors(value)):
+        may_slip_by = self._closed and shape.is_loose and type(value) not in shape.settled
+        if may_slip_by and (errors := shape.errors(value)):
             self.misfits.append(Misfit(path, shape, value, errors[0]))
         return value
 
@@ -155,6 +154,34 @@ class Fitter:
         if self._null_is_absent is None:
             return shape.fields.keys() <= siblings.keys()
         return self._null_is_absent
+
+
+def is_settled(value: dict[str, Any], shape: Shape) -> bool:
+    """Whether an object surely needs no fitting: the usual case, and so a quick one."""
+    settled = shape.settled_fields
+    for name, item in value.items():
+        if type(item) not in settled.get(name, ()):
+            inner = shape.fields.get(name)
+            if inner is None or not _stands(item, inner, name):
+                return False
+    return not shape.is_union
+
+
+def _stands(value: Any, shape: Shape, name: str) -> bool:
+    if shape.is_loose:
+        return False
+    if type(value) is dict:
+        return "object" in shape.kinds and is_settled(value, shape)
+    if type(value) is str:
+        return (str in shape.settled or _fits(value, shape)) and not is_mangled_path(value)
+    if type(value) is not list:
+        return shape.allows(value)
+    inner = shape.items[0]
+    settled = () if shape.holds_path(name) else inner.settled
+    for item in value:
+        if type(item) not in settled and not _stands(item, inner, name):
+            return False
+    return "array" in shape.kinds and len(shape.items) == 1
 
 
 def _fits(value: Any, shape: Shape) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from toolmend.errors import ToolDefinitionError
+from toolmend.tools.binding.dialects import standard
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, clip, missing, path_in, shown
 from toolmend.tools.binding.options import Schema
 from toolmend.tools.binding.shapes import Path, Shape, Shapes
@@ -25,35 +26,38 @@ class SchemaContract:
 
     def __init__(self, name: str, schema: Schema) -> None:
         try:
+            schema = standard(schema)
             self._validator = validator_of(schema)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             reason = clip(str(error), 400)
             raise ToolDefinitionError(f"The schema of tool {name!r} is invalid: {reason}") from None
         self.shape = Shapes(schema).root
 
     def keywords(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> dict[str, Any]:
         """What to call the function with. Raises Unfit."""
+        # To the validator 1e23 is an integer, though its last digits are not those written.
+        if misfits and any(type(each.value) is float for each in misfits):
+            raise Unfit((), misfits)
         try:
             try:
-                self._check(arguments, misfits)
+                if not self._validator.is_valid(arguments):
+                    raise self._refusal(arguments, misfits)
             except UnicodeEncodeError:
-                self._check(_without_surrogates(arguments), misfits)
+                self.keywords(_without_surrogates(arguments), misfits)
         except (TypeError, ValueError) as error:
             complaint = f"the arguments are not JSON, or are nested too deeply ({error})"
             raise Unfit([Problem((), complaint)], misfits) from None
         return arguments
 
-    def _check(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> None:
-        if self._validator.is_valid(arguments):
-            return
+    def _refusal(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> Unfit:
         places = list(_places(arguments, self.shape))
         # Under nested unions, the validator's list of errors grows exponentially.
         if all(visits <= _MAX_VISITS for *_, visits in places):
-            raise Unfit(self._problems(self._validator.iter_errors(arguments), arguments), misfits)
+            return Unfit(self._problems(self._validator.iter_errors(arguments), arguments), misfits)
         problems = _local_problems(places)
         if not (problems or misfits):
             problems = [Problem((), "the arguments fit none of the allowed forms")]
-        raise Unfit(problems, misfits)
+        return Unfit(problems, misfits)
 
     def _problems(self, errors: Iterable["ValidationError"], root: Any) -> Iterator[Problem]:
         for error in errors:
@@ -61,7 +65,7 @@ class SchemaContract:
             kind: Any = error.kind
             # Of a union's branches, the one of the value's own type says what is wrong.
             branches = [b for b in getattr(kind, "context", ()) if not _is_other_type(b, error)]
-            if branches:
+            if branches and all(branches):
                 yield from self._problems(min(branches, key=len), root)
             elif error.schema_path[-1:] == ["required"]:
                 yield missing((*path, kind.property), self.shape)

@@ -24,6 +24,11 @@ class Problem(NamedTuple):
     path: Path
     complaint: str
 
+    def __str__(self) -> str:
+        if self.path:
+            return f"`{field_name(self.path)}` {self.complaint}"
+        return self.complaint.removeprefix("is invalid: ")
+
 
 class Misfit(NamedTuple):
     """A value that its shape doesn't allow, with no lossless way to one that it does."""
@@ -31,14 +36,15 @@ class Misfit(NamedTuple):
     path: Path
     shape: Shape
     value: Any
-    union_error: str = ""
-    """Set if the type is allowed, and yet the value fits no member of a union."""
+    error: str = ""
+    """Set if the type is allowed, and yet the value fails the full check of a loose shape."""
 
     @property
     def problem(self) -> Problem:
-        if self.union_error:
-            return Problem(self.path, f"is invalid: {self.union_error}")
-        return Problem(self.path, f"needs {needs(self.shape)}, not {shown(self.value)}")
+        if self.error:
+            return Problem(self.path, f"is invalid: {self.error}")
+        complaint = f"needs {needs(self.shape)}, not {shown(self.value)}"
+        return Problem(self.path, complaint if self.path else f"it {complaint}")
 
 
 class Unfit(Exception):
@@ -50,15 +56,7 @@ class Unfit(Exception):
         others = (problem for problem in problems if problem.path not in covered)
         every = chain((misfit.problem for misfit in misfits), others)
         distinct = list(dict.fromkeys(islice(every, 10 * _MAX_PROBLEMS)))
-        lines = [
-            clip(
-                f"`{field_name(path)}` {complaint}"
-                if path
-                else complaint.removeprefix("is invalid: "),
-                280,
-            ).rstrip(".")
-            for path, complaint in distinct[:_MAX_PROBLEMS]
-        ]
+        lines = [clip(str(problem), 280).rstrip(".") for problem in distinct[:_MAX_PROBLEMS]]
         more = "; and more" if len(distinct) > _MAX_PROBLEMS else ""
         super().__init__("; ".join(lines) + more + ".")
 

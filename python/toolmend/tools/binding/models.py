@@ -18,7 +18,7 @@ from pydantic_core import core_schema
 from toolmend.errors import ToolDefinitionError
 from toolmend.tools.binding.messages import Misfit, Problem, Unfit, missing, path_in
 from toolmend.tools.binding.options import Schema
-from toolmend.tools.binding.shapes import ALIASES, Shapes
+from toolmend.tools.binding.shapes import ALIASES, LAZY, Shapes
 from toolmend.tools.signatures import keywords_without_default
 
 
@@ -42,13 +42,13 @@ class TypeContract:
         except ValidationError as error:
             problems = list(self._problems(error, value))
             failed = {problem.path for problem in problems}
-            mistyped = [each for each in misfits if each.path in failed and not each.union_error]
+            mistyped = [each for each in misfits if each.path in failed and not each.error]
             raise Unfit(problems, mistyped) from error
         except Exception as error:
             # Pydantic passes on whatever else a user's validator raises at a strange value.
             complaint = f"a validator raised {type(error).__name__}: {error}"
             raise Unfit([Problem((), complaint)], misfits) from error
-        if misfits and any(each.union_error for each in misfits):
+        if misfits and any(each.error for each in misfits):
             raise Unfit((), misfits)
         return instance
 
@@ -89,6 +89,8 @@ class ModelContract(TypeContract):
 
 def _would_be_guessed(misfit: Misfit) -> bool:
     """Whether lax mode might make something of it: 1 of true, true of "yes", a date of 5."""
+    if misfit.shape.keyword(LAZY):
+        return True  # It would read a string letter by letter.
     if isinstance(misfit.value, dict):
         return bool(misfit.shape.keyword("prefixItems"))  # It would fill a named tuple, unchecked.
     try:
@@ -104,6 +106,8 @@ def _lax_scalar() -> TypeAdapter[Any]:
 
 
 def _adapter(name: str, type_: Any) -> TypeAdapter[Any]:
+    if isinstance(type_, dict):  # Pydantic would read it as a schema of its own.
+        raise ToolDefinitionError("Give a type, such as a Pydantic model, not a dict.")
     try:
         adapter: TypeAdapter[Any] = TypeAdapter(type_)
     except PydanticUserError as error:
@@ -125,10 +129,15 @@ def _undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
 
 
 class _ForBinding(GenerateJsonSchema):
-    """Records the names that a model takes but doesn't advertise, and lets any type pass."""
+    """Records what a model takes but doesn't advertise, and lets any type pass."""
+
+    ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}  # noqa: RUF012
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         return {}
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        return {**super().generator_schema(schema), LAZY: True}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)

@@ -29,6 +29,8 @@ from toolmend.tools.binding.validators import validator_of
 Path = tuple[str | int, ...]
 
 ALIASES = "x-toolmend-aliases"
+LAZY = "x-toolmend-lazy"
+"""Marks an `Iterable`, whose items Pydantic checks only as the function reads them."""
 
 _TIME_FORMATS = ("date", "date-time", "duration", "time")
 _INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS)
@@ -78,6 +80,11 @@ class Shape:
         """Whether there are several options besides null."""
         return sum(bool(kinds - {"null"}) for kinds, _ in self._kinds_and_choices) > 1
 
+    @cached_property
+    def is_loose(self) -> bool:
+        """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
+        return self.is_union or bool(self.keyword(LAZY))
+
     def keyword(self, name: str) -> list[Any]:
         """Every value that the schemas here give this keyword."""
         return [part[name] for part in self._parts if name in part]
@@ -85,10 +92,10 @@ class Shape:
     def allows(self, value: Any) -> bool:
         """Whether the value's type, and the value itself where there is an enum, is allowed."""
         kind = KINDS.get(type(value))
-        return any(
-            kind in kinds and (choices is None or value in choices)
-            for kinds, choices in self._kinds_and_choices
-        )
+        for kinds, choices in self._kinds_and_choices:
+            if kind in kinds and (choices is None or value in choices):
+                return True
+        return False
 
     def errors(self, value: Any) -> list[str]:
         """The full check, which is slower: for each option a complaint, or none if one holds."""
@@ -178,14 +185,6 @@ class Shape:
             for name, shape in self.fields.items()
         }
 
-    def is_settled(self, value: dict[str, Any]) -> bool:
-        """Whether the object needs no fitting: the usual case, and so a quick one."""
-        settled = self.settled_fields
-        for name, item in value.items():
-            if type(item) not in settled.get(name, ()):
-                return False
-        return len(self.options) == 1
-
     @cached_property
     def required(self) -> frozenset[str]:
         each = [required_by(option) for option in self._objects]
@@ -253,10 +252,10 @@ class Shape:
     # Arrays
 
     def item(self, index: int) -> "Shape":
-        return self._items[min(index, len(self._items) - 1)]
+        return self.items[min(index, len(self.items) - 1)]
 
     @cached_property
-    def _items(self) -> list["Shape"]:
+    def items(self) -> list["Shape"]:
         """A shape for each position of a tuple, and a last one for all the rest."""
         arrays = [option for option in self.options if "array" in kinds_of(option)]
         length = max((len(leading_items(part)) for part in self._parts), default=0)

@@ -60,7 +60,10 @@ def _inside(
             inner = from_text(inner, "") if inner.lstrip().startswith(("{", "[")) else None
         if type(inner) not in (dict, list) or not isinstance(key, str) or not shape.allows(inner):
             continue
-        if _may_be_meant(key, value, shape) or (key == "properties" and _echoes_schema(inner)):
+        if key == "properties" and _echoes_schema(inner):
+            continue
+        if _may_be_meant(key, value, shape):
+            _check_hides_no_field(key, inner, value, shape)
             continue
         if not (is_wrapper(key, wrappers) or key in shape.keyword("title") or is_own_name(key)):
             continue
@@ -81,6 +84,14 @@ def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
     if key in shape.fields or key in shape.aliases:
         return "object" in inner.kinds or inner.allows(value[key])
     return shape.required <= value.keys()
+
+
+def _check_hides_no_field(key: str, inner: Any, value: dict[str, Any], shape: Shape) -> None:
+    """A tool that takes any key would run with its defaults, and the wrapper as one key more."""
+    if key in shape.fields or key in shape.aliases or not is_wrapper(key):
+        return
+    if type(inner) is dict and inner and inner.keys() <= set(shape.unset(value)):
+        raise Unfit([Problem((key,), "is not declared: give what it holds at the top level")])
 
 
 def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shape) -> bool:
