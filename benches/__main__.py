@@ -3,10 +3,13 @@
 import argparse
 import os
 import sys
+import tempfile
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
 from benches import chart, data, report
-from benches.harness import Bench, isolated
+from benches.harness import Bench, Result, isolated
 
 SECTIONS = [
     "accuracy",
@@ -49,16 +52,23 @@ def main() -> None:
         results += isolated(report.collect, name, Bench(options.quick), backend=backend)
         print(f"  took {time.perf_counter() - start:.0f} s", flush=True)
 
-    is_complete = not options.quick and not options.sections
-    folder = data.ROOT / "docs" if is_complete else data.CACHE
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "benchmarks.md").write_text(report.page(results), encoding="utf-8")
-    chart.draw(results, folder / "benchmarks.png")
     if options.quick:
-        print("Every answer was right. The times of a quick run mean nothing.")
+        print("Every answer was right. A quick run keeps no times.")
     else:
         print(f"\n{report.tables(results)}")
-    print(f"Wrote {folder / 'benchmarks.md'}")
+    if options.sections:
+        return
+    if options.quick:
+        with tempfile.TemporaryDirectory() as folder:  # Only to see that writing works.
+            _write(results, Path(folder))
+    else:
+        _write(results, data.ROOT / "docs")
+        print("Wrote docs/benchmarks.md and docs/benchmarks.png")
+
+
+def _write(results: Sequence[Result], folder: Path) -> None:
+    (folder / "benchmarks.md").write_text(report.page(results), encoding="utf-8")
+    chart.draw(results, folder / "benchmarks.png")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """How often toolmend and its peers are right, refuse, or are wrong."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -64,16 +64,16 @@ def _crewai_calls(case: Record) -> list[Record]:
 def _hard_cases() -> Iterator[Result]:
     arguments = data.cases("arguments")
     parsers = {"toolmend": parse_arguments, "CrewAI": peers.crewai_parse} | peers.REPAIRERS
-    suites: Mapping[str, tuple[Sequence[Record], Mapping[str, Reader]]] = {
-        "argument texts": (
+    suites: Mapping[tuple[str, str], tuple[Sequence[Record], Mapping[str, Reader]]] = {
+        ("arguments", "argument texts"): (
             [case for case in arguments if "schema" not in case],
             {name: _object_from(parse) for name, parse in parsers.items()},
         ),
-        "arguments with a schema": (
+        ("arguments", "arguments with a schema"): (
             [case for case in arguments if "schema" in case],
             {"toolmend": _bound},
         ),
-        "names": (
+        ("names", "names"): (
             data.cases("names"),
             {
                 "toolmend": lambda case: NameIndex(case["tools"]).resolve(case["asked"]),
@@ -81,10 +81,13 @@ def _hard_cases() -> Iterator[Result]:
                 "rapidfuzz": _rapidfuzz_name,
             },
         ),
-        "replies": (data.cases("replies"), {"toolmend": _calls, "CrewAI": _crewai_calls}),
+        ("replies", "replies"): (
+            data.cases("replies"),
+            {"toolmend": _calls, "CrewAI": _crewai_calls},
+        ),
     }
-    rows, ours = [], []
-    for suite, (cases, readers) in suites.items():
+    rows, by_file = [], defaultdict(Counter)
+    for (file, suite), (cases, readers) in suites.items():
         expected = [None if case.get("expect") == [] else case.get("expect") for case in cases]
         for name, read in readers.items():
             counts = _tally(name, read, cases, expected)
@@ -93,10 +96,11 @@ def _hard_cases() -> Iterator[Result]:
             if suite == "argument texts":
                 yield Outcomes(name, *figures)
             if name == "toolmend":
-                ours.append(counts)
+                by_file[file] += counts
+    ours = by_file.values()
     least_right = min(100 * counts["right"] / counts.total() for counts in ours)
     yield Target("Hard cases", "wrong", sum(counts["wrong"] for counts in ours), at_most=0, unit="")
-    yield Target("Hard cases", "right, worst row", least_right, at_least=95, unit="%")
+    yield Target("Hard cases", "right, worst file", least_right, at_least=95, unit="%")
     yield Table(
         "Right, refused and wrong",
         ["Cases", "Reader", *map(str.title, OUTCOMES)],

@@ -79,9 +79,9 @@ def _targets(rows: Sequence[Row]) -> Iterator[Target]:
     valid, *repaired = ([row for row in rows if row.form == form] for form in FORMS)
     for size in dict.fromkeys(row.size for row in valid):
         judged = [row for row in valid if row.size == size]
-        yield beside_orjson(f"Parsing {VALID}, {size}", judged, 1.3)
+        yield beside_orjson(f"Parse {VALID}, {size}", judged, 1.3)
     for judged in repaired:
-        work = f"Parsing {judged[0].form}, all sizes"
+        work = f"Parse {judged[0].form}, all sizes"
         if judged[0].form != INNER_QUOTES:
             yield beside_orjson(work, judged, 2)
         if ratios := [

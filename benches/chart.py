@@ -1,5 +1,6 @@
 """Draws the chart that the README shows."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,14 +15,13 @@ BLUE, GREY, RED = "#2a6fb0", "#c9ced4", "#d1492e"
 def draw(results: Sequence[Result], path: Path) -> None:
     outcomes = [result for result in results if isinstance(result, Outcomes)]
     speedups = [result for result in results if isinstance(result, Speedup) and result.charted]
-    panels = [panel for panel in ((_outcomes, outcomes), (_speedups, speedups)) if panel[1]]
-    if not panels:
-        return
-    heights = [len(bars) * (1.35 if paint is _speedups else 1) + 1 for paint, bars in panels]
-    figure = Figure(figsize=(9, 0.33 * sum(heights) + 0.8), dpi=150, layout="constrained")
-    grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
-    for (paint, bars), (axes,) in zip(panels, grid, strict=True):
-        paint(axes, bars)
+    heights = [len(outcomes), 1.4 * len(speedups)]
+    figure = Figure(figsize=(9, 0.33 * sum(heights) + 2), dpi=150, layout="constrained")
+    figure.get_layout_engine().set(h_pad=0.16, w_pad=0.16)
+    upper, lower = figure.subplots(2, height_ratios=heights)
+    _outcomes(upper, outcomes)
+    _speedups(lower, speedups)
+    for axes in (upper, lower):
         axes.invert_yaxis()
         axes.margins(y=0.02)
         axes.spines[:].set_visible(False)
@@ -69,6 +69,8 @@ def _speedups(axes: Axes, bars: Sequence[Speedup]) -> None:
         )
     axes.axvline(1, color="k", linewidth=0.8)
     axes.set(xscale="log", xlim=(min(*ratios, 1) / 1.2, max(*ratios, 10) ** 1.35))
-    axes.xaxis.set_major_formatter(lambda ratio, _: times(ratio))
+    ticks = [10**power for power in range(1 + int(math.log10(max(*ratios, 10))))]
+    axes.set_xticks(ticks, map(times, ticks))
+    axes.minorticks_off()
     axes.tick_params(labelsize=9)
     axes.set_title("Speed beside a peer, on a logarithmic scale", loc="left", weight="bold", pad=10)

@@ -7,7 +7,7 @@ from benches.harness import Bench, Contender, Result, Speedup, Table, Target, du
 from benches.names import Workload
 from toolmend import BACKEND, parse_arguments
 
-RESOLVE, JSON5 = "`resolve`, 10,000 names", "Parsing JSON5"
+RESOLVE, JSON5 = "`resolve`, 10,000 names", "Parse JSON5"
 
 
 def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
@@ -17,7 +17,7 @@ def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
         for size, shape in [("100 B", "call"), ("2 KB", "records"), ("2 KB", "file")]:
             values = workloads[size][shape][: bench.size(None, 2)]
             texts = [*map(inputs.FORMS[form], values)]
-            races[f"Parsing {form}", f"{size} {shape}"] = {
+            races[f"Parse {form}", f"{size} {shape}"] = {
                 "toolmend": Contender(parse_arguments, texts, values),
                 "CrewAI": Contender(peers.crewai_parse, texts, values),
             }

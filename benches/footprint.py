@@ -87,7 +87,7 @@ def _costs(bench: Bench) -> Iterator[Result]:
             f"`NameIndex` of {n:,} names, and one typo resolved": (_index, inputs.catalogue(n))
             for n in counts
         },
-        f"Parsing a Python literal of {size(len(text))}": (parse_arguments, text),
+        f"Parse a Python literal of {size(len(text))}": (parse_arguments, text),
         many_calls: (_make_calls, call_count),
     }
     rows = []

@@ -12,7 +12,17 @@ from pathlib import Path
 from benches import data, harness
 from benches.harness import Bench, Result, Speedup, Table, Target, duration, figure, times
 
-PEERS = ["crewai", "fast-json-repair", "json-repair", "json5", "orjson", "rapidfuzz", "repairjson"]
+PEERS = [
+    "bm25s",
+    "crewai",
+    "fast-json-repair",
+    "json-repair",
+    "json5",
+    "orjson",
+    "pydantic",
+    "rapidfuzz",
+    "repairjson",
+]
 
 PAGE = """\
 # Benchmarks
@@ -38,6 +48,7 @@ PAGE = """\
 | Tools, requests, calls and source code | Berkeley Function Calling Leaderboard (BFCL), `bfcl-eval` {bfcl_eval} | The Gorilla team, UC Berkeley; Apache-2.0 |
 | AWS operation names | `botocore` {botocore} | Amazon.com, Inc. or its affiliates; Apache-2.0 |
 | Platform tool names | `crewai-core` {crewai_core} | CrewAI |
+| Embedding model | all-MiniLM-L6-v2, in the ONNX form of `Xenova/all-MiniLM-L6-v2` | The Sentence Transformers authors |
 | Hard cases | `tests/cases/` | Written for this project; model-labelled |
 
 BFCL's types are converted to JSON Schema. Where it defines a name in several ways, the definition
