@@ -1,9 +1,11 @@
 """The tool calls that a model left in the text of its reply."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
+from toolmend.parsing.replies.choice import meant_calls
 from toolmend.parsing.replies.reply import Action, FoundCall
-from toolmend.parsing.replies.scan import meant_calls, scan
+from toolmend.parsing.replies.scan import scan
 
 if TYPE_CHECKING:
     from toolmend.parsing.calling import ToolCalling
@@ -13,9 +15,15 @@ __all__ = ["Action", "FoundCall", "extract_calls", "find_calls", "first_action"]
 
 def extract_calls(text: str) -> "list[ToolCalling]":
     """The calls in a reply, in order. Raises ParseError if one is cut off or unreadable."""
-    from toolmend.parsing.calling import ToolCalling  # Only this function needs pydantic.
+    calls = find_calls(text)
+    return [_model()(tool_name=call.name, arguments=call.arguments) for call in calls]
 
-    return [ToolCalling(tool_name=call.name, arguments=call.arguments) for call in find_calls(text)]
+
+@cache
+def _model() -> "type[ToolCalling]":
+    from toolmend.parsing.calling import ToolCalling  # Nothing else here needs pydantic.
+
+    return ToolCalling
 
 
 def find_calls(text: str, *, cut_off: bool = False) -> list[FoundCall]:

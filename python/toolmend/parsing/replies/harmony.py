@@ -3,13 +3,12 @@
 import re
 
 from toolmend.parsing.replies import marked, tokens
-from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, cut_short
+from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, cut_short, word_rule
 
 _HEADER = re.compile(r"[^{\n]{0,400}?(?:\n?<\|message\|>|(?=\{)|(?P<cut>\Z))")
 _RECIPIENT = re.compile(rf"\bto=(?:functions\.)?({NAME})")
 _OTHER_SPEAKER = re.compile(r"<\|start\|>(?!assistant)|.*\bto=assistant\b")
 _MESSAGE_END = re.compile(r"<\|(?:end|return)\|>|(?=<\|(?:start|channel)\|>)|\Z")
-_NEXT_STRIPPED_MESSAGE = re.compile(r"assistant(?:commentary|analysis)? to=|\Z")
 
 
 def _message(reply: Reply, opener: re.Match[str]) -> Calls:
@@ -29,15 +28,9 @@ def _message(reply: Reply, opener: re.Match[str]) -> Calls:
     return [], reply.resume(end)
 
 
-def _stripped_analysis(reply: Reply, channel: re.Match[str]) -> int:
-    """Servers that strip special tokens leave `analysisWe need...assistantcommentary to=...`."""
-    return reply.resume(next(_NEXT_STRIPPED_MESSAGE.finditer(reply.text)).start())
-
-
+_read = marked.handler(_message)
 RULES: list[Rule] = [
-    (r"<\|(?:start|channel)\|>", marked.handler(_message)),
-    (r"assistant(?:commentary|analysis)? to=", marked.handler(_message)),
+    (r"<\|(?:start|channel)\|>", _read),
     # The prompt ends with "<|start|>assistant", so a reply may begin inside the header.
-    (rf"to=(?={NAME} ?<\|)", marked.handler(_message)),
-    (r"analysis(?<=\Aanalysis)(?=[A-Z])", _stripped_analysis),
+    word_rule("to", "=", _read, then=rf"{NAME}(?: json| code)? ?<\|"),
 ]

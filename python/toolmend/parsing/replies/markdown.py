@@ -4,17 +4,14 @@ import re
 from functools import lru_cache
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import prose, python_syntax, pythonic, reasoning
+from toolmend.parsing.replies import prose, python_syntax, pythonic, reasoning, wording
 from toolmend.parsing.replies.reply import Passage, Reply, Rule, skip
 
 _PLAIN = {"", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext", "plain"}
 _FOR_CALLS = {"tool_code", "tool_call", "tool_calls", "tool_use", "tool", "function_call"}
 _FOR_RESULTS = {"tool_output", "tool_outputs", "tool_result", "tool_response"}
 
-_LANGUAGE = re.compile(r"[ \t]*([\w+#-]{1,20})(?=[ \t]*[\r\n\[{]| \w+[(=])|")
-_COMMENTS = r"\s*(?:(?:#|//)[^\n]*(?:\n\s*|\Z))*"
-_BEFORE_CODE = re.compile(_COMMENTS)
-_END_OF_BLOCK = re.compile(rf";?{_COMMENTS}(?:`|~~~|\Z)")
+_LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))|")
 _OTHER_FORMAT = re.compile(r"""(?:\[\s*)?\{\s*["']|<(?:tool|function|[|｜])|Thought:|Action:""")
 _INLINE = re.compile(r"``(?:[^`\n]|`(?!`))+``|`[^`\n]+`")
 
@@ -29,17 +26,17 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
     text = reply.text
     info = next(_LANGUAGE.finditer(text, fence.end()))
     language = (info[1] or "").lower()
-    before = prose.lead(reply, fence.start())
-    if language in _FOR_RESULTS:
+    if language in _FOR_RESULTS or info.end() == len(text):
         return len(text)
-    position = skip(_BEFORE_CODE, text, info.end()) if language else info.end()
+    before = prose.lead(reply, fence.start())
+    position = skip(pythonic.COMMENTS, text, info.end()) if language else info.end()
     if not (before.shows and before.sentence):
         if language in _FOR_CALLS and python_syntax.START.match(text, position):
             return _announced(reply, position)
         if language in _PLAIN or language in _FOR_CALLS or _OTHER_FORMAT.match(text, position):
             return info.end()
         if python_syntax.START.match(text, position):
-            position = pythonic.fenced(reply, position, before, _END_OF_BLOCK)
+            position = pythonic.fenced(reply, position, before, language)
     closing = _closing(fence[0][:9]).search(text, position)
     return reply.resume(closing.end()) if closing else reasoning.abandon(reply, position)
 
@@ -47,7 +44,7 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
 def _announced(reply: Reply, start: int) -> int:
     try:
         calls, end = python_syntax.announced_calls(reply, start)
-        if not _END_OF_BLOCK.match(reply.text, end):
+        if not pythonic.END_OF_BLOCK.match(reply.text, end):
             raise reply.expected("nothing but calls in this block", end)
     except ParseError as error:
         reply.add(Passage(start, len(reply.text), error=error, marked=True))
@@ -61,7 +58,9 @@ def _inline(reply: Reply, tick: re.Match[str]) -> int:
         return tick.end()
     if prose.trail(reply.text, span.end()) is prose.Edge.LINE:
         before = prose.lead(reply, tick.start())
-        if before.edge is prose.Edge.LINE or (before.apart and before.announces):
+        if before.edge is prose.Edge.LINE or before.announces:
+            return tick.end()
+        if before.apart and prose.mentions(reply, tick.start(), wording.ABOUT_TOOL_CALLS):
             return tick.end()
     return span.end()
 

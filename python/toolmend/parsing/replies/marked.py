@@ -6,17 +6,21 @@ from collections.abc import Callable
 from toolmend.errors import ParseError
 from toolmend.parsing.replies import prose, reasoning
 from toolmend.parsing.replies.prose import Edge
-from toolmend.parsing.replies.reply import Calls, Handler, Passage, Reply, skip
+from toolmend.parsing.replies.reply import Calls, Handler, Passage, Reply, skip, unclear
 
 # Closing tags of every format alike, as models mix them and leave them out.
 _CLOSER = re.compile(
     r"</[^<>]{0,20}(?:call|function|invoke|tool_use)s?>|<tool_call\|>|<\|call\|>"
-    r"|<end_function_call>|<[|｜][\w▁]{1,30}[_▁]end[|｜]>",
+    r"|<end_function_call>|<[|｜][\w▁ ]{1,30}[_▁ ]end[|｜]>"
+    r"|\[(?:/TOOL_CALLS?|END_TOOL_REQUEST)\]",
     re.I,
 )
-CLOSERS = re.compile(rf"(?:\s*(?:```\s*)?(?:{_CLOSER.pattern}))+", re.I)
-PADDING = re.compile(r"\s*(?:```\w*\s*)?")
-_TALKED_ABOUT = re.compile(r"""[.,;:)"'”](?:\s|\Z)| +[^\W_]+(?:[,.:]?\s+(?:[^\W_]|</|`)|\.\Z)""")
+CLOSERS = re.compile(rf"(?:\s*(?:```\s*|\\n)?(?:{_CLOSER.pattern}))+", re.I)
+_LEFT_OVER = re.compile(rf"(?<!>)[ ,;]{{0,9}}\w[^<>{{\n]{{0,200}}\n?(?:{_CLOSER.pattern})", re.I)
+PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
+_TALKED_ABOUT = re.compile(
+    r"""[.,;:)"'”](?:\s|\Z)| +(?:[-–—] )?[^\W_]+(?:[,.:]?\s+(?:[^\W_]|</|`)|\.\Z)"""
+)
 _LAST_WORD = re.compile(r"(?: \w+)?\Z")
 _ANOTHER_MARKER = re.compile(r",? (?:and|then|or) [<\[]")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
@@ -32,17 +36,17 @@ def handler(read: Callable[[Reply, re.Match[str]], Calls]) -> Handler:
         before = prose.lead(reply, start)
         try:
             calls, end = read(reply, match)
-        except ParseError as error:
-            return _unreadable(reply, match, before, error)
+        except ParseError as fault:
+            return _unreadable(reply, match, before, fault)
         if not calls:
             return end
+        error = unclear("Text follows its arguments", end) if _LEFT_OVER.match(text, end) else None
         end = skip(CLOSERS, text, end)
         in_sentence = not before.apart and _sentence_goes_on(text, end)
-        maybe_meant = before.announces or _ANOTHER_MARKER.match(text, end)
-        if before.shows or (in_sentence and not maybe_meant):
+        is_mention = in_sentence and not (before.announces or _ANOTHER_MARKER.match(text, end))
+        if is_mention or before.shows or before.sentence == ">":
             return reply.resume(end, after_example=True)
-        doubt = prose.in_doubt(start) if in_sentence else None
-        return reply.add(Passage(start, end, calls, doubt, marked=True))
+        return reply.add(Passage(start, end, calls, error, marked=True, doubtful=in_sentence))
 
     return at_marker
 

@@ -60,7 +60,7 @@ _INVOKE = Dialect(
     padded=False,
 )
 # Llama's <function=name>{...}, whose ">" is often lost or mistyped, opens as Qwen's does.
-_TAG_NAME = re.compile(rf"""["']?({NAME})["']? ?(?:[>=,:]|(?=[{{(]))>?\s*""")
+_TAG_NAME = re.compile(rf"""["']?({NAME})["']? ?(?:[>=,:]|\[\]|(?=[{{(]))>?\s*""")
 _PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
 
 
@@ -80,7 +80,7 @@ def tagged_call(reply: Reply, dialect: Dialect, name: str, start: int, position:
             arguments[key], mended = _json_value(value, tag.end())
             repairs += mended
         else:
-            arguments[key] = _PADDING.sub("", value) if dialect.padded else value
+            arguments[key] = _unpadded(value, tag.end()) if dialect.padded else value
         if not is_string:
             untyped.add(key)
     if not tag:
@@ -117,6 +117,16 @@ def _value_end(text: str, dialect: Dialect, start: int) -> tuple[int, int]:
     raise cut_short(text)
 
 
+def _unpadded(value: str, start: int) -> str:
+    """A value without the line breaks, and any indentation, that set it off from its tags."""
+    lines, line_break, indent = value.rpartition("\n")
+    if not (line_break and indent.isspace()):
+        return _PADDING.sub("", value)
+    if "\n" in lines.strip():
+        raise unclear("Don't indent the tags around a value of several lines", start)
+    return lines.strip()
+
+
 def _json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
     listed = f"[{value}]"
     try:
@@ -142,5 +152,7 @@ def _named_in_tag(dialect: Dialect) -> Handler:
 
 RULES: list[Rule] = [
     ("<function=", _named_in_tag(_QWEN)),
+    (rf"<function/(?={NAME}>\s*\{{)", _named_in_tag(_QWEN)),
+    (rf'<(?:function|tool_call) name=(?="{NAME}">\s*(?:\{{|<parameter))', _named_in_tag(_QWEN)),
     (f"<{_DSML}invoke name=", _named_in_tag(_INVOKE)),
 ]

@@ -5,6 +5,7 @@ from typing import Any
 
 from toolmend.errors import ParseError
 from toolmend.parsing.arguments import Repair
+from toolmend.parsing.arguments import _spelling as spelling
 from toolmend.parsing.replies import brackets, marked, prose
 from toolmend.parsing.replies.reply import (
     NAME,
@@ -20,12 +21,16 @@ from toolmend.parsing.replies.reply import (
     unescaped,
 )
 
-_NAME_KEYS = {"name", "tool", "tool_name", "function", "function_name", "action", "recipient_name"}
+_NAME_KEYS = {"name", "tool", "function", "action"}
+_NAME_KEYS |= {"tool_name", "toolName", "function_name", "recipient_name"}
 # Ordinary data has "parameters", "args" and "input" too, but rarely these.
 _TELLING_KEYS = {"arguments", "action_input", "tool_input", "tool_arguments", "tool_args"}
-_ARGUMENT_KEYS = _TELLING_KEYS | {"parameters", "params", "args", "input"}
-_HOLDER_KEYS = {"tool_calls", "tool_call", "tool_uses", "function_call", "functionCall", "function"}
+_TELLING_KEYS |= {"tool_parameters", "function_arguments", "function_args"}
+_ARGUMENT_KEYS = _TELLING_KEYS | {"parameters", "params", "args", "kwargs", "input"}
+_HOLDER_KEYS = {"tool_call", "tool_use", "function_call", "functionCall"}
+_HOLDER_KEYS |= {f"{key}s" for key in _HOLDER_KEYS} | {"function", "tool", "action"}
 _IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
+_NO_TOOL = {"", "none", "None", "Final Answer"}
 _MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
 _CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
 
@@ -35,11 +40,15 @@ def _key(keys: set[str]) -> str:
 
 
 START = re.compile(r"(?:\[\s*)?\{")
-_NEXT = re.compile(r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)")
+_NEXT = re.compile(r"\s*(?:(?:[,;]|and )\s*)?(?=(?:\[\s*)?\{)")
 _NAME = re.compile(NAME)
 _HAS_NAME = re.compile(_key(_NAME_KEYS))
 _HAS_ARGUMENTS = re.compile(_key(_ARGUMENT_KEYS))
-_OPENS_AS_CALL = re.compile(rf"""[\[{{\s"']+{_key(_TELLING_KEYS | _HOLDER_KEYS - {"function"})}""")
+_OPENS_AS_CALL = re.compile(
+    rf"""[\[{{\s"']+(?:name": ?"{NAME}",\s*"(?:arguments|parameters)":"""
+    rf"|{_key(_TELLING_KEYS | _HOLDER_KEYS - _NAME_KEYS)})"
+)
+_HOLDS_TEXT = re.compile(rf"""\{{\s*"{_key(_HOLDER_KEYS - _NAME_KEYS)}[\s\[]*"{NAME}\(""")
 _ENDS_AFTER_NAME = re.compile(
     rf"""[\[{{\s]+(?:"type":\s*"function",\s*)?["']{_key(_NAME_KEYS)}\s*["']{NAME}"""
     r"""(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{0,2}))?)?\Z"""
@@ -57,20 +66,31 @@ def _calls(reply: Reply, start: int, *, announced: bool) -> Calls:
     while True:
         value, end, repairs, left_open = reply.value(start)
         entries = _entries(value)
-        found = [_call(entry, start, end, announced=announced) for entry in entries]
+        found = [_call(entry, start, end, repairs, announced=announced) for entry in entries]
         if not all(found):
-            if announced or any(found):
+            if announced or any(found) or _HOLDS_TEXT.match(reply.text, start):
                 raise cut_short(reply.text) if left_open else unclear(_SHAPE, start)
             return calls, end
-        calls += (call._replace(repairs=repairs + call.repairs) for call in found if call)
+        if _lost_arguments(reply.text[start:end], value, len(found)):
+            raise unclear("Write each call as an object of its own", start)
+        calls += (call for call in found if call)
         if left_open and found:
             if _ARGUMENT_KEYS.isdisjoint(entries[-1]):
                 raise cut_short(reply.text)
             calls[-1] = calls[-1]._replace(ends_open=True)
         following = _NEXT.match(reply.text, end)
-        if not following or not (announced or _may_be_call(reply.text, following.end())[0]):
+        if not following or not (announced or _may_be_call(reply.text, following.end())):
             return calls, end
         start = following.end()
+
+
+def _lost_arguments(written: str, value: Any, calls: int) -> bool:
+    """Whether two calls share an object, so that the keys of one overwrote the other's."""
+    count = written.count("arguments") + written.count("parameters")
+    if count <= calls:
+        return False
+    kept = spelling(value)
+    return kept.count("arguments") + kept.count("parameters") < count
 
 
 def _entries(value: Any) -> list[Any]:
@@ -84,7 +104,9 @@ def _entries(value: Any) -> list[Any]:
     return [value]
 
 
-def _call(entry: Any, start: int, end: int, *, announced: bool) -> FoundCall | None:
+def _call(
+    entry: Any, start: int, end: int, repairs: tuple[Repair, ...], *, announced: bool
+) -> FoundCall | None:
     """The call that an entry is; None if it is other data."""
     if not isinstance(entry, dict):
         return None
@@ -92,10 +114,10 @@ def _call(entry: Any, start: int, end: int, *, announced: bool) -> FoundCall | N
     if fields.get("type") in _CALL_TYPES:
         del fields["type"]
     names = [fields.pop(key) for key in fields.keys() & _NAME_KEYS]
-    if len(names) != 1 or not isinstance(name := names[0], str) or name == "Final Answer":
+    if len(names) != 1 or not isinstance(name := names[0], str) or name in _NO_TOOL:
         return None
     if announced and not fields and "id" not in entry:
-        return FoundCall(unescaped(name), {}, (), start, end)
+        return FoundCall(unescaped(name), {}, repairs, start, end)
     keys = fields.keys() & _ARGUMENT_KEYS
     is_call = announced or not keys.isdisjoint(_TELLING_KEYS)
     if len(keys) != 1 or not (announced or _NAME.fullmatch(name) or "action_input" in keys):
@@ -104,10 +126,10 @@ def _call(entry: Any, start: int, end: int, *, announced: bool) -> FoundCall | N
     if not announced and ("description" in fields or _is_schema(arguments)):
         return None
     name = unescaped(name)
-    repairs: tuple[Repair, ...] = ()
     if isinstance(arguments, str) and (is_call or arguments.startswith("{")):
         # Encoded arguments that lack their closing brace were cut off before they were encoded.
-        arguments, repairs = read_input(name, arguments, start, cut_off="{" in arguments)
+        arguments, inner = read_input(name, arguments, start, cut_off="{" in arguments)
+        repairs += inner
     elif is_call and arguments in (None, []):
         arguments = {}
     if isinstance(arguments, dict) and not fields:
@@ -118,43 +140,47 @@ def _call(entry: Any, start: int, end: int, *, announced: bool) -> FoundCall | N
 
 
 def _is_schema(value: Any) -> bool:
-    return isinstance(value, dict) and value.get("type") == "object" and "properties" in value
+    is_object = isinstance(value, dict) and value.get("type") in ("object", "dict")
+    return is_object and "properties" in value
 
 
-def _may_be_call(text: str, start: int) -> tuple[bool, int]:
+def _may_be_call(text: str, start: int) -> bool:
     """A look at the keys, so that other JSON is not parsed and its faults raise nothing."""
+    if _OPENS_AS_CALL.match(text, start):
+        return True
     end, _ = brackets.closing(text, start)
-    has_both = _HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end)
-    return bool(has_both or _OPENS_AS_CALL.match(text, start)), end
+    return bool(_HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end))
 
 
-def _unmarked(reply: Reply, opener: re.Match[str]) -> int:
+def unmarked(reply: Reply, opener: re.Match[str]) -> int:
     text, start = reply.text, opener.start()
-    may_be_call, end = _may_be_call(text, start)
-    if not may_be_call and end < len(text):
-        return end
+    if not _may_be_call(text, start):
+        if _ENDS_AFTER_NAME.match(text, start) and _is_offered(prose.lead(reply, start)):
+            reply.add(Passage(start, len(text), error=cut_short(text)))
+        return brackets.closing(text, start)[0]
     before = prose.lead(reply, start)
-    if before.shows:
-        return reply.resume(end, after_example=True)
-    if not before.apart and (before.is_hypothetical or not before.announces):
-        return end
-    if not may_be_call:
-        if _ENDS_AFTER_NAME.match(text, start):
-            reply.add(Passage(start, end, error=cut_short(text)))
-        return end
+    if not _is_offered(before):
+        end, _ = brackets.closing(text, start)
+        return reply.resume(end, after_example=True) if before.disowns else end
     try:
         calls, end = _calls(reply, start, announced=False)
     except ParseError as error:
-        end = len(text) if error.kind == "truncated" else max(end, error.offset)
-        return reply.add(Passage(start, end, error=error))
+        end = len(text) if error.kind == "truncated" else error.offset
+        return reply.add(Passage(start, max(end, brackets.closing(text, start)[0]), error=error))
     after = prose.trail(text, end)
     stands = after is prose.Edge.LINE or (before.apart and after is prose.Edge.SENTENCE)
     if not calls or (not stands and not before.apart):
         return end
     closed = skip(marked.CLOSERS, text, end)
-    doubt = None if stands else prose.in_doubt(start)
-    return reply.add(Passage(start, closed, calls, doubt, marked=closed > end))
+    doubtful = before.hedges or not stands
+    return reply.add(Passage(start, closed, calls, marked=closed > end, doubtful=doubtful))
+
+
+def _is_offered(before: prose.Lead) -> bool:
+    if before.disowns or before.introduces_code:
+        return False
+    return before.apart or (before.announces and not before.is_hypothetical)
 
 
 _FIRST_KEY = r"""(?=\s*(?:\\?["'“]|\w{1,40}:))"""
-RULES: list[Rule] = [(rf"\{{{_FIRST_KEY}", _unmarked), (rf"\[\s*\{{{_FIRST_KEY}", _unmarked)]
+RULES: list[Rule] = [(rf"\{{{_FIRST_KEY}", unmarked), (rf"\[\s*\{{{_FIRST_KEY}", unmarked)]

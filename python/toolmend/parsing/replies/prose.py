@@ -1,61 +1,34 @@
 """Tells a call that is made from one that is only talked about, by the text around it."""
 
 import re
+import unicodedata
 from enum import Enum
 from typing import NamedTuple
 
-from toolmend.errors import ParseError
-from toolmend.parsing.replies.reply import Reply
+from toolmend.parsing.replies import wording
+from toolmend.parsing.replies.reply import Reply, skip
 
 # Looking only this far keeps the scan linear.
 _REACH = 240
 
-_MARKUP = re.compile(r"<(?=[^<>]{0,40}(?:[|｜]|(?i:tool|function)))[^<>\n]{1,40}>|```\w*|[`*]")
-_LINE_START = re.compile(r"[\s\ufeff\u200b,;#_•-]*(?:\d+[.)]|<(?:response|answer|json)>)?")
-_SENTENCE_BREAK = re.compile(r"(?<!e\.g)[.!?]\s+(?=\S)|[\n。]\s*(?=\S)")
-_INTENT = re.compile(
-    r"\b(?:I['’]ll|I will|I(?:['’]m| am) going to|I need to|let me|let['’]s)\b"
-    r"(?! not| never| know| show| explain| illustrate| demonstrate| give)",
-    re.I,
+_MARKUP = re.compile(r"<(?=[^<>]{0,40}(?:[|｜]|(?i:tool|function)))[^<>\n]{1,40}>|```\w*|`|\*")
+_LINE_START = re.compile(
+    r"[\s\ufeff\u200b,;#_•→-]*(?:\d+[.)]|<(?:response|answer|json|code)>|json)?"
 )
-_NAMES_A_CALL = re.compile(
-    r"^\W*(?:action|calling|(?:function|tool) calls?\W*$)|\b(?:the|my) (?:\w+ ){0,2}calls?\b", re.I
-)
-_DIRECTLY = re.compile(r"\b(?:call(?:ing)?|use|run|invoke|execute|is|are)$", re.I)
-_EXAMPLE = re.compile(
-    r"""^\W*(?:for\ example|for\ instance|e\.g\.) | \b(?:is|\w+['’]s)\ an\ example\b
-    | (?: ^\W*(?:example|usage|syntax)s?(?:\ \w+){0,2}
-        | for\ example | for\ instance | e\.g\. | such\ as | 例如 | 比如 | 示例
-        | (?:format|syntax|signature)\ is | looks?\ (?:\w+\ )?like\ (?:this|so|the\ following)
-        | (?:\bnot|never|n['’]t)\ (?:call|run|execute|send)(?:\ th\w+(?:\ \w+)?|\ it)?
-    )\W*$""",
-    re.I | re.X,
-)
-_AWAITS_USER = re.compile(
-    r"\b(?:if|once|when|after) you (?:confirm|approve|provide|give|tell)"
-    r"|\byou(?:['’]d)? (?:want|like) me to (?:run|call|execute)",
-    re.I,
-)
-_HYPOTHESIS = re.compile(
-    r"\b(?:can|could|would|might|if|unless|avoid|skip|without|like|example"
-    r"|writes?|wrote|emits?|returned|called|ran|made|was)\b",
-    re.I,
-)
-_ABOUT_CODE = re.compile(
-    r"\b(?:in python|snippet|script|program|(?:this|the|following) code)\b"
-    r"|\b(?:prints|returns|outputs)\W*$",
-    re.I,
-)
+_BULLET = re.compile(r"\s*(?:[•-]|1[.)])")
+_EARLIER_SENTENCES = re.compile(r".*(?:[.!?](?<!e\.g.)\s|。(?=.))\s*|\s*")
 _CODE_LINE = re.compile(
     r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
     | (?:async\ )?(?:def|class|function)\ \w+[(:] | (?:return|const|let|var)\ \w+\s*(?:[=(;]|$)
     | (?:if|elif|else|for|while|with|try|except)\b(?:.{0,200}[=(<>_].{0,200}|\ \w+\ in\ \w+)?:\s*$
-    | [\w.\[\]]+\ ?[-+*]?=\ ?[^\s=] | >>> | \ \#\
+    | [\w.\[\]]+\ ?[-+*]?=\ ?[^\s=] | >>> | File\ .+,\ line\ \d
     | .{0,200}\)\ ?\{\s*$ | (?:print|return)\b[(\ ])""",
     re.X | re.M,
 )
-_LINE_END = re.compile(r"[ \t`*;]*(?:[.。][ \t]*)?(?:[\r\n<]|\#|//|\Z)")
-_NEW_SENTENCE = re.compile(r"[`*]*(?:[.!]\s|。| +(?:[-–—] |\(?[A-Z][a-z' ])|\s*[\u3400-\u9fff])")
+_LINE_END = re.compile(r"[ \t`*;]*(?:[.。…]+[ \t]*)?(?:[\r\n<#]|//|\[[A-Z_]{4,}\]|\Z)")
+_NEW_SENTENCE = re.compile(
+    r"[`*]*(?:[.!]\s|。| +(?:[-–—] |\([A-Za-z][a-z]|[A-Z][a-z' ])|\s*[\u3400-\u9fff])"
+)
 _MORE_WORDS = re.compile(r"[`*]*[,:]? +\w")
 
 
@@ -82,51 +55,83 @@ class Lead(NamedTuple):
     @property
     def announces(self) -> bool:
         """It says that a call is being made."""
-        return bool(_INTENT.search(self.sentence) or _NAMES_A_CALL.search(self.sentence))
+        return self._says(wording.INTENT) or self._says(wording.THE_CALL)
 
     @property
     def shows(self) -> bool:
         """It introduces an example, or a call that awaits the user's word."""
-        sentence = self.sentence
-        if not sentence:
+        if not self.sentence:
             return self.after_example
-        if _AWAITS_USER.search(sentence) and not sentence.endswith("."):
-            return True
-        if sentence[-1] in ".!?。！？":
-            return sentence.endswith("e.g.")
-        # The line before a call leads on to it with a colon, or as a heading.
-        if self.edge is Edge.LINE and sentence[-1] not in ":：," and sentence.count(" ") > 2:
+        if self.sentence.startswith("Thought"):  # An agent's thought is not said to the user.
             return False
-        return bool(_EXAMPLE.search(sentence)) and not _INTENT.search(sentence)
+        if not self.sentence.endswith(".") and self._says(wording.AWAITS_USER):
+            return True
+        if not self._leads_on:
+            return self._says(wording.EXAMPLE_FOLLOWS)
+        if self._says(wording.LOOKS_LIKE) and not self.announces:
+            return True
+        if self._says(wording.INTENT):
+            return False
+        return self._says(wording.EXAMPLE) or self._says(wording.EXAMPLE_FOLLOWS)
 
     @property
-    def announces_directly(self) -> bool:
+    def disowns(self) -> bool:
+        """It shows a call or reports one, which is reason enough where no marker says otherwise."""
+        if self._says(wording.REPORT) and self._leads_on and not self._says(wording.INTENT):
+            return True
+        return self.shows
+
+    @property
+    def hedges(self) -> bool:
+        return self._says(wording.HEDGE)
+
+    @property
+    def takes_call(self) -> bool:
         """The call is the object of its verb: "I'll call ..."."""
-        return self.announces and bool(_DIRECTLY.search(self.sentence))
+        return self._says(wording.CALL_AS_OBJECT)
 
     @property
     def is_hypothetical(self) -> bool:
         """It runs on into the call, and says what could be or has been called."""
-        return not self.apart and bool(_HYPOTHESIS.search(self.sentence))
+        return not self.apart and self._says(wording.HYPOTHESIS)
 
     @property
     def introduces_code(self) -> bool:
-        return bool(_ABOUT_CODE.search(self.sentence)) and not self.announces
+        return self._says(wording.ABOUT_CODE) and not self.announces
+
+    @property
+    def _leads_on(self) -> bool:
+        """It is unfinished without the call: it runs into it, ends in a colon or is a heading."""
+        last = self.sentence[-1]
+        if last in ".!?。！？":
+            return False
+        return self.edge is not Edge.LINE or last in ":：," or self.sentence.count(" ") <= 2
+
+    def _says(self, phrases: re.Pattern[str]) -> bool:
+        return bool(self.sentence and phrases.search(self.sentence))
+
+
+_NOTHING = Lead(Edge.LINE)
+_MORE_OF_EXAMPLE = Lead(Edge.LINE, after_example=True)
 
 
 def lead(reply: Reply, start: int) -> Lead:
-    before = _MARKUP.sub("", reply.text[max(reply.prose_start, start - _REACH) : start])
+    before = reply.prose_before(start, _REACH)
+    before = before and _MARKUP.sub("", before)
     prose = before.rstrip()
     if not prose:
-        return Lead(Edge.LINE, after_example=reply.after_example)
+        return _MORE_OF_EXAMPLE if reply.after_example else _NOTHING
 
-    if "\n" in before[len(prose) :] or _LINE_START.fullmatch(prose.rpartition("\n")[2]):
+    line = prose.rpartition("\n")[2]
+    if "\n" in before[len(prose) :] or _LINE_START.fullmatch(line):
         edge = Edge.LINE
-    elif prose[-1] in ".!?:。！？：…":
+    elif line[-1] in ".!?:。！？：…" or unicodedata.category(line[-1]) == "So":  # So: an emoji
         edge = Edge.SENTENCE
     else:
-        edge = Edge.CODE if prose[-1] in "=([{\"'“>+" else Edge.WORDS
-    return Lead(edge, _SENTENCE_BREAK.split(prose)[-1])
+        edge = Edge.CODE if line[-1] in "=([{\"'“>+" else Edge.WORDS
+    if _BULLET.fullmatch(line):  # What introduces a list introduces its first item.
+        line = prose[: -len(line)].rstrip().rpartition("\n")[2]
+    return Lead(edge, line[skip(_EARLIER_SENTENCES, line, 0) :])
 
 
 def trail(text: str, end: int) -> Edge:
@@ -140,15 +145,11 @@ def trail(text: str, end: int) -> Edge:
 
 def in_program(reply: Reply, start: int, end: int) -> bool:
     """Whether the nearest text before or after is a line of source code."""
-    text = reply.text
-    before = text[max(reply.prose_start, start - _REACH) : start].rstrip().rpartition("\n")[2]
-    after = text[end : end + _REACH].partition("\n")[2].lstrip()
+    before = reply.prose_before(start, _REACH).rstrip().rpartition("\n")[2]
+    after = reply.text[end : end + _REACH].partition("\n")[2].lstrip()
     return bool(_CODE_LINE.match(before) or _CODE_LINE.match(after))
 
 
-def in_doubt(start: int) -> ParseError:
-    message = (
-        f"It is unclear whether the tool call at character {start} is meant to run. "
-        "Write only the calls to run, on lines of their own."
-    )
-    return ParseError(message, "ambiguous", start)
+def mentions(reply: Reply, start: int, phrases: re.Pattern[str]) -> bool:
+    """Whether one of the phrases is in the last few paragraphs before `start`."""
+    return bool(phrases.search(reply.text, max(0, start - 4 * _REACH), start))

@@ -24,15 +24,15 @@ KEYWORD = re.compile(r"\(\s*[^\W\d][\w\\]*\s*=(?!=)")
 _CALL = re.compile(rf"(?P<print>print\(\s*)?(?P<api>default_api\.)?(?P<name>{NAME}) ?(?=\()")
 _PRINT_END = re.compile(r"\s*\)")
 _LITERAL_FIRST = re.compile(rf"""{KEYWORD.pattern}|\(\s*["'{{]""")
-_VARIABLE = re.compile(r"\(\s*[^\W\d]\w*[,.)\[]")
+_VARIABLE = re.compile(r"\(\s*[^\W\d]\w*[,.:)\[]")
 _ESCAPE_IN_VALUE = re.compile(r"\\_(?![\w\\]{0,99} ?=)")
 _QUOTED = re.compile(rf"(?:{brackets.STRING})(?<=[)\]].)\s*(?:[,\]`]|$)", re.M)
 
 _OPEN = re.compile(r"\\?\[")
-_CLOSE = re.compile(rf"(?:[\s,]|{_COMMENT})*\\?\]")
-_GAP = re.compile(rf"(?:[\s,;]|{_COMMENT})*")
-_BULLET = r"(?<=\n)(?:[-*]|\d+\.) "
-_NEXT = re.compile(rf"(?:[\s,;`]|{_COMMENT}|{_BULLET}|(?<= )and )*(?={START.pattern})")
+_GAP = re.compile(rf"[\s,;`]*(?:{_COMMENT}[\s,;`]*){{0,20}}")
+_CLOSE = re.compile(rf"{_GAP.pattern}\\?\]")
+_JOINT = r"(?:(?<=\n)(?:[-*]|\d+\.)|(?<= )(?:and|then)) `?"
+_NEXT = re.compile(rf"{_GAP.pattern}(?:{_JOINT})?(?={START.pattern})")
 _RUNS_ON = re.compile(r"\)|,\s*\w+=")
 _CUT_AFTER_COMMA = re.compile(rf"""\s*,\s*(?:["']?{NAME})?\Z""")
 
@@ -48,45 +48,60 @@ class Run:
         self.bracketed = self.has_keywords = self.prints = False
         self.has_variables = self.is_unbalanced = False
         self.start = self.end = start
+        self._depth, self._quote = 0, ""
         self._read()
 
     def _read(self) -> None:
-        text, position, depth = self.reply.text, self.start, 0
+        text, position = self.reply.text, self.start
         while True:
-            while bracket := _OPEN.match(text, position):
-                position, depth = skip(_GAP, text, bracket.end()), depth + 1
-                self.bracketed = True
-            position = self._item(position)
-            while bracket := _CLOSE.match(text, position):
-                position, depth = bracket.end(), max(depth - 1, 0)
-                self.bracketed = True
-            following = _NEXT.match(text, position)
+            position = self._close(self._item(self._open(position)))
+            following = position < len(text) and _NEXT.match(text, position)
             if not following or "```" in following[0]:
                 break
-            if self.bracketed and not depth and not _OPEN.match(text, following.end()):
+            list_has_ended = self.bracketed and not self._depth and "," not in following[0]
+            if list_has_ended and not _OPEN.match(text, following.end()):
                 break
             position = following.end()
         self.end = position
-        if runs_on := _RUNS_ON.match(text, position):
+        runs_on = not text.endswith("(", 0, self.start) and _RUNS_ON.match(text, position)
+        if runs_on:
             self._fail(unclear("Its parentheses don't match", position))
-        elif depth:
+        elif self._depth:
             self._fail(self.reply.expected('another call or "]"', skip(_GAP, text, position)))
         elif not self.bracketed and _CUT_AFTER_COMMA.match(text, position):
             self._fail(cut_short(text))
             self.end = len(text)
-        self.is_unbalanced = bool(self.calls and (depth or runs_on))
+        self.is_unbalanced = bool(self.calls and (self._depth or runs_on))
+
+    def _open(self, position: int) -> int:
+        text = self.reply.text
+        while True:
+            if bracket := _OPEN.match(text, position):
+                position = skip(_GAP, text, bracket.end())
+                self.bracketed, self._depth = True, self._depth + 1
+            elif text.startswith(("'", '"', "`"), position) and not self._is_string(position):
+                # The quotes inside were not escaped, so the calls can be read where they stand.
+                self._quote, position = text[position], position + 1
+            else:
+                return position
+
+    def _close(self, position: int) -> int:
+        text = self.reply.text
+        while position < len(text):
+            if bracket := _CLOSE.match(text, position):
+                position = bracket.end()
+                self.bracketed, self._depth = True, max(self._depth - 1, 0)
+            elif text[position] == self._quote:
+                self._quote, position = "", position + 1
+            else:
+                break
+        return position
+
+    def _is_string(self, start: int) -> bool:
+        return self.may_quote and bool(_QUOTED.match(self.reply.text, start))
 
     def _item(self, start: int) -> int:
-        text = self.reply.text
-        quote = text[start : start + 1]
-        if quote not in ("'", '"', "`"):
-            return self._call(start)
-        if self.may_quote and _QUOTED.match(text, start):
-            return self._quoted(start)
-        # The quotes inside were not escaped, so the call can be read where it stands.
-        end = self._call(skip(_OPEN, text, start + 1))
-        end = skip(_CLOSE, text, end) if text.startswith("[", start + 1) else end
-        return end + text.startswith(quote, end)
+        return self._quoted(start) if self._is_string(start) else self._call(start)
 
     def _quoted(self, start: int) -> int:
         try:
@@ -114,8 +129,10 @@ class Run:
             self._fail(self.reply.expected("a call such as name(key=value)", start))
             return start
         self.prints |= head["name"] == "print" or bool(head["print"] and not head["api"])
-        self.has_keywords |= bool(head["api"] or KEYWORD.match(text, head.end()))
-        self.has_variables |= bool(_VARIABLE.match(text, head.end()))
+        if head["api"] or KEYWORD.match(text, head.end()):
+            self.has_keywords = True
+        elif _VARIABLE.match(text, head.end()):
+            self.has_variables = True
         try:
             arguments, end, repairs = self.reply.reader.call_arguments(head.end())
         except ParseError as error:
@@ -131,8 +148,8 @@ class Run:
     def _fail(self, error: ParseError) -> None:
         self.error = self.error or error
 
-    def passage(self, error: ParseError | None = None) -> Passage:
-        return Passage(self.start, self.end, self.calls, self.error or error)
+    def passage(self, *, doubtful: bool = False) -> Passage:
+        return Passage(self.start, self.end, self.calls, self.error, doubtful=doubtful)
 
 
 def announced_calls(reply: Reply, start: int) -> Calls:

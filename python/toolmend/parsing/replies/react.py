@@ -17,6 +17,7 @@ from toolmend.parsing.replies.reply import (
     read_input,
     unclear,
     unescaped,
+    word_rule,
 )
 
 _COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
@@ -25,19 +26,24 @@ RESULT_LABEL = (
     rf"(?i:observation|(?:(?:tool|function)[ _])?(?:result|output|response))\]?(?:{_COLON}|\r?$)"
 )
 _PAIR = re.compile(
-    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s*#>`-]{0,40}|[ *]{0,3})"
+    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s\d.*#>`-]{0,40}|[ *]{0,3})"
     rf"(?i:{_INPUT_LABEL})\s*"
 )
+_LOWER_CASE_LABEL = re.compile(rf"\baction{_COLON}")
 _NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
 _UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
 _NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z)")
 _NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
 _JSON_START = re.compile(r"(?:`+\w*\s*)?(?=[{\[])")
 # In lower case, the others may be keys of the input.
-_LABEL = rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{RESULT_LABEL})"
+_LABEL = (
+    rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{RESULT_LABEL}"
+    r"|Observation [-–—] |User:|Human:)"
+)
 _INPUT_END = re.compile(
     r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
-    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}|<tool_response>)",
+    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}"
+    r"|<tool_response>|<observation>)",
     re.M | re.S,
 )
 
@@ -64,14 +70,21 @@ def _action(reply: Reply, label: re.Match[str]) -> int:
     if name.lower() == "final answer":
         return reasoning.abandon(reply, input_start)
     end = _input_end(reply, input_start)
-    if before.shows or _NO_TOOL.match(name):
-        return reply.resume(end, after_example=before.shows)
+    is_shown = before.shows or _thought_is_shown(reply, start)
+    if is_shown or _NO_TOOL.match(name):
+        return reply.resume(end, after_example=is_shown)
     action = Action(name, text[input_start:end].rstrip(), start, end)
     try:
         call = _call(reply, action, input_start)
     except ParseError as error:
         return reply.add(Passage(start, end, error=error, marked=True, action=action))
     return reply.add(Passage(start, end, [call], marked=True, action=action))
+
+
+def _thought_is_shown(reply: Reply, action_start: int) -> bool:
+    """What introduces a step stands before its thought."""
+    start = reply.text.rfind("Thought", reply.prose_start, action_start)
+    return start >= 0 and prose.lead(reply, start).shows
 
 
 def _without_input(reply: Reply, start: int, name: re.Match[str], before: prose.Lead) -> int:
@@ -102,11 +115,16 @@ def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
     is_last = action.end == len(reply.text)
     if is_last and not action.input.strip("`"):
         raise cut_short(reply.text)
-    name = unescaped(action.name).strip("\"'[]")
+    name = unescaped(action.name).strip("\"'[].,").removesuffix("()")
     cut_off = reply.cut_off and is_last
     arguments, repairs = read_input(name, action.input, input_start, cut_off=cut_off)
     left_open = is_last and ends_open(reply.text.rstrip(), repairs)
     return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
+
+
+def _lower_case_action(reply: Reply, word: re.Match[str]) -> int:
+    label = _LOWER_CASE_LABEL.match(reply.text, word.start())
+    return _action(reply, label) if label else word.end()
 
 
 def _stray_input(reply: Reply, label: re.Match[str]) -> int:
@@ -134,8 +152,10 @@ def _final_answer(reply: Reply, label: re.Match[str]) -> int:
 
 
 RULES: list[Rule] = [
-    *((rf"{word}(?<!\w{word}){_COLON}", _action) for word in ("Action", "ACTION", "action")),
+    (rf"A(?<!\wA)(?:ction|CTION){_COLON}", _action),
+    word_rule("action", ":", _lower_case_action),
     (_INPUT_LABEL, _stray_input),
-    (rf"O(?i:bservation){_COLON}", _observation),
+    (rf"O(?i:bservation)(?:{_COLON}|\**(?: [-–—] |\r?\n))", _observation),
+    word_rule("observation", ":", _observation),
     (rf"F(?i:inal answer){_COLON}", _final_answer),
 ]

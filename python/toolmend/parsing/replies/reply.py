@@ -50,6 +50,8 @@ class Passage(NamedTuple):
     marked: bool = False
     """A tag or label says that these are calls; without one, only their place does."""
     action: Action | None = None
+    doubtful: bool = False
+    """The calls are readable, but may be only talked about."""
 
 
 class Reply:
@@ -74,6 +76,9 @@ class Reply:
         self.prose_start, self.after_example = position, after_example
         return position
 
+    def prose_before(self, position: int, reach: int) -> str:
+        return self.text[max(self.prose_start, position - reach) : position]
+
     def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
         """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
         value, end, repairs = self.reader.value(start)
@@ -93,10 +98,20 @@ class Reply:
 
 # Deals with the text at a match, and returns where the scan goes on.
 Handler = Callable[[Reply, re.Match[str]], int]
-# The pattern starts with a literal character and has no groups.
+# The pattern starts with a literal character that is rare in prose, and has no groups.
 Rule = tuple[str, Handler]
 # Calls, and the end of their text.
 Calls = tuple[list[FoundCall], int]
+
+
+def word_rule(word: str, sign: str, handle: Handler, *, then: str = "") -> Rule:
+    """A rule for a word before a sign. It is found by the sign, as letters are too common."""
+    exact, sign = re.compile(re.escape(word)), re.escape(sign)
+
+    def at_sign(reply: Reply, match: re.Match[str]) -> int:
+        return handle(reply, next(exact.finditer(reply.text, match.start() - len(word))))
+
+    return f"{sign}(?<={exact.pattern}{sign})(?={then})", at_sign
 
 
 def skip(pattern: re.Pattern[str], text: str, position: int) -> int:

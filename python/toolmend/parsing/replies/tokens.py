@@ -2,7 +2,7 @@
 
 import re
 
-from toolmend.parsing.replies import marked, prose
+from toolmend.parsing.replies import marked
 from toolmend.parsing.replies.reply import (
     NAME,
     Calls,
@@ -17,18 +17,19 @@ from toolmend.parsing.replies.reply import (
 
 _SECOND_OBJECT = re.compile(r"[\s,]*\{")
 
-_SEPARATOR = r"\s*<[|｜]tool[▁_](?:sep|call_argument_begin)[|｜]>"
+_SEPARATOR = r"\s*<[|｜]tool[▁_ ](?:sep|call_argument_begin)[|｜]>"
 # DeepSeek V3 writes `function SEP name`, V3.1 `name SEP`, and Kimi `functions.name:0 SEP`.
 _DEEPSEEK_OR_KIMI = re.compile(
-    rf"\s*(?:function{_SEPARATOR}(?=\w)|functions\.(?={NAME}:\d))?"
+    rf"\s*(?:function{_SEPARATOR}(?=\w)|functions\.)?"
     rf"({NAME}?)(?::\d+)?(?:{_SEPARATOR}|(?=[\s{{]))"
 )
-_GEMMA = re.compile(rf"\s*(?:call:)?({NAME})")
+_NAME_ALONE = re.compile(f"({NAME})")
+_GEMMA = re.compile(rf"\s*(?:(?:call)?:)?({NAME})")
 
 
 def named_call(reply: Reply, name: str, start: int, position: int) -> Calls:
     """The call of `name` whose arguments follow `position`."""
-    text, name = reply.text, unescaped(name)
+    text, name = reply.text, unescaped(name).rstrip(":")
     if marked.CLOSERS.match(text, position):
         return [FoundCall(name, {}, (), start, position)], position
     position = skip(marked.PADDING, text, position)
@@ -53,17 +54,8 @@ def _named_by(header: re.Pattern[str]) -> Handler:
     return marked.handler(read)
 
 
-_gemma = _named_by(_GEMMA)
-
-
-def _gemma_without_tokens(reply: Reply, label: re.Match[str]) -> int:
-    """Servers that strip special tokens leave only `call:name{...}`."""
-    starts_line = prose.lead(reply, label.start()).edge is prose.Edge.LINE
-    return _gemma(reply, label) if starts_line else label.end()
-
-
 RULES: list[Rule] = [
-    (r"<[|｜]tool[▁_]call[▁_]begin[|｜]>", _named_by(_DEEPSEEK_OR_KIMI)),
-    (r"<(?:\|tool_call|start_function_call)>", _gemma),
-    (rf"call:(?={NAME}\{{)", _gemma_without_tokens),
+    (r"<[|｜]tool[▁_ ]call[▁_ ]begin[|｜]>", _named_by(_DEEPSEEK_OR_KIMI)),
+    (r"<(?<=function<)[|｜]tool▁sep[|｜]>", _named_by(_NAME_ALONE)),  # V3, its first token lost
+    (r"<(?:\|tool_call|start_function_call)>", _named_by(_GEMMA)),
 ]

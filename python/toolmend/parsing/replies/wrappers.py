@@ -3,20 +3,21 @@
 import re
 
 from toolmend.parsing.replies import marked, markup, plain_json, python_syntax, tokens
-from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, skip
+from toolmend.parsing.replies.reply import NAME, Calls, Reply, Rule, skip, word_rule
 
 _MARKERS = [
-    r"<(?i:(?:\w{1,10}:)?(?:tool|function)_?calls?|tool_use)>",
+    r"<(?i:(?:\w{1,10}:)?(?:tool|function)_?calls?|tool_use|tool_code)>",
+    rf"<function>(?={NAME} ?\{{)",
     r"<\|(?:tool_calls?|tool_call_start|tool_calls_section_begin|START_ACTION)\|>",
     r"<\|python_(?:tag|start)\|>",
-    r"<[|｜]tool[▁_]calls[▁_]begin[|｜]>",
+    r"<[|｜]tool[▁_ ]calls[▁_ ]begin[|｜]>",
     r"<[|｜]{1,2}DSML[|｜]{1,2} ?\w{0,9}calls>",
-    r"\[TOOL_CALLS\]",
-    r"functools(?=\[\s*\{)",
+    r"\[TOOL_(?:CALLS?|REQUEST)\]",
 ]
 # A tag with a rule of its own, or an empty body.
 _NOTHING_OF_ITS_OWN = re.compile(
-    r"<function=|<[^<>]{0,12}invoke name=|<[^<>]{0,20}(?:call|use)[^<>]{0,20}>|\[\s*\]|call:"
+    r"<function[= ]|function<[|｜]|<[^<>]{0,12}invoke name=|<[^<>]{0,20}(?:call|use)[^<>]{0,20}>"
+    r"|\[\s*\]|\[TOOL_CALLS\]|call:"
 )
 _NAME = re.compile(rf"({NAME})(?:\[CALL_ID\]\w*)?(?:\[ARGS\])?\s*")
 
@@ -41,4 +42,8 @@ def _body(reply: Reply, marker: re.Match[str]) -> Calls:
     return tokens.named_call(reply, name[1], marker.start(), name.end())
 
 
-RULES: list[Rule] = [(marker, marked.handler(_body)) for marker in _MARKERS]
+_read = marked.handler(_body)
+RULES: list[Rule] = [
+    *((marker, _read) for marker in _MARKERS),
+    word_rule("functools", "[", _read, then=r"\s*\{"),
+]
