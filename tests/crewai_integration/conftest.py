@@ -1,3 +1,4 @@
+import warnings
 from importlib.util import find_spec
 
 import pytest
@@ -7,14 +8,18 @@ from toolmend.integrations.crewai import install, uninstall
 
 
 @pytest.fixture(autouse=True)
-def installed(monkeypatch, tmp_path):
+def installed(monkeypatch, tmp_path_factory):
     if not find_spec("crewai"):
         pytest.skip("crewai is not installed")
-    close_network(monkeypatch, tmp_path)
+    close_network(monkeypatch, tmp_path_factory.getbasetemp())
+    # CrewAI reads its own deprecated fields. pytest restores the filters after each test.
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module=r"crewai\.")
+    from crewai.events import crewai_event_bus
     from crewai.hooks import clear_all_global_hooks
 
     install()
     yield
+    crewai_event_bus.flush()
     uninstall()
     clear_all_global_hooks()
 

@@ -6,9 +6,10 @@ import json
 import pytest
 
 from tests.crewai_integration.crew import Scripted, agent_of, crew_of, on, recorder, tool
+from toolmend.integrations.crewai import install, uninstall
 
 # isort: split
-from crewai import PlanningConfig
+from crewai import Crew, PlanningConfig, Process, Task
 from crewai.agents.parser import AgentAction
 from crewai.lite_agent import LiteAgent
 from crewai.utilities import tool_utils
@@ -23,6 +24,7 @@ STARTS = {
     "Agent.kickoff_async": lambda agent: asyncio.run(agent.kickoff_async("Do the job")),
     "Crew.kickoff_async": lambda agent: asyncio.run(crew_of(agent).kickoff_async()),
     "Crew.akickoff": lambda agent: asyncio.run(crew_of(agent).akickoff()),
+    "Crew.kickoff_for_each": lambda agent: crew_of(agent).kickoff_for_each([{}])[0],
 }
 
 
@@ -31,6 +33,29 @@ def test_starts(route, start):
     ran = []
     output = STARTS[start](agent_of(Scripted(route, CALLS), [recorder("lock_account", ran)]))
     assert (ran, output.raw) == ([("lock_account", None)], "done")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_manager_and_its_coworker(route, is_async):
+    ran = []
+    work = "{'task': 'Lock it', 'context': 'Fraud', 'coworker': 'Clerk',}"
+    crew = Crew(
+        agents=[agent_of(Scripted(route, CALLS), [recorder("lock_account", ran)])],
+        tasks=[Task(description="Do the job", expected_output="A word")],
+        process=Process.hierarchical,
+        manager_llm=Scripted(route, [("Delegate work to coworkr", work)]),
+    )
+    output = asyncio.run(crew.akickoff()) if is_async else crew.kickoff()
+    assert (ran, output.raw, crew.tasks[0].delegations) == ([("lock_account", None)], "done", 1)
+
+
+def test_a_crew_that_was_built_before_install(route):
+    uninstall()
+    ran = []
+    crew = crew_of(agent_of(Scripted(route, CALLS), [recorder("lock_account", ran)]))
+    install()
+    crew.kickoff()
+    assert ran == [("lock_account", None)]
 
 
 @pytest.mark.filterwarnings("ignore:.*LiteAgent is deprecated")

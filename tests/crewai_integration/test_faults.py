@@ -106,6 +106,31 @@ def test_an_action_that_was_not_meant_does_not_run(ran, reply):
     assert ran == []
 
 
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        "Action: pay",
+        'Action: pay(id="7")',
+        '<tool_call>{"name": "pay", "arguments": {"id": "7"}}</tool_call>',
+    ],
+)
+def test_a_call_in_another_form_is_not_the_final_answer(ran, attempt):
+    llm = kickoff("text", [recorder("pay", ran)], f"Thought: pay it\n{attempt}", ("pay", on("8")))
+    assert ran == [("pay", "8")]
+    assert '"Action Input:"' in llm.observations[0]
+
+
+@pytest.mark.parametrize("answer", ["Action: Escalate", "Thought: it is short\nThe city is Oslo."])
+def test_an_answer_without_its_label_is_still_the_answer(answer):
+    assert crew_of(agent_of(Scripted("text", [answer]), [])).kickoff().raw == answer
+
+
+def test_different_refused_calls_are_not_taken_for_a_loop(route, ran):
+    refused = [("fly", on(id)) for id in "abcde"]
+    kickoff(route, [recorder("show", ran)], *refused, ("show", on("7")))
+    assert ran == [("show", "7")]
+
+
 def test_an_undeclared_dry_run_is_refused(route, ran):
     llm = kickoff(route, [recorder("drop", ran)], ("drop", '{"id": "users", "dry_run": true}'))
     assert ran == []

@@ -96,6 +96,13 @@ def test_tools_that_sanitise_alike_keep_their_own_hooks_and_cache(route, asked):
     assert seen == [name for name, _ in ran] == ["C++ docs", "C# docs"]
 
 
+def test_a_mended_native_name_means_the_tool_that_was_offered_under_it():
+    ran = []
+    tools = [recorder("getUser", ran), recorder("get_user", ran)]
+    kickoff("native", tools, ("functions.get_user", on("1")), ("functions.get_user_2", on("2")))
+    assert ran == [("getUser", "1"), ("get_user", "2")]
+
+
 def test_a_tool_listed_twice_is_no_error(route):
     ran = []
     kickoff(route, [recorder("show", ran)] * 2, ("Show", on("1")))

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from importlib import metadata
+from inspect import signature
 
 import pytest
 
@@ -45,6 +46,7 @@ def test_uninstall_brings_crewais_behaviour_back():
     [
         (lambda m: m.delattr(agent_utils, "execute_single_native_tool_call"), "no attribute"),
         (lambda m: m.setattr(agent_utils, "extract_tool_call_info", lambda: 0), "no tool_call"),
+        (lambda m: m.delattr(ToolUsage.__bases__[1], "_remember_format"), "_remember_format"),
         (lambda m: m.setattr(metadata, "version", lambda name: "1.14.7"), "version is 1.14.7"),
         (lambda m: m.setattr(metadata, "version", lambda name: "2.0.0a1"), "version is 2.0.0a1"),
     ],
@@ -65,6 +67,12 @@ def test_importing_toolmend_does_not_import_crewai():
         "sys.exit('crewai' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_class_takes_crewais_parameters():
+    assert list(signature(ToolUsage).parameters) == list(
+        signature(ToolUsage.__bases__[1]).parameters
+    )
 
 
 def test_the_class_alone_reads_the_reply_as_it_was_written(monkeypatch):

@@ -66,6 +66,12 @@ def test_refusals_and_exceptions_are_failures(route, toolbox, ran):
     assert ran == [0]
 
 
+def test_an_inner_call_that_may_be_cut_off_is_refused(route, toolbox, ran):
+    cut = '{"name": "refund_payment", "arguments": {"id": "4"'
+    assert "cut off" in kickoff(route, toolbox_tools(toolbox), ("call_tool", cut)).observations[0]
+    assert ran == []
+
+
 def test_hooks_see_the_inner_call_mended(route, toolbox):
     seen = []
     register_before_tool_call_hook(lambda context: seen.append(dict(context.tool_input)))

@@ -9,9 +9,12 @@ import tarfile
 from importlib import metadata
 from pathlib import Path
 
+import pytest
+
 from tests.data import ROOT
 
 HERE = Path(__file__).parent
+DOWNLOAD = ["pip", "download", "--quiet", "--retries=1", "--no-deps", "--no-binary=crewai"]
 WANTED = re.compile(r"/tests/.*/test_(tool_usage\w*|crew_agent_parser|tool_hooks)\.py$")
 
 
@@ -19,9 +22,11 @@ def source_distribution():
     version = metadata.version("crewai")
     archive = ROOT / ".cache" / "crewai" / f"crewai-{version}.tar.gz"
     if not archive.exists():
-        download = ["pip", "download", "--quiet", "--no-deps", "--no-binary", "crewai", "--dest"]
-        command = [sys.executable, "-m", *download, archive.parent, f"crewai=={version}"]
-        subprocess.run(command, check=True)
+        command = [sys.executable, "-m", *DOWNLOAD, "--dest", archive.parent, f"crewai=={version}"]
+        run = subprocess.run(command, capture_output=True, text=True)
+        if run.returncode:
+            give_up = pytest.fail if os.environ.get("TOOLMEND_REQUIRE_DATA") else pytest.skip
+            give_up(f"the package index did not give CrewAI's source: {run.stderr.strip()[-300:]}")
     return archive
 
 

@@ -151,6 +151,16 @@ def test_the_same_tools_are_rendered_once_and_a_changed_list_is_noticed():
     assert use(tools, "c", "{id: 1}") == "c ran on 1"
 
 
+def test_one_instance_notices_a_removed_or_renamed_tool(tools):
+    usage = usage_of(tools, "lock_account", "{id: 1}")
+    calling = usage.parse_tool_calling("")
+    tools[0].name = "freeze_account"
+    assert "no tool named" in usage.use(calling, "")
+    assert usage._select_tool("freeze_account") is tools.pop(0)
+    with pytest.raises(UnknownToolError):
+        usage._select_tool("freeze_account")
+
+
 @pytest.mark.parametrize("container", [list, iter, Toolbox])
 def test_plain_functions_in_any_container(container):
     def add(a: int, b: int = 1):

@@ -38,7 +38,7 @@ class Entry:
 class Catalogue:
     """Each part is built on first use: a call that spells its name right needs no name index."""
 
-    identity: tuple[int, ...]
+    identity: tuple[object, ...]
     # Holding the objects keeps their ids from being used again.
     tools: Iterable[Any] = field(compare=False)
     keys: Iterable[str] | None = field(compare=False)
@@ -70,15 +70,14 @@ class Catalogue:
     def toolbox(self) -> Toolbox:
         if isinstance(self.tools, Toolbox):
             return self.tools
-        return Toolbox({entry.name: entry.tool for entry in self.entries.values()}.values())
+        return Toolbox(entry.tool for entry in self.entries.values())
 
     @cached_property
     def _by_name(self) -> dict[str, Entry]:
-        entries: dict[str, Entry] = {}
-        for entry in self.entries.values():
-            if entries.setdefault(entry.name, entry) is not entry:
-                entries[entry.key] = entry
-        return entries
+        if self.keys is not None and self.has_namesakes:
+            # One tool may have been offered under another's name: only what was offered counts.
+            return self.entries
+        return {entry.name: entry for entry in self.entries.values()}
 
     @cached_property
     def _by_id(self) -> dict[int, Entry]:
@@ -104,7 +103,8 @@ def catalogue_of(tools: Iterable[Any], keys: Iterable[str] | None = None) -> Cat
     if isinstance(tools, Toolbox):
         return _shared(Catalogue((id(keys), id(tools)), tools, keys))
     members = tuple(tools)
-    return _shared(Catalogue((id(keys), *map(id, members)), members, keys))
+    names = [getattr(given, "name", None) for given in members]
+    return _shared(Catalogue((id(keys), *map(id, members), *names), members, keys))
 
 
 @lru_cache(maxsize=32)

@@ -17,7 +17,7 @@ UNSET: Any = object()
 
 # Callers of CrewAI's class match on these words.
 _NOT_A_DICTIONARY = "Tool input must be a valid dictionary in JSON or Python literal format."
-_NO_CALL = (
+NO_CALL = (
     'No tool call was found. Write "Action:" with the name of a tool, then on the next line '
     '"Action Input:" with a JSON object.'
 )
@@ -30,6 +30,7 @@ class CallReader:
     _calling_class: ClassVar[type[Any]] = ToolCalling
     _restated_class: ClassVar[type[Any]] = InstructorToolCalling
     _max_parsing_attempts = 3
+    _offered_as: Iterable[str] | None = None
 
     def __init__(
         self,
@@ -68,9 +69,14 @@ class CallReader:
     def tools_names(self) -> str:
         return self._catalogue.names
 
-    @property
+    @cached_property
     def _catalogue(self) -> Catalogue:
-        return catalogue_of(self.tools)
+        return catalogue_of(self.tools, self._offered_as)
+
+    def _resolve(self, asked: str) -> Entry:
+        """Looks at the list of tools anew, as it may have changed since the last call."""
+        vars(self).pop("_catalogue", None)
+        return self._catalogue.resolve(asked)
 
     def parse_tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
         """The call in `action`, or else the first in `tool_string`. A refusal is returned."""
@@ -94,7 +100,7 @@ class CallReader:
         asked, arguments, entry = "", tool_string, None
         try:
             asked, arguments = self._written(tool_string)
-            entry = self._entry = self._catalogue.resolve(asked)
+            entry = self._entry = self._resolve(asked)
             self._bound = self._bind_written(entry, arguments, asked, tool_string)
             return self._calling(self._calling_class, entry, self._bound)
         except ToolmendError as error:
@@ -121,7 +127,7 @@ class CallReader:
                 return action.name, action.input
             raise
         if not calls:
-            raise ParseError(_NO_CALL, "no_object", 0)
+            raise ParseError(NO_CALL, "no_object", 0)
         self._calls_skipped = len(calls) - 1
         return calls[0].name, calls[0]
 
@@ -145,7 +151,7 @@ class CallReader:
 
     def _select_tool(self, tool_name: str) -> Any:
         try:
-            return self._catalogue.resolve(tool_name).given
+            return self._resolve(tool_name).given
         except UnknownToolError as error:
             self._on_refusal(tool_name, {}, error)
             raise

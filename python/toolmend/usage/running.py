@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 from toolmend import events
 from toolmend.errors import ToolmendError, UnknownToolError
 from toolmend.parsing.calling import ToolCalling
-from toolmend.tools.binding import BoundCall
-from toolmend.tools.execution import ToolResult, arun_once, copied, run_once
+from toolmend.tools.binding import BoundCall, copied
+from toolmend.tools.execution import ToolResult, arun_once, run_once
 from toolmend.tools.foreign import ToolFailedError
 from toolmend.usage.catalogue import Entry
 from toolmend.usage.reading import UNSET, CallReader

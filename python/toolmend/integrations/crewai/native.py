@@ -12,7 +12,7 @@ from crewai.utilities import agent_utils
 from toolmend.errors import ParseError, UnknownToolError
 from toolmend.integrations.crewai.usage import ToolUsage
 from toolmend.parsing.arguments import read_arguments
-from toolmend.usage.catalogue import Catalogue, catalogue_of
+from toolmend.usage.catalogue import catalogue_of
 
 
 class _NativeCall(ToolUsage):
@@ -23,7 +23,7 @@ class _NativeCall(ToolUsage):
         super().__init__(
             tools=tools, action=SimpleNamespace(tool=asked, tool_input=arguments), **owners
         )
-        self._offered = offered
+        self._offered_as = offered
         self.refusal: str | None = None
         self.mended = call
         if not (info := agent_utils.extract_tool_call_info(call)):
@@ -34,17 +34,14 @@ class _NativeCall(ToolUsage):
             self.mended = _call(self.id, self.name, parsed.arguments)
             return
         self.refusal = self._refused(parsed)
+        self.arguments = arguments if isinstance(arguments, dict) else str(arguments)
         handle_tool_failure(
             self.last_failure,
             tool_name=self.name,
-            tool_args=arguments if isinstance(arguments, dict) else str(arguments),
+            tool_args=self.arguments,
             tool=self._entry and self._entry.given,
             **owners,
         )
-
-    @property
-    def _catalogue(self) -> Catalogue:
-        return catalogue_of(self.tools, self._offered)
 
     def noted(self, result: Any) -> Any:
         """The tool's result, with what the model should know of how it was called."""
@@ -65,6 +62,7 @@ def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -
         "call_id": call.id,
         "func_name": call.name,
         "result": call.refusal,
+        "tool_args": call.arguments,
         "from_cache": False,
         "original_tool": None,
         "tool_failure": call.last_failure,

@@ -73,6 +73,9 @@ SEAMS = (
     ),
 )
 
+# Private members that our subclass calls, and so must be there.
+INHERITED = ("_should_remember_format", "_remember_format")
+
 
 class _Patch(NamedTuple):
     owner: Any
@@ -91,10 +94,14 @@ def install() -> None:
     Raises UnsupportedCrewAIError, having changed nothing, if any seam is not as expected.
     """
     with _lock:
-        if not _installed:
-            _installed.extend([_prepare(seam) for seam in SEAMS])
-            for patch in _installed:
-                _swap(patch, patch.original, patch.replacement)
+        if _installed:
+            return
+        patches = [_prepare(seam) for seam in SEAMS]
+        for name in INHERITED:
+            _find(f"crewai.tools.tool_usage:ToolUsage.{name}")
+        for patch in patches:
+            _swap(patch, patch.original, patch.replacement)
+        _installed.extend(patches)
 
 
 def uninstall() -> None:

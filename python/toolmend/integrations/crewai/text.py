@@ -5,8 +5,8 @@ from typing import Any
 
 from crewai.agents.parser import AgentAction
 
-from toolmend.errors import UnknownToolError
-from toolmend.parsing.replies import first_action
+from toolmend.errors import ParseError, UnknownToolError
+from toolmend.parsing.replies import find_calls, first_action
 from toolmend.usage.catalogue import Entry, catalogue_of
 
 
@@ -18,10 +18,20 @@ def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: 
         # observation would seem to answer a later action.
         return AgentAction(thought, action.name, action.input, answer[: action.end])
     read = original(answer, *args, **kwargs)
-    if isinstance(read, AgentAction):
-        # It was only mentioned or thought about. Having no name, it is refused.
-        return AgentAction(read.thought, "", "", answer)
+    # CrewAI would run an action that was only mentioned or thought about, and would end the task
+    # with a call that it can't read. Having no name, either is refused.
+    if isinstance(read, AgentAction) or (isinstance(answer, str) and _tries_to_call(answer)):
+        return AgentAction("", "", "", answer)
     return read
+
+
+def _tries_to_call(answer: str) -> bool:
+    if "Thought:" not in answer or "Final Answer:" in answer:
+        return False
+    try:
+        return bool(find_calls(answer))
+    except ParseError:
+        return True
 
 
 def drive(

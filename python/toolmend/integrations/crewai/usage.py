@@ -1,9 +1,9 @@
 """toolmend's `ToolUsage` as a subclass of CrewAI's, with its classes, events and telemetry."""
 
 import json
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import wraps
 from typing import Any
 
 from crewai.agents import parser
@@ -18,10 +18,12 @@ from crewai.utilities.i18n import I18N_DEFAULT
 
 from toolmend import errors, usage
 from toolmend.integrations.crewai.toolbox import AS_WRITTEN, CallTool
+from toolmend.parsing.arguments import read_arguments
 from toolmend.parsing.replies import first_action
 from toolmend.tools.binding import BoundCall
 from toolmend.tools.tool import Tool
 from toolmend.usage.catalogue import Entry
+from toolmend.usage.reading import NO_CALL
 
 # Past this many characters, the catalogue is not repeated to the model or copied into events.
 MAX_CATALOGUE_TEXT = 4_000
@@ -45,17 +47,12 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
     _failure_class = ToolFailure
     _repeat_message = I18N_DEFAULT.errors("task_repeated_usage")
 
-    def __init__(
-        self,
-        tools_handler: Any = None,
-        tools: Iterable[Any] | None = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> None:
+    @wraps(usage.ToolUsage.__init__, assigned=())
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Without tools, because CrewAI's constructor would render them all.
         _CrewToolUsage.__init__(self, None, [], None, None)
         del self.tools_description, self.tools_names
-        super().__init__(tools_handler, tools, *args, **kwargs)
+        super().__init__(*args, **kwargs)
 
     def _tool_calling(self, tool_string: str) -> Any:
         parsed = super()._tool_calling(tool_string)
@@ -67,6 +64,8 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         """Without `install()`, CrewAI's parser has rewritten the input: go back to the reply."""
         asked, arguments = super()._written(tool_string)
         if isinstance(self.action, parser.AgentAction):
+            if not asked:
+                raise errors.UnknownToolError(NO_CALL, "")
             written = first_action(self.action.text)
             if written and written.input != arguments:
                 with suppress(parser.OutputParserError):
@@ -77,6 +76,9 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
     def _bind_written(self, entry: Entry, arguments: Any, asked: str, reply: str) -> BoundCall:
         """The call as hooks will see it."""
         if isinstance(tool := getattr(entry.given, "_original_tool", entry.given), CallTool):
+            if isinstance(arguments, str):
+                # With braces missing, the inner call may have lost arguments.
+                read_arguments(arguments, cut_off=True)
             bound = self._bind(_with_schema(entry, AS_WRITTEN), arguments, asked, reply)
             return replace(bound, arguments=tool.as_it_will_run(**bound.arguments))
         try:
