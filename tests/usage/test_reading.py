@@ -78,6 +78,19 @@ def test_a_second_model_restates_prose(tools, answer):
     assert "number seven" in model.requests[0][-1]["content"]
 
 
+@pytest.mark.parametrize(
+    "text", ["Freeze my account, number 7", "Use lock_account.", "Action: Lock Account\nnumber 7"]
+)
+def test_a_second_model_chooses_where_no_other_tool_is_named(tools, text):
+    usage = ToolUsage(tools=tools, function_calling_llm=Model(RESTATED))
+    assert usage.parse_tool_calling(text).tool_name == "lock_account"
+
+
+def test_a_blank_reply_is_not_restated(tools):
+    usage = ToolUsage(tools=tools, function_calling_llm=Model(RESTATED))
+    assert isinstance(usage.parse_tool_calling(" "), ToolUsageError)
+
+
 def test_the_second_model_is_told_its_mistake(tools):
     model = Model(RESTATED.replace('"id"', '"note"'), RESTATED)
     usage = ToolUsage(tools=tools, function_calling_llm=model)
@@ -90,6 +103,9 @@ def test_the_second_model_is_told_its_mistake(tools):
     [
         ("Action: Close Account\nAction Input: number seven", RESTATED),
         ("I will use unlock_account on number seven", RESTATED),
+        ("I will unlock account seven", RESTATED),
+        ("Use close_account on number seven", RESTATED),
+        ("Action: launch rocket\nnumber seven", RESTATED),
         ("Please lock account seven", RESTATED[:-4]),
         ("Please lock account seven", "I can't tell."),
     ],

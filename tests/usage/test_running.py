@@ -74,6 +74,17 @@ def test_a_result_that_is_not_cached_is_still_returned(decide):
     assert handler.stored == {}
 
 
+def test_a_broken_cache_is_a_miss():
+    handler = SimpleNamespace(cache=SimpleNamespace(read=lambda tool, input: 1 / 0))
+    assert use([Recorder("show")], "show", "{id: 1}", tools_handler=handler) == "show ran on 1"
+
+
+def test_a_result_that_cannot_be_shown_is_an_error_in_text():
+    show = Recorder("show", format_output_for_agent=lambda output: 1 / 0)
+    assert "ZeroDivisionError" in use([show], "show", "{id: 1}")
+    assert len(show.ran) == 1
+
+
 def test_the_usage_limit():
     show = Recorder("show", max_usage_count=2, current_usage_count=0)
     texts = [use([show], "show", f"{{id: {id}}}") for id in range(3)]

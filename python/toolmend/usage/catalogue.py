@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from operator import is_
 from typing import Any
 
 from toolmend.errors import UnknownToolError
@@ -34,14 +35,28 @@ class Entry:
         return f"{self.key}: {self.tool.description}\n  parameters: {schema}"
 
 
-@dataclass(frozen=True)
 class Catalogue:
-    """Each part is built on first use: a call that spells its name right needs no name index."""
+    """Each part is built on first use: a call that spells its name right needs no name index.
 
-    identity: tuple[object, ...]
-    # Holding the objects keeps their ids from being used again.
-    tools: Iterable[Any] = field(compare=False)
-    keys: Iterable[str] | None = field(compare=False)
+    Two are equal if they hold the very same objects, still under the same names.
+    """
+
+    def __init__(self, tools: Iterable[Any], keys: Iterable[str] | None) -> None:
+        self.tools = tools if isinstance(tools, Toolbox) else tuple(tools)
+        self.keys = keys
+        members = (self.tools,) if isinstance(self.tools, Toolbox) else self.tools
+        self._objects = (keys, *members)
+        self._spellings = [getattr(given, "name", None) for given in members]
+
+    def __hash__(self) -> int:
+        return hash((len(self._objects), id(self._objects[-1])))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Catalogue)
+            and self._spellings == other._spellings
+            and all(map(is_, self._objects, other._objects))
+        )
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
@@ -100,11 +115,7 @@ class Catalogue:
 
 def catalogue_of(tools: Iterable[Any], keys: Iterable[str] | None = None) -> Catalogue:
     """The catalogue of these very objects. `keys` are the names they were offered under."""
-    if isinstance(tools, Toolbox):
-        return _shared(Catalogue((id(keys), id(tools)), tools, keys))
-    members = tuple(tools)
-    names = [getattr(given, "name", None) for given in members]
-    return _shared(Catalogue((id(keys), *map(id, members), *names), members, keys))
+    return _shared(Catalogue(tools, keys))
 
 
 @lru_cache(maxsize=32)

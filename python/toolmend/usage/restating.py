@@ -23,8 +23,10 @@ _INSTRUCTIONS = (
     "the text gives, and invent none.\n\nTools:\n"
 )
 _MOST_TOOLS_SHOWN = 10
-_WORD = re.compile(r"[\w.-]{1,100}")
-_LOOKALIKE = 0.7
+_WORD = re.compile(r"\w[\w-]{0,100}")
+_ACTION = re.compile(r"^[ *]{0,8}Action[ *]{0,3}:[ *]{0,3}(\w.{0,200})", re.M)
+# Plain words need more likeness to count as a name: "my account" is no rival of `lock_account`.
+_ALIKE, _ALIKE_IN_PROSE = 0.7, 0.85
 
 
 def restate(
@@ -36,6 +38,8 @@ def restate(
     attempts: int,
 ) -> tuple[Entry, BoundCall] | None:
     """The call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
+    if not text.strip():
+        return None
     if meant:
         shown = [meant.tool]
     elif len(catalogue.entries) > _MOST_TOOLS_SHOWN:
@@ -73,20 +77,26 @@ def _call_in(
     if len(calls) != 1:
         raise ToolUsageError("Answer with exactly one call.")
     entry = catalogue.resolve(calls[0].name)
-    if (entry is not meant) if meant else _names_a_lookalike(text, catalogue, entry):
+    if (entry is not meant) if meant else _names_another(text, catalogue, entry):
         raise ToolUsageError(f"The text does not ask for the tool {entry.name!r}.")
     return entry, calls[0]
 
 
-def _names_a_lookalike(text: str, catalogue: Catalogue, entry: Entry) -> bool:
-    """Whether the text holds something like the tool's name that doesn't resolve to it."""
-    own = name_key(entry.name)
-    for word in set(_WORD.findall(text)):
+def _names_another(text: str, catalogue: Catalogue, entry: Entry) -> bool:
+    """Whether the text holds a tool's name, or what looks like one, that doesn't mean `entry`."""
+    own, words = name_key(entry.name), _WORD.findall(text)
+    names = set(_ACTION.findall(text))
+    for word in set(words):
         key = name_key(word)
-        if "_" in key and similarity(own, key) > _LOOKALIKE:
-            try:
-                if catalogue.resolve(word) is not entry:
-                    return True
-            except UnknownToolError:
-                return True
-    return False
+        if "_" in key and (key in catalogue.entries or similarity(own, key) > _ALIKE):
+            names.add(word)
+    length = own.count("_") + 1
+    for start in range(len(words) - length + 1):
+        phrase = " ".join(words[start : start + length])
+        key = name_key(phrase)
+        if key.count("_") < length and similarity(own, key) > _ALIKE_IN_PROSE:
+            names.add(phrase)
+    try:
+        return any(catalogue.resolve(name) is not entry for name in names)
+    except UnknownToolError:
+        return True

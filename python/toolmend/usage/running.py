@@ -184,14 +184,14 @@ class ToolUsage(CallReader):
     def _deliver(self, run: _Run, output: Any, *, from_cache: bool) -> str:
         tool = run.entry.given
         self.last_raw_result = shown = output
-        if hasattr(type(output), "as_agent_message"):
-            self.last_failure, shown = output, output.as_agent_message()
-        elif hasattr(tool, "format_output_for_agent"):
-            try:
+        try:
+            if hasattr(type(output), "as_agent_message"):
+                self.last_failure, shown = output, output.as_agent_message()
+            elif hasattr(tool, "format_output_for_agent"):
                 shown = tool.format_output_for_agent(output)
-            except Exception as error:
-                return self._raised(run, error)
-        bare = ToolResult(run.entry.key, output=shown).text
+            bare = ToolResult(run.entry.key, output=shown).text
+        except Exception as error:
+            return self._raised(run, error)
         record = {"tool_name": run.entry.key, "tool_args": run.calling.arguments}
         text = self._format_result(self._with_notes(bare, run.bound))
         if getattr(tool, "result_as_answer", False) and self.last_failure is None:
@@ -239,7 +239,11 @@ class ToolUsage(CallReader):
         if (cache := getattr(self.tools_handler, "cache", None)) is None:
             return None
         key = json.dumps(calling.arguments, default=repr) if calling.arguments else ""
-        return cache.read(tool=calling.tool_name, input=key)
+        try:
+            return cache.read(tool=calling.tool_name, input=key)
+        except Exception:
+            logger.exception("The cache could not be read for %s", calling.tool_name)
+            return None
 
     def _remember(self, run: _Run, output: Any) -> None:
         if not hasattr(self.tools_handler, "on_tool_use"):

@@ -117,7 +117,7 @@ def load(path: str) -> Any:
     try:
         version = metadata.version("crewai")
     except metadata.PackageNotFoundError:
-        raise UnsupportedCrewAIError("it is not installed (toolmend[crewai] brings it)") from None
+        raise UnsupportedCrewAIError("it is not installed (add the crewai extra)") from None
     if not OLDEST <= tuple(map(int, re.findall(r"\d+", version)[:3])) < TOO_NEW:
         raise UnsupportedCrewAIError(f"its version is {version}")
     return _find(f"{__package__}.{path}")[-1]

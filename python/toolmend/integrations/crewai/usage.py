@@ -47,7 +47,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
     _failure_class = ToolFailure
     _repeat_message = I18N_DEFAULT.errors("task_repeated_usage")
 
-    @wraps(usage.ToolUsage.__init__, assigned=())
+    @wraps(usage.ToolUsage.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Without tools, because CrewAI's constructor would render them all.
         _CrewToolUsage.__init__(self, None, [], None, None)
