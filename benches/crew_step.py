@@ -10,23 +10,23 @@ from itertools import pairwise
 from statistics import median
 
 from benches import data
-from benches.harness import Bench, Table, Target, duration, figure
+from benches.harness import Bench, Result, Speedup, Table, Target, duration, times
 
 # CrewAI repeats its catalogue at every third result, so steps are timed in threes.
 CYCLE = 3
 
 
-def run(bench: Bench) -> Iterator[Table | Target]:
+def run(bench: Bench) -> Iterator[Result]:
     logging.disable(logging.WARNING)  # CrewAI warns at each step that it estimates tokens.
     with tempfile.TemporaryDirectory() as storage:
         os.environ.update(CREWAI_STORAGE_DIR=storage, CREWAI_TESTING="true")
         yield from _measure(bench)
 
 
-def _measure(bench: Bench) -> Iterator[Table | Target]:
+def _measure(bench: Bench) -> Iterator[Result]:
     from toolmend.integrations.crewai import install, uninstall
 
-    small, middle, large = sizes = bench.size((10, 1_000, 5_000), (10, 30, 100))
+    small, middle, large = sizes = bench.size((10, 1_000, 5_000), (2, 5, 10))
     ran: list[tuple[str, str]] = []
     catalogue = _tools(data.names()[:large], ran)
     plain, mended = {}, {}
@@ -40,7 +40,7 @@ def _measure(bench: Bench) -> Iterator[Table | Target]:
         "One step of a CrewAI agent",
         ["Tools", "CrewAI", "After `install()`", "Faster by"],
         [
-            [f"{n:,}", duration(plain[n]), duration(mended[n]), f"{figure(plain[n] / mended[n])}x"]
+            [f"{n:,}", duration(plain[n]), duration(mended[n]), times(plain[n] / mended[n])]
             for n in sizes
         ],
         "A real `Agent` and `Crew` on the text route, with a scripted model that calls a different "
@@ -52,6 +52,7 @@ def _measure(bench: Bench) -> Iterator[Table | Target]:
     growth, gain = mended[middle] / mended[small], plain[large] / mended[large]
     yield Target(work, f"time at {middle:,} tools over time at {small}", growth, at_most=3)
     yield Target(work, f"faster than without `install()`, {large:,} tools", gain, at_least=50)
+    yield Speedup(f"An agent step, {large:,} tools", "CrewAI", mended[large], plain[large])
 
 
 def _tools(names: list[str], ran: list[tuple[str, str]]) -> list:
