@@ -49,7 +49,7 @@ jobs:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
         libc: [auto]
         include:
-          - { os: ubuntu-latest, libc: musllinux_1_2 }
+          - { os: ubuntu-latest, libc: musllinux_1_2, target: x86_64 }
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
@@ -59,6 +59,7 @@ jobs:
         with:
           args: --release --locked --out dist
           manylinux: ${{ matrix.libc }}
+          target: ${{ matrix.target }}
       - name: Run the demo on the wheel
         if: matrix.libc == 'auto'
         shell: bash
