@@ -62,12 +62,17 @@ def random_input(rng):
     return scramble(text[:at] + rng.choice(["", *RARE_FRAGMENTS]) + text[at:], rng)
 
 
+def sole_object(backend, text):
+    values = [value for value, _, _ in backend.scan(text, False)[0]]
+    return values[0] if len(values) == 1 and isinstance(values[0], dict) else None
+
+
 def outcomes(backend, text, cut_off, start):
     """Everything a backend says of a text: values with their types, repairs and refusals."""
     scanner = backend.Scanner(text, cut_off)
     for read in (
         lambda: backend.scan(text, cut_off),
-        lambda: backend.sole_object(text),
+        lambda: backend.sole_object_or(lambda *_, **__: sole_object(backend, text), text),
         lambda: scanner.value(start),
         lambda: scanner.call_arguments(max(text.find("("), 0)),
     ):

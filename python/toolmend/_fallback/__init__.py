@@ -1,7 +1,7 @@
 """The pure-Python twin of `toolmend._native`."""
 
 from toolmend._fallback.names import Ranker, Vocabulary, similarity, snake_case
-from toolmend._fallback.parse import Refusal, Scanner, scan, sole_object
+from toolmend._fallback.parse import Refusal, Scanner, scan, sole_object_or
 
 __all__ = [
     "Ranker",
@@ -11,5 +11,5 @@ __all__ = [
     "scan",
     "similarity",
     "snake_case",
-    "sole_object",
+    "sole_object_or",
 ]

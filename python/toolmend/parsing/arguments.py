@@ -4,7 +4,8 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from toolmend._backend import core
 from toolmend.errors import ParseError
@@ -17,10 +18,8 @@ MAX_DEPTH = 256
 _NO_ARGUMENTS = re.compile(r"""(`{1,4}|"|')?(?:null|None|)(?(1)\1)\s*(?:<[^<>\s]+>\s*)*""")
 _CALLEE = re.compile(r"[^(]*")
 
-_sole_object = core.sole_object
-_Refusal = core.Refusal
-
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 class Repair(NamedTuple):
@@ -46,17 +45,19 @@ class _Candidate(NamedTuple):
     end: int
 
 
+def _with_shortcut(function: Callable[P, T]) -> Callable[P, T]:
+    """Lets the core answer the usual case itself: a Python frame costs a tenth of a small parse."""
+    shortcut = update_wrapper(partial(core.sole_object_or, cast(Any, function)), function)
+    function.__qualname__ += ".__wrapped__"  # where pickle now finds it
+    return cast(Callable[P, T], shortcut)
+
+
+@_with_shortcut
 def parse_arguments(text: str, *, lenient: bool = False) -> dict[str, Any]:
     """The one object of arguments in a text, repaired where only one reading is plausible.
 
     Raises `ParseError` otherwise, unless `lenient` lets other parsers guess.
     """
-    try:
-        if (arguments := _sole_object(text)) is not None:
-            return arguments
-    except _Refusal as refused:
-        if not lenient:
-            raise refusal(text, *refused.args) from None
     value: dict[str, Any] = _or_guess(read_arguments, text, dict if lenient else None).value
     return value
 
@@ -70,7 +71,7 @@ def read_arguments(text: str, *, cut_off: bool = False) -> Parsed:
     """`parse_arguments` with the repairs. `cut_off` is the provider's word that text was lost."""
     found, repairs = _scan(text, cut_off)
     if len(found) == 1 and type(found[0][0]) is dict:
-        return Parsed(found[0][0], _named(repairs))
+        return tuple.__new__(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
     for value, start, end in found:
         if isinstance(value, dict):
@@ -133,16 +134,19 @@ class Reader:
 def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
     try:
         return read(*arguments)
-    except _Refusal as refused:
+    except core.Refusal as refused:
         raise refusal(text, *refused.args) from None
 
 
 def _scan(text: str, cut_off: bool) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
-    return _worded(text, core.scan, text, cut_off)
+    try:  # not through _worded, whose frame every call of a tool would pay for
+        return core.scan(text, cut_off)
+    except core.Refusal as refused:
+        raise refusal(text, *refused.args) from None
 
 
 def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
-    return tuple(map(Repair._make, repairs)) if repairs else ()
+    return tuple(map(Repair._make, repairs))
 
 
 def _means_no_arguments(text: str) -> bool:

@@ -37,6 +37,7 @@ REASONS: dict[str, tuple[ParseErrorKind, str, str]] = {
         f"Give one literal value at a time. {_ESCAPE_QUOTES}",
     ),
     "positional": ("ambiguous", "An argument has no name", "Write each one as name=value."),
+    "repeated_argument": ("ambiguous", "An argument is given twice", "Give each one once."),
     "unbalanced": (
         "ambiguous",
         "Brackets or quotes don't match, and could be mended in more than one way,",

@@ -8,18 +8,46 @@ use crate::keys::{Fingerprint, Keys};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-pub struct Objects<'py> {
+/// An ASCII text and its own bytes, whose offsets are therefore the same.
+pub struct Ascii<'a, 'py> {
+    pub text: &'a Bound<'py, PyString>,
+    pub bytes: &'a [u8],
+}
+
+impl<'py> Ascii<'_, 'py> {
+    /// A slice of the text, if `part` lies in it. That spares a tenth of the time: no decoding.
+    #[inline(always)]
+    fn substring(&self, part: &[u8]) -> Option<PyResult<Object<'py>>> {
+        let start = part
+            .as_ptr()
+            .addr()
+            .wrapping_sub(self.bytes.as_ptr().addr());
+        (start < self.bytes.len()).then(|| {
+            let (start, end) = (start as isize, (start + part.len()) as isize);
+            // SAFETY: `text` is a live str, and the function checks both offsets. It returns a new
+            // reference, or null with an exception set. PyO3 has no safe wrapper for it.
+            unsafe {
+                let substring = pyo3::ffi::PyUnicode_Substring(self.text.as_ptr(), start, end);
+                Bound::from_owned_ptr_or_err(self.text.py(), substring)
+            }
+        })
+    }
+}
+
+pub struct Objects<'a, 'py> {
     py: Python<'py>,
+    source: Option<Ascii<'a, 'py>>,
     keys: Option<Keys>,
     /// Why the last `Reason::Builder` was given.
     pub error: Option<PyErr>,
 }
 
-impl<'py> Objects<'py> {
+impl<'a, 'py> Objects<'a, 'py> {
     #[inline]
-    pub fn new(py: Python<'py>) -> Self {
+    pub fn new(py: Python<'py>, source: Option<Ascii<'a, 'py>>) -> Self {
         Self {
             py,
+            source,
             keys: Keys::borrow(),
             error: None,
         }
@@ -33,8 +61,15 @@ impl<'py> Objects<'py> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, bytes: &[u8]) -> Result<Object<'py>> {
+        if let Some(substring) = self
+            .source
+            .as_ref()
+            .and_then(|source| source.substring(bytes))
+        {
+            return self.checked(substring);
+        }
         match PyString::from_bytes(self.py, bytes) {
             Ok(string) => Ok(string.into_any()),
             Err(_) => self.string_with_surrogates(bytes),
@@ -73,7 +108,7 @@ impl<'py> Objects<'py> {
     }
 }
 
-impl<'py> Builder for Objects<'py> {
+impl<'py> Builder for Objects<'_, 'py> {
     type Value = Object<'py>;
     type Members = Bound<'py, PyDict>;
 

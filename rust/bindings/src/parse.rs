@@ -1,14 +1,14 @@
-//! `scan`, `sole_object` and `Scanner`, whose offsets count characters where the core's count bytes.
+//! `scan`, `sole_object_or` and `Scanner`, whose offsets count characters where the core's count bytes.
 
 use std::borrow::Cow;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use toolmend_core::parse::{self, Options, Outermost, Repair};
 
-use crate::objects::Objects;
+use crate::objects::{Ascii, Objects};
 
 pyo3::create_exception!(
     toolmend._native,
@@ -24,7 +24,7 @@ type Read<'py> = (Bound<'py, PyAny>, usize, Repairs);
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Refusal", module.py().get_type::<Refusal>())?;
     module.add_function(wrap_pyfunction!(scan, module)?)?;
-    module.add_function(wrap_pyfunction!(sole_object, module)?)?;
+    module.add_function(wrap_pyfunction!(sole_object_or, module)?)?;
     module.add_class::<Scanner>()
 }
 
@@ -81,14 +81,25 @@ impl Position {
     }
 }
 
-#[inline]
-fn utf8<'a>(text: &'a Bound<'_, PyString>) -> PyResult<Cow<'a, [u8]>> {
-    check_size(text.code_point_len()?)?;
-    if let Ok(text) = text.to_str() {
-        return Ok(Cow::Borrowed(text.as_bytes()));
+#[inline(always)]
+fn utf8<'a, 'py>(
+    text: &'a Bound<'py, PyString>,
+) -> PyResult<(Cow<'a, [u8]>, Option<Ascii<'a, 'py>>)> {
+    let characters = text.code_point_len()?;
+    check_size(characters)?;
+    match text.to_str().map(str::as_bytes) {
+        Ok(bytes) => Ok((
+            bytes.into(),
+            (bytes.len() == characters).then_some(Ascii { text, bytes }),
+        )),
+        Err(_) => Ok((with_surrogates(text)?.into(), None)),
     }
+}
+
+#[cold]
+fn with_surrogates(text: &Bound<'_, PyString>) -> PyResult<Vec<u8>> {
     let encoded = text.call_method1("encode", ("utf-8", "surrogatepass"))?;
-    Ok(Cow::Owned(encoded.cast::<PyBytes>()?.as_bytes().to_vec()))
+    Ok(encoded.cast::<PyBytes>()?.as_bytes().to_vec())
 }
 
 fn check_size(length: usize) -> PyResult<()> {
@@ -98,8 +109,8 @@ fn check_size(length: usize) -> PyResult<()> {
 #[pyfunction]
 #[pyo3(signature = (text, cut_off, /))]
 fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
-    let (py, text, mut position) = (text.py(), utf8(text)?, Position::default());
-    let mut objects = Objects::new(py);
+    let (py, (text, ascii)) = (text.py(), utf8(text)?);
+    let (mut objects, mut position) = (Objects::new(py, ascii), Position::default());
     let (found, repairs) = parse::scan(
         &text,
         Options {
@@ -116,16 +127,24 @@ fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanne
     Ok((found.collect(), position.repairs(&text, &repairs)))
 }
 
-/// The object in `text`, if it holds no other value. It is `scan` without the bookkeeping.
+/// The object in `text` if it holds no other value, else `otherwise(text, lenient=lenient)`.
 #[pyfunction]
-#[pyo3(signature = (text, /))]
-fn sole_object<'py>(text: &Bound<'py, PyString>) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (py, text) = (text.py(), utf8(text)?);
-    let mut objects = Objects::new(py);
-    let (mut found, _) = parse::scan(&text, Options::default(), &mut objects)
-        .map_err(|refusal| Position::default().error(&text, refusal, &mut objects))?;
-    let last = found.pop().map(|(value, _)| value);
-    Ok(last.filter(|value| found.is_empty() && value.is_exact_instance_of::<PyDict>()))
+#[pyo3(signature = (otherwise, /, text, *, lenient = false))]
+fn sole_object_or<'py>(
+    otherwise: &Bound<'py, PyAny>,
+    text: &Bound<'py, PyString>,
+    lenient: bool,
+) -> PyResult<Bound<'py, PyAny>> {
+    let value = utf8(text)
+        .ok()
+        .and_then(|(bytes, ascii)| parse::sole_value(&bytes, &mut Objects::new(text.py(), ascii)));
+    match value {
+        Some(object) if object.is_exact_instance_of::<PyDict>() => Ok(object),
+        _ => otherwise.call(
+            (text,),
+            Some(&[("lenient", lenient)].into_py_dict(text.py())?),
+        ),
+    }
 }
 
 #[pyclass(frozen, module = "toolmend._native")]
@@ -139,7 +158,7 @@ struct Scanner {
 impl Scanner {
     #[new]
     fn new(text: &Bound<'_, PyString>, cut_off: bool) -> PyResult<Self> {
-        let text = utf8(text)?.into_owned();
+        let text = utf8(text)?.0.into_owned();
         check_size(text.len())?;
         Ok(Self {
             text,
@@ -164,7 +183,7 @@ impl Scanner {
     fn read<'py>(&self, py: Python<'py>, start: usize, kind: Outermost) -> PyResult<Read<'py>> {
         // Never held while objects are made, which can run other Python code.
         let position = || self.position.lock().unwrap_or_else(PoisonError::into_inner);
-        let (text, mut objects) = (&self.text, Objects::new(py));
+        let (text, mut objects) = (&self.text, Objects::new(py, None));
         let start = position().byte_at(text, start);
         let (value, end, repairs) =
             parse::read_at(text, start, kind, self.options, &mut objects)

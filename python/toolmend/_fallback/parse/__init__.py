@@ -9,7 +9,7 @@ from toolmend._fallback.parse.containers import read_call, read_outermost, read_
 from toolmend._fallback.parse.cursor import MAX_DEPTH, Cursor, Refusal
 from toolmend._fallback.parse.document import Document, Found
 
-__all__ = ["Refusal", "Scanner", "scan", "sole_object"]
+__all__ = ["Refusal", "Scanner", "scan", "sole_object_or"]
 
 MAX_BYTES = 16 * 1024 * 1024
 
@@ -51,9 +51,11 @@ def scan(text: str, cut_off: bool) -> tuple[list[Found], Repairs]:
     return document.scan(), sorted(document.cursor.repairs, key=itemgetter(1))
 
 
-def sole_object(text: str) -> dict[str, Any] | None:
-    found, _ = scan(text, False)
-    return found[0][0] if len(found) == 1 and isinstance(found[0][0], dict) else None
+def sole_object_or(
+    otherwise: Callable[..., dict[str, Any]], /, text: str, *, lenient: bool = False
+) -> dict[str, Any]:
+    """The Rust core's shortcut around `otherwise`, which would save nothing here."""
+    return otherwise(text, lenient=lenient)
 
 
 class Scanner:

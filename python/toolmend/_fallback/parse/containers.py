@@ -68,6 +68,9 @@ def read_members(cursor: Cursor, parent: Within, within: Within = Within.OBJECT)
                     raise Refusal("expected_comma", at)
                 cursor.repair("missing_comma", at)
             key = read_key(cursor)
+            # JSON lets the last of two equal keys win, but no language allows that in a call.
+            if within is not Within.OBJECT and key in members:
+                raise Refusal("repeated_argument", at)
             cursor.skip_blanks_and_comments()
             members[key] = reader_for(cursor)(cursor, within)
             separated = False

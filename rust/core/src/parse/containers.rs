@@ -29,6 +29,7 @@ impl Cursor<'_> {
         let (text, start) = (self.text, self.at);
         (self.depth, self.guessed_at) = (0, None);
         (self.in_call, self.escaped_keys) = (false, false);
+        self.argument_names = None;
         let value = match kind {
             Outermost::Value => self.read_value(builder, text.mark(start), Within::Nothing),
             Outermost::CallArguments => self.read_call(builder),
@@ -99,7 +100,11 @@ impl Cursor<'_> {
                 if doubled {
                     self.take_second_brace()?;
                 }
-                if parent != Within::Nothing || within == Within::Call || !self.members_go_on() {
+                if parent != Within::Nothing
+                    || within == Within::Call
+                    || self.at == text.len()
+                    || !self.members_go_on()
+                {
                     break;
                 }
                 self.guess("stray_bracket", at)?;
@@ -129,6 +134,9 @@ impl Cursor<'_> {
                         &decoded
                     }
                 };
+                if within != Within::Object {
+                    self.note_argument(key, at)?;
+                }
                 let mark = self.skip_blanks_and_comments();
                 let value = self.read_value(builder, mark, within)?;
                 builder.insert(&mut members, key, value)?;
@@ -142,6 +150,16 @@ impl Cursor<'_> {
         }
         self.depth -= 1;
         Ok(builder.object(members))
+    }
+
+    /// JSON lets the last of two equal keys win, but no language allows that in a call.
+    #[inline(never)]
+    fn note_argument(&mut self, name: &[u8], at: usize) -> Result<()> {
+        let is_new = self
+            .argument_names
+            .get_or_insert_default()
+            .insert(name.to_vec());
+        is_new.then_some(()).ok_or(Reason::RepeatedArgument.at(at))
     }
 
     fn take_second_brace(&mut self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The position in a text, and the repairs made on the way to it.
 
+use std::collections::BTreeSet;
+
 use super::text::Text;
 use super::{MAX_DEPTH, Options, Reason, Refusal, Repair, Result};
 
@@ -22,6 +24,8 @@ pub struct Cursor<'a> {
     pub decoded: Vec<u8>,
     pub depth: usize,
     pub in_call: bool,
+    /// Of the call or the pairs being read.
+    pub argument_names: Option<BTreeSet<Vec<u8>>>,
     pub after_comment: bool,
     pub escaped_keys: bool,
     pub guessed_at: Option<usize>,
@@ -37,6 +41,7 @@ impl<'a> Cursor<'a> {
             decoded: Vec::new(),
             depth: 0,
             in_call: false,
+            argument_names: None,
             after_comment: false,
             escaped_keys: false,
             guessed_at: None,

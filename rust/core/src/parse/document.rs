@@ -72,6 +72,22 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         })
     }
 
+    /// A shortcut for a text that starts with an object. Gives it if nothing follows.
+    #[inline]
+    pub fn read_leading_object(&mut self) -> Result<Option<B::Value>> {
+        let text = self.cursor.text;
+        if !matches!(text.0, [b'{', b'"' | b'\'', ..]) {
+            return Ok(None);
+        }
+        let object = self.cursor.read_outermost(self.builder, Outermost::Value)?;
+        if self.cursor.at == text.len() {
+            return Ok(Some(object));
+        }
+        self.found.push((object, 0..self.cursor.at));
+        (self.around.first, self.around.last_is_object) = (Some(0), Some(true));
+        Ok(None)
+    }
+
     fn scan_on(&mut self) -> Result<()> {
         let text = self.cursor.text;
         loop {

@@ -62,6 +62,7 @@ pub enum Reason {
     ExpectedColon,
     ExpectedComma,
     Positional,
+    RepeatedArgument,
     Unbalanced,
     Fragment,
     TooLong,
@@ -88,6 +89,7 @@ impl Reason {
             Self::ExpectedColon => "expected_colon",
             Self::ExpectedComma => "expected_comma",
             Self::Positional => "positional",
+            Self::RepeatedArgument => "repeated_argument",
             Self::Unbalanced => "unbalanced",
             Self::Fragment => "fragment",
             Self::TooLong => "too_long",
@@ -128,6 +130,19 @@ pub fn scan<B: Builder>(
     let mut document = document::Document::new(text, options, builder);
     document.scan()?;
     Ok((document.found, in_order(document.cursor.repairs)))
+}
+
+/// The value that `scan` would find, if there is exactly one.
+#[inline]
+pub fn sole_value<B: Builder>(text: &[u8], builder: &mut B) -> Option<B::Value> {
+    check_size(text.len()).ok()?;
+    let mut document = document::Document::new(text, Options::default(), builder);
+    if let Some(object) = document.read_leading_object().ok()? {
+        return Some(object);
+    }
+    document.scan().ok()?;
+    let (value, _) = document.found.pop()?;
+    document.found.is_empty().then_some(value)
 }
 
 /// The value that opens at `start`, its end and its repairs.
