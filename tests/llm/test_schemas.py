@@ -212,6 +212,8 @@ def test_other_dialects_become_strict(schema):
         (holding({"type": ["string", "null"]}), "null or left out"),
         (holding({"$ref": "other.json#/a"}), "not in the schema"),
         (holding({"enum": list(range(1001))}), "1,000 enum values"),
+        (holding({"enum": list(range(1000))}), "1,000 enum values"),  # With its null.
+        (holding({"enum": [f"{n:060}" for n in range(300)]}), "too many characters"),
         ({"anyOf": [holding({"type": "string"})]}, "not a single object"),
         (nested(11, holding), "10 levels"),
         (holding(nested(5000, lambda inner: {"anyOf": [inner]})), "too deeply"),

@@ -17,6 +17,7 @@ Schema = dict[str, Any]
 MAX_LEVELS = 10
 _MAX_STEPS = 64  # Bounds recursion through unions and references, which add no level.
 _MAX_TOTALS = {"properties": 5_000, "enum values": 1_000, "characters in names and values": 120_000}
+_LONG_ENUM, _MAX_LONG_ENUM_CHARACTERS = 250, 15_000
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _TYPES = [*_TYPE_NAMES.values(), "object", "array"]
@@ -103,6 +104,8 @@ class _Converter:
                 raise NotStrictError(path, "has enum values that aren't scalars of its type")
             strict["enum"] = list(values)
             self.count("enum values", values)
+            if len(values) >= _LONG_ENUM and _characters(values) > _MAX_LONG_ENUM_CHARACTERS:
+                raise NotStrictError(path, "has too many characters for so long an enum")
         if "object" in types or "array" in types:
             if level > MAX_LEVELS:
                 raise NotStrictError(path, f"is nested more than {MAX_LEVELS} levels deep")
@@ -128,6 +131,7 @@ class _Converter:
                 continue
             if not self.allows_null(strict, set()):
                 properties[name] = _nullable(strict)
+                self.count("enum values", [None] if "enum" in strict else [])
             elif "default" not in member:
                 # As in a partial update, where null clears a field and omission keeps it.
                 raise NotStrictError(where, "may be null or left out, and the two can differ")
@@ -168,10 +172,14 @@ class _Converter:
 
     def count(self, kind: str, items: list[Any]) -> None:
         self.totals[kind] += len(items)
-        self.totals["characters in names and values"] += sum(len(str(item)) for item in items)
+        self.totals["characters in names and values"] += _characters(items)
         for what, most in _MAX_TOTALS.items():
             if self.totals[what] > most:
                 raise NotStrictError("", f"has more than {most:,} {what}")
+
+
+def _characters(items: list[Any]) -> int:
+    return sum(len(str(item)) for item in items)
 
 
 def _without_lone_all_of(node: Schema) -> Schema:
