@@ -13,14 +13,24 @@ from pydantic import BaseModel
 from toolmend import LLM
 from toolmend.llm import LLMError
 
+# The smallest models call a tool only once they have seen it done. Others need just the question.
+SHOWN = {"name": "get_temperature", "arguments": '{"city": "Oslo"}'}
+MESSAGES = [
+    {"role": "user", "content": "What is the temperature in Oslo?"},
+    {"role": "assistant", "tool_calls": [{"id": "call_1", "type": "function", "function": SHOWN}]},
+    {"role": "tool", "tool_call_id": "call_1", "content": "4 degrees"},
+    {"role": "assistant", "content": '{"city": "Oslo", "degrees": 4}'},
+    {"role": "user", "content": "What is the temperature in Lisbon?"},
+]
+
 
 def get_temperature(city: str) -> str:
     """Get the temperature in a city."""
     degrees = {"lisbon": 24, "oslo": 4}.get(city.lower())
-    return f"No station in {city}." if degrees is None else f"{degrees} degrees Celsius"
+    return f"No station in {city}." if degrees is None else f"{degrees} degrees"
 
 
-class Warmest(BaseModel):
+class Reading(BaseModel):
     city: str
     degrees: int
 
@@ -35,7 +45,7 @@ def main() -> None:
 
     llm = LLM(options.model, base_url=options.base_url)
     try:
-        result = llm.run("Which is warmer now, Oslo or Lisbon?", [get_temperature], Warmest)
+        result = llm.run(MESSAGES, [get_temperature], Reading)
     except LLMError as error:
         sys.exit(str(error))
     for call in result.calls:

@@ -2,6 +2,9 @@
 
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -75,10 +78,12 @@ def test_tool_call_then_typed_answer(tools, cities):
 
 
 @pytest.mark.parametrize("max_tokens", [8, 24], ids=["in the name", "in the arguments"])
+@pytest.mark.parametrize("transport", ["chat", "responses"])
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-def test_cut_off_call_does_not_run(tools, cities, max_tokens, stream):
+def test_cut_off_call_does_not_run(tools, cities, max_tokens, transport, stream):
+    llm = model(max_tokens, transport=transport, stream=stream)
     with pytest.raises(CutOffError):
-        model(max_tokens, stream=stream).call(QUESTION, tools, {"get_weather": tools[0]})
+        llm.call(QUESTION, tools, {"get_weather": tools[0]})
     assert cities == []
 
 
@@ -88,6 +93,14 @@ def test_history_with_a_cut_off_call_is_accepted(tools, cities):
     assert cities == []
     assert not stopped.value.result.calls[0].ok
     assert model().call(stopped.value.result.messages, tools)
+
+
+def test_the_example():
+    example = Path(__file__).parents[2] / "examples" / "llm_weather.py"
+    command = [sys.executable, example, "smollm2", os.environ["LLM_BASE_URL"]]
+    output = subprocess.check_output(command, text=True)
+    assert "get_temperature({'city': 'Lisbon'}) -> 24 degrees" in output
+    assert "Reading(city='Lisbon', degrees=24)" in output
 
 
 def test_oversized_prompt_names_the_cause():

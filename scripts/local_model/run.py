@@ -56,6 +56,7 @@ def serving() -> Iterator[str]:
         port = unused.getsockname()[1]
     command = [SERVER, "--model", WEIGHTS, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--ctx-size", "4096", "--parallel", "1", "--threads", "1"]
+    command += ["--temp", "0", "--predict", "80"]  # For the example, which sets neither.
     command += ["--jinja", "--chat-template-file", HERE / "chat.jinja"]
     with LOG.open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
         try:

@@ -1,17 +1,45 @@
 import asyncio
 import os
+import socket
 
 import pytest
 
+from tests.llm.protocols import PROTOCOLS
 from tests.llm.server import ModelServer
 from toolmend import LLM, event_bus
 from toolmend.events import Event
 
+LITELLM_MODELS = {
+    "anthropic": "anthropic/claude-sonnet-4-5",
+    "gemini": "gemini/gemini-3-pro-preview",
+    "bedrock": "bedrock/converse/anthropic.claude-sonnet-4-5-20250929-v1:0",
+}
+
 
 @pytest.fixture(autouse=True)
-def no_inherited_account(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
-        monkeypatch.delenv(name)
+def no_real_provider(monkeypatch):
+    """No account or proxy is inherited, and a test that reaches past loopback fails."""
+    for name in list(os.environ):
+        is_account = name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AWS_"))
+        if is_account or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")  # Else it downloads them.
+    outside = []
+
+    def guard(owner, name, host_of):
+        def guarded(*args, **options):
+            if (host := host_of(*args)) not in ("127.0.0.1", b"127.0.0.1"):
+                outside.append(host)
+                raise OSError(f"Tests stay on loopback, and {host} is not.")
+            return original(*args, **options)
+
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, guarded)
+
+    guard(socket, "getaddrinfo", lambda host, *_: host)
+    guard(socket.socket, "connect", lambda _, address: address[0])
+    yield
+    assert outside == []
 
 
 @pytest.fixture
@@ -25,9 +53,9 @@ def llm(server):
     return LLM("m", base_url=server.url)
 
 
-@pytest.fixture(params=["chat", "responses", "litellm"])
-def transport(request):
-    if request.param == "litellm":
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    if request.param in LITELLM_MODELS:
         pytest.importorskip("litellm")
     return request.param
 
@@ -38,14 +66,17 @@ def stream(request):
 
 
 @pytest.fixture
-def connect(server, transport):
-    """Makes an LLM on each transport in turn. LiteLLM speaks Anthropic's API to the server."""
+def connect(server, protocol):
+    """Makes an LLM that speaks each protocol in turn."""
 
     def make(**settings):
-        if transport == "litellm":
-            url, model = server.url.removesuffix("/v1"), "anthropic/claude-sonnet-4-5"
-            return LLM(model, **{"base_url": url, "api_key": "k", **settings}, transport=transport)
-        return LLM("m", base_url=server.url, transport=transport, **settings)
+        if protocol not in LITELLM_MODELS:
+            return LLM("m", base_url=server.url, transport=protocol, **settings)
+        settings = {"base_url": server.url.removesuffix("/v1"), "api_key": "k", **settings}
+        if protocol == "bedrock":  # Without keys, boto3 would go looking for some.
+            settings |= {"aws_access_key_id": "id", "aws_secret_access_key": "secret"}
+            settings["aws_region_name"] = "us-east-1"
+        return LLM(LITELLM_MODELS[protocol], transport="litellm", **settings)
 
     return make
 

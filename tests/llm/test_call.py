@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.llm.server import Raw, Say, call, completion
+from tests.llm.protocols import Raw, Say, completion
+from tests.llm.server import call
 from toolmend import LLM, ArgumentsError, convert_tools_to_openai_schema
 from toolmend.events import LLMCallType
 from toolmend.llm import CutOffError, LLMUsageError, ProviderError, RefusalError, ToolCallError
@@ -113,7 +114,7 @@ def test_cut_off_prose_is_returned(server, llm):
         (completion("content_filter", content="Well"), RefusalError, "content_filter"),
         (completion("length", content=""), CutOffError, "token limit"),
         (completion("MALFORMED_FUNCTION_CALL"), ProviderError, "MALFORMED_FUNCTION_CALL"),
-        (completion("error", content="Half"), ProviderError, "reported"),
+        (completion("error", content="Half"), ProviderError, "failed to finish"),
         ({"choices": []}, ProviderError, "no choices"),
         ({"choices": None, "error": {"message": "no credit"}}, ProviderError, "no credit"),
         ("<html>Sign in</html>", ProviderError, "check base_url"),
@@ -154,6 +155,9 @@ def test_a_server_that_rejects_stop_is_not_sent_it_again(server):
         (lambda url: LLM("m", base_url="localhost:11434"), "base_url"),
         (lambda url: LLM("m", base_url=url, transport="grpc"), "transport"),
         (lambda url: LLM("m", base_url=url, max_tokens=1, max_completion_tokens=1), "not both"),
+        (lambda url: LLM("m", base_url=url, n=2), "n must be 1"),
+        (lambda url: LLM("m", base_url=url, response_format="json_object"), "response_format"),
+        (lambda url: LLM("m", base_url=url, api_key="sk-a\nb"), "line break"),
         (lambda url: LLM("m", base_url=url).call([]), "messages"),
         (lambda url: LLM("m", base_url=url).call(["Hi"]), "messages"),
         (lambda url: LLM("m", base_url=url).call("?", [{"name": "a"}] * 129), "max_tools"),

@@ -5,7 +5,8 @@ import traceback
 
 import pytest
 
-from tests.llm.server import ModelServer, Raw
+from tests.llm.protocols import Raw
+from tests.llm.server import ModelServer
 from toolmend import LLM
 from toolmend.llm import ProviderError
 from toolmend.llm.exchange import Request
@@ -54,7 +55,7 @@ def test_the_environments_key_goes_only_to_the_environments_server(server, monke
         other.script("Theirs.", "Theirs.")
         assert run(LLM("m"), "?").answer == "Ours."
         assert run(LLM("m", base_url=other.url), "?").answer == "Theirs."
-        run(LLM("m", base_url=other.url, api_key="their-key\n"), "?")
+        run(LLM("m", base_url=other.url, api_key="\ufefftheir-key\n"), "?")
     assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert KEY not in "".join(map(str, other.headers))
     assert other.headers[1].get_all("Authorization") == ["Bearer their-key"]
@@ -67,6 +68,24 @@ def test_litellm_does_not_hand_openais_key_to_other_servers(server, monkeypatch,
     server.script("Hello.")
     assert LLM(model, base_url=server.url, transport="litellm").call("?") == "Hello."
     assert KEY not in str(server.headers[0])
+
+
+@pytest.mark.parametrize("name", ["api_base", "base_url"])
+def test_a_url_among_the_parameters_gets_no_key_either(server, monkeypatch, name):
+    with ModelServer() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        other.script("Theirs.")
+        assert LLM("m", additional_params={name: other.url}).call("?") == "Theirs."
+    assert KEY not in str(other.headers[0])
+
+
+def test_a_key_is_in_no_debug_log_nor_result(server, connect, events, caplog):
+    caplog.set_level(logging.DEBUG)
+    server.script("Hello.")
+    result = connect(api_key=KEY).run("?")
+    assert KEY in str(server.headers[0])
+    assert KEY not in f"{vars(result)} {[event.to_json() for event in events]} {caplog.text}"
 
 
 def test_an_echoed_key_shows_nowhere(server, connect, run, events, caplog, capsys):

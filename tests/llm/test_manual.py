@@ -2,7 +2,7 @@ import runpy
 
 from tests.data import ROOT
 from tests.docs import run_page
-from tests.llm.server import Say, call
+from tests.llm.server import call
 
 
 def test_the_page(server):
@@ -16,8 +16,7 @@ def test_the_page(server):
 
 
 def test_the_example(server, monkeypatch, capsys):
-    cities = [("get_temperature", {"city": city}) for city in ("Oslo", "Lisbon")]
-    server.script(Say(calls=cities), '{"city": "Lisbon", "degrees": 24}')
+    server.script(call("get_temperature", city="Lisbon"), '{"city": "Lisbon", "degrees": 24}')
     monkeypatch.setattr("sys.argv", ["example", "m", server.url])
     runpy.run_path(str(ROOT / "examples" / "llm_weather.py"), run_name="__main__")
-    assert "Warmest(city='Lisbon', degrees=24) after 2 requests" in capsys.readouterr().out
+    assert "Reading(city='Lisbon', degrees=24) after 2 requests" in capsys.readouterr().out

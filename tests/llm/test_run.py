@@ -4,7 +4,8 @@ import pickle
 
 import pytest
 
-from tests.llm.server import Raw, Say, call
+from tests.llm.protocols import Raw, Say
+from tests.llm.server import call
 from toolmend import LLM, Tool
 from toolmend.llm import ProviderError, StepLimitError, VetoError
 
@@ -129,6 +130,7 @@ def test_an_output_that_is_not_valid_unicode_is_still_sent(server, llm):
         '{"name": "get_weather", "parameters": {"city": "Oslo"}}',
         '```json\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n```',
         '<think>The user wants weather.</think>\n[get_weather(city="Oslo")]',
+        '```xml\n<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>```',
         'I will look that up.\nget_weather(city="Oslo")',
     ],
 )
@@ -156,6 +158,7 @@ def test_a_call_left_in_the_text_is_recovered(server, llm, tools, ran, text):
         'This clears the folder:\n\n```\ndelete_files(folder="/tmp")\n```',
         'delete_files(folder="/tmp")\n\nThat line removes everything there, so take care.',
         'It is mild; I used get_weather(city="Oslo") to find out.',
+        'Write:\n```xml\n<tool_call>{"name": "delete_files", "arguments": {}}</tool_call>\n```',
         'Here is the request body:\n{"name": "delete_files", "arguments": {"folder": "/"}}',
     ],
 )

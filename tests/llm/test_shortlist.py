@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tests.data import public_data
-from tests.llm.server import Say, call
+from tests.llm.protocols import Say
+from tests.llm.server import call
 from toolmend import LLM, Tool, Toolbox, UnknownToolError
 from toolmend.llm import LLMUsageError
 
@@ -94,7 +95,7 @@ def test_a_request_over_the_public_catalogue_is_small(server, llm):
     assert server.sizes[0] < 0.02 * len(json.dumps(rows))
 
 
-def test_a_tool_is_found_among_the_2000_of_an_mcp_server(server, llm, run):
+def test_a_tool_is_found_among_the_2000_of_an_mcp_server(server, llm):
     pytest.importorskip("mcp")
     from tests.mcp_integration.server import stdio_config
     from toolmend.integrations.mcp import connect
@@ -102,7 +103,7 @@ def test_a_tool_is_found_among_the_2000_of_an_mcp_server(server, llm, run):
     server.script(search("archive a warranty in shipping"), call_the_best_found, "Done.")
     with connect({"mcpServers": {"office": stdio_config()}}) as tools:
         assert len(tools) == 2000
-        result = run(llm, "Put number 7 away", tools)
+        result = llm.run("Put number 7 away", tools)
     assert result.calls[1].text == "archive_shipping_warranty ran on 7"
     assert not any("archive_shipping_warranty" in name for name in server.offered(0))
     assert len(server.offered()) <= 16

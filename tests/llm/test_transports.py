@@ -5,9 +5,10 @@ import json
 
 import pytest
 
-from tests.llm.server import PROTOCOLS, Events, Raw, Say, Silence, call, chunk, completion
+from tests.llm.protocols import COMPLETION_TOKENS, PROTOCOLS, Events, Raw, Say, chunk, completion
+from tests.llm.server import Silence, call
 from toolmend import LLM
-from toolmend.llm import ProviderError, RefusalError
+from toolmend.llm import CutOffError, ProviderError, RefusalError
 
 OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
 SIGNED = {"extra_content": {"google": {"thought_signature": "sealed"}}}
@@ -19,7 +20,8 @@ def test_parallel_calls_then_an_answer(server, connect, stream, run, tools, even
     assert (result.answer, result.usage.prompt_tokens) == ("Both are mild.", 20)
     assert [call.output for call in result.calls] == ["Oslo: 21 celsius", "Rome: 21 celsius"]
     sent_back = json.dumps(server.requests[1])
-    assert [sent_back.count(part) for part in ("Looking.", "call_1", "Rome: 21")] == [1, 2, 1]
+    assert [sent_back.count(part) for part in ("Looking.", "Oslo: 21", "Rome: 21")] == [1, 1, 1]
+    assert sent_back.count(result.messages[3]["tool_call_id"]) == 2
     chunks = [event for event in events if event.type == "llm_stream_chunk"]
     text = "".join(event.chunk for event in chunks if not event.tool_call)
     arguments = "".join(event.chunk for event in chunks if event.tool_call)
@@ -36,8 +38,57 @@ def test_a_cut_off_call_is_not_run_nor_echoed(server, connect, stream, tools, ra
     assert "/srv/da" not in json.dumps(server.requests[1])
 
 
+@pytest.mark.parametrize("protocol", ["chat", "responses"], indirect=True)
+def test_a_reply_that_used_all_its_tokens_is_cut_off_whatever_it_says(
+    server, connect, stream, tools, functions, ran
+):
+    server.script(call("delete_files", ""))
+    with pytest.raises(CutOffError):
+        connect(stream=stream, max_tokens=COMPLETION_TOKENS).call("?", tools, functions)
+    assert ran == []
+
+
+def test_a_response_whose_tokens_ran_out_before_any_output_is_cut_off(server):
+    server.script(Raw({"status": "completed", "output": [], "usage": {"output_tokens": 8}}))
+    with pytest.raises(CutOffError):
+        LLM("m", base_url=server.url, transport="responses", max_tokens=8).call("?")
+
+
+@pytest.mark.parametrize(
+    ("protocol", "reason", "error"),
+    [
+        ("chat", "abort", ProviderError),
+        ("chat", "content_filter: RECITATION", RefusalError),
+        ("anthropic", "refusal", RefusalError),
+        ("anthropic", "model_context_window_exceeded", CutOffError),
+        ("gemini", "SAFETY", RefusalError),
+        ("gemini", "MALFORMED_FUNCTION_CALL", ProviderError),
+        ("bedrock", "guardrail_intervened", RefusalError),
+    ],
+    indirect=["protocol"],
+)
+def test_nothing_runs_from_a_reply_that_was_broken_off(
+    server, connect, stream, tools, functions, ran, reason, error
+):
+    server.script(Say(calls=[("delete_files", "")], reason=reason))
+    with pytest.raises(error):
+        connect(stream=stream).call("?", tools, functions)
+    assert ran == []
+
+
+def test_an_unknown_finish_reason_is_tolerated(server, llm, tools):
+    server.script(Say(calls=[OSLO], reason="NEW"), Say("Mild.", reason="NEW"))
+    result = llm.run("?", tools)
+    assert (result.calls[0].ok, result.answer, result.finish_reason) == (True, "Mild.", "NEW")
+
+
+def test_a_character_split_between_chunks_is_joined(server):
+    server.script(Events([chunk(content="\ud83d"), chunk("stop", content="\ude00")]))
+    assert LLM("m", base_url=server.url, stream=True).call("?") == "😀"
+
+
 @pytest.mark.parametrize("status", [429, 500])
-def test_a_retried_request_runs_no_tool_again(server, connect, transport, tools, ran, status):
+def test_a_retried_request_runs_no_tool_again(server, connect, tools, ran, status):
     server.script(Say(calls=[OSLO]), Raw({"error": {"message": "busy"}}, status), "Mild.")
     assert connect().run("?", tools).answer == "Mild."
     assert ran == ["Oslo"]
@@ -58,10 +109,9 @@ def test_a_silent_server_times_out(server, connect, run):
 
 
 @pytest.mark.parametrize("broken", [False, True], ids=["closed", "broken"])
-def test_nothing_runs_from_a_dropped_stream(server, connect, transport, run, tools, ran, broken):
-    path = {"chat": "completions", "litellm": "messages"}.get(transport, transport)
-    whole = PROTOCOLS[path](Say(calls=[OSLO, ROME]), stream=True).events
-    server.script(Events(whole[:-3], broken))
+def test_nothing_runs_from_a_dropped_stream(server, connect, protocol, run, tools, ran, broken):
+    whole = PROTOCOLS[protocol][1](Say("I will look.", [OSLO, ROME]), stream=True)
+    server.script(type(whole)(whole.events[: -1 if protocol == "gemini" else -3], broken))
     with pytest.raises(ProviderError):
         run(connect(stream=True, max_retries=0), "?", tools)
     assert (ran, len(server.requests)) == ([], 1)
@@ -109,6 +159,21 @@ QUIRKS = {
         fragment(A + C, "weather"),
     ],
     "whole call repeated": [fragment(A + B, W, id="a")] * 2 + [fragment(A + C, W, id="b")],
+    "empty object first": [
+        *(fragment(text, W, index=0, id="a") for text in ("{}", A + B)),
+        *(fragment(text, W, index=1, id="b") for text in ("{}", A, C)),
+    ],
+    "empty object last": [fragment(A + B, W), fragment("{}", W), fragment(A + C, W)],
+    "arguments restated": [
+        *(fragment(text, W, id="a") for text in (A, B, '{"city":"Oslo"}')),
+        *(fragment(text, W, id="b") for text in (A + C, A + '"Rome", "unit": "kelvin"}')),
+    ],
+    "index counts fragments": [
+        fragment("", W, index=0, id="a"),
+        fragment(A + B, index=1),
+        fragment(A, W, index=2, id="b"),
+        fragment(C, index=3),
+    ],
     "objects as arguments": [fragment({"city": city}, W, id=city) for city in ("Oslo", "Rome")],
 }
 
@@ -137,13 +202,20 @@ def test_chat_reasoning_and_signatures_go_back(server, stream, tools):
     assert server.requests[1]["messages"][1] == {"role": "assistant", "content": None, **message}
 
 
-@pytest.mark.parametrize("transport", ["litellm"], indirect=True)
+@pytest.mark.parametrize("protocol", ["anthropic"], indirect=True)
 def test_anthropic_thinking_goes_back(server, connect, stream, tools):
     server.script(Say(calls=[OSLO]), "Done.")
     connect(stream=stream).run("?", tools)
     thinking, use = server.requests[1]["messages"][1]["content"]
     assert thinking == {"type": "thinking", "thinking": "Let me see.", "signature": "sealed"}
     assert use["input"] == {"city": "Oslo"}
+
+
+@pytest.mark.parametrize("protocol", ["gemini", "bedrock"], indirect=True)
+def test_other_signatures_go_back(server, connect, stream, tools):
+    server.script(Say(calls=[OSLO, ROME]), "Done.")
+    connect(stream=stream).run("?", tools)
+    assert json.dumps(server.requests[1]).count('ignature": "sealed"') == 1
 
 
 def test_the_responses_request(server, stream, tools):

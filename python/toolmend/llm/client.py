@@ -55,15 +55,21 @@ class LLM:
     ) -> None:
         if max_tokens is not None and max_completion_tokens is not None:
             raise LLMUsageError("Set max_tokens or max_completion_tokens, not both.")
-        # CrewAI's other name for it. As a parameter, it would send the request to OpenAI instead.
-        base_url = params.pop("api_base", None) or base_url
-        params = {**(additional_params or {}), **params.pop("extra_body", {}), **params}
+        params = {**(additional_params or {}), **(params.pop("extra_body", None) or {}), **params}
+        if params.get("n", 1) not in (1, None):
+            raise LLMUsageError("n must be 1: one reply is read for each request.")
+        # CrewAI takes these among the parameters. There they would escape the rules for keys.
+        for name in ("api_base", "base_url"):
+            base_url = params.pop(name, None) or base_url
+        api_key = params.pop("api_key", None) or api_key
         endpoint = Endpoint(
             base_url, api_key, timeout or TIMEOUT_SECONDS, max_retries, extra_headers or {}, params
         )
         self.model = model
         self.transport = transport or default_transport(model, endpoint)
         self.max_tools = max_tools
+        if isinstance(response_format, str):
+            raise LLMUsageError('response_format is a type, or a dict: {"type": "json_object"}.')
         is_typed = not isinstance(response_format, Mapping)
         self._response_model = response_format if is_typed else None
         settings = {

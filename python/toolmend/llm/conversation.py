@@ -17,7 +17,7 @@ from toolmend.events import (
 from toolmend.llm import errors
 from toolmend.llm.answers import AnswerType
 from toolmend.llm.calls import CUT_OFF, BeforeCall, ReplyCalls
-from toolmend.llm.exchange import Reply
+from toolmend.llm.exchange import Reply, sendable
 from toolmend.llm.offers import Offer
 from toolmend.llm.recovery import recover_calls
 from toolmend.llm.requests import Requests
@@ -36,7 +36,7 @@ def as_history(messages: Messages) -> list[Json]:
     """A list of our own, since it grows."""
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
-    listed = list(messages)
+    listed = list(messages or ())
     if not listed or not all(isinstance(each, Mapping) and "role" in each for each in listed):
         raise errors.LLMUsageError("messages must be text, or a list of dicts that have a role.")
     return [dict(message) for message in listed]
@@ -146,8 +146,7 @@ class Conversation:
         results = yield from calls.run(self.source, self.context, ending, hook)
         messages = [calls.for_history()]
         for call, result in zip(calls.reply.calls, results, strict=True):
-            # A lone surrogate, as in a file's name, can't be sent.
-            text = result.text.encode(errors="backslashreplace").decode()
+            text = sendable(result.text)
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": text})
         self.result.calls += results
         self.result.messages += messages
@@ -208,9 +207,11 @@ class Conversation:
 def _check_ending(reply: Reply) -> None:
     if refusal := reply.message.get("refusal"):
         raise errors.RefusalError(f"The model refused: {refusal}")
-    if reply.finish_reason in ("content_filter", "refusal"):
+    if reply.outcome == "filtered":
         raise errors.RefusalError(f"The provider stopped the reply: {reply.finish_reason}.")
-    if not (reply.text or reply.calls or reply.is_complete or reply.is_cut_off):
+    if reply.outcome == "failed":
+        raise errors.ProviderError(f"The provider failed to finish: {reply.finish_reason}.")
+    if not (reply.text or reply.calls or reply.outcome):
         raise errors.ProviderError(
             f"The reply is empty; its finish reason is {reply.finish_reason}."
         )

@@ -1,13 +1,30 @@
 """One request and its reply, in the same shape whatever the transport: that of Chat Completions."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from toolmend.llm.results import Json, TokenUsage
 
-_CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
-_COMPLETE = {"stop", "tool_calls", "function_call", "end_turn", "tool_use"}
+Outcome = Literal["complete", "cut_off", "filtered", "failed"]
+
+_FINISH_REASONS: dict[Outcome, str] = {
+    "complete": "stop|tool_calls|function_call|end_turn|tool_use|eos|eos_token",
+    "cut_off": "length|max_tokens|max_output_tokens|model_length|model_context_window_exceeded",
+    "filtered": "content_filter.*|refusal|safety|recitation|blocklist|prohibited_content|spii"
+    "|guardrail_intervened",
+    "failed": ".*error|.*malformed.*|.*failed|abort|insufficient_system_resource",
+}
+
+
+def outcome_of(finish_reason: object) -> Outcome | None:
+    """What the providers' finish reasons mean. None for an unknown one, which is tolerated."""
+    reason = str(finish_reason).lower()
+    return next(
+        (kind for kind, form in _FINISH_REASONS.items() if re.fullmatch(form, reason)), None
+    )
 
 
 @dataclass(frozen=True)
@@ -36,13 +53,12 @@ class Reply:
         return self.message.get("tool_calls") or []
 
     @property
-    def is_cut_off(self) -> bool:
-        return str(self.finish_reason).lower() in _CUT_OFF
+    def outcome(self) -> Outcome | None:
+        return outcome_of(self.finish_reason)
 
     @property
-    def is_complete(self) -> bool:
-        """An unknown finish reason is neither complete nor cut off."""
-        return str(self.finish_reason).lower() in _COMPLETE
+    def is_cut_off(self) -> bool:
+        return self.outcome == "cut_off"
 
     def set_calls(self, calls: list[Json]) -> None:
         """Gives each call an id of its own, where the server didn't."""
@@ -56,7 +72,14 @@ class Reply:
 
 
 def function_call(name: str, arguments: str, call_id: str | None = None) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    function = {"name": name, "arguments": sendable(arguments)}
+    return {"id": call_id, "type": "function", "function": function}
+
+
+def sendable(text: str) -> str:
+    """UTF-8 has no surrogates: halves that came in two chunks are joined, and lone ones escaped."""
+    joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return joined.encode(errors="backslashreplace").decode()
 
 
 def text_of(message: Json) -> str:

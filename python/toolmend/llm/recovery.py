@@ -7,15 +7,15 @@ from itertools import pairwise
 
 from toolmend.llm.exchange import Reply, function_call
 from toolmend.parsing.replies import FoundCall
+from toolmend.parsing.replies.choice import meant_calls
 from toolmend.parsing.replies.reply import Passage
-from toolmend.parsing.replies.scan import meant_calls, scan
+from toolmend.parsing.replies.scan import scan
+from toolmend.parsing.replies.wording import INTENT
 
-_MARKUP = re.compile(r"<[^<>\s]{1,40}>|```(?:json|tool\w*|(?!\w))")
+_MARKUP = re.compile(r"<[^<>\s]{1,40}>|```(?:json|xml|tool\w*|(?!\w))")
 _OPEN_FENCE = re.compile(r"```\w*\Z")
 _FIRST_NAME = re.compile(r"""([\w.-]+)\(|["'](?:name|tool\w*)["']\s*:\s*["']([\w.-]+)""")
-_ANNOUNCEMENT = re.compile(
-    r"(?:\b(?:I['’]ll|I will|I(?:['’]m| am) going to|let me(?! know)|let['’]s)|^\W*calling)\b", re.I
-)
+_ANNOUNCEMENT = re.compile(rf"{INTENT.pattern}|^\W*calling\b", re.I)
 _REACH = 200
 
 
@@ -24,12 +24,12 @@ def recover_calls(
 ) -> list[FoundCall]:
     """Moves the calls in the reply's text to its `tool_calls`. Raises ParseError for a broken one.
 
-    A tag or label settles that there is a call. Without one, the text must name a real tool, and
-    either say nothing else or say that a call is being made.
+    A tag or label outside a code block settles that there is a call. Otherwise the text must name
+    a real tool, and either say nothing else or say that a call is being made.
     """
     text = reply.text
     passages = scan(text, cut_off=reply.is_cut_off)
-    if not any(passage.marked for passage in passages):
+    if not any(passage.marked for passage in passages) or _in_code_block(text, passages[0]):
         names = (name for passage in passages for name in _names(text, passage))
         if not any(map(is_tool, names)) or not _is_made(text, passages) or is_answer(text):
             return []
@@ -40,6 +40,11 @@ def recover_calls(
     reply.message["content"] = before or None if found else text
     reply.set_calls([function_call(call.name, json.dumps(call.arguments)) for call in found])
     return found
+
+
+def _in_code_block(text: str, passage: Passage) -> bool:
+    fences = text[: passage.start].rpartition("</think>")[2].split("```")[1:]
+    return len(fences) % 2 == 1 and not fences[-1].startswith("tool")
 
 
 def _names(text: str, passage: Passage) -> list[str]:

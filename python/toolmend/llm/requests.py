@@ -16,6 +16,7 @@ _DISPENSABLE = {
     "stream_options": re.compile("stream_options"),
     "response_format": re.compile(r"response.?format|json.?schema|text\.format", re.IGNORECASE),
 }
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MODELS_WITHOUT_STOP = re.compile(r"(?:^|/)(?:o[1-9]|gpt-[5-9])(?:$|[-.])")
 
 
@@ -61,13 +62,13 @@ class Requests:
                 left_out |= blamed
             else:
                 self.rejected |= {keys[name] for name in left_out}
-                return self._cut_at_stop(reply)
+                return self._within_limits(reply)
 
     def ending(self, reply: Reply) -> Ending | None:
         if reply.is_cut_off:
             return "cut_off"
         # A stop sequence inside a call ends the reply with the same reason as a finished one.
-        return "complete" if reply.is_complete and "stop" not in self.settings else None
+        return "complete" if reply.outcome == "complete" and "stop" not in self.settings else None
 
     def _settings(
         self, has_tools: bool, answer_type: AnswerType | None, choice: str | None
@@ -89,9 +90,14 @@ class Requests:
                 settings["response_format"] = native
         return settings
 
-    def _cut_at_stop(self, reply: Reply) -> Reply:
+    def _within_limits(self, reply: Reply) -> Reply:
+        # llama.cpp's Responses calls a reply completed when its tokens have run out.
+        limits = [self.settings.get(name) for name in _TOKEN_LIMITS]
+        if reply.usage.completion_tokens in limits and reply.outcome in ("complete", None):
+            reply.finish_reason = "length"
         text = reply.text
         if places := [text.index(stop) for stop in self.settings.get("stop", ()) if stop in text]:
             reply.message["content"] = text[: min(places)]
-            reply.finish_reason = reply.finish_reason if reply.calls else "stop"
+            if reply.is_cut_off and not reply.calls:
+                reply.finish_reason = "stop"
         return reply

@@ -1,13 +1,13 @@
 """Chat Completions, as OpenAI defines it and as compatible servers bend it."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any
 
 from toolmend.llm.errors import ProviderError
-from toolmend.llm.exchange import Reply, Request, function_call, text_of
+from toolmend.llm.exchange import Reply, Request, function_call, outcome_of, sendable, text_of
 from toolmend.llm.results import Json, TokenUsage
 from toolmend.llm.transports.base import OnChunk, dropped_stream
+from toolmend.llm.transports.fragments import PartialCall, continued_call
 from toolmend.llm.transports.responses import OUTPUT_ITEMS
 from toolmend.llm.transports.sdk import SdkTransport
 
@@ -38,29 +38,6 @@ def chat_body(model: str, request: Request) -> Json:
     return body
 
 
-@dataclass
-class _Call:
-    index: object = None
-    id: str | None = None
-    name: str = ""
-    pieces: list[str] = field(default_factory=list)
-    extras: Json = field(default_factory=dict)
-
-    def is_followed_by(self, name: str, piece: str) -> bool:
-        """Whether a fragment that has only its name to show for it starts another call."""
-        if not self.pieces:
-            return False
-        if name != self.name:
-            return True
-        if not (piece.lstrip().startswith("{") and self.pieces[-1].rstrip().endswith("}")):
-            return False
-        try:
-            json.loads("".join(self.pieces))
-        except ValueError:
-            return False
-        return piece != "".join(self.pieces)  # The same again is a server repeating itself.
-
-
 class ChatReader:
     def __init__(self, stream: bool, on_chunk: OnChunk) -> None:
         self.stream = stream
@@ -70,16 +47,16 @@ class ChatReader:
         self.finish_reason: str | None = None
         self.texts: dict[str, list[str]] = {}
         self.extras: Json = {}
-        self.calls: list[_Call] = []
+        self.calls: list[PartialCall] = []
 
     def feed(self, data: Json) -> None:
         self.response |= {key: data[key] for key in ("id", "usage") if data.get(key)}
         for choice in (data.get("choices") or [])[:1]:
-            if choice.get("error") or choice.get("finish_reason") == "error":
-                raise ProviderError(f"The server reported: {choice.get('error') or 'an error'}")
+            if choice.get("error"):
+                raise ProviderError(f"The server reported: {choice['error']}")
             self.has_choice = True
-            if not self.finish_reason or self.finish_reason in ("stop", "tool_calls"):
-                self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            if outcome_of(self.finish_reason) in ("complete", None):
+                self.finish_reason = _finish_reason(choice) or self.finish_reason
             self._add(choice.get("delta" if self.stream else "message") or {})
 
     def reply(self) -> Reply:
@@ -87,7 +64,7 @@ class ChatReader:
             raise dropped_stream()
         if not self.has_choice:
             raise ProviderError("The server's reply has no choices.")
-        texts = {key: "".join(pieces) for key, pieces in self.texts.items()}
+        texts = {key: sendable("".join(pieces)) for key, pieces in self.texts.items()}
         usage = self.response.get("usage") or {}
         reply = Reply(
             {"role": "assistant", "content": None, **texts, **self.extras},
@@ -125,31 +102,22 @@ class ChatReader:
         name, piece = function.get("name") or "", function.get("arguments")
         if not isinstance(piece, str):
             piece = "" if piece is None else json.dumps(piece)
-        call = self._continued_call(fragment, name, piece) if self.stream else None
+        call = continued_call(self.calls, fragment, name, piece) if self.stream else None
         if call is None:
-            self.calls.append(call := _Call(fragment.get("index")))
+            self.calls.append(call := PartialCall(fragment.get("index")))
         call.id = call.id or fragment.get("id")
-        if name != call.name:
-            call.name += name
-        if piece:
-            call.pieces.append(piece)
+        call.add(name, piece)
         _merge(call.extras, _without(fragment, "index", "id", "type", "function"))
         if self.stream and (name or piece):
             self.on_chunk(piece, function_call(call.name, piece, call.id))
 
-    def _continued_call(self, fragment: Json, name: str, piece: str) -> _Call | None:
-        """Servers drop or repeat the index, the id and the name, so each is only a clue."""
-        index, call_id = fragment.get("index"), fragment.get("id")
-        candidates = [call for call in self.calls if index is None or call.index in (index, None)]
-        same_id = [call for call in candidates if call_id and call.id == call_id]
-        if not candidates:
-            return None
-        call = (same_id or candidates)[-1]
-        if not name or not call.name:
-            is_new = call_id and not same_id and not piece and call.name
-        else:
-            is_new = (call_id and not same_id) or call.is_followed_by(name, piece)
-        return None if is_new else call
+
+def _finish_reason(choice: Json) -> str | None:
+    """LiteLLM and OpenRouter may say "tool_calls" of a reply that the provider itself broke off."""
+    native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason")
+    reason = choice.get("finish_reason")
+    is_hidden = outcome_of(reason) == "complete" and outcome_of(native) not in ("complete", None)
+    return native if is_hidden else reason
 
 
 def _without(fields: Json, *keys: str) -> Json:

@@ -38,6 +38,9 @@ class Endpoint:
         self.owns_environment = _origin(self.url) == _origin(environment_url)
         inherited = os.environ.get("OPENAI_API_KEY") if self.owns_environment else None
         self.openai_key = self.api_key or _stripped(inherited)
+        # The HTTP library's own complaint would quote the key.
+        if not re.fullmatch("[ -~]*", self.openai_key or ""):
+            raise LLMUsageError("The API key has a line break or a character outside ASCII in it.")
 
     def redact(self, text: str) -> str:
         """Servers echo credentials in their errors, those that an SDK found by itself too."""
@@ -53,8 +56,8 @@ class Endpoint:
 
 
 def _stripped(text: str | None) -> str | None:
-    """A value read from a file ends in a newline."""
-    return (text or "").strip() or None
+    """A value read from a file ends in a newline, and may start with a byte order mark."""
+    return (text or "").removeprefix("\ufeff").strip() or None
 
 
 def _origin(url: str) -> tuple[str, str]:

@@ -140,8 +140,6 @@ class ResponsesReader:
             raise ProviderError(f"The response is {status}: {response.get('error')}")
         # An item that was cut off may never have been reported as done.
         items = [*self.done, *(response.get("output") or [])[len(self.done) :]]
-        if not items and status == "completed":
-            raise ProviderError("The server's reply has no output.")
         message = {"role": "assistant", "content": _parts_text(items, "text") or None}
         if refusal := _parts_text(items, "refusal"):
             message["refusal"] = refusal
@@ -150,7 +148,7 @@ class ResponsesReader:
             for item in items
             if item["type"] == "function_call"
         ]
-        finish_reason = "tool_calls" if calls else "stop"
+        finish_reason = "tool_calls" if calls else "stop" if items else None
         if status == "incomplete":
             reason = (response.get("incomplete_details") or {}).get("reason")
             finish_reason = "content_filter" if reason == "content_filter" else "length"
