@@ -49,7 +49,7 @@ jobs:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
         libc: [auto]
         include:
-          - { os: ubuntu-latest, libc: musllinux_1_2, target: x86_64 }
+          - { os: ubuntu-latest, libc: musllinux_1_2, target: x86_64-unknown-linux-musl }
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
