@@ -1,6 +1,7 @@
 import random
 import re
 import string
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -127,7 +128,7 @@ NEAR_MISSES = {
     "namespaces": """
         prod.drop_table drop_table; prod.drop_table staging.drop_table; mcp__db__drop drop;
         default.drop_table prod.drop_table; tools.delete tools.list delete; tool_list list;
-        mcp__search mcp__wiki__search; mcp__clusterb__drop mcp__cluster__drop;
+        mcp__search mcp__wiki__search; mcp__clusterk__drop mcp__cluster__drop;
         mcp__acmeus__drop mcp__acmeuk__drop; 2 get_v1.2; search.search wiki.search""",
     "symbols": """
         compile_c++ compile_c; compile_c compile_c++; compile_c# compile_c; run_f run_f#;
@@ -222,6 +223,13 @@ def test_every_real_tool_is_found_in_capitals():
     names = [tool["name"] for tool in public_data("tools.jsonl")]
     index = NameIndex(names)
     assert [index.resolve(name.upper()) for name in names] == names
+
+
+def test_threads_may_race_to_the_first_inexact_name():
+    index = NameIndex(f"mcp__server{number}__search_{number}" for number in range(500))
+    asked = ["SEARCH_7", "mcp__server7__serach_7", "`MCP.server7.search_7`"] * 4
+    with ThreadPoolExecutor(len(asked)) as pool:
+        assert set(pool.map(index.resolve, asked)) == {"mcp__server7__search_7"}
 
 
 def test_confusable_names():

@@ -30,7 +30,7 @@ _TRAILING_TAGS = "abdhxyz"
 def is_typo(written: str, intended: str, name_words: Sequence[str], *, is_label: bool) -> bool:
     """Whether `written`, one edit from `intended` among `name_words`, can only be a misspelling.
 
-    A label, such as a server's name, may have siblings a letter away: `cluster` and `clusterb`.
+    A label, such as a server's name, may have siblings a letter away: `cluster` and `clusterk`.
     """
     if is_word(written):
         return _standardise(written) == _standardise(intended)
