@@ -140,10 +140,9 @@ def run(bench: Bench) -> Iterator[Result]:
             if size in goals:
                 measure = f"speed beside {peer}"
                 yield Target(f"{work}, {size:,} names", measure, theirs / ours, goals[size])
-            if size == 10_000 and contenders in CHARTED:
-                yield Speedup(
-                    f"{CHARTED[contenders]}, {size:,} tools", peer.replace("`", ""), ours, theirs
-                )
+            chart = CHARTED.get(contenders) if size == 10_000 else None
+            label = f"{chart}, {size:,} tools" if chart else f"{work}, {size:,} names"
+            yield Speedup(label, peer.replace("`", ""), ours, theirs, charted=bool(chart))
     yield Table(
         "Finding a name",
         ["Work", "Names", "toolmend", "Peer", "Peer's time", "Speed-up"],
