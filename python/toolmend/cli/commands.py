@@ -8,32 +8,19 @@ import click
 
 from toolmend._backend import BACKEND
 from toolmend.cli.findings import KINDS, findings
+from toolmend.cli.status import Commands
 from toolmend.cli.terminal import load, say, say_json
-from toolmend.errors import ParseError, ToolmendError, UnknownToolError
+from toolmend.errors import ParseError, UnknownToolError
 from toolmend.names import NameIndex
 from toolmend.parsing.arguments import parse as parse_text
 from toolmend.tools.catalogue import place, read_catalogue
 
-_INTERRUPTED = 130
 _SUMMARY_LENGTH = 100
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 limit_option = partial(
     click.option, "--limit", "-n", type=click.IntRange(min=1), help="The most to list."
 )
-
-
-class _Commands(click.Group):
-    def invoke(self, context: click.Context) -> None:
-        """Each command returns whether its answer is yes."""
-        try:
-            status = 0 if super().invoke(context) else 1
-        except ToolmendError as error:
-            say(f"Error: {error}", err=True)
-            status = 2
-        except KeyboardInterrupt:
-            status = _INTERRUPTED
-        context.exit(status)
 
 
 def _show_version(context: click.Context, _option: click.Parameter, asked: bool) -> None:
@@ -46,7 +33,7 @@ def _show_version(context: click.Context, _option: click.Parameter, asked: bool)
 
 
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.option(
     "--version",
@@ -92,6 +79,8 @@ def parse(file: str, calls: bool, lenient: bool, as_json: bool) -> bool:
         say_json({"ok": True, "value": value, "repairs": [each._asdict() for each in repairs]})
         return True
     say_json(value)
+    if not text.strip():
+        say("The input is blank, which means no arguments.", err=True)
     if counts := Counter(repair.name for repair in repairs):
         named = (name if count == 1 else f"{name} ({count})" for name, count in counts.items())
         say(f"Repaired: {', '.join(named)}", err=True)

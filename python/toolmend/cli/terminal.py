@@ -3,10 +3,11 @@
 import json
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import click
 
+from toolmend.errors import ToolmendError
 from toolmend.tools.catalogue import UnreadableError, decode
 
 T = TypeVar("T")
@@ -18,6 +19,8 @@ def load(path: str, read: Callable[[str], T]) -> T:
     """Applies `read` to the text of a file, or of standard input for "-"."""
     label = "standard input" if path == "-" else path
     try:
+        if path == "-" and sys.stdin is None:
+            raise UnreadableError("it is closed")
         with click.open_file(path, "rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         if len(content) > MAX_FILE_BYTES:
@@ -30,16 +33,24 @@ def load(path: str, read: Callable[[str], T]) -> T:
 
 
 def say(line: str, *, err: bool = False) -> None:
-    """Prints one line. What can't be shown is escaped as JSON would, so JSON stays valid."""
-    is_unicode = (sys.stderr if err else sys.stdout).encoding.lower() == "utf-8"
+    click.echo(escaped(line, sys.stderr if err else sys.stdout), err=err)
+
+
+def say_json(value: object) -> None:
+    try:
+        text = json.dumps(value, ensure_ascii=False)
+    except ValueError:  # a hexadecimal literal has no limit on its digits
+        raise ToolmendError("an integer is too long to print in decimal") from None
+    say(text)
+
+
+def escaped(line: str, stream: TextIO | None) -> str:
+    """What the stream can't show is escaped as JSON would, so JSON stays valid."""
+    is_unicode = stream is not None and stream.encoding.lower() == "utf-8"
 
     def is_safe(text: str) -> bool:
         return text.isprintable() and (is_unicode or text.isascii())
 
-    if not is_safe(line):
-        line = "".join(char if is_safe(char) else json.dumps(char)[1:-1] for char in line)
-    click.echo(line, err=err)
-
-
-def say_json(value: object) -> None:
-    say(json.dumps(value, ensure_ascii=False))
+    if is_safe(line):
+        return line
+    return line.translate({ord(c): json.dumps(c)[1:-1] for c in set(line) if not is_safe(c)})

@@ -11,10 +11,13 @@ from toolmend.parsing.arguments import Reader
 
 # What may stand around the values of a file: commas, comments and Markdown fences.
 _GAP = re.compile(r"[\s,\ufeff]+|(?:#|//|```)[^\r\n]*|/\*.*?\*/", re.DOTALL)
-_LISTED_NAME = re.compile(r"""(?:[-*•]\s+|\d+[.)]\s+)?["'`]?([^\0\t"'`,;=<>{}\[\]]+)["'`]?[,;]?""")
+# A name after any bullet and in any quotes. A table's row, a title and a line of YAML are none.
+_LISTED_NAME = re.compile(
+    r"""(?!.*:(?:\s|$))(?:[-*•]\s+|\d+[.)]\s+)?["'`]?([^\0\t"'`,;|=<>{}\[\]]+)["'`]?[,;]?"""
+)
 
 # Keys are compared in lower case and without underscores.
-_WRAPPERS = ("tools", "functions", "function", "result")
+_WRAPPERS = ("tools", "functions", "function", "custom", "functiondeclarations", "result")
 _SCHEMA_KEYS = ("parameters", "inputschema")
 
 _PROBLEMS = {
@@ -36,14 +39,11 @@ class Definition(NamedTuple):
 
 
 def decode(content: bytes) -> str:
-    """The text of a file in any encoding that JSON allows: UTF-8, UTF-16 or UTF-32."""
     try:
-        return content.decode(json.detect_encoding(content))
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UnreadableError(
-            f"line {line} is not {error.encoding.upper()} text; save the file as UTF-8"
-        ) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UnreadableError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
 def json_documents(text: str) -> list[Any]:
@@ -119,12 +119,17 @@ def _definitions(documents: list[Any]) -> Iterator[Definition]:
         wrapped = [entry[key] for key in _WRAPPERS if isinstance(entry.get(key), list | dict)]
         if "jsonrpc" in entry:
             pending.append(_listed_by_server(entry))
-        elif wrapped:
+        elif wrapped and entry.keys().isdisjoint(_SCHEMA_KEYS):
             pending += reversed(wrapped)
-        elif "name" in entry or entry.get("type", "function") in ("function", "object"):
+        elif not _is_built_in(entry):
             yield _definition(entry, number)
             number += 1
-        # What remains is a provider's own tool, such as {"type": "web_search"}.
+
+
+def _is_built_in(entry: dict[str, Any]) -> bool:
+    """Whether this is a provider's own tool, such as {"type": "web_search"}, which has no name."""
+    is_typed = entry.get("type", "function") not in ("function", "custom", "object")
+    return is_typed and entry.keys().isdisjoint(("name", *_SCHEMA_KEYS))
 
 
 def _listed_by_server(message: dict[str, Any]) -> Any:
