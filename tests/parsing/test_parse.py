@@ -1,3 +1,5 @@
+import inspect
+import json
 import pickle
 
 import pytest
@@ -102,3 +104,25 @@ def test_lenient_guesses_only_what_is_refused():
     assert parse_arguments('{"a": "cut o', lenient=True) == {"a": "cut o"}
     assert parse(r"{a: 'x\ny\_z'}", lenient=True).repairs[0].name == "guessed_by_json5"
     assert refusal("no object here", lenient=True).kind == "no_object"
+
+
+def test_parse_arguments_acts_as_a_plain_function():
+    assert list(inspect.signature(parse_arguments).parameters) == ["text", "lenient"]
+    assert pickle.loads(pickle.dumps(parse_arguments))(text="{a: 1}") == {"a": 1}
+
+
+def test_keys_that_differ_in_one_place_stay_apart():
+    keys = [
+        "k" * at + letter + "k" * (length - at - 1)
+        for length in range(1, 40)
+        for at in range(length)
+        for letter in "abcdefé"
+    ]
+    value = {key: number for number, key in enumerate(keys)}
+    for _ in range(2):
+        assert parse_arguments(json.dumps(value, ensure_ascii=False)) == value
+
+
+def test_a_last_quote_after_a_space_closes_only_if_inner_ones_were_escaped():
+    assert parse_arguments('{"a": "say \\"x\\" or "') == {"a": 'say "x" or '}
+    assert refusal('{"a": "say "').kind == "truncated"

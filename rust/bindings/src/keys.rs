@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use pyo3::prelude::*;
 
-const SLOTS: usize = 2048;
+const SLOTS: usize = 4096;
 
 /// Every byte of a short key, with its length.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,5 +1,7 @@
 //! Objects, arrays and the argument lists of calls.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 
 use super::cursor::Cursor;
@@ -86,7 +88,21 @@ impl Cursor<'_> {
         loop {
             let mark = self.skip_blanks_and_comments();
             let at = self.at;
-            if mark == b',' {
+            if separated
+                && within == Within::Object
+                && mark != closer
+                && let Some(key) = self.read_plain_key(mark)
+            {
+                let mark = self.skip_blanks_and_comments();
+                let value = self.read_value(builder, mark, Within::Object)?;
+                builder.insert(&mut members, key, value)?;
+                // Taking the comma here saves a turn of the loop.
+                separated = text.byte(self.at) == b',';
+                if separated {
+                    comma = Some(self.at);
+                    self.at += 1;
+                }
+            } else if mark == b',' {
                 if separated {
                     self.repair("extra_comma", at);
                 }
@@ -126,40 +142,38 @@ impl Cursor<'_> {
                     }
                     self.repair("missing_comma", at);
                 }
-                let decoded;
-                let key = match self.read_key()? {
-                    Content::Verbatim(start, end) => text.slice(start, end),
-                    Content::Decoded => {
-                        decoded = self.decoded.clone();
-                        &decoded
-                    }
-                };
-                if within != Within::Object {
-                    self.note_argument(key, at)?;
-                }
-                let mark = self.skip_blanks_and_comments();
-                let value = self.read_value(builder, mark, within)?;
-                builder.insert(&mut members, key, value)?;
-                // Taking the comma here saves a turn of the loop.
-                separated = text.byte(self.at) == b',';
-                if separated {
-                    comma = Some(self.at);
-                    self.at += 1;
-                }
+                self.read_any_member(builder, &mut members, within)?;
+                separated = false;
             }
         }
         self.depth -= 1;
         Ok(builder.object(members))
     }
 
-    /// JSON lets the last of two equal keys win, but no language allows that in a call.
     #[inline(never)]
-    fn note_argument(&mut self, name: &[u8], at: usize) -> Result<()> {
-        let is_new = self
-            .argument_names
-            .get_or_insert_default()
-            .insert(name.to_vec());
-        is_new.then_some(()).ok_or(Reason::RepeatedArgument.at(at))
+    fn read_any_member<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        members: &mut B::Members,
+        within: Within,
+    ) -> Result<()> {
+        let at = self.at;
+        let key = match self.read_key()? {
+            Content::Verbatim(start, end) => Cow::Borrowed(self.text.slice(start, end)),
+            Content::Decoded => Cow::Owned(self.decoded.clone()),
+        };
+        // JSON lets the last of two equal keys win, but no language allows that in a call.
+        if within != Within::Object
+            && !self
+                .argument_names
+                .get_or_insert_default()
+                .insert(key.clone())
+        {
+            return Err(Reason::RepeatedArgument.at(at));
+        }
+        let mark = self.skip_blanks_and_comments();
+        let value = self.read_value(builder, mark, within)?;
+        builder.insert(members, &key, value)
     }
 
     fn take_second_brace(&mut self) -> Result<()> {
@@ -243,7 +257,8 @@ impl Cursor<'_> {
                     self.read_without_comma(builder, within, at > item_end)?
                 };
                 items.push(item);
-                comma = None;
+                comma = Some(self.at).filter(|&at| text.byte(at) == b',');
+                self.at += usize::from(comma.is_some());
             }
         }
         self.depth -= 1;

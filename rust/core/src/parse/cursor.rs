@@ -1,5 +1,6 @@
 //! The position in a text, and the repairs made on the way to it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::text::Text;
@@ -25,7 +26,7 @@ pub struct Cursor<'a> {
     pub depth: usize,
     pub in_call: bool,
     /// Of the call or the pairs being read.
-    pub argument_names: Option<BTreeSet<Vec<u8>>>,
+    pub argument_names: Option<BTreeSet<Cow<'a, [u8]>>>,
     pub after_comment: bool,
     pub escaped_keys: bool,
     pub guessed_at: Option<usize>,

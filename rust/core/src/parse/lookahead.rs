@@ -93,7 +93,21 @@ pub fn is_word_byte(byte: u8) -> bool {
     WORD_BYTES[usize::from(byte)]
 }
 
-impl Text<'_> {
+impl<'a> Text<'a> {
+    /// A key with no escapes that starts with `first` at `at`, and the offset after its colon.
+    #[inline(always)]
+    pub fn plain_key(self, at: usize, first: u8) -> Option<(&'a [u8], usize)> {
+        if matches!(first, b'"' | b'\'') {
+            let end = self.plain_run_end(at + 1, first) + 2;
+            return match self.0.get(at + 1..end)? {
+                [key @ .., close, b':'] if *close == first => Some((key, end)),
+                _ => None,
+            };
+        }
+        let end = self.run_end(at, is_word_byte);
+        (end > at && self.byte(end) == b':').then(|| (self.slice(at, end), end + 1))
+    }
+
     #[inline]
     pub fn is_comment(self, at: usize) -> bool {
         match self.byte(at) {

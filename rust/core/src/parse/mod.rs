@@ -12,6 +12,8 @@ mod paths;
 mod scalars;
 mod string_end;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::ops::Range;

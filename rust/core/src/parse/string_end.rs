@@ -1,7 +1,7 @@
 //! Where a string ends, when quotes may be unescaped, missing or of the wrong kind.
 
 use super::cursor::Cursor;
-use super::lookahead::{Close, Member, Quote, Within, is_word_byte};
+use super::lookahead::{Close, Member, Quote, Within};
 use super::paths::ends_in_path;
 use super::text::Text;
 use super::{Reason, Result};
@@ -152,12 +152,7 @@ pub fn plainly_closes(text: Text, end: usize, within: Within) -> bool {
         b',' if within.is_sequence() => true,
         b',' => {
             let key = text.after_plain_blanks(end + 1);
-            match text.byte(key) {
-                quote @ (b'"' | b'\'') => text
-                    .rest(text.plain_run_end(key + 1, quote))
-                    .starts_with(&[quote, b':']),
-                byte => is_word_byte(byte) && text.byte(text.run_end(key, is_word_byte)) == b':',
-            }
+            text.plain_key(key, text.byte(key)).is_some()
         }
         b']' => within.is_sequence(),
         byte => byte == b'}',

@@ -2,7 +2,7 @@
 
 use super::cursor::Cursor;
 use super::escapes::{Escape, Meaning, push_character};
-use super::lookahead::{Close, Member, Quote, Within, is_word_byte};
+use super::lookahead::{Close, Member, Quote, Within};
 use super::string_end::plainly_closes;
 use super::text::Text;
 use super::{Reason, Result};
@@ -23,7 +23,7 @@ impl Text<'_> {
     }
 }
 
-impl Cursor<'_> {
+impl<'a> Cursor<'a> {
     #[inline]
     pub fn bytes(&self, content: Content) -> &[u8] {
         match content {
@@ -34,8 +34,7 @@ impl Cursor<'_> {
 
     #[inline(always)]
     pub fn read_string(&mut self, within: Within) -> Result<Content> {
-        let text = self.text;
-        match self.read_well_formed(|end| plainly_closes(text, end, within)) {
+        match self.read_well_formed(within) {
             Some(content) => Ok(content),
             None => self.read_any_string(within),
         }
@@ -43,7 +42,7 @@ impl Cursor<'_> {
 
     /// A shortcut for nearly all strings: straight quotes and everyday escapes, in one pass.
     #[inline(always)]
-    fn read_well_formed(&mut self, may_end: impl Fn(usize) -> bool) -> Option<Content> {
+    fn read_well_formed(&mut self, within: Within) -> Option<Content> {
         let (text, start) = (self.text, self.at);
         let quote = Some(text.byte(start)).filter(|quote| matches!(quote, b'"' | b'\''))?;
         let stop = text.plain_run_end(start + 1, quote);
@@ -52,7 +51,7 @@ impl Cursor<'_> {
             byte if byte == quote => (Content::Verbatim(start + 1, stop), stop + 1, true),
             _ => return None,
         };
-        if text.byte(end) == quote || !may_end(end) {
+        if text.byte(end) == quote || !plainly_closes(text, end, within) {
             return None;
         }
         if quote == b'\'' {
@@ -170,26 +169,27 @@ impl Cursor<'_> {
         Ok(Content::Decoded)
     }
 
-    /// A key and the colon after it.
+    /// A shortcut for nearly all keys: no escapes, and the colon right after.
     #[inline(always)]
-    pub fn read_key(&mut self) -> Result<Content> {
-        let text = self.text;
-        if let Some(key) = self.read_well_formed(|end| text.byte(end) == b':') {
-            self.escaped_keys = false;
-            self.at += 1;
-            return Ok(key);
+    pub fn read_plain_key(&mut self, mark: u8) -> Option<&'a [u8]> {
+        let (key, end) = self.text.plain_key(self.at, mark)?;
+        match mark {
+            b'"' => self.escaped_keys = false,
+            b'\'' => {
+                self.escaped_keys = false;
+                self.repair("single_quotes", self.at);
+            }
+            // It may be an invented `Observation:`.
+            b'O' => return None,
+            _ if self.in_call => {}
+            _ => self.repair("unquoted_key", self.at),
         }
-        let (start, end) = (self.at, text.run_end(self.at, is_word_byte));
-        if end == start || text.byte(end) != b':' || self.in_call {
-            return self.read_any_key();
-        }
-        self.repair("unquoted_key", start);
-        self.at = end + 1;
-        Ok(Content::Verbatim(start, end))
+        self.at = end;
+        Some(key)
     }
 
-    #[inline(never)]
-    fn read_any_key(&mut self) -> Result<Content> {
+    /// A key and the colon after it.
+    pub fn read_key(&mut self) -> Result<Content> {
         let (text, start) = (self.text, self.at);
         let quote = text.opening_quote(start);
         let key = match quote {
