@@ -5,6 +5,37 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from toolmend._backend import BACKEND as BACKEND
+    from toolmend.errors import ArgumentsError as ArgumentsError
+    from toolmend.errors import ParseError as ParseError
+    from toolmend.errors import StructuredOutputError as StructuredOutputError
+    from toolmend.errors import ToolDefinitionError as ToolDefinitionError
+    from toolmend.errors import ToolmendError as ToolmendError
+    from toolmend.errors import ToolUsageError as ToolUsageError
+    from toolmend.errors import UnknownToolError as UnknownToolError
+    from toolmend.events import EventBus as EventBus
+    from toolmend.events import event_bus as event_bus
+    from toolmend.llm import LLM as LLM
+    from toolmend.llm import JsonResponseFormat as JsonResponseFormat
+    from toolmend.names import Match as Match
+    from toolmend.names import NameIndex as NameIndex
+    from toolmend.names import sanitize_tool_name as sanitize_tool_name
+    from toolmend.names import similarity as similarity
+    from toolmend.parsing.arguments import Parsed as Parsed
+    from toolmend.parsing.arguments import Repair as Repair
+    from toolmend.parsing.arguments import parse as parse
+    from toolmend.parsing.arguments import parse_arguments as parse_arguments
+    from toolmend.parsing.calling import InstructorToolCalling as InstructorToolCalling
+    from toolmend.parsing.calling import ToolCalling as ToolCalling
+    from toolmend.parsing.replies import extract_calls as extract_calls
+    from toolmend.structured import validate_structured_output as validate_structured_output
+    from toolmend.tools.execution import ToolResult as ToolResult
+    from toolmend.tools.openai_schema import (
+        convert_tools_to_openai_schema as convert_tools_to_openai_schema,
+    )
+    from toolmend.tools.tool import Tool as Tool
+    from toolmend.tools.tool import tool as tool
+    from toolmend.tools.toolbox import Toolbox as Toolbox
+    from toolmend.usage import ToolUsage as ToolUsage
 else:
     # Each name loads on first use, so a program that only parses never pays for pydantic.
     _MODULES = {
