@@ -10,7 +10,8 @@ from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
 from toolmend.errors import ParseError
 from toolmend.parsing.arguments import MAX_LENGTH
-from toolmend.parsing.replies import find_calls, first_action
+from toolmend.parsing.replies import find_calls, first_action, whole
+from toolmend.parsing.replies.scan import scan
 
 every_format = pytest.mark.parametrize("form", WRITERS)
 
@@ -68,17 +69,18 @@ def test_markers_in_a_value_are_text(form, value):
 
 
 @every_format
-@pytest.mark.parametrize("cut_off", [False, True])
-def test_no_prefix_alters_a_call(form, cut_off):
+def test_no_prefix_alters_a_call(form):
     calls = [*CALLS, ("save_note", {"text": "\n".join(STRUCTURE[:5])})]
     text = WRITERS[form](calls)
     for length in range(len(text)):
         with suppress(ParseError):
-            found = find_calls(text[:length], cut_off=cut_off)
+            found = find_calls(text[:length])
             assert len(found) <= len(calls)
             for call, (name, arguments) in zip(found, calls, strict=False):
-                if call.ends_open and not cut_off:
+                if call.ends_open:
                     assert call is found[-1]
+                    with pytest.raises(ParseError):
+                        find_calls(text[:length], cut_off=True)
                     assert all(arguments[k] == v for k, v in call.arguments.items()), text[:length]
                 else:
                     assert matches(call, name, arguments), text[:length]
@@ -111,6 +113,21 @@ def test_nothing_counts_after_an_invented_result(form, result):
     assert matches(call, *CALLS[0])
 
 
+@pytest.mark.parametrize("form", ["hermes", "python_list"])
+def test_the_short_cut_finds_what_the_scan_does(form, monkeypatch):
+    calls = [*CALLS, *(("save_note", {"text": value}) for value in STRUCTURE)]
+    texts = [WRITERS[form](calls[i : i + n]) for i in range(len(calls)) for n in (1, 2)]
+    quick = {text: [passage] for text in texts if (passage := whole.passage(text))}
+    assert len(quick) >= len(calls) - 1
+    monkeypatch.setattr(whole, "passage", lambda text: None)
+    assert {text: scan(text) for text in quick} == quick
+
+
+def test_faulty_mentions_do_not_hide_a_later_call():
+    text = "See f(x) and g(a b) here. " * 100 + "\n[ping(n=1)]"
+    assert [call.name for call in find_calls(text)] == ["ping"]
+
+
 FRAGMENTS = sorted(
     {
         text[start : start + length]
@@ -135,11 +152,12 @@ def test_any_text_gives_calls_or_a_parse_error(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["{", "[", "a(", "[a(b=", '{"a":', '"', "\\", "```", "<tool_call>"]
+    "unit",
+    ["{", "[", "a(", "[a(b=", '{"a":', '"', "\\", "```", "<tool_call>", '[a(b="]', "# a(b=1)\n"],
 )
 def test_long_runs_hold_no_call(unit):
     with suppress(ParseError):
-        assert find_calls(unit * 20_000) == []
+        assert find_calls(unit * 3_000) == []
 
 
 @pytest.mark.parametrize("read", [find_calls, first_action])

@@ -12,6 +12,7 @@ _FOR_CALLS = {"tool_code", "tool_call", "tool_calls", "tool_use", "tool", "funct
 _FOR_RESULTS = {"tool_output", "tool_outputs", "tool_result", "tool_response"}
 
 _LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))|")
+_BEFORE_CODE = re.compile(rf"{pythonic.COMMENTS}(?:(?:1\.|-) )?")
 _OTHER_FORMAT = re.compile(r"""(?:\[\s*)?\{\s*["']|<(?:tool|function|[|｜])|Thought:|Action:""")
 _INLINE = re.compile(r"``(?:[^`\n]|`(?!`))+``|`[^`\n]+`")
 
@@ -29,7 +30,7 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
     if language in _FOR_RESULTS or info.end() == len(text):
         return len(text)
     before = prose.lead(reply, fence.start())
-    position = skip(pythonic.COMMENTS, text, info.end()) if language else info.end()
+    position = skip(_BEFORE_CODE, text, info.end()) if language else info.end()
     if not (before.shows and before.sentence):
         if language in _FOR_CALLS and python_syntax.START.match(text, position):
             return _announced(reply, position)

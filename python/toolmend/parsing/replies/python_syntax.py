@@ -139,7 +139,9 @@ class Run:
             self._fail(error)
             end, closed = brackets.closing(text, start)
             runs_out = error.kind == "truncated" and not closed
-            return len(text) if runs_out and _LITERAL_FIRST.match(text, head.end()) else end
+            if runs_out and _LITERAL_FIRST.match(text, head.end()):
+                return len(text)
+            return self.reply.past_fault(error, end)
         if "\\_" in head["name"] and _ESCAPE_IN_VALUE.search(text, head.end(), end):
             self._fail(unclear('Write "_" without a backslash, in names and in values', start))
         self.calls.append(FoundCall(unescaped(head["name"]), arguments, repairs, start, end))

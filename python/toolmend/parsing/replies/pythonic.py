@@ -7,8 +7,8 @@ from toolmend.parsing.replies.prose import Edge
 from toolmend.parsing.replies.python_syntax import KEYWORD, LIST_PADDING, START, Run
 from toolmend.parsing.replies.reply import Passage, Reply, Rule, unclear
 
-COMMENTS = re.compile(r"\s*(?:(?:#|//)[^\n]*(?:\n\s*|\Z))*")
-END_OF_BLOCK = re.compile(rf";?{COMMENTS.pattern}(?:`|~~~|\Z)")
+COMMENTS = r"\s*(?:(?:#|//)[^\n]*(?:\n\s*|\Z))*"
+END_OF_BLOCK = re.compile(rf";?{COMMENTS}(?:`|~~~|\Z)")
 
 _NAME_BACKWARDS = re.compile(r"""[\w.\\/:-]{0,199}[^\W\d](?![\w.\\/:-])["']?""")
 _FORMULA = re.compile(r"\[\w+\([a-z]\)")

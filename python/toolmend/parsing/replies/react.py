@@ -1,7 +1,6 @@
 """ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer."""
 
 import re
-from contextlib import suppress
 
 from toolmend.errors import ParseError
 from toolmend.parsing.arguments import ends_open
@@ -100,11 +99,18 @@ def _without_input(reply: Reply, start: int, name: re.Match[str], before: prose.
 
 def _input_end(reply: Reply, start: int) -> int:
     """The next label that is outside the input's strings."""
-    text = reply.text
-    if opening := _JSON_START.match(text, start):
-        # The parser knows where strings with stray quotes end; failing that, quotes are paired.
-        with suppress(ParseError):
-            _, start, _ = reply.reader.value(opening.end())
+    opening = _JSON_START.match(reply.text, start)
+    if not opening:
+        return _next_label(reply.text, start)
+    # The parser knows where strings with stray quotes end; failing that, quotes are paired.
+    try:
+        _, end, _ = reply.reader.value(opening.end())
+    except ParseError as error:
+        return reply.past_fault(error, _next_label(reply.text, start))
+    return _next_label(reply.text, end)
+
+
+def _next_label(text: str, start: int) -> int:
     ends = (token.start() for token in _INPUT_END.finditer(text, start) if token["end"])
     return next(ends, len(text))
 

@@ -10,6 +10,9 @@ from toolmend.parsing.arguments import Parsed, Reader, Repair, callee, ends_open
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"
 
+_SHORT_OVERRUN = 200
+_MOST_OVERRUNS = 20
+
 _LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
 _SURPLUS_CLOSERS = re.compile(r"(?:\s*\})*")
 _MORE_ARGUMENTS = re.compile(
@@ -66,6 +69,7 @@ class Reply:
         self.after_example = False
         self.has_reasoned = False
         self.observed = False  # The model wrote an "Observation:" itself.
+        self._overruns = 0
 
     def add(self, passage: Passage) -> int:
         self.passages.append(passage)
@@ -75,6 +79,15 @@ class Reply:
         """Notes that prose starts afresh at `position`."""
         self.prose_start, self.after_example = position, after_example
         return position
+
+    def past_fault(self, error: ParseError, end: int) -> int:
+        """Where to go on after unreadable text that seems to stop at `end`.
+
+        The parser may have looked much further. To stay linear, that is reread only a few times.
+        """
+        reach = len(self.text) if error.kind == "truncated" else error.offset
+        self._overruns += reach > end + _SHORT_OVERRUN
+        return max(end, reach) if self._overruns > _MOST_OVERRUNS else end
 
     def prose_before(self, position: int, reach: int) -> str:
         return self.text[max(self.prose_start, position - reach) : position]

@@ -17,10 +17,7 @@ from toolmend.parsing.replies import (
     whole,
     wrappers,
 )
-from toolmend.parsing.replies.choice import meant_calls
 from toolmend.parsing.replies.reply import Passage, Reply
-
-__all__ = ["meant_calls", "scan"]
 
 _MARKED = (reasoning, wrappers, tokens, markup, harmony, stripped, react)
 _FORMATS = (*_MARKED, pythonic, plain_json, markdown)
