@@ -100,6 +100,7 @@ def lint(arguments: Sequence[str]) -> None:
     run(python, "-m", "ruff", "format", "--check")
     run(python, "-m", "mypy")
     run("cargo", "fmt", "--all", "--check")
+    run("cargo", "fmt", "--manifest-path=rust/fuzz/Cargo.toml", "--check")
     os.environ["PYO3_PYTHON"] = str(python)
     run("cargo", "clippy", "--quiet", "--all-targets", "--", "--deny=warnings")
 
