@@ -94,7 +94,7 @@ def platform_catalogue() -> tuple[list[Record], list[Record]]:
     from crewai_core.platform_catalog import PLATFORM_CATALOG
 
     tools, queries = {}, []
-    for application in PLATFORM_CATALOG["applications"][::3]:
+    for application in PLATFORM_CATALOG["applications"][2::3]:
         for tool in application["tools"]:
             name = f"{application['slug']}__{tool['slug']}"
             description, *use = USE_WHEN.split(tool["description"])
@@ -138,9 +138,9 @@ def recall_report(
             for label, row in measured.items()
         ],
         "The share of requests whose right tool is among the first ten. The weights were chosen on "
-        "half of BFCL's requests, and on nothing else. CrewAI's platform catalogue (every third "
-        'application) has no requests, so each "Use when ..." sentence is cut from its description '
-        "and asked after the application's name, which is easier than a user's own words.",
+        "BFCL's even requests and on one third of the applications in CrewAI's platform catalogue; "
+        'the last row is another third. That catalogue has no requests, so each "Use when ..." '
+        "sentence is cut from its description and asked after the application's name.",
     )
 
 

@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
-from toolmend.tools.search.terms import FUNCTION_WORDS, terms
+from toolmend.tools.search.terms import FILLER_WORDS, terms
 
-_SATURATION = 1.2  # BM25's k1
-_LENGTH_PENALTY = 0.5  # BM25's b
-# Stands in for the rarity of a function word: enough to put turn_on before turn_off, no more.
+_SATURATION = 2.0  # BM25's k1
+_LENGTH_PENALTY = 0.65  # BM25's b
+# Stands in for the rarity of a filler word: enough to put turn_on before turn_off, no more.
 _TIE_BREAK = 0.2
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
@@ -26,7 +27,13 @@ class Fields(NamedTuple):
     enum_values: str
 
 
-_WEIGHTS = (2.0, 1.5, 0.5, 0.5, 1.5)  # in the order of Fields
+_WEIGHTS = {
+    "name": 3.0,
+    "description": 1.5,
+    "parameter_names": 1.0,
+    "parameter_descriptions": 0.75,
+    "enum_values": 2.0,
+}
 
 
 def fields(name: str, description: str, schema: object) -> Fields:
@@ -66,7 +73,7 @@ class BM25:
         self._postings: dict[str, dict[int, float]] = {}
         for term, frequencies in _frequencies(tools).items():
             rarity = math.log((len(tools) + 1) / (len(frequencies) + 0.5))
-            if term in FUNCTION_WORDS:
+            if term in FILLER_WORDS:
                 rarity *= _TIE_BREAK
             self._postings[term] = {
                 position: rarity * frequency / (frequency + _SATURATION)
@@ -93,10 +100,9 @@ def _frequencies(tools: Sequence[Fields]) -> dict[str, dict[int, float]]:
     """How often each tool has each term, weighted by the field and its length."""
     frequencies: dict[str, dict[int, float]] = defaultdict(dict)
     positions = list(range(len(tools)))  # one int object for each tool, shared by its postings
-    for field, weight, texts in zip(
-        Fields._fields, _WEIGHTS, zip(*tools, strict=True), strict=False
-    ):
-        ignored = () if field == "name" else FUNCTION_WORDS
+    for field, weight in _WEIGHTS.items():
+        texts = map(attrgetter(field), tools)
+        ignored = () if field == "name" else FILLER_WORDS
         column = [[term for term in terms(text) if term not in ignored] for text in texts]
         lengths = [len(found) for found in column if found]
         usual_length = sum(lengths) / len(lengths) if lengths else 1

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
 
-from Stemmer import Stemmer  # type: ignore[import-not-found]
+from snowballstemmer import stemmer  # type: ignore[import-untyped]
 
 _HAN = "\u3005\u3400-\u9fff\U00020000-\U0003134f"
 _KANA = "\u3041-\u3096\u30a1-\u30fa\u30fc"
@@ -22,13 +22,33 @@ _WORD = re.compile(rf"[\w{_INDIC}]{{1,64}}")
 _PART = re.compile(r"[A-Z]+s?(?![^\W\dA-Z_])|[A-Z]?[^\dA-Z_]+|[A-Z]+|\d+")
 
 
+def _stems(words: list[str]) -> list[str]:
+    # A stemmer of its own, since threads can't share one.
+    stems: list[str] = stemmer("english").stemWords([word.casefold() for word in words])
+    return stems
+
+
+# Catalogues and requests pick among these at will, so the verbs of a line share one more term.
+_ACTIONS = {
+    stem: verbs
+    for verbs in (
+        "get retrieve fetch list show view read obtain display lookup",
+        "create add new make insert",
+        "update modify change edit",
+        "delete remove erase",
+        "search find look query",
+    )
+    for stem in _stems(verbs.split())
+}
+
+
 @lru_cache(maxsize=1 << 15)
 def _word_terms(word: str) -> tuple[str, ...]:
     parts = _PART.findall(word)
     if len(parts) > 1:
         parts.append(word)  # "github" must find GitHub
-    # A stemmer of its own, since threads can't share one.
-    return tuple(Stemmer("english", 0).stemWords([part.casefold() for part in parts]))
+    stems = _stems(parts)
+    return (*stems, *filter(None, map(_ACTIONS.get, stems)))
 
 
 def terms(text: str) -> list[str]:
@@ -51,13 +71,15 @@ def spelled_out(name: str) -> str:
     return " ".join(part for word in _WORD.findall(name) for part in _PART.findall(word))
 
 
-FUNCTION_WORDS = frozenset(
+# Grammar, and the words that descriptions of any tool use.
+FILLER_WORDS = frozenset(
     terms(
         """
         a about all also am an and any are as at be been but by can could d did do does for from
         had has have he her his how i if in into is it its just let like ll m me my need of on or
         our please re s she should so some such t than that the their them then there these they
         this those to us ve want was we were what when where which who will with would you your
+        given specific specified tool use
         """
     )
 )

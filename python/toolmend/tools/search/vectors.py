@@ -17,13 +17,18 @@ except ModuleNotFoundError:
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_MEANING_SHARE = 0.6
+_MEANING_SHARE = 0.65
 _BATCH = 64
+_QUIET_SECONDS = 1  # a small catalogue is done before its progress bar would show
 _MAX_CHARACTERS = 2_000  # hosted models refuse a long text instead of cutting it
 
 
 def embedded_text(tool: Fields) -> str:
-    return f"{spelled_out(tool.name)}: {tool.description} ({spelled_out(tool.parameter_names)})"
+    """The start of the parameters' text helps. All of it would drown out what the tool does."""
+    return (
+        f"{spelled_out(tool.name)}: {tool.description} ({spelled_out(tool.parameter_names)}) "
+        f"{tool.enum_values[:150]} {tool.parameter_descriptions[:300]}"
+    )
 
 
 class Vectors:
@@ -34,13 +39,12 @@ class Vectors:
         self._width: int | None = None
         texts = list(map(embedded_text, tools))
         batches = []
-        # disable=None draws on a terminal alone, and the delay spares small catalogues.
         with tqdm(
             desc="Embedding tools",
             total=len(texts),
             unit="tool",
-            disable=None,
-            delay=1,
+            disable=None,  # on a terminal alone
+            delay=_QUIET_SECONDS,
             leave=False,
         ) as progress:
             for start in range(0, len(texts), _BATCH):
@@ -52,7 +56,8 @@ class Vectors:
         """A score for every tool: the weighted sum of both kinds, each scaled from 0 to 1."""
         words = np.zeros(len(self._matrix), np.float32)
         words[list(word_scores)] = list(word_scores.values())
-        meanings = self._matrix @ self._unit_vectors([query])[0]
+        # Not `@`: BLAS would start threads that then spin on the cores that the model needs.
+        meanings = np.einsum("ij,j->i", self._matrix, self._unit_vectors([query])[0])
         blended = _MEANING_SHARE * _scaled(meanings) + (1 - _MEANING_SHARE) * _scaled(words)
         return dict(enumerate(blended.tolist()))
 
@@ -64,7 +69,7 @@ class Vectors:
         except (TypeError, ValueError) as error:
             raise EmbeddingError(f"{problem}: {error}") from error
         self._width = self._width or vectors.shape[-1]
-        if vectors.shape != (len(texts), self._width):
+        if vectors.shape != (len(texts), self._width) or not vectors.size:
             raise EmbeddingError(
                 f"{problem}, all of one length; for {len(texts)} it returned shape {vectors.shape}"
             )
