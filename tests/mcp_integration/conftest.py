@@ -23,5 +23,5 @@ def remote():
 
 
 @pytest.fixture
-def doomed_url():
+def small_url():
     yield from _serve_http("--tools", "10")

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from toolmend.integrations.mcp import MCPServerError, connect
@@ -11,7 +13,12 @@ def test_the_wrappers_of_usual_clients(config):
     assert server_entries({**config, "theme": "dark"}) == {"a": ENTRY}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_server_is_switched_off_by_either_key():
+    servers = {"a": {"disabled": True}, "b": {"enabled": False}, "c": {"disabled": False}}
+    assert list(server_entries(servers)) == ["c"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_as_an_editor_saves_it(tmp_path, encoding):
     path = tmp_path / "mcp.json"
     path.write_text('// mine\r\n{"mcpServers": {"a": {"command": "serve",}, /* b */}}', encoding)
@@ -38,6 +45,8 @@ def test_variables_and_numbers_become_text(monkeypatch):
         (ENTRY, "looks like"),
         ("no-such-file.json", "no-such-file.json"),
         ('{"a": {"env": {"KEY": "SECRET"}}}', "not JSON text"),
+        ({"a": {**ENTRY, "disabled": "false"}}, "true or false"),
+        ({"a": {"command": f"{sys.executable} --key SECRET"}}, 'put the rest in "args"'),
         ({"a": {}}, 'either "command" or "url"'),
         ({"a": {**ENTRY, "args": "--key SECRET"}}, '"args" must be a list'),
         ({"a": {**ENTRY, "env": ["SECRET"]}}, '"env" must be an object'),

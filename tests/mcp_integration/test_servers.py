@@ -35,7 +35,7 @@ def assert_ended(process_id):
 def test_servers_stay_apart_and_outlive_each_other(caplog):
     servers = {
         "east": stdio_config("--tools", "10", env={"LABEL": "east"}),
-        "west": stdio_config("--tools", "11", env={"LABEL": "west"}),
+        "far west": stdio_config("--tools", "11", env={"LABEL": "west"}),
         "absent": {"command": "no-such-program"},
         "quitter": python("raise SystemExit(3)"),
         "unset": {"command": "${TOOLMEND_UNSET}"},
@@ -46,25 +46,26 @@ def test_servers_stay_apart_and_outlive_each_other(caplog):
         assert "no-such-program" in str(toolbox.failures["absent"])
         assert "MCP server 'quitter' is unavailable: Connection closed" in caplog.text
         assert described(toolbox, "east__")["label"] == "east"
-        assert toolbox.resolve("delete_billing_invoice").name == "west__delete_billing_invoice"
+        assert toolbox.resolve("delete_billing_invoice").name == "far_west__delete_billing_invoice"
         for name in ("add", "absent__delete_billing_invoice"):
             assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
 
         assert "may have run" in toolbox.call("east__crash").text
         assert "Connection closed" in toolbox.call("east__add", {"a": 1, "b": 2}).text
-        west = described(toolbox, "west__")
+        west = described(toolbox, "far_west__")
     assert west["label"] == "west"
     assert_ended(west["pid"])
-    assert toolbox.call("west__add", {"a": 1, "b": 2}).text == "MCP server 'west' is closed"
+    assert toolbox.call("far_west__add", {"a": 1, "b": 2}).text == "MCP server 'far west' is closed"
     toolbox.close()
 
 
 @posix_only
-def test_a_silent_server_times_out_and_is_ended(tmp_path, remote):
+def test_a_silent_server_times_out_and_is_ended(tmp_path, small_url):
     note = tmp_path / "pid"
     code = "import os, sys, time; print(os.getpid(), file=open(sys.argv[1], 'w')); time.sleep(60)"
-    with connect({"silent": python(code, note), "remote": remote}, connect_timeout=2) as toolbox:
-        assert "no list of tools within 2 seconds" in str(toolbox.failures["silent"])
+    servers = {"silent": python(code, note), "remote": {"url": small_url}}
+    with connect(servers, connect_timeout=3) as toolbox:
+        assert "no list of tools within 3 seconds" in str(toolbox.failures["silent"])
         assert toolbox.call("remote__add", {"a": 1, "b": 2}).output == "3"
     assert_ended(int(note.read_text()))
 
@@ -81,9 +82,9 @@ def test_endless_pages_are_an_error():
         connect({"office": stdio_config("--tools", "10", "--endless")})
 
 
-def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(doomed_url):
-    with connect({"remote": {"url": doomed_url}}, call_timeout=2) as toolbox:
-        urllib.request.urlopen(doomed_url.replace("/mcp", "/outage")).close()
+def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(small_url):
+    with connect({"remote": {"url": small_url}}, call_timeout=2) as toolbox:
+        urllib.request.urlopen(small_url.replace("/mcp", "/outage")).close()
         assert "HTTP 503" in toolbox.call("add", {"a": 1, "b": 2}).text
         assert described(toolbox)["calls"] == ["describe_process"]
         assert "may have run" in toolbox.call("crash").text

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -71,7 +72,14 @@ def server_entries(config: Config) -> dict[str, Any]:
         isinstance(entry, Mapping) for entry in servers.values()
     ):
         raise MCPServerError('An MCP config looks like {"mcpServers": {"NAME": {"command": ...}}}')
-    return {name: entry for name, entry in servers.items() if not entry.get("disabled")}
+    return {name: entry for name, entry in servers.items() if _is_enabled(name, entry)}
+
+
+def _is_enabled(name: str, entry: Mapping[str, Any]) -> bool:
+    enabled, disabled = entry.get("enabled", True), entry.get("disabled", False)
+    if not (isinstance(enabled, bool) and isinstance(disabled, bool)):
+        raise MCPServerError(f'MCP server {name!r}: "enabled" and "disabled" take true or false')
+    return enabled and not disabled
 
 
 def read_entry(entry: Mapping[str, Any]) -> ServerConfig:
@@ -93,6 +101,9 @@ def read_entry(entry: Mapping[str, Any]) -> ServerConfig:
         # A key read from a file brings its line break along.
         headers={name: value.strip() for name, value in _table(entry, "headers").items()},
     )
+    program, _, rest = config.command.partition(" ")
+    if rest and shutil.which(program) and not shutil.which(config.command):
+        raise MCPServerError('"command" must be the program alone; put the rest in "args"')
     if url and not config.url.lower().startswith(("http://", "https://")):
         raise MCPServerError('"url" must start with http:// or https://')
     for name, value in config.headers.items():

@@ -141,7 +141,7 @@ class _Servers:
 
     def _tools_of(self, server: Server, definitions: list[dict[str, Any]]) -> Iterator[Tool]:
         # Not only on a clash: a name must mean the same tool whichever servers are up today.
-        prefix = f"{server.name}__" if len(self._servers) > 1 else ""
+        prefix = f"{'_'.join(server.name.split())}__" if len(self._servers) > 1 else ""
         # Pages overlap when a server's list changes while it is being read.
         for name, definition in {each["name"]: each for each in definitions}.items():
             if name.strip():
