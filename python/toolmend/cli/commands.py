@@ -49,7 +49,7 @@ def main() -> None:
     list with one name on each line. Give - to read it from standard input.
 
     Exit status: 0 on success; 1 for a refusal, no match or a finding; 2 for bad usage or a file
-    that can't be read.
+    that can't be read or written.
     """
 
 

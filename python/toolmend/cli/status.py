@@ -34,8 +34,9 @@ def _exit_on_trouble() -> Iterator[None]:
         yield
     except click.UsageError as error:
         # Click quotes arguments as they are, and a shell's * makes file names into arguments.
-        error.message = "\n".join(escaped(line, sys.stderr) for line in error.message.split("\n"))
-        raise
+        message = error.format_message()
+        shown = "\n".join(escaped(line, sys.stderr) for line in message.split("\n"))
+        raise error if shown == message else click.UsageError(shown, error.ctx) from None
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except ToolmendError as error:
