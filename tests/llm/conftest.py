@@ -23,7 +23,6 @@ def no_real_provider(monkeypatch):
         is_account = name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AWS_"))
         if is_account or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")  # Else it downloads them.
     outside = []
 
     def guard(owner, name, host_of):

@@ -126,3 +126,11 @@ def test_keys_that_differ_in_one_place_stay_apart():
 def test_a_last_quote_after_a_space_closes_only_if_inner_ones_were_escaped():
     assert parse_arguments('{"a": "say \\"x\\" or "') == {"a": 'say "x" or '}
     assert refusal('{"a": "say "').kind == "truncated"
+
+
+@pytest.mark.parametrize("text", ['{"note: [1]}', '{"a": "x}', '{"a": [1}', '{"a": "x"\n```'])
+def test_no_boundary_is_guessed_in_a_reply_known_to_be_cut_off(text):
+    assert read_arguments(text).repairs
+    with pytest.raises(ParseError) as caught:
+        read_arguments(text, cut_off=True)
+    assert caught.value.kind == "truncated"

@@ -9,7 +9,7 @@ from tests.parsing.manglings import FRAGMENTS, mangle, random_object, scramble
 from toolmend import _fallback
 
 RARE_FRAGMENTS = [
-    *"‘’｛｝［］\u00a0\u2028\u200b\ufeff\r\f$%?+-._…eExX0159nrtuvN",
+    *"„＂«、；（‘’｛｝［］\u00a0\u2028\u200b\ufeff\r\f$%?+-._…eExX0159nrtuvN",
     *[
         "\\u00e9",
         "\\ud83c",
@@ -42,6 +42,7 @@ RARE_FRAGMENTS = [
         "u'",
         '<|"|>',
         "<escape>",
+        "◁think▷",
         "</tool_call>",
         "<tool_response>",
         "**{",

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import gc
+import json
 import runpy
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pydantic import BaseModel
 
 from tests.data import ROOT, public_data
 from tests.tools.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, record
-from toolmend import Tool, Toolbox, ToolCalling, UnknownToolError
+from toolmend import Tool, Toolbox, ToolCalling, UnknownToolError, parse_arguments
 
 
 @pytest.fixture(params=["call", "acall", "call in a loop"])
@@ -210,6 +211,7 @@ def test_calls_do_not_grow_memory():
         gc.collect()
         return sys.getallocatedblocks()
 
+    parse_arguments(json.dumps(dict.fromkeys(range(60_000))))  # fills the parser's cache of keys
     warm = blocks_after(range(1500))
     assert blocks_after(range(1500, 4500)) - warm < 500
 

@@ -15,7 +15,9 @@ from toolmend.parsing.refusals import refusal
 MAX_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
 
-_NO_ARGUMENTS = re.compile(r"""(`{1,4}|"|')?(?:null|None|)(?(1)\1)\s*(?:<[^<>\s]+>\s*)*""")
+_NO_ARGUMENTS = re.compile(
+    r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)\s*(?:<(?:[|｜/]|end_)[^<>\s]+>\s*)*"""
+)
 _CALLEE = re.compile(r"[^(]*")
 
 T = TypeVar("T")
@@ -170,18 +172,18 @@ def _is_footnote(value: object) -> bool:
 def _only(text: str, candidates: list[_Candidate], repairs: list[tuple[str, int]]) -> Parsed:
     """The value that all candidates agree on. Streams leave `{}` before or after the real one."""
     meant = next((candidate for candidate in candidates if candidate.value != {}), candidates[0])
-    # Compared as JSON, since in Python 1 == 1.0 == True.
-    spelling = _spelling(meant.value) if len(candidates) > 1 else ""
+    expected = spelling(meant.value) if len(candidates) > 1 else ""
     for candidate in candidates:
         if candidate is meant:
             continue
-        if candidate.value != {} and _spelling(candidate.value) != spelling:
+        if candidate.value != {} and spelling(candidate.value) != expected:
             raise refusal(text, "several_values", candidate.start)
         repairs.append(("repeated_object", candidate.start))
     return Parsed(meant.value, _named(sorted(repairs, key=lambda repair: repair[1])))
 
 
-def _spelling(value: object) -> str:
+def spelling(value: object) -> str:
+    """The same for equal values only: in Python itself, 1 == 1.0 == True."""
     try:
         return json.dumps(value, sort_keys=True)
     except ValueError:  # a hexadecimal integer too long to write in decimal

@@ -111,6 +111,7 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
     within = Within.TUPLE if text[start] == "(" else Within.ARRAY
     if within is Within.TUPLE:
         cursor.repair("python_literal", start)
+    closer = ")" if within is Within.TUPLE else "]"
     cursor.descend()
     cursor.take_mark()
     items: list[Any] = []
@@ -123,13 +124,23 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
         if char == "," and not separated:
             comma = at
             cursor.take_mark()
-        elif char == (")" if within is Within.TUPLE else "]"):
+        elif char == closer:
             if within is Within.TUPLE and len(items) == 1 and comma is None:
                 raise Refusal("not_a_value", start)
             if comma is not None:
                 cursor.repair("trailing_comma", comma)
             cursor.take_mark()
             break
+        elif (
+            char == "}"
+            and not separated
+            and parent is Within.OBJECT
+            and cursor.depth == 2
+            and mark(text, look.after_blanks(text, at + 1)) == closer
+        ):
+            # No outer array could own that bracket.
+            cursor.guess("stray_bracket", at)
+            cursor.take_mark()
         elif (
             char == "}"
             and not separated

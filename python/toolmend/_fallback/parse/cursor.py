@@ -31,7 +31,10 @@ class Cursor:
         self.repairs.append((name, at))
 
     def guess(self, name: str, at: int) -> None:
-        """A repair that moves a boundary. Two in one value could be placed in several ways."""
+        """A repair that moves a boundary. Two in one value could be placed in several ways,
+        and in a text that was cut off the real boundary may be in the lost part."""
+        if self.cut_off:
+            raise Refusal("cut_off", len(self.text))
         if self.guessed_at is None:
             self.guessed_at = at
             self.repair(name, at)

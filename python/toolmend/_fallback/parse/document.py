@@ -25,6 +25,7 @@ _REASONING = {
         f"<{tag}>": f"</{tag}>"
         for tag in ("think", "thinking", "thought", "reasoning", "scratchpad", "seed:think")
     },
+    "◁think▷": "◁/think▷",
     "[THINK]": "[/THINK]",
     "<|channel>thought": "<channel|>",
     "<|channel|>analysis<|message|>": "<|end|>",
@@ -37,7 +38,7 @@ _OBSERVATION = re.compile(
 _FENCE = re.compile(r"```+(?:[0-9A-Za-z_]+(?![^ \t\r\n{\[]))?|`+")
 _TOKEN = re.compile(r"""<[^<>{}"' \t\r\n]+>""")
 _PROSE = re.compile(r"[^{}\[\]()｛｝［］<`\n]*")
-_FLAT_ARRAY = re.compile(r"""\[[^\[\]{}｛｝［］()"'“”‘’<\\/#\n]*\]""")
+_FLAT_ARRAY = re.compile(r"""\[[^\[\]{}｛｝［］()"'“”„＂‘’<\\/#\n]*\]""")
 _IN_NAME = re.compile(r"[0-9A-Za-z_.-]")
 
 
@@ -55,6 +56,7 @@ class Document:
         self.in_prose = False
         self.open_brackets = 0  # of prose; a value inside them is part of something unread
         self.open_call = False
+        self.after_call = False
         self.starts_with_key = False
 
     def scan(self) -> list[Found]:
@@ -121,6 +123,8 @@ class Document:
             self._read(read_value)
         elif char == "[" and _looks_like_array(text, at):
             return self._read_array()
+        elif char == "(" and self.after_call and self._follows_name():
+            raise Refusal("several_values", at)
         elif char == "(" and self._follows_name() and text.startswith("{", at + 1):
             self.cursor.repair("call_syntax", _name_start(text, at))
             self._read(read_call)
@@ -141,6 +145,7 @@ class Document:
                 raise Refusal("ambiguous_backslash", start)
         elif self.open_brackets:
             return
+        self.after_call |= read is read_call
         self.found.append((value, start, self.cursor.at))
         self.in_prose = False
 
@@ -188,7 +193,7 @@ class Document:
         first = look.after_blanks(text, parenthesis + 1)
         named = parenthesis > at and text.startswith((")", "{", "**{", '"', "'"), first)
         keyword = look.after_blanks(text, look.bare_key_end(text, first))
-        if not (named or text[keyword : keyword + 1] in ("=", "")):
+        if not (named or text[keyword : keyword + 1] in ("=", ":", "")):
             return False
         cursor.repair("call_syntax", at)
         cursor.at = parenthesis

@@ -5,8 +5,19 @@ from enum import Enum, auto
 
 ODD_BLANKS = "\v\f\u00a0\u1680\u2000-\u200d\u2028\u2029\u202f\u205f\u2060\u3000\ufeff"
 FULL_WIDTH = dict(zip("，：｛｝［］", ",:{}[]", strict=True))
+CURLY_DOUBLE, CURLY_SINGLE = "“”„＂", "‘’"
+# Each one-character quote, and those that may close it.
+CLOSERS = (
+    {'"': '"', "'": "'"}
+    | dict.fromkeys(CURLY_DOUBLE, f'"{CURLY_DOUBLE}')
+    | dict.fromkeys(CURLY_SINGLE, f"'{CURLY_SINGLE}")
+)
+# In unquoted text these may be meant as syntax, so they are not taken for content.
+_UNREAD_MARKS = "«»「」『』‚＇（）；＝"
 # Any character beyond ASCII that is not a blank, a quote or a punctuation mark of the grammar.
-FOREIGN = f"[^\x00-\x7f{ODD_BLANKS}“”‘’，：｛｝［］]"
+FOREIGN = (
+    f"[^\x00-\x7f{ODD_BLANKS}{CURLY_DOUBLE}{CURLY_SINGLE}{''.join(FULL_WIDTH)}{_UNREAD_MARKS}]"
+)
 TOKEN_QUOTES = ('<|"|>', "<escape>")
 KEYWORD = re.compile(
     r"(?:true|True|TRUE|false|False|FALSE|null|None|NULL|[+-]?(?:NaN|Infinity))(?![0-9A-Za-z_])"
@@ -16,19 +27,14 @@ _BLANK = f"[ \t\n\r{ODD_BLANKS}]*"
 _BLANKS = re.compile(rf"{_BLANK}(?:\\[nrt]{_BLANK})*")
 _COMMENT = re.compile(r"//|/\*|#(?![^ \t\r\n])")
 _BARE_KEY = re.compile(rf"(?:[0-9A-Za-z_$.-]+|{FOREIGN}+|\\_|\\u[0-9a-fA-F]{{4}})*")
-_OPENING_QUOTE = re.compile(r"""["'“”‘’]|\\"|<\|"\|>|<escape>""")
+_OPENING_QUOTE = re.compile(rf"""[{"".join(CLOSERS)}]|\\"|<\|"\|>|<escape>""")
 _TERMINATOR = re.compile(
     r"```(?![^ \t\r\n<`])|<\|(?!\")|<｜|<tool_call|<end_|</(?:tool|function|invoke|s>)"
     r"|\[TOOL_CALLS\]|(?<=\n)Observation:"
 )
 _BODIES = {
-    '"': re.compile(r'[^"\\]*(?:\\.[^"\\]*)*', re.S),
-    "'": re.compile(r"[^'\\]*(?:\\.[^'\\]*)*", re.S),
-    "“": re.compile(r'[^"“”\\]*(?:\\.[^"“”\\]*)*', re.S),
-    "‘": re.compile(r"[^'‘’\\]*(?:\\.[^'‘’\\]*)*", re.S),
-    '\\"': re.compile(r'(?:[^"\\]+|\\\\(?:\\.|[^\\])|\\[^"\\])*', re.S),
-}
-_BODIES["”"], _BODIES["’"] = _BODIES["“"], _BODIES["‘"]
+    quote: re.compile(rf"[^{ends}\\]*(?:\\.[^{ends}\\]*)*", re.S) for quote, ends in CLOSERS.items()
+} | {'\\"': re.compile(r'(?:[^"\\]+|\\\\(?:\\.|[^\\])|\\[^"\\])*', re.S)}
 
 
 class Within(Enum):

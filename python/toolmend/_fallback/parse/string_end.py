@@ -7,13 +7,12 @@ from toolmend._fallback.parse.cursor import Cursor, Refusal
 from toolmend._fallback.parse.lookahead import SEQUENCES, Member, Within, is_among, mark
 from toolmend._fallback.parse.paths import ends_in_path
 
-_QUOTES = {'"': '"', "'": "'", "“": '"“”', "”": '"“”', "‘": "'‘’", "’": "'‘’"}
 _LANDMARKS = {
-    quote: re.compile(rf"\\.|[{quotes}(){{}}\[\]]", re.S) for quote, quotes in _QUOTES.items()
+    quote: re.compile(rf"\\.|[{quotes}(){{}}\[\]]", re.S) for quote, quotes in look.CLOSERS.items()
 }
 _QUOTE_IN_LINE = re.compile(r"""[^\n"']*["']""")
-_CURLY = re.compile("[“”]")
-_NOT_PLAIN = re.compile(r"[{}\[\]\\\r\n“”]")
+_CURLY = re.compile(f"[{look.CURLY_DOUBLE}]")
+_NOT_PLAIN = re.compile(rf"[{{}}\[\]\\\r\n{look.CURLY_DOUBLE}]")
 
 
 def find_end(cursor: Cursor, body: int, quote: str, within: Within) -> tuple[int, int]:
@@ -138,7 +137,7 @@ def _opens_key(text: str, at: int, quotes: str) -> bool:
 
 def _looks_like_a_close(text: str, at: int, brackets: int) -> bool:
     """`"a" or "b"` and `"a" + b + "c"` are expressions, not strings with quotes inside."""
-    if mark(text, look.after_blanks(text, at + 1)) == "+":
+    if mark(text, look.after_blanks(text, at + 1)) == "+" or text.startswith(("、", "；"), at + 1):
         return True
     return brackets == 0 and text[at - 1] != "=" and is_among(mark(text, at + 1), " \t\r\n,:;")
 
@@ -157,7 +156,7 @@ def _could_end_instead(text: str, at: int, brackets: int, within: Within) -> boo
 
 def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) -> tuple[int, int]:
     """Quotes inside a string must pair up, apostrophes and inch marks aside."""
-    text, quotes = cursor.text, _QUOTES[quote]
+    text, quotes = cursor.text, look.CLOSERS[quote]
     single = "'" in quotes
     first: int | None = None
     in_pair = False

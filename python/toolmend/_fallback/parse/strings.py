@@ -12,7 +12,7 @@ _STYLES = {
     "'": "single_quotes",
     '\\"': "escaped_quotes",
     **dict.fromkeys(TOKEN_QUOTES, "token_quotes"),
-    **dict.fromkeys("“”‘’", "curly_quotes"),
+    **dict.fromkeys(look.CURLY_DOUBLE + look.CURLY_SINGLE, "curly_quotes"),
 }
 _PREFIX = re.compile("[rRu][\"']")
 _CONTROL = re.compile("[\x00-\x1f]")

@@ -3,7 +3,7 @@
 import re
 
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import _spelling as spelling
+from toolmend.parsing.arguments import spelling
 from toolmend.parsing.replies import react, wording
 from toolmend.parsing.replies.reply import FoundCall, Passage, cut_short, skip, unclear
 

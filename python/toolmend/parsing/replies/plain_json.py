@@ -5,7 +5,7 @@ from typing import Any
 
 from toolmend.errors import ParseError
 from toolmend.parsing.arguments import Repair
-from toolmend.parsing.arguments import _spelling as spelling
+from toolmend.parsing.arguments import spelling
 from toolmend.parsing.replies import brackets, marked, prose
 from toolmend.parsing.replies.reply import (
     NAME,

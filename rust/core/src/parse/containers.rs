@@ -243,6 +243,15 @@ impl Cursor<'_> {
                 break;
             } else if mark == b'}'
                 && !separated
+                && parent == Within::Object
+                && self.depth == 2
+                && text.mark(text.after_mark(at)) == closer
+            {
+                // No outer array could own that bracket.
+                self.guess("stray_bracket", at)?;
+                self.take_mark();
+            } else if mark == b'}'
+                && !separated
                 && parent != Within::Nothing
                 && only_closers(text, at)
             {

@@ -56,8 +56,12 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// A repair that moves a boundary. Two in one value could be placed in several ways.
+    /// A repair that moves a boundary. Two in one value could be placed in several ways,
+    /// and in a text that was cut off the real boundary may be in the lost part.
     pub fn guess(&mut self, name: &'static str, at: usize) -> Result<()> {
+        if self.options.cut_off {
+            return Err(Reason::CutOff.at(self.text.len()));
+        }
         match self.guessed_at.replace(at) {
             None => self.repair(name, at),
             Some(earlier) if earlier != at => return Err(self.refusal(Reason::Unbalanced, at)),

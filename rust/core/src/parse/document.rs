@@ -8,13 +8,14 @@ use super::{Builder, Found, Options, Reason, Repair, Result};
 
 const MAX_ENCODINGS: usize = 8;
 const THINK_END: &str = "</think>";
-const REASONING: [(&str, &str); 9] = [
+const REASONING: [(&str, &str); 10] = [
     ("<think>", THINK_END),
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
     ("<reasoning>", "</reasoning>"),
     ("<scratchpad>", "</scratchpad>"),
     ("<seed:think>", "</seed:think>"),
+    ("◁think▷", "◁/think▷"),
     ("[THINK]", "[/THINK]"),
     ("<|channel>thought", "<channel|>"),
     ("<|channel|>analysis<|message|>", "<|end|>"),
@@ -29,6 +30,7 @@ struct Surroundings {
     /// Of prose; a value inside them is part of something unread.
     open_brackets: usize,
     open_call: bool,
+    after_call: bool,
     starts_with_key: bool,
     /// Whether the last value was an object, if there was one.
     last_is_object: Option<bool>,
@@ -115,7 +117,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         if text.byte(at) == b'`' {
             self.cursor.repair("code_fence", at);
             self.cursor.at = fence_end(text, at);
-        } else if !matches!(text.byte(at), b'<' | b'[') {
+        } else if !matches!(text.byte(at), b'<' | b'[' | 0xE2) {
             return Ok(false);
         } else if let Some((opening, closing)) = REASONING.iter().find(|tags| text.has(at, tags.0))
         {
@@ -158,6 +160,9 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         match mark {
             b'{' if looks_like_object(text, at) => self.read(Outermost::Value)?,
             b'[' if looks_like_array(text, at) => return self.read_array(),
+            b'(' if in_name(text.before(at)) && self.around.after_call => {
+                return Err(Reason::SeveralValues.at(at));
+            }
             b'(' if in_name(text.before(at)) && text.byte(at + 1) == b'{' => {
                 self.cursor
                     .repair("call_syntax", text.run_start(at, in_name));
@@ -186,6 +191,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         } else if around.open_brackets > 0 {
             return Ok(());
         }
+        self.around.after_call |= kind == Outermost::CallArguments;
         self.found.push((value, start..self.cursor.at));
         (self.around.in_prose, self.around.last_is_object) = (false, Some(is_object));
         Ok(())
@@ -251,7 +257,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         let first = text.after_blanks(parenthesis + 1);
         let named =
             parenthesis > at && (b"){\"'".contains(&text.byte(first)) || text.has(first, "**{"));
-        if !(named || text.is_among_or_end(text.after_blanks(text.bare_key_end(first)), b"=")) {
+        if !(named || text.is_among_or_end(text.after_blanks(text.bare_key_end(first)), b"=:")) {
             return Ok(false);
         }
         self.cursor.repair("call_syntax", at);

@@ -131,7 +131,7 @@ impl<'a> Text<'a> {
         (self.has(at, "```") && self.is_among_or_end(at + 3, b" \t\r\n<`"))
             || (self.has(at, "<|") && self.byte(at + 2) != b'"')
             || (self.before(at) == b'\n' && self.has(at, "Observation:"))
-            || TERMINATORS.iter().any(|token| self.has(at, token))
+            || self.has_any(at, &TERMINATORS)
     }
 
     #[inline]
@@ -140,8 +140,10 @@ impl<'a> Text<'a> {
             b'"' => Some(Quote::Double),
             b'\'' => Some(Quote::Single),
             b'\\' if self.byte(at + 1) == b'"' => Some(Quote::Escaped),
-            0xE2 if self.has(at, "“") || self.has(at, "”") => Some(Quote::CurlyDouble),
-            0xE2 if self.has(at, "‘") || self.has(at, "’") => Some(Quote::CurlySingle),
+            0xE2 | 0xEF if self.has_any(at, &["“", "”", "„", "＂"]) => {
+                Some(Quote::CurlyDouble)
+            }
+            0xE2 if self.has_any(at, &["‘", "’"]) => Some(Quote::CurlySingle),
             b'<' if self.has(at, "<|\"|>") => Some(Quote::Token),
             b'<' if self.has(at, "<escape>") => Some(Quote::Tag),
             _ => None,

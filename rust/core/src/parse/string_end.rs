@@ -141,7 +141,7 @@ impl Cursor<'_> {
 fn is_landmark(byte: u8) -> bool {
     matches!(
         byte,
-        b'"' | b'\'' | 0xE2 | b'\\' | b'(' | b')' | b'[' | b']' | b'{' | b'}'
+        b'"' | b'\'' | 0xE2 | 0xEF | b'\\' | b'(' | b')' | b'[' | b']' | b'{' | b'}'
     )
 }
 
@@ -256,6 +256,7 @@ fn opens_key(text: Text, body: usize, quote: Quote) -> bool {
 /// `"a" or "b"` and `"a" + b + "c"` are expressions, not strings with quotes inside.
 fn looks_like_a_close(text: Text, (at, end): Close, brackets: usize) -> bool {
     text.byte(text.after_blanks(end)) == b'+'
+        || text.has_any(end, &["、", "；"])
         || (brackets == 0 && text.before(at) != b'=' && b" \t\r\n,:;".contains(&text.mark(end)))
 }
 

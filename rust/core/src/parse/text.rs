@@ -4,6 +4,10 @@ use memchr::memmem;
 use wide::u8x16;
 
 const CHUNK: usize = 16;
+/// In unquoted text these may be meant as syntax, so they are not taken for content.
+const UNREAD_MARKS: [&str; 12] = [
+    "«", "»", "「", "」", "『", "』", "‚", "＇", "（", "）", "；", "＝",
+];
 
 #[derive(Clone, Copy)]
 pub struct Text<'a>(pub &'a [u8]);
@@ -43,6 +47,10 @@ impl<'a> Text<'a> {
     #[inline]
     pub fn has(self, at: usize, token: &str) -> bool {
         self.rest(at).starts_with(token.as_bytes())
+    }
+
+    pub fn has_any(self, at: usize, tokens: &[&str]) -> bool {
+        tokens.iter().any(|token| self.has(at, token))
     }
 
     pub fn has_before(self, end: usize, token: &str) -> bool {
@@ -159,7 +167,10 @@ impl<'a> Text<'a> {
 
     /// A character beyond ASCII that is not a blank, a quote or a punctuation mark of the grammar.
     pub fn is_foreign(self, at: usize) -> bool {
-        self.mark(at) >= 0x80 && !self.is_odd_blank(at) && self.opening_quote(at).is_none()
+        self.mark(at) >= 0x80
+            && !self.is_odd_blank(at)
+            && self.opening_quote(at).is_none()
+            && !self.has_any(at, &UNREAD_MARKS)
     }
 
     fn is_odd_blank(self, at: usize) -> bool {
