@@ -10,7 +10,7 @@ from toolmend._fallback.parse.paths import ends_in_path
 _LANDMARKS = {
     quote: re.compile(rf"\\.|[{quotes}(){{}}\[\]]", re.S) for quote, quotes in look.CLOSERS.items()
 }
-_QUOTE_IN_LINE = re.compile(r"""[^\n"']*["']""")
+_QUOTE_IN_LINE = re.compile(f".*?[{''.join(look.CLOSERS)}]")
 _CURLY = re.compile(f"[{look.CURLY_DOUBLE}]")
 _NOT_PLAIN = re.compile(rf"[{{}}\[\]\\\r\n{look.CURLY_DOUBLE}]")
 

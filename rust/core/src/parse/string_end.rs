@@ -191,8 +191,9 @@ fn may_close_without_mark(
     if at == text.len() {
         within == Within::Pairs || !(after_inner || (could_open && !escapes_quotes(text, close.0)))
     } else if text.is_comment(at) {
-        let stop = || text.byte(text.run_end(at, |byte| !b"\n\"'".contains(&byte)));
-        (spaced && !after_inner) || !b"\"'".contains(&stop())
+        let mut line = (at..text.len()).take_while(|&at| text.byte(at) != b'\n');
+        (spaced && !after_inner)
+            || !line.any(|at| text.opening_quote(at).is_some_and(Quote::is_one_character))
     } else if text.is_terminator(at) {
         true
     } else if within.is_sequence() {
