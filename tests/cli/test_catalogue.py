@@ -82,6 +82,7 @@ def test_lists_of_names(text):
         (b'[{"name": "a"}, {"title": "b"}]', 'tool 2 has no "name"'),
         (b'[{"type": "tool", "parameters": {}}]', 'tool 1 has no "name"'),
         (b'{"name": "a", "description": ["b"]}', "description of tool 1"),
+        (b'{"Get_Time": {}}', "its keys: .'Get_Time'"),
         (b'{"mcpServers": {}}', "lists MCP servers"),
         (b'{"jsonrpc": "2.0", "error": {"message": "Denied"}}', "Denied"),
     ],
@@ -95,3 +96,7 @@ def test_what_cannot_be_read_names_the_cause(content, cause):
 def test_real_names_are_read_unchanged():
     names = public_data("names.txt")
     assert [tool.name for tool in read_catalogue("\n".join(names))] == names
+
+
+def test_an_mcp_title_stands_in_for_a_missing_description():
+    assert read_catalogue('{"name": "a", "title": "Send mail"}')[0].description == "Send mail"

@@ -122,7 +122,7 @@ def _definitions(documents: list[Any]) -> Iterator[Definition]:
         elif wrapped and entry.keys().isdisjoint(_SCHEMA_KEYS):
             pending += reversed(wrapped)
         elif not _is_built_in(entry):
-            yield _definition(entry, number)
+            yield _definition(entry, number, [*item])
             number += 1
 
 
@@ -140,14 +140,12 @@ def _listed_by_server(message: dict[str, Any]) -> Any:
     return result.get("tools", []) if isinstance(result, dict) else []
 
 
-def _definition(entry: dict[str, Any], number: int) -> Definition:
-    name, description = entry.get("name"), entry.get("description") or ""
+def _definition(entry: dict[str, Any], number: int, keys: list[str]) -> Definition:
+    name, description = entry.get("name"), entry.get("description") or entry.get("title") or ""
     if "mcpservers" in entry:
         raise UnreadableError("it lists MCP servers, not their tools")
     if not isinstance(name, str) or not name.strip():
-        raise UnreadableError(
-            f'tool {number} has no "name" that is text; its keys: {[*entry]!s:.100}'
-        )
+        raise UnreadableError(f'tool {number} has no "name" that is text; its keys: {keys!s:.100}')
     if not isinstance(description, str):
         raise UnreadableError(f"the description of tool {number}, {name!r:.100}, is not text")
     schemas = (entry[key] for key in _SCHEMA_KEYS if entry.get(key) is not None)
