@@ -6,11 +6,12 @@ import pytest
 
 from tests.llm.protocols import Raw, Say, completion
 from tests.llm.server import call
-from toolmend import LLM, ArgumentsError, convert_tools_to_openai_schema
+from toolmend import LLM, ArgumentsError, ToolDefinitionError, convert_tools_to_openai_schema
 from toolmend.events import LLMCallType
 from toolmend.llm import CutOffError, LLMUsageError, ProviderError, RefusalError, ToolCallError
 
 OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
+TOO_MANY = [{"name": f"tool_{number}"} for number in range(129)]
 
 
 def test_only_what_was_set_is_sent(server, llm):
@@ -99,7 +100,7 @@ def test_a_cut_off_call_neither_runs_nor_is_returned(server, llm, tools, functio
     with pytest.raises(CutOffError) as failure:
         llm.call("?", tools, functions)
     assert ran == ["Oslo"]
-    assert [result.ok for result in failure.value.result.calls] == [True, False]
+    assert [result.ok for result in failure.value.results] == [True, False]
 
 
 def test_cut_off_prose_is_returned(server, llm):
@@ -115,6 +116,9 @@ def test_cut_off_prose_is_returned(server, llm):
         (completion("length", content=""), CutOffError, "token limit"),
         (completion("MALFORMED_FUNCTION_CALL"), ProviderError, "MALFORMED_FUNCTION_CALL"),
         (completion("error", content="Half"), ProviderError, "failed to finish"),
+        (completion("tool_calls"), ProviderError, "empty"),
+        ({"choices": [{"finish_reason": "content_filter"}]}, RefusalError, "content_filter"),
+        ({"choices": [{"text": "Hi", "finish_reason": "stop"}]}, ProviderError, "message"),
         ({"choices": []}, ProviderError, "no choices"),
         ({"choices": None, "error": {"message": "no credit"}}, ProviderError, "no credit"),
         ("<html>Sign in</html>", ProviderError, "check base_url"),
@@ -142,9 +146,10 @@ def test_stop_holds_whether_or_not_it_can_be_sent(server, model, transport, is_s
     assert ("stop" in server.requests[0]) == is_sent
 
 
-def test_a_server_that_rejects_stop_is_not_sent_it_again(server):
-    server.script(Raw({"error": {"message": "Unsupported parameter: 'stop'"}}, 400), "a|b", "c|d")
-    llm = LLM("m", base_url=server.url, stop=["|"])
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_server_that_rejects_stop_is_not_sent_it_again(server, status):
+    server.script(Raw({"error": {"message": "Unsupported: 'stop'"}}, status), "a|b", "c|d")
+    llm = LLM("m", base_url=server.url, stop=["|"], max_retries=0)
     assert [llm.call("?"), llm.call("?")] == ["a", "c"]
     assert ["stop" in request for request in server.requests] == [True, False, False]
 
@@ -158,12 +163,47 @@ def test_a_server_that_rejects_stop_is_not_sent_it_again(server):
         (lambda url: LLM("m", base_url=url, n=2), "n must be 1"),
         (lambda url: LLM("m", base_url=url, response_format="json_object"), "response_format"),
         (lambda url: LLM("m", base_url=url, api_key="sk-a\nb"), "line break"),
+        (lambda url: LLM("m", base_url=url, api_key=b"key"), "api_key"),
+        (lambda url: LLM("m", base_url=url, timeout="30"), "timeout"),
+        (lambda url: LLM(None, base_url=url), "model"),
+        (lambda url: LLM("m", base_url=url).call("?", [len], [len]), "available_functions"),
+        (lambda url: LLM("m", base_url=url).call("?", {"name": "a"}), "not one dict"),
+        (lambda url: LLM("m", base_url=url).run("?", lambda: 1), "not one function"),
+        (lambda url: LLM("m", base_url=url).run("?", [{"name": "a"}]), "no function to run"),
         (lambda url: LLM("m", base_url=url).call([]), "messages"),
         (lambda url: LLM("m", base_url=url).call(["Hi"]), "messages"),
-        (lambda url: LLM("m", base_url=url).call("?", [{"name": "a"}] * 129), "max_tools"),
+        (lambda url: LLM("m", base_url=url).call("?", TOO_MANY), "max_tools"),
     ],
 )
 def test_a_programming_mistake_is_named_before_any_request(server, mistake, words):
     with pytest.raises(LLMUsageError, match=words):
         mistake(server.url)
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    ("tools", "words"), [([{"function": {}}], "no name"), ([{"name": "a"}] * 2, "Two tools")]
+)
+def test_a_faulty_definition_is_named(llm, tools, words):
+    with pytest.raises(ToolDefinitionError, match=words):
+        llm.call("?", tools)
+
+
+def test_settings_among_the_parameters_keep_their_meaning(server):
+    server.script("A Day END")
+    params = {"stop": "END", "stream": True, "timeout": 9, "extra_body": {"top_k": 3}}
+    params["extra_headers"] = {"X-A": "a"}
+    llm = LLM("m", base_url=server.url, default_headers={"X-B": "b"}, additional_params=params)
+    assert llm.call("?") == "A Day "
+    assert (server.headers[0]["X-A"], server.headers[0]["X-B"]) == ("a", "b")
+    sent = server.requests[0].keys() - {"model", "messages"}
+    assert sent == {"stop", "stream", "stream_options", "top_k"}
+
+
+def test_callbacks_are_told_each_requests_usage(server, llm):
+    told = []
+    counter = SimpleNamespace(log_success_event=lambda response_obj, **_: told.append(response_obj))
+    server.script("Hello.", "Hello.")
+    llm.call("?", callbacks=[counter, object()])
+    asyncio.run(llm.acall("?", callbacks=[counter]))
+    assert [each["usage"].total_tokens for each in told] == [15, 15]

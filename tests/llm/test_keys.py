@@ -4,6 +4,7 @@ import logging
 import traceback
 
 import pytest
+from pydantic import AnyUrl, SecretStr
 
 from tests.llm.protocols import Raw
 from tests.llm.server import ModelServer
@@ -97,3 +98,9 @@ def test_an_echoed_key_shows_nowhere(server, connect, run, events, caplog, capsy
     error = failure.value
     shown = [llm, vars(llm), vars(error), traceback.format_exception(error), error.__context__]
     assert KEY not in f"{shown} {events} {caplog.text} {capsys.readouterr()}"
+
+
+def test_pydantics_secrets_and_urls_are_taken(server):
+    server.script("Hello.")
+    LLM("m", base_url=AnyUrl(server.url), api_key=SecretStr(KEY)).call("?")
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"

@@ -51,7 +51,7 @@ def test_running_out_of_steps_keeps_the_work(server, llm, run, tools):
 
 def test_a_provider_failure_keeps_the_work(server, llm, run, tools, events):
     server.script(Say(calls=[OSLO]), Raw({"error": {"message": "no such model"}}, 404))
-    with pytest.raises(ProviderError, match="no such model") as failure:
+    with pytest.raises(ProviderError, match=r"/v1.*no such model") as failure:
         run(llm, "?", tools)
     assert failure.value.status_code == 404
     assert failure.value.result.messages[-1]["content"] == "Oslo: 21 celsius"
@@ -189,3 +189,19 @@ def test_a_faulty_call_in_the_text_is_refused_to_the_model(server, llm, tools, r
     assert words in server.requests[1]["messages"][-1]["content"]
     assert "delete_files" not in json.dumps(server.requests[1]["messages"][1])
     assert ran == []
+
+
+def test_nothing_is_recovered_when_calls_are_forbidden(server, tools, ran):
+    server.script('get_weather(city="Oslo")')
+    result = LLM("m", base_url=server.url, tool_choice="none").run("?", tools)
+    assert (result.answer, ran) == ('get_weather(city="Oslo")', [])
+
+
+def test_a_forced_tool_is_offered_and_chosen_under_the_name_that_is_sent(server):
+    tools = [Tool(name, "", None, dict) for name in ("math.add", "math.subtract")]
+    choice = {"type": "function", "function": {"name": "math.add"}}
+    server.script(call("math_add"), "Done.")
+    result = LLM("m", base_url=server.url, tool_choice=choice).run("?", tools, shortlist_above=1)
+    assert server.offered(0) == ["search_tools", "math_add"]
+    assert server.requests[0]["tool_choice"]["function"] == {"name": "math_add"}
+    assert (result.calls[0].tool_name, result.calls[0].repairs) == ("math.add", ())

@@ -1,7 +1,9 @@
 """Each transport, through its real SDK."""
 
 import asyncio
+import copy
 import json
+import pickle
 
 import pytest
 
@@ -61,6 +63,8 @@ def test_a_response_whose_tokens_ran_out_before_any_output_is_cut_off(server):
         ("chat", "content_filter: RECITATION", RefusalError),
         ("anthropic", "refusal", RefusalError),
         ("anthropic", "model_context_window_exceeded", CutOffError),
+        ("anthropic", "schema_enforcement_failed", ProviderError),
+        ("bedrock", "malformed_tool_use", ProviderError),
         ("gemini", "SAFETY", RefusalError),
         ("gemini", "MALFORMED_FUNCTION_CALL", ProviderError),
         ("bedrock", "guardrail_intervened", RefusalError),
@@ -189,6 +193,12 @@ def test_fragments_are_assembled_despite_quirks(server, tools, ran, fragments):
     assert len(set(ids) - {None}) == 2
 
 
+def test_equal_calls_in_one_chunk_are_two_calls(server, tools, functions, ran):
+    server.script(Events([chunk("stop", tool_calls=[fragment(A + B, W, id="")] * 2)]))
+    LLM("m", base_url=server.url, stream=True).call("?", tools, functions)
+    assert ran == ["Oslo", "Oslo"]
+
+
 def test_chat_reasoning_and_signatures_go_back(server, stream, tools):
     whole = fragment(A + B, W, id="a", type="function")
     details = [{"type": "reasoning.text", "index": 0, "text": text} for text in ("H", "m", "Hm")]
@@ -263,3 +273,39 @@ def test_responses_without_an_answer(server, stream, response, error):
     server.script(Events([event]) if stream else Raw(response))
     with pytest.raises(error):
         LLM("m", base_url=server.url, transport="responses", stream=stream).call("?")
+
+
+def test_a_call_that_responses_marks_incomplete_does_not_run(server, stream, tools, functions, ran):
+    item = {"type": "function_call", "name": "delete_files", "arguments": ""}
+    event = {"type": "response.incomplete", "response": {"output": [item]}}
+    server.script(
+        Events([event]) if stream else Raw({"output": [{**item, "status": "incomplete"}]})
+    )
+    llm = LLM("m", base_url=server.url, transport="responses", stream=stream)
+    with pytest.raises(CutOffError):
+        llm.call("?", tools, functions)
+    assert ran == []
+
+
+@pytest.mark.parametrize("protocol", ["anthropic"], indirect=True)
+def test_a_reason_that_litellm_hides_fails_only_its_own_request(server, connect, stream):
+    async def two(llm):
+        return await asyncio.gather(llm.acall("?"), llm.acall("?"), return_exceptions=True)
+
+    server.script(Say("Half", reason="schema_enforcement_failed"), "Whole.")
+    outcomes = asyncio.run(two(connect(stream=stream)))
+    assert {type(outcome) for outcome in outcomes} == {ProviderError, str}
+
+
+def test_json_under_another_content_type_is_read(server, llm):
+    server.script(Raw(json.dumps(completion(content="Hello."))))
+    assert llm.call("?") == "Hello."
+
+
+def test_a_used_llm_can_be_copied_and_pickled(server, connect, run):
+    server.script("One.", "Two.", "Three.")
+    llm = connect(temperature=1)
+    run(llm, "?")
+    copies = [copy.deepcopy(llm), pickle.loads(pickle.dumps(llm))]
+    assert [run(each, "?").answer for each in copies] == ["Two.", "Three."]
+    assert server.requests == server.requests[:1] * 3

@@ -24,7 +24,7 @@ from toolmend.tools.execution import ToolResult, aexecute, execute
 
 BeforeCall = Callable[[ToolCalling], Any]
 
-CUT_OFF = "The reply reached the token limit in the middle of a call, which was not run."
+CUT_OFF = "The reply reached the token limit, so its last call may be unfinished and was not run."
 _ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -68,6 +68,8 @@ class ReplyCalls:
             except ToolmendError as error:
                 outcomes.append(ToolResult(name, error=error))
                 continue
+            if asked in self.offer.registered_names:  # The model was given this spelling.
+                bound.repairs = tuple(each for each in bound.repairs if each.name != "tool_name")
             is_users = toolbox is self.offer.toolbox
             veto = (yield from _veto(before_call, bound)) if before_call and is_users else None
             outcomes.append(ToolResult(name, error=veto) if veto else bound)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from pydantic import SecretStr
+
 from toolmend.llm.answers import JsonResponseFormat
 from toolmend.llm.calls import BeforeCall
 from toolmend.llm.conversation import Conversation, Messages, as_history
@@ -36,7 +38,7 @@ class LLM:
         model: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | SecretStr | None = None,
         transport: TransportName | None = None,
         temperature: float | None = None,
         max_tokens: int | None = None,
@@ -55,16 +57,22 @@ class LLM:
     ) -> None:
         if max_tokens is not None and max_completion_tokens is not None:
             raise LLMUsageError("Set max_tokens or max_completion_tokens, not both.")
-        params = {**(additional_params or {}), **(params.pop("extra_body", None) or {}), **params}
+        if not isinstance(model, str):
+            raise LLMUsageError(f"model is a model's name, not {model!r}.")
+        params = {**(additional_params or {}), **params}
+        params = {**(params.pop("extra_body", None) or {}), **params}
         if params.get("n", 1) not in (1, None):
             raise LLMUsageError("n must be 1: one reply is read for each request.")
-        # CrewAI takes these among the parameters. There they would escape the rules for keys.
+        # CrewAI takes these among the parameters. There they would escape their own rules.
         for name in ("api_base", "base_url"):
             base_url = params.pop(name, None) or base_url
         api_key = params.pop("api_key", None) or api_key
-        endpoint = Endpoint(
-            base_url, api_key, timeout or TIMEOUT_SECONDS, max_retries, extra_headers or {}, params
-        )
+        stop, stream = params.pop("stop", stop), params.pop("stream", stream)
+        timeout = params.pop("timeout", timeout) or TIMEOUT_SECONDS
+        headers = dict(extra_headers or {})
+        for name in ("default_headers", "extra_headers"):
+            headers |= params.pop(name, None) or {}
+        endpoint = Endpoint(base_url, api_key, timeout, max_retries, headers, params)
         self.model = model
         self.transport = transport or default_transport(model, endpoint)
         self.max_tools = max_tools
@@ -99,6 +107,7 @@ class LLM:
         available_functions: Functions = None,
         response_model: Any = None,
         *,
+        callbacks: Iterable[Any] | None = None,
         from_task: Any = None,
         from_agent: Any = None,
     ) -> Any:
@@ -106,8 +115,8 @@ class LLM:
 
         With `available_functions` the calls run: one gives its result, several a list.
         """
-        owners = _owner_fields(from_task, from_agent)
-        return drive(self._call(messages, tools, available_functions, response_model, owners))
+        options = response_model, _owner_fields(from_task, from_agent), callbacks or ()
+        return drive(self._call(messages, tools, available_functions, *options))
 
     async def acall(
         self,
@@ -116,14 +125,13 @@ class LLM:
         available_functions: Functions = None,
         response_model: Any = None,
         *,
+        callbacks: Iterable[Any] | None = None,
         from_task: Any = None,
         from_agent: Any = None,
     ) -> Any:
         """`call`, with a reply's calls running concurrently."""
-        owners = _owner_fields(from_task, from_agent)
-        return await adrive(
-            self._call(messages, tools, available_functions, response_model, owners)
-        )
+        options = response_model, _owner_fields(from_task, from_agent), callbacks or ()
+        return await adrive(self._call(messages, tools, available_functions, *options))
 
     def run(
         self,
@@ -167,14 +175,16 @@ class LLM:
         functions: Functions,
         response_model: Any,
         owners: Json,
+        callbacks: Iterable[Any],
     ) -> Steps[Any]:
-        offer = paired(tools or (), functions, self._requests.strict)
+        offer = paired(_listed(tools), functions, self._requests.strict)
         if len(offer.definitions) > self.max_tools:
             raise LLMUsageError(
                 f"{len(offer.definitions)} tools are more than max_tools={self.max_tools}. "
                 "Use run(), which offers a shortlist, or pass Toolbox.search's results."
             )
-        conversation = self._conversation(as_history(messages), offer, response_model, owners)
+        history = as_history(messages)
+        conversation = self._conversation(history, offer, response_model, owners, callbacks)
         return conversation.call(executes=bool(functions))
 
     def _run(
@@ -188,21 +198,40 @@ class LLM:
         shortlist_above: int,
     ) -> Steps[RunResult]:
         history, strict = as_history(messages), self._requests.strict
-        toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools or ())
-        pins = [pinned] if isinstance(pinned, str) else pinned
+        toolbox = _as_toolbox(_listed(tools))
+        pins = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
+        if (forced := self._requests.forced_tool) in toolbox:
+            pins.append(forced)
         names = [toolbox.resolve(p if isinstance(p, str) else as_tool(p).name).name for p in pins]
         if len(toolbox) > min(shortlist_above, self.max_tools):
             offer = yield in_thread(Shortlist, toolbox, history, names, self.max_tools, strict)
         else:
             offer = whole_toolbox(toolbox, strict)
-        conversation = self._conversation(history, offer, response_model, {})
+        conversation = self._conversation(history, offer, response_model, {}, ())
         return (yield from conversation.run(max_steps, before_call))
 
     def _conversation(
-        self, history: list[Json], offer: Offer, response_model: Any, context: Json
+        self, history: list[Json], offer: Offer, model: Any, context: Json, callbacks: Iterable[Any]
     ) -> Conversation:
-        model = self._response_model if response_model is None else response_model
-        return Conversation(self, self._requests, history, offer, model, context)
+        model = self._response_model if model is None else model
+        return Conversation(self, self._requests, history, offer, model, context, callbacks)
+
+
+def _listed(tools: Tools) -> Toolbox | list[Any]:
+    if callable(tools) or isinstance(tools, Mapping | str):
+        raise LLMUsageError(f"tools is a list or a Toolbox, not one {type(tools).__name__}.")
+    return tools if isinstance(tools, Toolbox) else list(tools or ())
+
+
+def _as_toolbox(tools: Toolbox | list[Any]) -> Toolbox:
+    if isinstance(tools, Toolbox):
+        return tools
+    if any(isinstance(each, dict) for each in tools):
+        raise LLMUsageError(
+            "A definition has no function to run. Make it a Tool(name, description, parameters, "
+            "function), or use call() with available_functions."
+        )
+    return Toolbox(tools)
 
 
 def _owner_fields(task: Any, agent: Any) -> Json:

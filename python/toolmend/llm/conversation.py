@@ -1,5 +1,6 @@
 """The logic of `call` and `run`, with no waiting of its own: see `steps`."""
 
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -51,6 +52,7 @@ class Conversation:
         offer: Offer,
         response_model: Any,
         context: Json,
+        callbacks: Iterable[Any] = (),
     ) -> None:
         self.source = source
         self.requests = requests
@@ -59,6 +61,8 @@ class Conversation:
         self.result = RunResult(messages=history)
         self.context = context
         """The fields that a request's events share with those of its tool calls."""
+        self.callbacks = [each for each in callbacks if hasattr(each, "log_success_event")]
+        """Those in the shape of CrewAI's token counter."""
         self.reasks = 0
         self.sent: list[Json] | None = None
         """The messages of the request that no completed or failed event has closed yet."""
@@ -75,9 +79,10 @@ class Conversation:
             try:
                 calls = self._calls_in(reply)
             except ParseError as error:
+                self.result.calls.append(ToolResult("", error=error))
                 if reply.is_cut_off:
                     raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}") from error
-                raise errors.ToolCallError([ToolResult("", error=error)]) from error
+                raise errors.ToolCallError(f"No tool was run. {error}") from error
             if calls is None:
                 if (yield from self._take_answer(reply)):
                     return self.result.answer
@@ -86,7 +91,9 @@ class Conversation:
             if calls.unfinished:
                 raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
             if failed := [result for result in results if not result.ok]:
-                raise errors.ToolCallError(results) from failed[0].error
+                causes = "\n".join(f"{result.tool_name}: {result.error}" for result in failed)
+                message = f"{len(failed)} of {len(results)} calls failed. {causes}"
+                raise errors.ToolCallError(message) from failed[0].error
             outputs = [result.output for result in results]
             response = reply.calls if not executes else outputs if len(outputs) > 1 else outputs[0]
             yield from self._completed(reply, response, LLMCallType.TOOL_CALL)
@@ -124,19 +131,37 @@ class Conversation:
         self.context["call_id"] = str(uuid.uuid4())
         self.sent = list(result.messages)
         yield from self._emit(LLMCallStartedEvent, messages=self.sent, tools=tools or None)
-        tool_choice = "none" if self.reasks else "auto" if result.steps else None
+        start_time = time.time()
         reply = yield from self.requests.send(
-            self.sent, tools, self.answer_type, tool_choice, self._on_chunk
+            self.sent, tools, self.answer_type, self._tool_choice(), self._on_chunk
         )
         result.steps += 1
         result.usage += reply.usage
         result.finish_reason = reply.finish_reason
+        for callback in self.callbacks:
+            callback.log_success_event(
+                kwargs={"model": self.requests.transport.model, "messages": self.sent},
+                response_obj={"usage": reply.usage},
+                start_time=start_time,
+                end_time=time.time(),
+            )
         _check_ending(reply)
         return reply
 
+    def _tool_choice(self) -> Any:
+        wanted = self.requests.settings.get("tool_choice")
+        if self.reasks or wanted == "none":
+            return "none"
+        if wanted and self.result.steps:
+            return "auto"  # A forced call on every step would never end.
+        if name := self.requests.forced_tool:
+            return {"type": "function", "function": {"name": self.offer.sent_name(name) or name}}
+        return wanted
+
     def _calls_in(self, reply: Reply) -> ReplyCalls | None:
         text, found = reply.text, []
-        if self.offer.definitions and not reply.calls:
+        may_call = self.offer.definitions and self.requests.settings.get("tool_choice") != "none"
+        if may_call and not reply.calls:
             is_answer = self.answer_type.is_in if self.answer_type else lambda _: False
             found = recover_calls(reply, self.offer.sent_name, is_answer)
         return ReplyCalls(reply, self.offer, text, found) if reply.calls else None
@@ -211,7 +236,8 @@ def _check_ending(reply: Reply) -> None:
         raise errors.RefusalError(f"The provider stopped the reply: {reply.finish_reason}.")
     if reply.outcome == "failed":
         raise errors.ProviderError(f"The provider failed to finish: {reply.finish_reason}.")
-    if not (reply.text or reply.calls or reply.outcome):
+    promises_call = reply.finish_reason in ("tool_calls", "tool_use", "function_call")
+    if not (reply.text or reply.calls) and (promises_call or not reply.outcome):
         raise errors.ProviderError(
             f"The reply is empty; its finish reason is {reply.finish_reason}."
         )

@@ -1,6 +1,5 @@
 """What can go wrong between a request and an answer."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from toolmend.errors import StructuredOutputError, ToolmendError
@@ -22,6 +21,11 @@ class LLMError(ToolmendError):
     """A `call` or `run` that ended without an answer. `result` holds all that was done by then."""
 
     result: "RunResult"
+
+    @property
+    def results(self) -> "list[ToolResult]":
+        """What came of each call, refused ones included."""
+        return self.result.calls
 
 
 class ProviderError(LLMError):
@@ -50,8 +54,3 @@ class AnswerError(LLMError, StructuredOutputError):
 
 class ToolCallError(LLMError):
     """A call made by `LLM.call` was refused or raised. `results` has every call of the reply."""
-
-    def __init__(self, results: "Sequence[ToolResult]") -> None:
-        failures = [f"{result.tool_name}: {result.error}" for result in results if not result.ok]
-        super().__init__(f"{len(failures)} of {len(results)} calls failed. " + "\n".join(failures))
-        self.results = list(results)

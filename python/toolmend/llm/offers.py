@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from toolmend.errors import ToolDefinitionError, UnknownToolError
+from toolmend.llm.errors import LLMUsageError
 from toolmend.llm.results import Json
 from toolmend.names import NameIndex
 from toolmend.tools.openai_schema import (
@@ -69,6 +70,8 @@ def paired(
     tools: Iterable[Any], functions: Mapping[str, Callable[..., Any]] | None, strict: bool
 ) -> Offer:
     """Tools or ready-made definitions, each with the function of its name."""
+    if not isinstance(functions, Mapping | None):
+        raise LLMUsageError("available_functions is a dict of functions by their tools' names.")
     entries = list(tools)
     given = [_in_chat_shape(entry) for entry in entries if isinstance(entry, dict)]
     objects = [entry for entry in entries if not isinstance(entry, dict)]
@@ -84,6 +87,8 @@ def paired(
         runnable[sent] = tool if is_own else _tool(tool.name, tool.parameters, function)
     for definition in (each for each in given if "function" in each):
         name, schema = definition["function"]["name"], definition["function"].get("parameters")
+        if name in runnable:
+            raise ToolDefinitionError(f"Two tools are named {name!r}.")
         schema = definition.original_schema if isinstance(definition, Definition) else schema
         runnable[name] = _tool(name, schema, unused.pop(name, None))
     runnable |= {name: _tool(name, None, function) for name, function in unused.items()}
@@ -108,10 +113,13 @@ def _unavailable(name: str, /, **_: object) -> NoReturn:
 
 def _in_chat_shape(definition: Json) -> Json:
     """Flat definitions (Responses, Anthropic, MCP) are nested; a provider's own tools pass."""
-    if "function" in definition or definition.get("type", "function") != "function":
+    if definition.get("type", "function") != "function":
         return definition
-    if "name" not in definition:
-        raise ToolDefinitionError(f"A tool definition has no name, only {list(definition)}.")
+    function = definition.get("function", definition)
+    if not (isinstance(function, dict) and "name" in function):
+        raise ToolDefinitionError(f"A tool definition has no name: {definition!s:.200}")
+    if function is not definition:
+        return definition
     renamed = {"input_schema": "parameters", "inputSchema": "parameters"}
     fields = {renamed.get(key, key): value for key, value in definition.items()}
     kept = [key for key in ("name", "description", "parameters", "strict") if key in fields]

@@ -1,6 +1,7 @@
 """Sends a request with the settings that the server takes, and makes up here for the others."""
 
 import re
+from typing import Any
 
 from toolmend.llm.answers import AnswerType
 from toolmend.llm.errors import ProviderError
@@ -16,6 +17,7 @@ _DISPENSABLE = {
     "stream_options": re.compile("stream_options"),
     "response_format": re.compile(r"response.?format|json.?schema|text\.format", re.IGNORECASE),
 }
+_REJECTIONS = (400, 422, 500)  # Some local servers answer a bad request with 500.
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MODELS_WITHOUT_STOP = re.compile(r"(?:^|/)(?:o[1-9]|gpt-[5-9])(?:$|[-.])")
 
@@ -32,15 +34,21 @@ class Requests:
         if _MODELS_WITHOUT_STOP.search(transport.model):
             self.rejected.add("stop")
 
+    @property
+    def forced_tool(self) -> str | None:
+        match self.settings.get("tool_choice"):
+            case {"function": {"name": str(name)}} | {"type": "function", "name": str(name)}:
+                return name
+        return None
+
     def send(
         self,
         messages: list[Json],
         tools: list[Json],
         answer_type: AnswerType | None,
-        tool_choice: str | None,
+        tool_choice: Any,
         on_chunk: OnChunk,
     ) -> Steps[Reply]:
-        """`tool_choice` is "auto" after the first request, and "none" when an answer is due."""
         # A format may be rejected for its schema, so that is remembered for each type.
         keys = {"stop": "stop", "stream_options": "stream_options"}
         if answer_type:
@@ -57,7 +65,7 @@ class Requests:
                 reply = yield either(self.transport.send, self.transport.asend, request, on_chunk)
             except ProviderError as error:
                 blamed = {n for n in keys.keys() & settings if _DISPENSABLE[n].search(str(error))}
-                if error.status_code not in (400, 422) or not blamed:
+                if error.status_code not in _REJECTIONS or not blamed:
                     raise
                 left_out |= blamed
             else:
@@ -70,17 +78,15 @@ class Requests:
         # A stop sequence inside a call ends the reply with the same reason as a finished one.
         return "complete" if reply.outcome == "complete" and "stop" not in self.settings else None
 
-    def _settings(
-        self, has_tools: bool, answer_type: AnswerType | None, choice: str | None
-    ) -> Json:
+    def _settings(self, has_tools: bool, answer_type: AnswerType | None, choice: Any) -> Json:
         settings = dict(self.settings)
         if self.stream:
             settings.setdefault("stream_options", {"include_usage": True})
         if not has_tools:
             settings.pop("tool_choice", None)
             settings.pop("parallel_tool_calls", None)
-        elif choice == "none" or (choice and settings.get("tool_choice", "none") != "none"):
-            settings["tool_choice"] = choice  # A forced call on every step would never end.
+        elif choice:
+            settings["tool_choice"] = choice
         if answer_type:
             settings.pop("response_format", None)
             # Given both tools and a format, most servers' grammars shut the calls out.

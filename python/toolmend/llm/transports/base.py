@@ -1,8 +1,9 @@
 """The interface of a transport, and what all of them share."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from typing import Any, Protocol
 
 from toolmend.errors import ToolmendError
@@ -15,6 +16,7 @@ OnChunk = Callable[[str, Json | None], None]
 """Takes a piece of text, or a piece of arguments with the call that it belongs to."""
 
 _MAX_ERROR_LENGTH = 2_000
+_NOT_FOUND = "Check the model's name, and base_url, which often ends in /v1. "
 
 
 class Reader(Protocol):
@@ -75,11 +77,16 @@ class Transport(ABC):
         what = str(error)
         if not isinstance(error, ToolmendError):
             what = f"{type(error).__name__}: {what} {error.__cause__ or ''}".rstrip()
-        message = self.endpoint.redact(f"The request to {self.model} failed. {what}")
-        return ProviderError(message[:_MAX_ERROR_LENGTH], getattr(error, "status_code", None))
+        status = getattr(error, "status_code", None)
+        hint = _NOT_FOUND if status == 404 and self.endpoint.base_url else ""
+        message = self.endpoint.redact(f"The request to {self.model} failed. {hint}{what}")
+        return ProviderError(message[:_MAX_ERROR_LENGTH], status)
 
 
 def _checked(data: object) -> Json:
+    if isinstance(data, str):  # The SDK reads JSON only if its content type says so.
+        with suppress(ValueError):
+            data = json.loads(data)
     if not isinstance(data, dict):
         raise ProviderError(f"The server's reply is no JSON object; check base_url: {data}")
     if data.get("error"):
@@ -88,4 +95,6 @@ def _checked(data: object) -> Json:
 
 
 def dropped_stream() -> ProviderError:
-    return ProviderError("The stream ended before the reply did.")
+    return ProviderError(
+        "The stream ended with no finish reason: it broke, or the server can't stream."
+    )

@@ -7,7 +7,7 @@ from toolmend.llm.errors import ProviderError
 from toolmend.llm.exchange import Reply, Request, function_call, outcome_of, sendable, text_of
 from toolmend.llm.results import Json, TokenUsage
 from toolmend.llm.transports.base import OnChunk, dropped_stream
-from toolmend.llm.transports.fragments import PartialCall, continued_call
+from toolmend.llm.transports.fragments import PartialCall, are_whole_calls, continued_call
 from toolmend.llm.transports.responses import OUTPUT_ITEMS
 from toolmend.llm.transports.sdk import SdkTransport
 
@@ -43,7 +43,7 @@ class ChatReader:
         self.stream = stream
         self.on_chunk = on_chunk
         self.response: Json = {}
-        self.has_choice = False
+        self.has_message = False
         self.finish_reason: str | None = None
         self.texts: dict[str, list[str]] = {}
         self.extras: Json = {}
@@ -54,16 +54,17 @@ class ChatReader:
         for choice in (data.get("choices") or [])[:1]:
             if choice.get("error"):
                 raise ProviderError(f"The server reported: {choice['error']}")
-            self.has_choice = True
             if outcome_of(self.finish_reason) in ("complete", None):
                 self.finish_reason = _finish_reason(choice) or self.finish_reason
-            self._add(choice.get("delta" if self.stream else "message") or {})
+            if (message := choice.get("delta" if self.stream else "message")) is not None:
+                self.has_message = True
+                self._add(message)
 
     def reply(self) -> Reply:
         if self.stream and not self.finish_reason:
             raise dropped_stream()
-        if not self.has_choice:
-            raise ProviderError("The server's reply has no choices.")
+        if not self.has_message and outcome_of(self.finish_reason) in ("complete", None):
+            raise ProviderError("The server's reply has no choices with a message.")
         texts = {key: sendable("".join(pieces)) for key, pieces in self.texts.items()}
         usage = self.response.get("usage") or {}
         reply = Reply(
@@ -94,15 +95,17 @@ class ChatReader:
         if self.stream and (text := text_of(delta)):
             self.on_chunk(text, None)
         legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else []
-        for fragment in delta.get("tool_calls") or legacy:
-            self._add_fragment(fragment)
+        fragments = delta.get("tool_calls") or legacy
+        are_whole = not self.stream or are_whole_calls(fragments)
+        for fragment in fragments:
+            self._add_fragment(fragment, are_whole)
 
-    def _add_fragment(self, fragment: Json) -> None:
+    def _add_fragment(self, fragment: Json, is_whole: bool) -> None:
         function = fragment.get("function") or {}
         name, piece = function.get("name") or "", function.get("arguments")
         if not isinstance(piece, str):
             piece = "" if piece is None else json.dumps(piece)
-        call = continued_call(self.calls, fragment, name, piece) if self.stream else None
+        call = None if is_whole else continued_call(self.calls, fragment, name, piece)
         if call is None:
             self.calls.append(call := PartialCall(fragment.get("index")))
         call.id = call.id or fragment.get("id")

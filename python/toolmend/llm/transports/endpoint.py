@@ -20,12 +20,18 @@ class Endpoint:
     def __init__(
         self,
         base_url: str | None,
-        api_key: str | None,
+        api_key: object,
         timeout: float,
         max_retries: int,
         headers: Mapping[str, str],
         params: Mapping[str, object],
     ) -> None:
+        if hasattr(api_key, "get_secret_value"):
+            api_key = api_key.get_secret_value()
+        if not isinstance(api_key, str | None):
+            raise LLMUsageError(f"api_key is text or a SecretStr, not {type(api_key).__name__}.")
+        if not isinstance(timeout, int | float) or timeout <= 0:
+            raise LLMUsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
         self.base_url, self.api_key = _stripped(base_url), _stripped(api_key)
         self.timeout, self.max_retries = timeout, max_retries
         self.headers, self.params = dict(headers), params
@@ -55,9 +61,9 @@ class Endpoint:
         return text
 
 
-def _stripped(text: str | None) -> str | None:
+def _stripped(text: object) -> str | None:
     """A value read from a file ends in a newline, and may start with a byte order mark."""
-    return (text or "").removeprefix("\ufeff").strip() or None
+    return str(text or "").removeprefix("\ufeff").strip() or None
 
 
 def _origin(url: str) -> tuple[str, str]:

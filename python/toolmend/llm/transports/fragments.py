@@ -42,6 +42,14 @@ class PartialCall:
         return None
 
 
+def are_whole_calls(fragments: list[Json]) -> bool:
+    """Whether one chunk lists several calls with names alone. Then even equal ones are two."""
+    return len(fragments) > 1 and all(
+        (each.get("function") or {}).get("name") and not each.get("id") and "index" not in each
+        for each in fragments
+    )
+
+
 def continued_call(
     calls: list[PartialCall], fragment: Json, name: str, piece: str
 ) -> PartialCall | None:

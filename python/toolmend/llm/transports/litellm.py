@@ -1,6 +1,8 @@
 """Anthropic, Gemini, Bedrock and others through LiteLLM, which speaks Chat Completions for them."""
 
+import logging
 from collections.abc import AsyncGenerator, Generator
+from contextvars import ContextVar
 from copy import deepcopy
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +14,8 @@ from toolmend.llm.results import Json
 from toolmend.llm.transports.base import OnChunk, Transport, dropped_stream
 from toolmend.llm.transports.chat import ChatReader, chat_body
 from toolmend.llm.transports.endpoint import NO_KEY, Endpoint
+
+_unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
 
 
 class LiteLLMTransport(Transport):
@@ -41,19 +45,21 @@ class LiteLLMTransport(Transport):
         return ChatReader(stream, on_chunk)
 
     def post(self, body: Json) -> Generator[Any, None, None]:
+        _unmapped_reasons.set([])
         response = import_module("litellm").completion(**body)
         for chunk in response if body.get("stream") else [response]:
             yield chunk.model_dump(exclude_none=True, warnings=False)
-        _check_ending(response)
+        yield _true_ending(response)
 
     async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
+        _unmapped_reasons.set([])
         response = await import_module("litellm").acompletion(**body)
         if body.get("stream"):
             async for chunk in response:
                 yield chunk.model_dump(exclude_none=True, warnings=False)
         else:
             yield response.model_dump(exclude_none=True, warnings=False)
-        _check_ending(response)
+        yield _true_ending(response)
 
     def _default_key(self) -> str | None:
         """Left to itself, LiteLLM sends OPENAI_API_KEY to any compatible server without a key."""
@@ -66,8 +72,19 @@ class LiteLLMTransport(Transport):
         return None
 
 
-def _check_ending(response: object) -> None:
-    """LiteLLM makes up a finish reason for a stream that ended without one."""
+def _true_ending(response: object) -> Json:
+    """A last chunk. LiteLLM says "stop" of a dropped stream, and for reasons it doesn't know."""
     sent = ("received_finish_reason", "intermittent_finish_reason")
     if not any(getattr(response, name, True) for name in sent):
         raise dropped_stream()
+    return {"choices": [{"finish_reason": reason} for reason in _unmapped_reasons.get()]}
+
+
+def _note_unmapped_reason(record: logging.LogRecord) -> bool:
+    """The warning is the only trace that LiteLLM leaves of such a reason."""
+    if str(record.msg).startswith("Unmapped finish_reason"):
+        _unmapped_reasons.get([]).extend(record.getMessage().split("'")[1:2])
+    return True
+
+
+logging.getLogger("LiteLLM").addFilter(_note_unmapped_reason)

@@ -115,7 +115,7 @@ class ResponsesReader:
         if not self.stream:
             self.response = data
             return
-        match data.get("type"):
+        match kind := data.get("type", ""):
             case "response.output_text.delta":
                 self.on_chunk(data["delta"], None)
             case "response.output_item.added":
@@ -128,7 +128,7 @@ class ResponsesReader:
             case "response.output_item.done":
                 self.done.append(data["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
-                self.response = data["response"]
+                self.response = {"status": kind.removeprefix("response."), **data["response"]}
             case "error":
                 raise ProviderError(f"The server reported: {data.get('message')}")
 
@@ -149,7 +149,7 @@ class ResponsesReader:
             if item["type"] == "function_call"
         ]
         finish_reason = "tool_calls" if calls else "stop" if items else None
-        if status == "incomplete":
+        if status == "incomplete" or (items and items[-1].get("status") == "incomplete"):
             reason = (response.get("incomplete_details") or {}).get("reason")
             finish_reason = "content_filter" if reason == "content_filter" else "length"
         usage = response.get("usage") or {}

@@ -20,6 +20,10 @@ class SdkTransport(Transport):
 
     path: ClassVar[str]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens connections of its own."""
+        return type(self), (self.model, self.endpoint)
+
     def post(self, body: Json) -> Generator[Any, None, None]:
         import openai
 
