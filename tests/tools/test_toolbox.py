@@ -227,3 +227,11 @@ def test_the_quickstart(capsys):
     outcomes = [line.split()[0] for line in lines if line.startswith(("ran", "refused"))]
     assert outcomes == ["ran"] * 3 + ["refused"] * 4 + ["ran"]
     assert lines[-1] == "Accounts locked: 0. Files left: notes.txt, report.pdf."
+
+
+@pytest.mark.parametrize("method", ["prepare", "call", "acall", "run", "arun"])
+def test_a_misspelt_option_fails_whatever_the_model_wrote(method):
+    with pytest.raises(
+        TypeError, match=rf"{method}\(\) got an unexpected keyword argument 'endin'"
+    ):
+        getattr(Toolbox([]), method)("nothing", endin="complete")

@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from toolmend.parsing.replies import FoundCall
     from toolmend.tools.search import SearchIndex
 
+_Options = tuple[Ending | None, bool, bool | None]
+"""`ending`, `drop_undeclared` and `null_is_absent`."""
+
 
 class Toolbox:
     """An immutable catalogue of `Tool`s, plain functions, or CrewAI- and LangChain-shaped tools.
 
     `embed` turns a list of texts into vectors, and makes `search` hybrid.
-    The `options` of the methods are those of `toolmend.tools.binding.bind`.
     """
 
     def __init__(self, tools: Iterable[Any], *, embed: "Embed | None" = None) -> None:
@@ -89,65 +91,134 @@ class Toolbox:
         name: str,
         arguments: Any = None,
         *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
+        asked: str | None = None,
+        reply: str = "",
         source: object = None,
         call_id: str | None = None,
-        **options: Any,
     ) -> BoundCall:
         """Resolve, parse and bind. A refusal is raised, and emitted as coming from `source`."""
+        options = ending, drop_undeclared, null_is_absent
         try:
-            return self._bind(name, arguments, options)
+            return self._bind(name, arguments, options, reply, asked)
         except ToolmendError as error:
             if event := self._refusal_event(name, arguments, error):
-                event.asked, event.call_id = options.get("asked") or name, call_id
+                event.asked, event.call_id = asked or name, call_id
                 event_bus.emit(self if source is None else source, event)
             raise
 
-    def prepare(self, name: str, arguments: Any = None, **options: Any) -> ToolCalling:
-        """The call as it would run, without running it. A refusal is raised."""
-        bound = self.bind(name, arguments, **options)
+    def prepare(
+        self,
+        name: str,
+        arguments: Any = None,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
+    ) -> ToolCalling:
+        """The call as `call` would run it, without running it. A refusal is raised."""
+        bound = self.bind(
+            name,
+            arguments,
+            ending=ending,
+            drop_undeclared=drop_undeclared,
+            null_is_absent=null_is_absent,
+        )
         return ToolCalling(tool_name=bound.tool.name, arguments=bound.arguments)
 
-    def call(self, name: str, arguments: Any = None, **options: Any) -> ToolResult:
-        """Run one call. Refusals and the tool's exceptions come back as results."""
-        try:
-            bound = self._bind(name, arguments, options)
-        except ToolmendError as error:
-            return self._refuse(name, arguments, error)
-        return execute(bound, source=self)
+    def call(
+        self,
+        name: str,
+        arguments: Any = None,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
+    ) -> ToolResult:
+        """Run one call. Refusals and the tool's exceptions come back as results.
 
-    async def acall(self, name: str, arguments: Any = None, **options: Any) -> ToolResult:
+        `ending` is what the provider said of the reply: "complete" or "cut_off".
+        `drop_undeclared` drops harmless undeclared arguments instead of refusing the call.
+        `null_is_absent` says whether null leaves out an optional argument that can't be null.
+        """
+        return self._call(name, arguments, (ending, drop_undeclared, null_is_absent))
+
+    async def acall(
+        self,
+        name: str,
+        arguments: Any = None,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
+    ) -> ToolResult:
         """`call` without blocking the event loop."""
-        try:
-            bound = self._bind(name, arguments, options)
-        except ToolmendError as error:
-            return await self._arefuse(name, arguments, error)
-        return await aexecute(bound, source=self)
+        return await self._acall(name, arguments, (ending, drop_undeclared, null_is_absent))
 
-    def run(self, reply: str, *, ending: Ending | None = None, **options: Any) -> list[ToolResult]:
-        """Run the calls in a reply's text, in order. If one can't be read, none runs."""
+    def run(
+        self,
+        reply: str,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
+    ) -> list[ToolResult]:
+        """`call` for each call in a reply's text, in order. If one can't be read, none runs."""
         try:
             calls = _calls_in(reply, ending)
         except ParseError as error:
             return [self._refuse("", reply, error)]
-        return [self.call(each.name, each, reply=reply, ending=ending, **options) for each in calls]
+        options = ending, drop_undeclared, null_is_absent
+        return [self._call(each.name, each, options, reply) for each in calls]
 
     async def arun(
-        self, reply: str, *, ending: Ending | None = None, **options: Any
+        self,
+        reply: str,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: bool = False,
+        null_is_absent: bool | None = None,
     ) -> list[ToolResult]:
         """`run` with the calls running concurrently. Results are in the reply's order."""
         try:
             calls = _calls_in(reply, ending)
         except ParseError as error:
             return [await self._arefuse("", reply, error)]
-        return await asyncio.gather(
-            *(self.acall(each.name, each, reply=reply, ending=ending, **options) for each in calls)
-        )
+        options = ending, drop_undeclared, null_is_absent
+        return await asyncio.gather(*(self._acall(c.name, c, options, reply) for c in calls))
 
-    def _bind(self, name: str, arguments: Any, options: dict[str, Any]) -> BoundCall:
-        tool = self.resolve(name)
-        if not options:
-            return bind(tool, arguments, asked=name, resolve=self._index.resolve)
-        return bind(tool, arguments, **{"asked": name, "resolve": self._index.resolve, **options})
+    def _call(self, name: str, arguments: Any, options: _Options, reply: str = "") -> ToolResult:
+        try:
+            bound = self._bind(name, arguments, options, reply)
+        except ToolmendError as error:
+            return self._refuse(name, arguments, error)
+        return execute(bound, source=self)
+
+    async def _acall(
+        self, name: str, arguments: Any, options: _Options, reply: str = ""
+    ) -> ToolResult:
+        try:
+            bound = self._bind(name, arguments, options, reply)
+        except ToolmendError as error:
+            return await self._arefuse(name, arguments, error)
+        return await aexecute(bound, source=self)
+
+    def _bind(
+        self, name: str, arguments: Any, options: _Options, reply: str, asked: str | None = None
+    ) -> BoundCall:
+        ending, drop_undeclared, null_is_absent = options
+        return bind(
+            self.resolve(name),
+            arguments,
+            asked=asked or name,
+            ending=ending,
+            drop_undeclared=drop_undeclared,
+            null_is_absent=null_is_absent,
+            reply=reply,
+            resolve=self._index.resolve,
+        )
 
     def _refuse(self, asked: str, arguments: Any, error: ToolmendError) -> ToolResult:
         if event := self._refusal_event(asked, arguments, error):
