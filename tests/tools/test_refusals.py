@@ -74,6 +74,8 @@ class TestWrappers:
                 "function": {"name": "act", "arguments": {"path": "a"}},
             },
             {"act": {"path": "a"}},
+            {"data": {"path": "a"}},
+            {"name": "act", "payload": {"path": "a"}},
             'act(path="a")',
         ],
     )
@@ -87,6 +89,7 @@ class TestWrappers:
             {"name": "other", "arguments": {"path": "a"}},
             {"other": {"path": "a"}},
             {"other": {"id": 1}},
+            {"data": {"path": "a"}},
             'other(path="a")',
             {"arguments": {"path": "a"}, "dry_run": True},
             {"arguments": {"path": "a"}, "note": "b"},

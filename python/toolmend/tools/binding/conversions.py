@@ -1,5 +1,6 @@
 """Changes of type that lose nothing."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -59,6 +60,14 @@ def from_text(text: str, name: str) -> Any:
         underflowed = number == 0 and text.lower().partition("e")[0].strip("+-.0")
         return NOTHING if underflowed or math.isinf(number) else number
     return _WORDS.get(text.lower(), NOTHING)
+
+
+def unquoted(text: str) -> str:
+    """What the text says if it was encoded as JSON once more than it should be; else itself."""
+    try:
+        return str(json.loads(text)) if text.startswith('"') else text
+    except ValueError:
+        return text
 
 
 def is_number(text: str) -> bool:

@@ -83,7 +83,7 @@ class Fitter:
         if type(value) is float and conversions.is_whole(value, shape):
             return int(value)  # To JSON, 3.0 and 3 are one number: this is no repair.
         if type(value) is str:
-            converted = conversions.from_text(value, name)
+            converted = conversions.from_text(conversions.unquoted(value), name)
         elif type(value) is int and value.bit_length() < 10_000 and value not in self._respelt:
             converted = str(value)
         else:

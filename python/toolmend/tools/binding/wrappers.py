@@ -16,6 +16,8 @@ WRAPPERS = frozenset(
         *("kwargs", "parameters", "params", "properties", "tool_args", "tool_call", "tool_input"),
     }
 )
+# These may also be a model's own name for an argument.
+_CARRIERS = frozenset({"data", "payload", "request"})
 _NAME_KEYS = frozenset({"action", "function", "function_name", "name", "tool", "tool_name"})
 _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use")
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
@@ -65,7 +67,8 @@ def _inside(
         if _may_be_meant(key, value, shape):
             _check_hides_no_field(key, inner, value, shape)
             continue
-        if not (is_wrapper(key, wrappers) or key in shape.keyword("title") or is_own_name(key)):
+        is_packaging = is_wrapper(key, wrappers) or _carries_call(key, inner, shape)
+        if not (is_packaging or key in shape.keyword("title") or is_own_name(key)):
             continue
         others = {other: item for other, item in value.items() if other != key}
         names = [n for other, n in others.items() if other in _NAME_KEYS and isinstance(n, str)]
@@ -74,6 +77,13 @@ def _inside(
                 check_name(name, is_own_name)
             return inner
     return None
+
+
+def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
+    """Whether it holds every required argument, and so can't be the value of just one."""
+    if type(inner) is not dict or not shape.required:
+        return False
+    return is_wrapper(key, _CARRIERS) and shape.required <= inner.keys()
 
 
 def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
