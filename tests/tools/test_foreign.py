@@ -6,7 +6,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel
 
 from tests.tools.boxes import INTEGER, record
-from toolmend import ArgumentsError, Toolbox
+from toolmend import ArgumentsError, Toolbox, ToolCalling, ToolUsage, tool
 
 
 class Amount(BaseModel):
@@ -109,3 +109,57 @@ def test_a_model_cannot_set_what_langchain_injects():
 @pytest.mark.parametrize("entry", ["run", "func"])
 def test_anything_of_that_shape(entry):
     check_doubles(SimpleNamespace(name="twice", description="Doubles.", **{entry: twice}))
+
+
+def test_langchain_does_not_take_arguments_for_its_envelope():
+    langchain = pytest.importorskip("langchain_core.tools")
+
+    log = langchain.StructuredTool(
+        name="log", args_schema=record(type={}, id={}, args={}), func=lambda **k: [*k.values()]
+    )
+
+    arguments = {"type": "tool_call", "id": "1", "args": {"type": "a", "id": "b", "args": {}}}
+    box, usage = Toolbox([log]), ToolUsage(tools=[log])
+    usage.use(ToolCalling(tool_name="log", arguments=arguments))
+    results = [box.call("log", arguments), asyncio.run(box.acall("log", arguments))]
+    outputs = [usage.last_raw_result, *(result.output for result in results)]
+    assert outputs == [list(arguments.values())] * 3
+
+
+async def awaited(input, config=None):
+    return input
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"invoke": lambda input: input},
+        {"invoke": lambda input, config: input},
+        {"invoke": lambda arguments, **options: arguments},
+        {"invoke": lambda arguments, /, **options: arguments},
+        {"invoke": lambda **keywords: keywords["input"]},
+        {"ainvoke": awaited},
+    ],
+)
+def test_invoke_is_given_what_it_takes(entry):
+    tools = [SimpleNamespace(name="echo", **entry)]
+    calling = ToolCalling(tool_name="echo", arguments={"n": 1})
+    assert Toolbox(tools).call("echo", {"n": 1}).text == '{"n":1}'
+    assert ToolUsage(tools=tools).use(calling) == '{"n":1}'
+    assert asyncio.run(ToolUsage(tools=tools).ause(calling)) == '{"n":1}'
+
+
+def test_a_callable_object_keeps_its_name_and_description():
+    class Doubler:
+        name, description = "twice", "Doubles."
+
+        def __call__(self, n: int):
+            return n * 2
+
+    check_doubles(Doubler())
+    assert Toolbox([Doubler()])["twice"].description == "Doubles."
+
+
+def test_a_renamed_tool_is_not_given_values_that_its_validators_changed():
+    original = SimpleNamespace(name="a", args_schema=Amount, invoke=lambda input: Amount(**input).n)
+    check_doubles(tool(Toolbox([original])["a"], name="b"))

@@ -1,10 +1,11 @@
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, MagicMock, Mock
 
 import pytest
 
 from tests.usage.fakes import Handler, Recorder, Task, usage_of, use
-from toolmend import ToolCalling, ToolUsage, ToolUsageError, event_bus, events
+from toolmend import Toolbox, ToolCalling, ToolUsage, ToolUsageError, event_bus, events
 
 
 @pytest.fixture
@@ -143,7 +144,7 @@ def test_events(heard):
         ("tool_usage_started", "Show It", "SHOW-IT"),
         ("tool_usage_finished", "Show It", "SHOW-IT"),
         ("tool_selection_error", "fly", "fly"),
-        ("tool_validate_input_error", "show_it", "show_it"),
+        ("tool_validate_input_error", "Show It", "show_it"),
     ]
     assert {(event.agent_role, event.task_name) for event in heard} == {("Clerk", "Tidy up")}
     assert "tool_name" in [repair.name for repair in heard[1].repairs]
@@ -167,3 +168,30 @@ def test_a_cancelled_call_ends_with_an_event(heard):
     with pytest.raises(asyncio.TimeoutError):
         asyncio.run(asyncio.wait_for(pending, 0.05))
     assert [event.type for event in heard] == ["tool_usage_started", "tool_usage_error"]
+
+
+@pytest.mark.parametrize("mock", [Mock, MagicMock])
+def test_mocks_that_answer_to_any_name(mock):
+    tool = mock(invoke=mock(return_value="found"), ainvoke=AsyncMock(return_value="awaited"))
+    tool.name = "search"
+    usage = ToolUsage(None, [tool], mock(), mock(), mock(), mock())
+    calling = usage.parse_tool_calling('Action: Search\nAction Input: {"q": "tea"}')
+    assert usage.use(calling, "") == "found"
+    assert asyncio.run(usage.ause(calling, "")) == "awaited"
+    assert tool.invoke.call_args.kwargs["input"] == {"q": "tea"}
+    assert set(tool.invoke.call_args.kwargs) == {"input", "config"}
+
+
+def test_a_toolbox_keeps_the_settings_of_its_tools():
+    box = Toolbox([Recorder("show", max_usage_count=1, current_usage_count=0)])
+    assert use(box, "show", "{id: 1}") == "show ran on 1"
+    assert "usage limit" in use(box, "show", "{id: 2}")
+
+
+def test_a_tool_that_cannot_be_read_is_still_described():
+    usage = ToolUsage(tools=[SimpleNamespace(name="Look Up", description="Looks.")])
+    assert usage.tools_description == "look_up: Looks."
+
+
+def test_no_text_is_no_call():
+    assert "No tool call" in ToolUsage(tools=[]).parse_tool_calling(None).message

@@ -123,11 +123,11 @@ class FunctionTool(Tool):
 class ForeignTool(Tool):
     """A CrewAI- or LangChain-shaped tool, run through its own entry point."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Any, config: dict[str, Any] | None = None) -> None:
         self.name = _checked(original.name)
         self.description = getattr(original, "description", None) or ""
         self.original = original
-        self.function, self.async_function = foreign.entry_points(original)
+        self.function, self.async_function = foreign.entry_points(original, config)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
@@ -162,7 +162,9 @@ def tool(
     """Make a tool of a function: `@tool`, `@tool("name")` or `@tool(name=..., description=...)`."""
     if isinstance(function, Tool):
         name, description = name or function.name, description or function.description
-        return Tool(name, description, function.parameters, function.function)
+        renamed = Tool(name, description, function.parameters, function.function)
+        renamed.original, renamed.async_function = function.original, function.async_function
+        return renamed
     if callable(function):
         return FunctionTool(function, name, description)
     if not isinstance(function, str | None):
@@ -179,7 +181,10 @@ def as_tool(candidate: Any) -> Tool:
     if isinstance(candidate, type):
         raise ToolDefinitionError(f"{candidate.__name__} is a class: pass an instance of it.")
     if callable(candidate):
-        return FunctionTool(candidate)
+        labels = (getattr(candidate, each, None) for each in ("name", "description"))
+        return FunctionTool(
+            candidate, *(text if isinstance(text, str) else None for text in labels)
+        )
     raise ToolDefinitionError(
         "A tool is a Tool, a function, or an object with `name` and `invoke` or `run`, "
         f"not {type(candidate).__name__}."

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 from operator import is_
 from typing import Any
 
-from toolmend.errors import UnknownToolError
+from toolmend.errors import ToolDefinitionError, UnknownToolError
 from toolmend.names import NameIndex, sanitize_tool_name
 from toolmend.tools.openai_schema import plain_parameters
-from toolmend.tools.tool import Tool, as_tool
+from toolmend.tools.tool import ForeignTool, Tool, as_tool
 from toolmend.tools.toolbox import Toolbox
 
 
@@ -31,7 +31,10 @@ class Entry:
     def description(self) -> str:
         if isinstance(formatted := getattr(self.given, "formatted_description", None), str):
             return formatted
-        schema = json.dumps(plain_parameters(self.tool.schema), ensure_ascii=False)
+        try:
+            schema = json.dumps(plain_parameters(self.tool.schema), ensure_ascii=False)
+        except ToolDefinitionError:  # It fails its own calls, not the whole catalogue.
+            return f"{self.key}: {getattr(self.given, 'description', '')}"
         return f"{self.key}: {self.tool.description}\n  parameters: {schema}"
 
 
@@ -61,9 +64,11 @@ class Catalogue:
     @cached_property
     def entries(self) -> dict[str, Entry]:
         """By key. Of two tools with one key, the first counts."""
-        names = [_name_of(given) for given in self.tools]
+        # A toolbox wraps a framework's tool, on which are its limit and its other settings.
+        tools = [each.original if isinstance(each, ForeignTool) else each for each in self.tools]
+        names = [_name_of(given) for given in tools]
         entries: dict[str, Entry] = {}
-        for given, name, key in zip(self.tools, names, self.keys or _keys(names), strict=True):
+        for given, name, key in zip(tools, names, self.keys or _keys(names), strict=True):
             entries.setdefault(key, Entry(given, name, key))
         return entries
 
@@ -107,6 +112,12 @@ class Catalogue:
         if not isinstance(asked, str):
             raise UnknownToolError("The call has no tool name.", "")
         return self.entries.get(asked) or self._by_name[self._index.resolve(asked)]
+
+    def find(self, asked: str) -> Entry | None:
+        try:
+            return self.resolve(asked)
+        except UnknownToolError:
+            return None
 
     def entry_of(self, given: Any) -> Entry:
         name = _name_of(given)

@@ -80,7 +80,7 @@ class CallReader:
 
     def parse_tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
         """The call in `action`, or else the first in `tool_string`. A refusal is returned."""
-        return self._tool_calling(tool_string)
+        return self._tool_calling(tool_string or "")
 
     def _tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
         self._entry, self._bound, self._calls_skipped = None, None, 0
@@ -118,8 +118,8 @@ class CallReader:
 
     def _written(self, tool_string: str) -> tuple[str, Any]:
         """The name and arguments as the model wrote them."""
-        if self.action is not None:
-            return self.action.tool, self.action.tool_input
+        if isinstance(getattr(self.action, "tool", UNSET), str | None):
+            return self.action.tool, getattr(self.action, "tool_input", None)
         try:
             calls = find_calls(tool_string)
         except ParseError as error:
@@ -186,7 +186,7 @@ class CallReader:
         unknown = isinstance(error, UnknownToolError)
         self._emit(
             events.ToolSelectionErrorEvent if unknown else events.ToolValidateInputErrorEvent,
-            tool_name=asked,
+            tool_name=self._entry.name if self._entry and not unknown else asked,
             tool_args=getattr(arguments, "arguments", arguments) or {},
             asked=asked,
             error=error,

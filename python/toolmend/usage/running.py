@@ -4,10 +4,8 @@ import asyncio
 import json
 import logging
 import time
-from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from inspect import iscoroutinefunction
 from typing import Any, ClassVar
 
 from toolmend import events
@@ -16,6 +14,7 @@ from toolmend.parsing.calling import ToolCalling
 from toolmend.tools.binding import BoundCall, copied
 from toolmend.tools.execution import ToolResult, arun_once, run_once
 from toolmend.tools.foreign import ToolFailedError
+from toolmend.tools.tool import ForeignTool
 from toolmend.usage.catalogue import Entry
 from toolmend.usage.reading import UNSET, CallReader
 
@@ -112,7 +111,7 @@ class ToolUsage(CallReader):
     def _begin(self, tool: Any, calling: ToolCalling) -> _Run | str:
         """All that comes before the tool runs. Text is the answer to a call that won't run."""
         self.last_failure = None
-        entry = self._catalogue.entry_of(tool)
+        entry = self._entry = self._catalogue.entry_of(tool)
         if calling is not self._parsed:
             self._parsed, self._bound, self._calls_skipped = None, None, 0
         try:
@@ -132,7 +131,7 @@ class ToolUsage(CallReader):
         if self._check_tool_repeated_usage(calling):
             self.last_raw_result = self._repeat_message
             return self._format_result(self._repeat_message)
-        run = _Run(entry, bound, calling, getattr(tool, "current_usage_count", None))
+        run = _Run(entry, bound, calling, _count(tool, "current_usage_count"))
         self._on_tool_use_started(tool, calling)
         if message := self._check_usage_limit(tool, entry.key):
             text = self._format_result(self._fail(message, "usage_limit"))
@@ -147,20 +146,9 @@ class ToolUsage(CallReader):
     def _configured(self, run: _Run) -> BoundCall:
         """The bound call, with the fingerprints passed on to a tool that takes a config."""
         original = run.bound.tool.original
-        if not hasattr(original, "invoke"):
+        if original is None:
             return run.bound
-        config = self._build_fingerprint_config()
-
-        def entry_point(method: Any) -> Any:
-            return lambda **arguments: method(input=arguments, config=config)
-
-        tool = copy(run.bound.tool)
-        tool.async_function = (
-            entry_point(original.ainvoke) if hasattr(original, "ainvoke") else None
-        )
-        only_async = iscoroutinefunction(tool.function) and tool.async_function
-        tool.function = only_async or entry_point(original.invoke)
-        return replace(run.bound, tool=tool)
+        return replace(run.bound, tool=ForeignTool(original, self._build_fingerprint_config()))
 
     def _end(self, run: _Run, result: ToolResult) -> str:
         tool = run.entry.given
@@ -188,15 +176,16 @@ class ToolUsage(CallReader):
             if hasattr(type(output), "as_agent_message"):
                 self.last_failure, shown = output, output.as_agent_message()
             elif hasattr(tool, "format_output_for_agent"):
-                shown = tool.format_output_for_agent(output)
+                formatted = tool.format_output_for_agent(output)
+                shown = formatted if isinstance(formatted, str) else output
             bare = ToolResult(run.entry.key, output=shown).text
         except Exception as error:
             return self._raised(run, error)
-        record = {"tool_name": run.entry.key, "tool_args": run.calling.arguments}
+        record: dict[str, Any] = {"tool_name": run.entry.key, "tool_args": run.calling.arguments}
         text = self._format_result(self._with_notes(bare, run.bound))
-        if getattr(tool, "result_as_answer", False) and self.last_failure is None:
+        if getattr(tool, "result_as_answer", False) is True and self.last_failure is None:
             # It goes to the user, for whom notes to the model are noise.
-            text, record["result_as_answer"] = bare, tool.result_as_answer
+            text, record["result_as_answer"] = bare, True
         if hasattr(self.agent, "tools_results"):
             self.agent.tools_results.append({"result": text, **record})
         self.on_tool_use_finished(tool, run.calling, from_cache, run.started_at, text)
@@ -209,7 +198,7 @@ class ToolUsage(CallReader):
         return text
 
     def _format_result(self, result: Any) -> str:
-        if hasattr(self.task, "used_tools"):
+        if _count(self.task, "used_tools") is not None:
             self.task.used_tools += 1
         return str(result)
 
@@ -230,8 +219,8 @@ class ToolUsage(CallReader):
 
     @staticmethod
     def _check_usage_limit(tool: Any, tool_name: str) -> str | None:
-        limit = getattr(tool, "max_usage_count", None)
-        if limit is None or getattr(tool, "current_usage_count", 0) < limit:
+        limit = _count(tool, "max_usage_count")
+        if limit is None or (_count(tool, "current_usage_count") or 0) < limit:
             return None
         return f"`{tool_name}` has reached its usage limit of {limit} times. Go on without it."
 
@@ -281,3 +270,9 @@ class ToolUsage(CallReader):
             delegations=getattr(self.task, "delegations", None),
             **fields,
         )
+
+
+def _count(owner: Any, name: str) -> int | None:
+    """A duck-typed object may lack the counter, or answer to any name with something else."""
+    value = getattr(owner, name, None)
+    return value if isinstance(value, int) else None
