@@ -1,6 +1,7 @@
 """The native route. Each call is checked and mended here, and then run by CrewAI as its own."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import SimpleNamespace
@@ -9,10 +10,19 @@ from typing import Any
 from crewai.tools.tool_failure import handle_tool_failure
 from crewai.utilities import agent_utils
 
-from toolmend.errors import ParseError, UnknownToolError
+from toolmend.errors import ParseError, ToolmendError
 from toolmend.integrations.crewai.usage import ToolUsage
+from toolmend.llm.exchange import Reply, function_call
+from toolmend.llm.recovery import recover_calls
 from toolmend.parsing.arguments import read_arguments
+from toolmend.parsing.replies import find_calls
+from toolmend.parsing.replies.scan import scan
+from toolmend.structured import validate_structured_output
 from toolmend.usage.catalogue import catalogue_of
+
+# A call that was written as text keeps its reply, and its place among that reply's calls.
+_FOUND_IN = "toolmend_found_in"
+_TAG = re.compile(r"<[^<>\s]{1,40}>")
 
 
 class _NativeCall(ToolUsage):
@@ -24,11 +34,13 @@ class _NativeCall(ToolUsage):
             tools=tools, action=SimpleNamespace(tool=asked, tool_input=arguments), **owners
         )
         self._offered_as = offered
+        found_in: tuple[str, int] | None = call.get(_FOUND_IN) if isinstance(call, dict) else None
+        reply, self._place = found_in or ("", 0)
         self.refusal: str | None = None
         self.mended = call
         if not (info := agent_utils.extract_tool_call_info(call)):
             return
-        parsed = self.parse_tool_calling("")
+        parsed = self.parse_tool_calling(reply)
         self.id, self.name = info[0], self._entry.key if self._entry else info[1]
         if not isinstance(parsed, Exception):
             self.mended = _call(self.id, self.name, parsed.arguments)
@@ -43,12 +55,46 @@ class _NativeCall(ToolUsage):
             **owners,
         )
 
+    def _written(self, tool_string: str) -> tuple[str, Any]:
+        if not tool_string:
+            return super()._written(tool_string)
+        found = find_calls(tool_string)[self._place]
+        return found.name, found
+
     def noted(self, result: Any) -> Any:
         """The tool's result, with what the model should know of how it was called."""
         if not (self._entry and self._bound and isinstance(result, str)):
             return result
         is_answer = self._entry.given.result_as_answer
         return result if is_answer else self._with_notes(result, self._bound)
+
+
+def find_written_calls(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
+    """Calls that a server left in the reply's text would become the task's final answer."""
+    answer = original(*args, **request)
+    executor: Any = request.get("executor_context")
+    tools = getattr(executor, "_tool_name_mapping", None)
+    if not (tools and request.get("tools") and isinstance(answer, str)):
+        return answer
+    # A model that makes a call stops there. One that writes on is quoting or recounting it.
+    passages = scan(answer)
+    if not passages or re.search(r"\w", _TAG.sub("", answer[passages[-1].end :])):
+        return answer
+    catalogue = catalogue_of(tools.values(), tools)
+    reply = Reply({"content": answer}, finish_reason=None)
+    try:
+        recover_calls(reply, catalogue.find, lambda text: _fits(text, executor.response_model))
+    except ParseError:
+        reply.set_calls([function_call("unreadable_call", "{}")])
+    calls = [{**call, _FOUND_IN: (answer, place)} for place, call in enumerate(reply.calls)]
+    return calls or answer
+
+
+def _fits(text: str, model: Any) -> bool:
+    try:
+        return model is not None and validate_structured_output(text, model) is not None
+    except ToolmendError:
+        return False
 
 
 def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -> Any:
@@ -92,8 +138,8 @@ def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: l
     catalogue = catalogue_of(tools.values(), tools)
     resolved = list(tool_calls)
     for index, call in enumerate(tool_calls):
-        with suppress(UnknownToolError):
-            resolved[index] = _call("", catalogue.resolve(_written(call)[0]).key, {})
+        if entry := catalogue.find(_written(call)[0]):
+            resolved[index] = _call("", entry.key, {})
     return original(executor, resolved)
 
 

@@ -55,6 +55,11 @@ SEAMS = (
         "self todo tool_calls_made",
         "text:check_planned_tool",
     ),
+    Seam(
+        "utilities.agent_utils:get_llm_response",
+        "tools executor_context",
+        "native:find_written_calls",
+    ),
     Seam("utilities.agent_utils:extract_tool_call_info", "tool_call", "native:for_history"),
     Seam(
         "agent.core:AgentExecutor._should_parallelize_native_tool_calls",

@@ -5,9 +5,9 @@ from typing import Any
 
 from crewai.agents.parser import AgentAction
 
-from toolmend.errors import ParseError, UnknownToolError
+from toolmend.errors import ParseError
 from toolmend.parsing.replies import find_calls, first_action
-from toolmend.usage.catalogue import Entry, catalogue_of
+from toolmend.usage.catalogue import catalogue_of
 
 
 def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -38,7 +38,8 @@ def drive(
     original: Callable[..., Any], agent_action: Any, tools: list[Any], *args: Any, **kwargs: Any
 ) -> Any:
     """Of tools that sanitise alike, CrewAI shows hooks the last: make that the one that runs."""
-    if catalogue_of(tools).has_namesakes and (entry := _meant(tools, agent_action.tool)):
+    catalogue = catalogue_of(tools)
+    if catalogue.has_namesakes and (entry := catalogue.find(agent_action.tool)):
         tools = [*tools, entry.given]
     return original(agent_action, tools, *args, **kwargs)
 
@@ -47,12 +48,5 @@ def check_planned_tool(
     original: Callable[..., None], executor: Any, todo: Any, tool_calls_made: list[str]
 ) -> None:
     """A step fails, and may be run again, unless its planned tool is among the names called."""
-    meant = (_meant(executor.tools, asked) for asked in tool_calls_made)
+    meant = map(catalogue_of(executor.tools).find, tool_calls_made)
     original(executor, todo, [*tool_calls_made, *(entry.name for entry in meant if entry)])
-
-
-def _meant(tools: list[Any], asked: str) -> Entry | None:
-    try:
-        return catalogue_of(tools).resolve(asked)
-    except UnknownToolError:
-        return None

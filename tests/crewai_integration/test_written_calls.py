@@ -1,0 +1,59 @@
+"""Calls that a server leaves in the reply's text on the native route."""
+
+import pytest
+from pydantic import BaseModel
+
+from tests.crewai_integration.crew import Scripted, agent_of, crew_of, kickoff, recorder
+
+CALL = '{"name": "lock_account", "arguments": {"id": "7"}}'
+
+
+def test_they_run():
+    ran = []
+    llm = kickoff(
+        "native",
+        [recorder("lock_account", ran)],
+        f"I will lock it.\n<tool_call>{CALL}</tool_call><|im_end|>",
+        "[Lock_Account(id='8'), lock_account(id=9)]",
+        "<function=lock_account>\n<parameter=id>\n010\n</parameter>\n</function>",
+    )
+    assert sorted(id for _, id in ran) == ["010", "7", "8", "9"]
+    assert llm.observations == [f"lock_account ran on {id}" for id in ("7", "8", "9", "010")]
+
+
+def test_faulty_ones_are_refused():
+    ran = []
+    replies = {
+        f"<tool_call>{CALL.replace('lock', 'unlock')}</tool_call>": "no tool named",
+        f"<tool_call>{CALL[:-3]}": "cut off",
+        f"<tool_call>{CALL[:-2]}": "`note` may have been cut off",
+    }
+    llm = kickoff("native", [recorder("lock_account", ran)], *replies)
+    assert ran == []
+    for observation, words in zip(llm.observations, replies.values(), strict=True):
+        assert words in observation
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "To lock it, run lock_account(id='7').",
+        f"The log shows\n<tool_call>{CALL}</tool_call>\nwhich is suspicious.",
+        "Action: lock_account\nAction Input: 7\nObservation: locked\nFinal Answer: locked",
+    ],
+)
+def test_an_answer_that_mentions_a_call_is_an_answer(answer):
+    ran = []
+    crew = crew_of(agent_of(Scripted("native", [answer]), [recorder("lock_account", ran)]))
+    assert (crew.kickoff().raw, ran) == (answer, [])
+
+
+def test_so_is_one_of_the_requested_type():
+    class Suggestion(BaseModel):
+        name: str
+        arguments: dict[str, str]
+
+    ran = []
+    agent = agent_of(Scripted("native", [CALL]), [recorder("lock_account", ran)])
+    output = agent.kickoff("Suggest a call", response_format=Suggestion)
+    assert (output.pydantic.name, ran) == ("lock_account", [])
