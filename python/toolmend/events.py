@@ -1,6 +1,5 @@
 """What happened to each call, for logs, metrics and user interfaces."""
 
-import asyncio
 import logging
 import threading
 import uuid
@@ -14,7 +13,7 @@ from typing import Any, ClassVar, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
-from toolmend._loops import in_event_loop, run_coroutine
+from toolmend._loops import start_or_run
 
 logger = logging.getLogger("toolmend")
 
@@ -160,7 +159,6 @@ class EventBus:
         self._lock = threading.Lock()
         # Replaced whole and never changed in place, so emitting takes no lock.
         self._subscriptions: tuple[tuple[type[Event], Handler], ...] = ()
-        self._tasks: set[asyncio.Task[None]] = set()
 
     @overload
     def on(self, event_class: type[Event]) -> Callable[[H], H]: ...
@@ -205,13 +203,7 @@ class EventBus:
     def emit(self, source: object, event: Event) -> None:
         """Run the handlers. Inside a running event loop, async ones become tasks of that loop."""
         for pending in self._call_handlers(source, event):
-            if in_event_loop():
-                task = asyncio.create_task(_finish(pending, event))
-                # A loop holds its tasks only weakly.
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
-            else:
-                run_coroutine(_finish(pending, event))
+            start_or_run(_finish(pending, event))
 
     async def aemit(self, source: object, event: Event) -> None:
         """Run the handlers, and wait for the async ones."""

@@ -235,3 +235,12 @@ def test_a_misspelt_option_fails_whatever_the_model_wrote(method):
         TypeError, match=rf"{method}\(\) got an unexpected keyword argument 'endin'"
     ):
         getattr(Toolbox([]), method)("nothing", endin="complete")
+
+
+def test_a_sync_program_does_not_load_asyncio():
+    program = (
+        "import sys; from toolmend import Tool, Toolbox;"
+        "assert Toolbox([Tool('act', '', None, dict)]).call('Act').ok;"
+        "sys.exit('asyncio' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,6 +1,5 @@
 """Runs a bound call, once, and tells the event bus."""
 
-import asyncio
 from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -9,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from toolmend._loops import run_coroutine
+from toolmend._loops import in_thread, run_coroutine
 from toolmend.errors import ToolmendError
 from toolmend.events import (
     ToolUsageErrorEvent,
@@ -115,7 +114,7 @@ async def arun_once(bound: BoundCall) -> ToolResult:
     if function := bound.tool.async_function:
         result = _start(bound, function)
     else:
-        result = await asyncio.to_thread(_start, bound, bound.tool.function)
+        result = await in_thread(lambda: _start(bound, bound.tool.function))
     await _finish(result)
     return result
 

@@ -1,12 +1,12 @@
 """Tools of CrewAI and LangChain, known by their shape so that neither package is imported."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from inspect import Parameter, iscoroutinefunction, signature
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
+from toolmend._loops import in_thread
 from toolmend.errors import ToolmendError
 from toolmend.tools import signatures
 
@@ -75,7 +75,7 @@ def entry_points(
         return _unless_failure(await enter(async_entry, arguments))
 
     async def call_in_thread(**arguments: Any) -> Any:
-        return await asyncio.to_thread(lambda: call(**arguments))
+        return await in_thread(lambda: call(**arguments))
 
     has_async = iscoroutinefunction(getattr(original, async_entry, None)) and (
         takes_dict or _has_async_code(original)

@@ -6,8 +6,8 @@ from functools import partial, wraps
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model, model_validator
-from pydantic.fields import FieldInfo
+import pydantic  # Its `Field` and validators are slow to load, and do so on first use.
+from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
 
 from toolmend.errors import ToolDefinitionError
 
@@ -70,7 +70,7 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
         if field.startswith("_") or hasattr(BaseModel, field):
             field, settings["alias"] = f"parameter {field}", field
             keywords[field] = parameter.name
-        annotation = Annotated[(base, Field(**settings), *notes)]  # type: ignore[valid-type]
+        annotation = Annotated[(base, pydantic.Field(**settings), *notes)]  # type: ignore[valid-type]
         has_default = parameter.default is not parameter.empty
         fields[field] = (annotation, parameter.default) if has_default else annotation
     model = create_model(name, __config__=config, __validators__=_guards(fixed), **fields)
@@ -86,7 +86,8 @@ def _guards(fixed: set[str]) -> dict[str, Any]:
             raise ValueError(f"`{min(overridden)}` is not declared")
         return arguments
 
-    return {"refuse_fixed": model_validator(mode="before")(refuse_fixed)} if fixed else {}
+    before = pydantic.model_validator(mode="before")
+    return {"refuse_fixed": before(refuse_fixed)} if fixed else {}
 
 
 def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -102,6 +103,8 @@ def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def keywords_without_default(function: Callable[..., Any]) -> set[str]:
     """The parameters that can't be left to the function, since it has no value for them."""
+    from pydantic.fields import FieldInfo
+
     return {
         each.name
         for each in _parameters(function)

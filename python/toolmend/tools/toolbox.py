@@ -1,10 +1,10 @@
 """A catalogue of tools, and the whole way from what a model wrote to a result."""
 
-import asyncio
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from toolmend._loops import concurrently
 from toolmend.errors import ParseError, ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import (
     ToolSelectionErrorEvent,
@@ -13,13 +13,13 @@ from toolmend.events import (
     event_bus,
 )
 from toolmend.names import NameIndex
-from toolmend.parsing.calling import ToolCalling
 from toolmend.tools.binding import BoundCall, Ending, bind, is_cut_off
 from toolmend.tools.execution import ToolResult, aexecute, execute
 from toolmend.tools.tool import Tool, as_tool
 
 if TYPE_CHECKING:
     from toolmend.embeddings import Embed
+    from toolmend.parsing.calling import ToolCalling
     from toolmend.parsing.replies import FoundCall
     from toolmend.tools.search import SearchIndex
 
@@ -117,8 +117,10 @@ class Toolbox:
         ending: Ending | None = None,
         drop_undeclared: bool = False,
         null_is_absent: bool | None = None,
-    ) -> ToolCalling:
+    ) -> "ToolCalling":
         """The call as `call` would run it, without running it. A refusal is raised."""
+        from toolmend.parsing.calling import ToolCalling  # A Pydantic model is slow to build.
+
         bound = self.bind(
             name,
             arguments,
@@ -187,7 +189,7 @@ class Toolbox:
         except ParseError as error:
             return [await self._arefuse("", reply, error)]
         options = ending, drop_undeclared, null_is_absent
-        return await asyncio.gather(*(self._acall(c.name, c, options, reply) for c in calls))
+        return await concurrently(self._acall(each.name, each, options, reply) for each in calls)
 
     def _call(self, name: str, arguments: Any, options: _Options, reply: str = "") -> ToolResult:
         try:
