@@ -237,3 +237,12 @@ def test_found_tools_are_described_in_bounded_text_with_whole_schemas():
     shown = [json.loads(line) for line in re.findall("parameters: (.*)", text)]
     assert shown[0] == schema
     assert shown[-1] == ["a"]
+
+
+def test_a_tag_with_a_default_is_not_nullable_but_a_lone_option_is():
+    properties = {"kind": {"const": "dog", "default": "dog"}, "force": {"const": True}}
+    (definition,), _, _ = convert_tools_to_openai_schema(
+        [Tool("adopt", "", {"type": "object", "properties": properties}, dict)]
+    )
+    strict = definition["function"]["parameters"]["properties"]
+    assert (strict["kind"]["enum"], strict["force"]["enum"]) == (["dog"], [True, None])

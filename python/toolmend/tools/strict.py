@@ -127,7 +127,8 @@ class _Converter:
         for name, member in declared.items():
             where = f"{path}.{name}" if path else name
             properties[name] = strict = self.convert(member, where, level)
-            if name in required:
+            # A union's tag must be written out, even where it has a default.
+            if name in required or strict.get("enum") == [member.get("default")]:
                 continue
             if not self.allows_null(strict, set()):
                 properties[name] = _nullable(strict)
