@@ -35,7 +35,7 @@ class MiniLM:
 
     def __init__(self, folder: str | PathLike[str] | None = None) -> None:
         if not all(map(find_spec, ("huggingface_hub", "onnxruntime", "tokenizers"))):
-            raise EmbeddingError("MiniLM needs an extra: pip install 'toolmend[embeddings]'")
+            raise EmbeddingError("MiniLM needs toolmend's embeddings extra to be installed.")
         self.folder = folder
 
     def __call__(self, texts: Sequence[str]) -> "list[NDArray[np.float32]]":

@@ -207,3 +207,19 @@ def test_callbacks_are_told_each_requests_usage(server, llm):
     llm.call("?", callbacks=[counter, object()])
     asyncio.run(llm.acall("?", callbacks=[counter]))
     assert [each["usage"].total_tokens for each in told] == [15, 15]
+
+
+def test_another_frameworks_tool_may_be_the_function(server, llm):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
+    foreign = SimpleNamespace(name="Double It", args_schema=schema, run=lambda n: n * 2)
+    definitions, _, by_name = convert_tools_to_openai_schema([foreign])
+    server.script(call("double_it", n=21))
+    assert llm.call("?", definitions, by_name) == 42
+
+
+def test_a_tools_own_function_keeps_its_positional_parameters(server, llm):
+    def double(n: int, /):
+        return n * 2
+
+    server.script(call("double", n=21))
+    assert llm.call("?", [double], {"double": double}) == 42

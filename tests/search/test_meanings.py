@@ -94,7 +94,7 @@ def test_progress_shows_on_a_terminal_alone(monkeypatch, is_terminal):
 
 def test_minilm_without_its_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(EmbeddingError, match=r"toolmend\[embeddings\]"):
+    with pytest.raises(EmbeddingError, match="embeddings extra"):
         MiniLM()
 
 

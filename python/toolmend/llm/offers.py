@@ -9,6 +9,7 @@ from toolmend.errors import ToolDefinitionError, UnknownToolError
 from toolmend.llm.errors import LLMUsageError
 from toolmend.llm.results import Json
 from toolmend.names import NameIndex
+from toolmend.tools.foreign import is_foreign
 from toolmend.tools.openai_schema import (
     Definition,
     ToolFunction,
@@ -83,7 +84,7 @@ def paired(
     for sent, described in by_name.items():
         tool = as_tool(described)
         function = unused.pop(sent if sent in unused else tool.name, None)
-        is_own = function is tool.function or function is described
+        is_own = function in (described, tool.function, getattr(tool, "__wrapped__", tool))
         runnable[sent] = tool if is_own else _tool(tool.name, tool.parameters, function)
     for definition in (each for each in given if "function" in each):
         name, schema = definition["function"]["name"], definition["function"].get("parameters")
@@ -99,8 +100,8 @@ def paired(
 def _tool(name: str, parameters: Any, function: Callable[..., Any] | None) -> Tool:
     if isinstance(function, ToolFunction):
         return function.tool
-    if isinstance(function, Tool):
-        return function
+    if isinstance(function, Tool) or is_foreign(function):
+        return as_tool(function)
     if function is None:
         # It stays in the toolbox, lest its name be taken for a misspelling of another.
         return Tool(name, "", parameters, partial(_unavailable, name))

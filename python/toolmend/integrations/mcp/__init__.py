@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("mcp") is None:
-    raise ModuleNotFoundError("MCP support needs an extra: pip install 'toolmend[mcp]'", name="mcp")
+    raise ModuleNotFoundError("MCP support needs toolmend's mcp extra to be installed.", name="mcp")
 
 from toolmend.integrations.mcp.config import MCPServerError
 from toolmend.integrations.mcp.output import MCPOutput

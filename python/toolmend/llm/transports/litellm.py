@@ -21,7 +21,7 @@ _unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
 class LiteLLMTransport(Transport):
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         if find_spec("litellm") is None:
-            raise LLMUsageError(f"{model} needs LiteLLM: pip install 'toolmend[litellm]'")
+            raise LLMUsageError(f"{model} needs LiteLLM: install toolmend's litellm extra.")
         super().__init__(model, endpoint)
 
     @property
