@@ -264,6 +264,7 @@ def test_no_call(text):
         ("ambiguous", "```python\n$A\n```\nWould you like me to run this?"),
         ("ambiguous", "[$A]\nThis is just an example."),
         ("ambiguous", "[func_name=get_tides, days=2]"),
+        ("ambiguous", "[Get Tides(days=2)]"),
     ],
 )
 def test_refusal(kind, text):

@@ -105,9 +105,9 @@ def _stands(run: Run, before: prose.Lead, after: Edge) -> bool:
     return announced and after is Edge.LINE and not before.is_hypothetical
 
 
-def _without_parentheses(reply: Reply, reply_as_list: re.Match[str]) -> int:
-    """`[func_name=f, a=1]` and `[f, a=1]` are calls gone wrong, and no answer."""
-    error = unclear("Write each call as name(key=value)", 0)
+def _misshapen(reply: Reply, reply_as_list: re.Match[str]) -> int:
+    """`[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]` are calls gone wrong, and no answer."""
+    error = unclear("Write each call as tool_name(key=value)", 0)
     return reply.add(Passage(0, reply_as_list.end(), error=error))
 
 
@@ -128,5 +128,6 @@ def _at_parenthesis(reply: Reply, parenthesis: re.Match[str]) -> int:
 RULES: list[Rule] = [
     (rf"\[(?={LIST_PADDING}{START.pattern})", _at_bracket),
     (r"\((?<=\w\()", _at_parenthesis),
-    (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _without_parentheses),
+    (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _misshapen),
+    (r"\[(?<=\A\[)\w+(?: \w+){1,9}\(\w+=[^\n]*\]\s*\Z", _misshapen),
 ]
