@@ -42,8 +42,8 @@ def _object_from(parse: Callable[[str], Any]) -> Reader:
 
 
 def _bound(case: Record) -> Record:
-    toolbox = Toolbox([Tool("tool", "A tool.", case["schema"], dict)])
-    return toolbox.prepare("tool", case["text"]).arguments
+    name = "add_plant"  # Cases that wrap their arguments in a call give it this name.
+    return Toolbox([Tool(name, "", case["schema"], dict)]).prepare(name, case["text"]).arguments
 
 
 def _rapidfuzz_name(case: Record) -> str:

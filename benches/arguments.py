@@ -93,7 +93,31 @@ def _targets(rows: Sequence[Row]) -> Iterator[Target]:
             yield Target(work, "speed beside the fastest right repairer, worst row", min(ratios), 3)
 
 
+def _unusual(bench: Bench) -> Iterator[Result]:
+    rows = []
+    for shape, text in inputs.unusual_json().items():
+        readers = {"toolmend": parse_arguments, "orjson": orjson.loads}
+        ours, theirs = bench.race(
+            shape,
+            {name: Contender(read, [text], [json.loads(text)]) for name, read in readers.items()},
+        ).values()
+        rows.append([shape, duration(ours), duration(theirs), times(theirs / ours)])
+        yield Speedup(f"Parse valid JSON, 2 KB of {shape}", "orjson", ours, theirs, charted=False)
+    yield Table(
+        "Parsing unusual arguments",
+        ["2 KB of", "toolmend", "orjson", "Speed-up"],
+        rows,
+        "Generated, valid JSON of one kind of value. The targets are for real arguments, so these "
+        "don't count towards them. A speed-up under 1x is a loss.",
+    )
+
+
 def run(bench: Bench) -> Iterator[Result]:
+    yield from _real(bench)
+    yield from _unusual(bench)
+
+
+def _real(bench: Bench) -> Iterator[Result]:
     workloads = inputs.arguments()
     rows = [
         _race(bench, form, size, shape, values[: bench.size(None, 2)])
@@ -113,5 +137,6 @@ def run(bench: Bench) -> Iterator[Result]:
         "*records* are a list of them, and a *file* is a path with Python source as its content. "
         "*Inner quotes* adds one sentence with an unescaped quotation. In brackets is the peer's "
         "time over toolmend's, so under 1x is a loss. A peer that changes or refuses any input of "
-        "a row is *not right*, and is not timed.",
+        "a row is *not right*, and is not timed. On 100 KB of records, making the Python objects "
+        "takes most of anyone's time: see [the profile](architecture.md#where-the-time-goes).",
     )

@@ -51,6 +51,18 @@ def typos(names: Sequence[str], count: int) -> list[tuple[str, str]]:
     return pairs
 
 
+def unusual_json() -> dict[str, str]:
+    """About 2 KB each of what real arguments hold little of."""
+    rng, sentence = random.Random(0), "今天下午会下雨，请带伞。"
+    return {
+        "17-digit floats": json.dumps({"vector": [rng.uniform(-1, 1) for _ in range(100)]}),
+        "booleans": json.dumps({"mask": rng.choices([True, False], k=300)}),
+        "Chinese text": json.dumps({"text": sentence * 55}, ensure_ascii=False),
+        "escaped Chinese text": json.dumps({"text": sentence * 28}),
+        "text with no escapes": json.dumps({"text": "It will rain this afternoon. " * 70}),
+    }
+
+
 def arguments() -> dict[str, dict[str, list[Record]]]:
     """Argument objects by size and shape."""
     real = [call["arguments"] for call in data.calls()]

@@ -1,6 +1,7 @@
 import inspect
 import json
 import pickle
+import random
 
 import pytest
 
@@ -134,3 +135,14 @@ def test_no_boundary_is_guessed_in_a_reply_known_to_be_cut_off(text):
     with pytest.raises(ParseError) as caught:
         read_arguments(text, cut_off=True)
     assert caught.value.kind == "truncated"
+
+
+def test_decimals_of_every_length_round_as_python_does():
+    rng = random.Random(0)
+    numbers = [
+        f"{rng.choice(['', '-'])}{rng.randrange(10**whole)}.{rng.randrange(10**places):0{places}}"
+        for whole in range(21)
+        for places in range(1, 21)
+        for _ in range(10)
+    ]
+    assert repr(parse(f"[{', '.join(numbers)}]").value) == repr([*map(float, numbers)])

@@ -54,15 +54,20 @@ impl Cursor<'_> {
         mark: u8,
         within: Within,
     ) -> Result<B::Value> {
-        match mark {
-            b'{' => self.read_members(builder, within, Within::Object),
-            b'[' | b'(' => self.read_sequence(builder, within),
-            b'0'..=b'9' => builder.scalar(self.read_from_digit(within)?),
-            _ if mark == b'"' || self.text.starts_string(self.at) => {
+        let plain = match mark {
+            b'{' => return self.read_members(builder, within, Within::Object),
+            b'[' | b'(' => return self.read_sequence(builder, within),
+            b'"' | b'\'' => None,
+            b'-' | b'0'..=b'9' => self.read_plain_number(within),
+            _ => self.read_plain_keyword(),
+        };
+        match plain {
+            Some(scalar) => builder.scalar(scalar),
+            None if mark == b'"' || self.text.starts_string(self.at) => {
                 let content = self.read_string(within)?;
                 builder.scalar(Scalar::String(self.bytes(content)))
             }
-            _ => builder.scalar(self.read_scalar(within)?),
+            None => builder.scalar(self.read_scalar(within)?),
         }
     }
 

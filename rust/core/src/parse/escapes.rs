@@ -94,7 +94,8 @@ fn starts_two_letters(text: Text, at: usize) -> bool {
     text.byte(at).is_ascii_alphabetic() && text.byte(at + 1).is_ascii_alphabetic()
 }
 
-fn unicode_escape(text: Text, at: usize) -> Option<(usize, u32)> {
+#[inline(always)]
+pub fn unicode_escape(text: Text, at: usize) -> Option<(usize, u32)> {
     let code = text.hex(at + 2, 4)?;
     if (0xD800..0xDC00).contains(&code)
         && text.has(at + 6, "\\u")
@@ -106,14 +107,14 @@ fn unicode_escape(text: Text, at: usize) -> Option<(usize, u32)> {
 }
 
 /// Appends UTF-8, encoding a lone surrogate like any other code point.
-#[inline]
+#[inline(always)]
 pub fn push_character(out: &mut Vec<u8>, code: u32) {
     let tail = |shift: u32| 0x80 | (code >> shift & 0x3F) as u8;
     match code {
         0..0x80 => out.push(code as u8),
-        0x80..0x800 => out.extend([0xC0 | (code >> 6) as u8, tail(0)]),
-        0x800..0x1_0000 => out.extend([0xE0 | (code >> 12) as u8, tail(6), tail(0)]),
-        _ => out.extend([0xF0 | (code >> 18) as u8, tail(12), tail(6), tail(0)]),
+        0x80..0x800 => out.extend(&[0xC0 | (code >> 6) as u8, tail(0)]),
+        0x800..0x1_0000 => out.extend(&[0xE0 | (code >> 12) as u8, tail(6), tail(0)]),
+        _ => out.extend(&[0xF0 | (code >> 18) as u8, tail(12), tail(6), tail(0)]),
     }
 }
 

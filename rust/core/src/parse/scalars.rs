@@ -6,6 +6,10 @@ use super::text::Text;
 use super::{MAX_DIGITS, Reason, Result};
 
 const I64_DIGITS: usize = 18;
+const F64_DIGITS: usize = 15;
+const POWERS_OF_TEN: [f64; F64_DIGITS] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
+];
 const NEAR_KEYWORDS: [&str; 9] = [
     "true",
     "false",
@@ -42,6 +46,16 @@ struct Number {
 }
 
 impl Text<'_> {
+    /// The end of the digits at `at`, and `value` with them appended, wrapping on overflow.
+    #[inline(always)]
+    fn append_digits(self, mut at: usize, mut value: i64) -> (usize, i64) {
+        while let digit @ b'0'..=b'9' = self.byte(at) {
+            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
+            at += 1;
+        }
+        (at, value)
+    }
+
     fn digits_end(self, at: usize) -> usize {
         self.run_end(at, |byte| byte.is_ascii_digit())
     }
@@ -151,25 +165,54 @@ impl Text<'_> {
 }
 
 impl<'a> Cursor<'a> {
-    /// A shortcut for plain integers.
+    /// A shortcut for numbers as JSON writes them, without an exponent.
     #[inline(always)]
-    pub fn read_from_digit(&mut self, within: Within) -> Result<Scalar<'a>> {
+    pub fn read_plain_number(&mut self, within: Within) -> Option<Scalar<'a>> {
         let (text, start) = (self.text, self.at);
-        let (mut end, mut value) = (start, 0i64);
-        while let digit @ b'0'..=b'9' = text.byte(end) {
-            value = value.wrapping_mul(10).wrapping_add(i64::from(digit - b'0'));
-            end += 1;
+        let negative = text.byte(start) == b'-';
+        let first = start + usize::from(negative);
+        let (mut end, mut value) = text.append_digits(first, 0);
+        let (whole, mut decimals) = (end - first, 0);
+        if whole != 1 && (text.byte(first) == b'0' || !(2..=I64_DIGITS).contains(&whole)) {
+            return None;
         }
-        let plain = end == start + 1 || (text.byte(start) != b'0' && end - start <= I64_DIGITS);
-        let ends = match text.byte(end) {
-            b',' => within.is_sequence() || !text.byte(end + 1).is_ascii_digit(),
-            byte => matches!(byte, b'}' | b']'),
+        if text.byte(end) == b'.' {
+            (end, value) = text.append_digits(end + 1, value);
+            decimals = Some(end - first - whole - 1).filter(|&decimals| decimals > 0)?;
+        }
+        let grouped = || matches!(text.rest(end), [b',', b'0'..=b'9', ..]);
+        if !is_plain_end(text.byte(end)) || (!within.is_sequence() && grouped()) {
+            return None;
+        }
+        let number = match POWERS_OF_TEN.get(decimals) {
+            _ if decimals == 0 => Scalar::Integer(if negative { -value } else { value }),
+            // Both operands are exact, so the quotient is correctly rounded.
+            Some(power) if whole + decimals <= F64_DIGITS => {
+                Scalar::Float(value as f64 / if negative { -power } else { *power })
+            }
+            _ => Scalar::Float(parse_float(text.slice(start, end))?),
         };
-        if !(plain && ends) {
-            return self.read_scalar(within);
-        }
         self.at = end;
-        Ok(Scalar::Integer(value))
+        Some(number)
+    }
+
+    /// A shortcut for the keywords of JSON and Python.
+    #[inline(always)]
+    pub fn read_plain_keyword(&mut self) -> Option<Scalar<'a>> {
+        let (keyword, after) = match self.text.rest(self.at) {
+            [b't' | b'T', b'r', b'u', b'e', after @ ..] => (Scalar::Boolean(true), after),
+            [b'f' | b'F', b'a', b'l', b's', b'e', after @ ..] => (Scalar::Boolean(false), after),
+            [b'n', b'u', b'l', b'l', after @ ..] | [b'N', b'o', b'n', b'e', after @ ..] => {
+                (Scalar::Null, after)
+            }
+            _ => return None,
+        };
+        after.first().filter(|&&byte| is_plain_end(byte))?;
+        if self.text.byte(self.at).is_ascii_uppercase() {
+            self.repair("non_json_keyword", self.at);
+        }
+        self.at = self.text.len() - after.len();
+        Some(keyword)
     }
 
     pub fn read_scalar(&mut self, within: Within) -> Result<Scalar<'a>> {
@@ -289,6 +332,11 @@ impl<'a> Cursor<'a> {
         self.repair("unquoted_value", start);
         Ok(Scalar::String(value.0))
     }
+}
+
+#[inline(always)]
+fn is_plain_end(byte: u8) -> bool {
+    matches!(byte, b',' | b'}' | b']' | b'\n')
 }
 
 fn parse_float(literal: &[u8]) -> Option<f64> {

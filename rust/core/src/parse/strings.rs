@@ -1,7 +1,7 @@
 //! Quoted strings and keys, in every style of quote.
 
 use super::cursor::Cursor;
-use super::escapes::{Escape, Meaning, push_character};
+use super::escapes::{Escape, Meaning, push_character, unicode_escape};
 use super::lookahead::{Close, Member, Quote, Within};
 use super::string_end::plainly_closes;
 use super::text::Text;
@@ -72,13 +72,21 @@ impl<'a> Cursor<'a> {
         // Spares most strings a series of reallocations.
         decoded.reserve(text.rest(at).len().min(1 << 17));
         loop {
-            at = text.copy_plain_run(at, quote, &mut decoded);
+            if text.byte(at) != b'\\' {
+                at = text.copy_plain_run(at, quote, &mut decoded);
+            }
             let byte = match text.rest(at) {
                 [b'\\', b'n', ..] => b'\n',
                 [b'\\', byte @ (b'"' | b'\\'), ..] => *byte,
                 [b'\\', b'\'', ..] => {
                     is_json = false;
                     b'\''
+                }
+                [b'\\', b'u', ..] => {
+                    let (width, code) = unicode_escape(text, at)?;
+                    push_character(&mut decoded, code);
+                    at += width;
+                    continue;
                 }
                 [b'\\', ..] => {
                     let escape = Some(Escape::read(text, at)).filter(|escape| escape.is_json())?;

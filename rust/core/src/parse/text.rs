@@ -80,10 +80,21 @@ impl<'a> Text<'a> {
         self.byte(at).leading_ones().max(1) as usize
     }
 
+    #[inline(always)]
     pub fn hex(self, at: usize, digits: usize) -> Option<u32> {
+        const VALUES: [Option<u8>; 256] = {
+            let (mut table, mut value) = ([None; 256], 0);
+            while value < 16 {
+                let digit = b"0123456789abcdef"[value as usize];
+                table[digit as usize] = Some(value);
+                table[digit.to_ascii_uppercase() as usize] = Some(value);
+                value += 1;
+            }
+            table
+        };
         let mut digits = self.0.get(at..at + digits)?.iter();
         digits.try_fold(0, |value, &digit| {
-            Some(value << 4 | char::from(digit).to_digit(16)?)
+            Some(value << 4 | u32::from(VALUES[usize::from(digit)]?))
         })
     }
 
