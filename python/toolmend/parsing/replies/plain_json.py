@@ -4,8 +4,7 @@ import re
 from typing import Any
 
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import Repair
-from toolmend.parsing.arguments import spelling
+from toolmend.parsing.arguments import Repair, spelling
 from toolmend.parsing.replies import brackets, marked, prose
 from toolmend.parsing.replies.reply import (
     NAME,

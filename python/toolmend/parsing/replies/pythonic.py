@@ -106,7 +106,7 @@ def _stands(run: Run, before: prose.Lead, after: Edge) -> bool:
 
 
 def _misshapen(reply: Reply, reply_as_list: re.Match[str]) -> int:
-    """`[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]` are calls gone wrong, and no answer."""
+    """`[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]` are calls gone wrong."""
     error = unclear("Write each call as tool_name(key=value)", 0)
     return reply.add(Passage(0, reply_as_list.end(), error=error))
 
