@@ -163,3 +163,8 @@ def test_a_callable_object_keeps_its_name_and_description():
 def test_a_renamed_tool_is_not_given_values_that_its_validators_changed():
     original = SimpleNamespace(name="a", args_schema=Amount, invoke=lambda input: Amount(**input).n)
     check_doubles(tool(Toolbox([original])["a"], name="b"))
+
+
+def test_an_invoke_with_no_readable_signature_is_given_input_by_name():
+    toolbox = Toolbox([SimpleNamespace(name="echo", invoke=dict)])
+    assert toolbox.call("echo", {"n": 1}).output == {"input": {"n": 1}}

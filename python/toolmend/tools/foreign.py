@@ -97,7 +97,10 @@ def _as_input(original: Any, arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _invoke(method: Callable[..., Any], given: Any, config: dict[str, Any] | None) -> Any:
     """`method(input=, config=)`, as far as it takes them."""
-    parameters = signature(method).parameters
+    try:
+        parameters = signature(method).parameters
+    except (TypeError, ValueError):  # Compiled code may not say what it takes.
+        parameters = signature(lambda **anything: None).parameters
     kinds = {each.kind for each in parameters.values()}
     takes_any = Parameter.VAR_KEYWORD in kinds
     takes_config = "config" in parameters or (takes_any and config is not None)
