@@ -107,6 +107,14 @@ def test_the_models_default_serves_where_the_function_has_none():
     assert call(Tool("t", "", Traveller, lambda name, age=1: age), {"name": "A"}).output == 1
 
 
+def test_a_function_with_no_readable_signature_is_given_keywords():
+    def function(**keywords):
+        return keywords
+
+    function.__signature__ = 1
+    assert call(Tool("t", "", Traveller, function), {"name": "A"}).output == {"name": "A"}
+
+
 def test_keywords_of_any_name():
     def function(json: str, _id: int, model_config: bool, self: str = "", **rest: int):
         return json, _id, model_config, self, rest

@@ -1,7 +1,7 @@
 """Tools of CrewAI and LangChain, known by their shape so that neither package is imported."""
 
 from collections.abc import Awaitable, Callable
-from inspect import Parameter, iscoroutinefunction, signature
+from inspect import Parameter, iscoroutinefunction
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
@@ -97,10 +97,7 @@ def _as_input(original: Any, arguments: dict[str, Any]) -> dict[str, Any]:
 
 def _invoke(method: Callable[..., Any], given: Any, config: dict[str, Any] | None) -> Any:
     """`method(input=, config=)`, as far as it takes them."""
-    try:
-        parameters = signature(method).parameters
-    except (TypeError, ValueError):  # Compiled code may not say what it takes.
-        parameters = signature(lambda **anything: None).parameters
+    parameters = {each.name: each for each in signatures.parameters_taken(method)}
     kinds = {each.kind for each in parameters.values()}
     takes_any = Parameter.VAR_KEYWORD in kinds
     takes_config = "config" in parameters or (takes_any and config is not None)

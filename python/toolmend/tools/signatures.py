@@ -92,7 +92,7 @@ def _guards(fixed: set[str]) -> dict[str, Any]:
 
 def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function itself, or a stand-in that takes its positional-only parameters by name."""
-    positional = [each for each in _parameters(function) if each.kind is each.POSITIONAL_ONLY]
+    positional = [each for each in parameters_taken(function) if each.kind is each.POSITIONAL_ONLY]
 
     @wraps(function, updated=())
     def call(**keywords: Any) -> Any:
@@ -107,17 +107,18 @@ def keywords_without_default(function: Callable[..., Any]) -> set[str]:
 
     return {
         each.name
-        for each in _parameters(function)
+        for each in parameters_taken(function)
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and (each.default is each.empty or isinstance(each.default, FieldInfo))
     }
 
 
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def parameters_taken(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """A function that won't say what it takes, as compiled ones may not, takes any keyword."""
     try:
         return list(inspect.signature(function).parameters.values())
-    except ValueError:  # Some built-ins have no signature.
-        return []
+    except (TypeError, ValueError):
+        return [inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)]
 
 
 def _hint(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
