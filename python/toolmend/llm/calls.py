@@ -1,21 +1,21 @@
 """From the calls of one reply to their results."""
 
-import asyncio
 import json
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from toolmend._loops import concurrently
 from toolmend.errors import ParseError, ToolmendError
 from toolmend.events import ToolValidateInputErrorEvent, event_bus
 from toolmend.llm.errors import VetoError
-from toolmend.llm.exchange import Reply
+from toolmend.llm.exchange import Reply, as_object
 from toolmend.llm.offers import Offer
 from toolmend.llm.results import Json
 from toolmend.llm.steps import Step, Steps, settled
+from toolmend.names.keys import MAX_LENGTH
 from toolmend.parsing.arguments import parse_arguments
 from toolmend.parsing.calling import ToolCalling
 from toolmend.parsing.replies import FoundCall
@@ -86,7 +86,7 @@ class ReplyCalls:
             return await aexecute(each, source=source, **context)
 
         results: list[ToolResult] = yield Step(
-            run_in_order, lambda: asyncio.gather(*map(result_of, outcomes))
+            run_in_order, lambda: concurrently(map(result_of, outcomes))
         )
         return results
 
@@ -95,7 +95,9 @@ class ReplyCalls:
         calls = []
         for call in self.reply.calls:
             asked, text = call["function"]["name"], call["function"]["arguments"]
-            name = self.offer.sent_name(asked) or _ILLEGAL_IN_NAME.sub("_", asked)[:64] or "_"
+            name = (
+                self.offer.sent_name(asked) or _ILLEGAL_IN_NAME.sub("_", asked)[:MAX_LENGTH] or "_"
+            )
             arguments = "{}" if call is self.unfinished else _well_formed(text)
             calls.append({**call, "function": {"name": name, "arguments": arguments}})
         return {**self.reply.message, "tool_calls": calls}
@@ -125,7 +127,4 @@ def _well_formed(text: str) -> str:
         meant = json.dumps(parse_arguments(text), allow_nan=False)
     except ValueError:
         return "{}"
-    with suppress(ValueError):
-        if isinstance(json.loads(text), dict):
-            return text
-    return meant
+    return meant if as_object(text) is None else text

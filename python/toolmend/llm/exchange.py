@@ -1,8 +1,10 @@
 """One request and its reply, in the same shape whatever the transport: that of Chat Completions."""
 
+import json
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -74,6 +76,14 @@ class Reply:
 def function_call(name: str, arguments: str, call_id: str | None = None) -> Json:
     function = {"name": name, "arguments": sendable(arguments)}
     return {"id": call_id, "type": "function", "function": function}
+
+
+def as_object(text: str) -> Json | None:
+    """The value of a text that is a valid JSON object as it stands."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    return None
 
 
 def sendable(text: str) -> str:

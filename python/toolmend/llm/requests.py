@@ -91,8 +91,8 @@ class Requests:
             settings.pop("response_format", None)
             # Given both tools and a format, most servers' grammars shut the calls out.
             may_call = has_tools and choice != "none"
-            native = answer_type.native_format(self.strict)
-            if native and (not may_call or self.transport.takes_tools_with_format):
+            takes_format = not may_call or self.transport.takes_tools_with_format
+            if takes_format and (native := answer_type.native_format(self.strict)):
                 settings["response_format"] = native
         return settings
 

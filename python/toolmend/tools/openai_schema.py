@@ -8,13 +8,12 @@ from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from toolmend.names import sanitize_tool_name
+from toolmend.names.keys import MAX_LENGTH, sanitize_tool_name
 from toolmend.tools.binding import bind
 from toolmend.tools.strict import NotStrictError, Schema, strict_schema
 from toolmend.tools.tool import Tool, as_tool
 from toolmend.tools.toolbox import Toolbox
 
-_MAX_NAME_LENGTH = 64
 _DESCRIPTION_MARKER = "Tool Description:"
 
 
@@ -104,7 +103,7 @@ def provider_names(names: Sequence[str]) -> list[str]:
         name = stem
         while owners.setdefault(name, index) != index:
             suffix = f"_{next(numbers[stem])}"
-            name = stem[: _MAX_NAME_LENGTH - len(suffix)] + suffix
+            name = stem[: MAX_LENGTH - len(suffix)] + suffix
         legal.append(name)
     return legal
 

@@ -39,15 +39,14 @@ class Toolbox:
             if tool.name in self._tools:
                 raise ToolDefinitionError(f"Two tools are named {tool.name!r}.")
             self._tools[tool.name] = tool
-        self._names = tuple(self._tools)
-        self._index = NameIndex(self._names)
+        self._index = NameIndex(self._tools)
         self._embed = embed
         self._search_index: SearchIndex[Tool] | None = None
         self._search_lock = threading.Lock()
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._names
+        return self._index.names
 
     def __len__(self) -> int:
         return len(self._tools)

@@ -12,7 +12,7 @@ from crewai.utilities import agent_utils
 
 from toolmend.errors import ParseError, ToolmendError
 from toolmend.integrations.crewai.usage import ToolUsage
-from toolmend.llm.exchange import Reply, function_call
+from toolmend.llm.exchange import Reply, as_object, function_call
 from toolmend.llm.recovery import recover_calls
 from toolmend.parsing.arguments import read_arguments
 from toolmend.parsing.replies import find_calls
@@ -148,8 +148,8 @@ def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     info = original(tool_call)
     if not info or not isinstance(text := info[2], str):
         return info
-    with suppress(ValueError, RecursionError):
-        if isinstance(json.loads(text), dict):
+    with suppress(RecursionError):
+        if as_object(text) is not None:
             return info
     try:
         arguments = read_arguments(text, cut_off=True).value

@@ -4,10 +4,9 @@ Servers drop or repeat the index, the id and the name, so each is only a clue. I
 continues a call: joined wrongly, two calls are refused, but a call split wrongly would run twice.
 """
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, field
 
+from toolmend.llm.exchange import as_object
 from toolmend.llm.results import Json
 
 
@@ -25,7 +24,7 @@ class PartialCall:
         earlier = self._whole_before(piece)
         if earlier is None or not _restates(piece, earlier):
             self.pieces += [piece] if piece else []
-        elif _as_object(piece) != {}:
+        elif as_object(piece) != {}:
             self.pieces = [piece]
 
     def is_followed_by(self, name: str, piece: str) -> bool:
@@ -38,7 +37,7 @@ class PartialCall:
     def _whole_before(self, piece: str) -> Json | None:
         """The arguments so far, if they are finished and the piece opens others."""
         if self.pieces and self.pieces[-1].rstrip().endswith("}") and piece.lstrip()[:1] == "{":
-            return _as_object("".join(self.pieces))
+            return as_object("".join(self.pieces))
         return None
 
 
@@ -70,12 +69,5 @@ def continued_call(
 
 def _restates(piece: str, earlier: Json) -> bool:
     """Servers send `{}` before or after the arguments, or all of them again, perhaps with more."""
-    later = _as_object(piece)
+    later = as_object(piece)
     return not earlier or later == {} or (later is not None and earlier.items() <= later.items())
-
-
-def _as_object(text: str) -> Json | None:
-    with suppress(ValueError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    return None
