@@ -1,5 +1,6 @@
 //! Questions about what stands at an offset. None of them moves the cursor or repairs anything.
 
+use super::scalars::Scalar;
 use super::text::Text;
 
 /// What encloses a value.
@@ -61,13 +62,6 @@ impl Quote {
 
 /// The start and end of a closing quote; empty where the quote is missing.
 pub type Close = (usize, usize);
-
-#[derive(Clone, Copy)]
-pub enum Keyword {
-    Null,
-    Boolean(bool),
-    Float(f64),
-}
 
 const TERMINATORS: [&str; 8] = [
     "<｜",
@@ -221,19 +215,19 @@ impl<'a> Text<'a> {
     }
 
     /// A keyword, its end, and whether `json.loads` knows that spelling.
-    pub fn keyword(self, at: usize) -> Option<(Keyword, usize, bool)> {
+    pub fn keyword(self, at: usize) -> Option<(Scalar<'static>, usize, bool)> {
         let signed = matches!(self.byte(at), b'+' | b'-');
         let end = self.run_end(at + usize::from(signed), is_word_byte);
         let (keyword, is_json) = match self.slice(at, end) {
-            b"true" => (Keyword::Boolean(true), true),
-            b"false" => (Keyword::Boolean(false), true),
-            b"null" => (Keyword::Null, true),
-            b"True" | b"TRUE" => (Keyword::Boolean(true), false),
-            b"False" | b"FALSE" => (Keyword::Boolean(false), false),
-            b"None" | b"NULL" => (Keyword::Null, false),
-            b"NaN" | b"+NaN" | b"-NaN" => (Keyword::Float(f64::NAN), !signed),
-            b"Infinity" | b"+Infinity" => (Keyword::Float(f64::INFINITY), !signed),
-            b"-Infinity" => (Keyword::Float(f64::NEG_INFINITY), true),
+            b"true" => (Scalar::Boolean(true), true),
+            b"false" => (Scalar::Boolean(false), true),
+            b"null" => (Scalar::Null, true),
+            b"True" | b"TRUE" => (Scalar::Boolean(true), false),
+            b"False" | b"FALSE" => (Scalar::Boolean(false), false),
+            b"None" | b"NULL" => (Scalar::Null, false),
+            b"NaN" | b"+NaN" | b"-NaN" => (Scalar::Float(f64::NAN), !signed),
+            b"Infinity" | b"+Infinity" => (Scalar::Float(f64::INFINITY), !signed),
+            b"-Infinity" => (Scalar::Float(f64::NEG_INFINITY), true),
             _ => return None,
         };
         Some((keyword, end, is_json))

@@ -1,7 +1,7 @@
 //! Numbers, keywords and text without quotes.
 
 use super::cursor::Cursor;
-use super::lookahead::{Keyword, Member, Within, is_word_byte};
+use super::lookahead::{Member, Within, is_word_byte};
 use super::text::Text;
 use super::{MAX_DIGITS, Reason, Result};
 
@@ -229,11 +229,7 @@ impl<'a> Cursor<'a> {
             if !is_json {
                 self.repair("non_json_keyword", start);
             }
-            return Ok(match keyword {
-                Keyword::Null => Scalar::Null,
-                Keyword::Boolean(value) => Scalar::Boolean(value),
-                Keyword::Float(value) => Scalar::Float(value),
-            });
+            return Ok(keyword);
         }
         self.read_bare_text(within)
     }
@@ -274,9 +270,7 @@ impl<'a> Cursor<'a> {
                 .ok_or(Reason::NotAValue.at(start));
         }
         if number.is_json && whole.len() <= I64_DIGITS {
-            let value = whole
-                .iter()
-                .fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
+            let (_, value) = text.append_digits(number.digits, 0);
             return Ok(Scalar::Integer(if number.digits > start {
                 -value
             } else {
