@@ -7,11 +7,6 @@ import pytest
 from tests.crewai_integration.crew import Scripted, agent_of, crew_of, kickoff, on, recorder, tool
 
 
-@pytest.fixture
-def ran():
-    return []
-
-
 def test_a_tool_that_raises_runs_once(route, ran):
     @tool
     def charge(amount: int) -> str:

@@ -13,11 +13,6 @@ ID = {"type": "object", "properties": {"id": {"type": "integer"}}}
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def toolbox(ran):
     def refund(id=None):
         ran.append(id)

@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.llm.protocols import PROTOCOLS, Events, Raw, Say
 
+OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
+
 
 class Silence:
     """No reply until the server stops."""

@@ -5,12 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.llm.protocols import Raw, Say, completion
-from tests.llm.server import call
+from tests.llm.server import OSLO, ROME, call
 from toolmend import LLM, ArgumentsError, ToolDefinitionError, convert_tools_to_openai_schema
 from toolmend.events import LLMCallType
 from toolmend.llm import CutOffError, LLMUsageError, ProviderError, RefusalError, ToolCallError
 
-OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
 TOO_MANY = [{"name": f"tool_{number}"} for number in range(129)]
 
 

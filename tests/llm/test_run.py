@@ -5,11 +5,9 @@ import pickle
 import pytest
 
 from tests.llm.protocols import Raw, Say
-from tests.llm.server import call
+from tests.llm.server import OSLO, ROME, call
 from toolmend import LLM, Tool
 from toolmend.llm import ProviderError, StepLimitError, VetoError
-
-OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
 
 
 def echoed_calls(request):

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from tests.data import public_data
+from tests.tools.boxes import echo
 from toolmend import Tool, Toolbox, convert_tools_to_openai_schema
 from toolmend.tools.finder import MAX_REPLY_LENGTH, describe_found
 from toolmend.tools.strict import NotStrictError, strict_schema
@@ -40,10 +41,6 @@ def assert_strict(root):
             pending.append((node["items"], level + 1))
         for value in node.get("enum", []):
             assert jsonschema_rs.is_valid({"type": node["type"]}, value)
-
-
-def echo(**arguments):
-    return arguments
 
 
 def named(*names):

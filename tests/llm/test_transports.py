@@ -8,11 +8,10 @@ import pickle
 import pytest
 
 from tests.llm.protocols import COMPLETION_TOKENS, PROTOCOLS, Events, Raw, Say, chunk, completion
-from tests.llm.server import Silence, call
+from tests.llm.server import OSLO, ROME, Silence, call
 from toolmend import LLM
 from toolmend.llm import CutOffError, ProviderError, RefusalError
 
-OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
 SIGNED = {"extra_content": {"google": {"thought_signature": "sealed"}}}
 
 
