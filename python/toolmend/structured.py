@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, overload
 
+from toolmend._reasoning import CLOSER_OF
 from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.names.keys import fold
 from toolmend.parsing.arguments import ends_open, parse_all
@@ -26,7 +27,10 @@ _WRAPPERS = wrappers.WRAPPERS | {
     "results",
 }
 _CONTAINERS = {"object", "array"}
-_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>")
+_OPENER = re.compile(rf"\s*({'|'.join(map(re.escape, CLOSER_OF))})")
+# After a space or a quote, and within a line, the tag is only spoken of.
+_LONE_CLOSER = re.compile(r"""(?<![ `'"])</think>|</think>(?=\r?\n)""")
+_QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)
 _MARKED = re.compile(r"(`|'|\*\*)([^`'*]+)\1")
 
@@ -122,10 +126,9 @@ def _is_title(name: str, shape: Shape) -> bool:
 
 def _scalar(text: str, shape: Shape, cut_off: bool) -> Any:
     """The whole reply as one string, number, boolean or null."""
-    *before, answer = _REASONING_TAG.split(text)
-    if cut_off or before[-1:] == [""]:
+    if cut_off:
         raise _cut_off(text)
-    text = answer.removeprefix("\ufeff").strip()
+    text = _after_reasoning(text.removeprefix("\ufeff").strip())
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if text.startswith('"'):
@@ -137,6 +140,26 @@ def _scalar(text: str, shape: Shape, cut_off: bool) -> Any:
     if (marked := _MARKED.fullmatch(text)) and not shape.allows(text):
         text = marked[2]
     return read_bare_text(text, shape, "")
+
+
+def _after_reasoning(text: str) -> str:
+    """Only reasoning that comes first is removed: later tags are part of the answer."""
+    if _QUOTED.fullmatch(text) or _FENCE.fullmatch(text):
+        return text
+    start = 0
+    # Many chat templates open the block in the prompt, so the reply only closes it.
+    lone = None if _OPENER.match(text) else _LONE_CLOSER.search(text)
+    if lone and "<think>" not in text[: lone.start()]:
+        start = lone.end()
+    while opener := _OPENER.match(text, start):
+        closer = CLOSER_OF[opener[1]]
+        end = text.find(closer, opener.end())
+        if end < 0:
+            raise _cut_off(text)
+        start = end + len(closer)
+    if text and start == len(text):
+        raise Unfit([Problem((), "it holds reasoning but no answer")])
+    return text[start:].lstrip()
 
 
 def _cut_off(text: str) -> ParseError:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from toolmend import StructuredOutputError, ToolDefinitionError, validate_structured_output
+from toolmend._reasoning import CLOSER_OF
 
 
 class Book(BaseModel):
@@ -94,12 +95,45 @@ def test_other_types(text, model, value):
         ("about 42", int, "it needs an integer"),
         ('"Du', str, "cut off"),
         ("<think>42", int, "cut off"),
+        ("[THINK]Par", str, "cut off"),
+        ("<think>Paris</think>\n", str, "reasoning but no answer"),
     ],
 )
 def test_refusals(text, model, complaint):
     with pytest.raises(StructuredOutputError, match=complaint) as caught:
         validate_structured_output(text, model)
     assert isinstance(caught.value, ValueError)
+
+
+@pytest.mark.parametrize(
+    "reasoning",
+    [
+        *(f"{opener}Rome?{closer}" for opener, closer in CLOSER_OF.items()),
+        "\ufeff\n<think>a</think>\n<thought>b</thought>\n\n",
+        "Rome?\n</think>\n\n",
+        "Rome? </think>\n",
+        '"Rome"?</think>',
+    ],
+)
+def test_reasoning_before_a_plain_answer_is_removed(reasoning):
+    assert validate_structured_output(reasoning + "Paris", str) == "Paris"
+    assert validate_structured_output(reasoning + '"Paris"', str) == "Paris"
+    assert validate_structured_output(reasoning + "42", int) == 42
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Wrap it in <think>...</think> tags.",
+        "Start with <think> first.",
+        "End with </think> or `</think>`.",
+        "Paris <think>surely</think>",
+        "<plan>Go to Paris</plan> today",
+    ],
+)
+@pytest.mark.parametrize("reply", ["{}", '"{}"', "```\n{}\n```", "<think>Hm.</think>\n{}"])
+def test_tags_within_a_string_answer_are_kept(answer, reply):
+    assert validate_structured_output(reply.format(answer), str) == answer
 
 
 def test_a_schema_is_no_type():

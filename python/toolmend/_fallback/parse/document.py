@@ -15,22 +15,13 @@ from toolmend._fallback.parse.containers import (
 from toolmend._fallback.parse.cursor import Cursor, Refusal
 from toolmend._fallback.parse.escapes import decode
 from toolmend._fallback.parse.lookahead import Member, Within, is_among, mark
+from toolmend._reasoning import CLOSER_OF
 
 Found = tuple[Any, int, int]
 
 MAX_ENCODINGS = 8
 
-_REASONING = {
-    **{
-        f"<{tag}>": f"</{tag}>"
-        for tag in ("think", "thinking", "thought", "reasoning", "scratchpad", "seed:think")
-    },
-    "◁think▷": "◁/think▷",
-    "[THINK]": "[/THINK]",
-    "<|channel>thought": "<channel|>",
-    "<|channel|>analysis<|message|>": "<|end|>",
-}
-_REASONING_START = re.compile("|".join(map(re.escape, _REASONING)))
+_REASONING_START = re.compile("|".join(map(re.escape, CLOSER_OF)))
 _THINK_END = "</think>"
 _OBSERVATION = re.compile(
     r"(?<![^\n])(?:\*\*)?Observation(?:\*\*)?:|<\|?(?:tool_response|observation)"
@@ -92,7 +83,7 @@ class Document:
     def _skip_markup(self) -> bool:
         cursor, text, at = self.cursor, self.text, self.cursor.at
         if opening := _REASONING_START.match(text, at):
-            closing = _REASONING[opening[0]]
+            closing = CLOSER_OF[opening[0]]
             close = text.find(closing, opening.end())
             if close < 0 and not self.found:
                 raise Refusal("cut_off", len(text))
