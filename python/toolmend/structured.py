@@ -28,8 +28,9 @@ _WRAPPERS = wrappers.WRAPPERS | {
 }
 _CONTAINERS = {"object", "array"}
 _OPENER = re.compile(rf"\s*({'|'.join(map(re.escape, CLOSER_OF))})")
+_CLOSER = "</(?:think|thinking|reasoning)>"
 # After a space or a quote, and within a line, the tag is only spoken of.
-_LONE_CLOSER = re.compile(r"""(?<![ `'"])</think>|</think>(?=\r?\n)""")
+_LONE_CLOSER = re.compile(rf"""(?<![ `'"]){_CLOSER}|{_CLOSER}(?=\r?\n)""")
 _QUOTED = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)
 _MARKED = re.compile(r"(`|'|\*\*)([^`'*]+)\1")
@@ -149,7 +150,7 @@ def _after_reasoning(text: str) -> str:
     start = 0
     # Many chat templates open the block in the prompt, so the reply only closes it.
     lone = None if _OPENER.match(text) else _LONE_CLOSER.search(text)
-    if lone and "<think>" not in text[: lone.start()]:
+    if lone and lone[0].replace("/", "") not in text[: lone.start()]:
         start = lone.end()
     while opener := _OPENER.match(text, start):
         closer = CLOSER_OF[opener[1]]

@@ -111,6 +111,8 @@ def test_refusals(text, model, complaint):
         *(f"{opener}Rome?{closer}" for opener, closer in CLOSER_OF.items()),
         "\ufeff\n<think>a</think>\n<thought>b</thought>\n\n",
         "Rome?\n</think>\n\n",
+        "Rome?\n</thinking>\n",
+        "Rome?</reasoning>",
         "Rome? </think>\n",
         '"Rome"?</think>',
     ],
@@ -125,6 +127,7 @@ def test_reasoning_before_a_plain_answer_is_removed(reasoning):
     "answer",
     [
         "Wrap it in <think>...</think> tags.",
+        "Wrap it in <reasoning>...</reasoning> tags.",
         "Start with <think> first.",
         "End with </think> or `</think>`.",
         "Paris <think>surely</think>",
