@@ -27,8 +27,3 @@ def installed(monkeypatch, tmp_path_factory):
 @pytest.fixture(params=["text", "native"])
 def route(request):
     return request.param
-
-
-@pytest.fixture
-def ran():
-    return []

@@ -96,11 +96,6 @@ def events():
 
 
 @pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
 def tools(ran):
     def get_weather(city: str, unit: str = "celsius") -> str:
         """Get the weather in a city."""
