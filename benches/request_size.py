@@ -7,8 +7,8 @@ from benches import data
 from benches.harness import Bench, Table, Target, figure, size
 from tests.llm.server import ModelServer, call
 from toolmend import LLM, Tool, Toolbox
-from toolmend.tools.finder import SEARCH_NAME
-from toolmend.tools.openai_schema import definitions_of
+from toolmend._core.definitions import definitions_of
+from toolmend._core.search_tool import SEARCH_NAME
 
 
 def run(bench: Bench) -> Iterator[Table | Target]:

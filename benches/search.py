@@ -17,10 +17,10 @@ from benches import data
 from benches.data import Record
 from benches.harness import Bench, Contender, Table, Target, duration, figure, isolated, size
 from toolmend import Tool, Toolbox
+from toolmend._search.bm25 import Fields, fields
+from toolmend._search.terms import spelled_out
+from toolmend._search.vectors import embedded_text
 from toolmend.embeddings import Embed, MiniLM
-from toolmend.tools.search.bm25 import Fields, fields
-from toolmend.tools.search.terms import spelled_out
-from toolmend.tools.search.vectors import embedded_text
 
 LIMIT = 10
 WORDS, HYBRID = "toolmend", "toolmend, hybrid"

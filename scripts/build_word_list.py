@@ -11,7 +11,7 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from toolmend.names.words import ENGLISH_FILE, PREFIX_LENGTH
+from toolmend.names._words import ENGLISH_FILE, PREFIX_LENGTH
 
 # Larger sizes add rare words that are more often typos, such as "calender".
 LARGEST_SIZE = 60

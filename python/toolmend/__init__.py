@@ -5,6 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from toolmend._backend import BACKEND as BACKEND
+    from toolmend._calling import InstructorToolCalling as InstructorToolCalling
+    from toolmend._calling import ToolCalling as ToolCalling
+    from toolmend._core.definitions import (
+        convert_tools_to_openai_schema as convert_tools_to_openai_schema,
+    )
+    from toolmend._core.execute import ToolResult as ToolResult
+    from toolmend._core.tool import Tool as Tool
+    from toolmend._core.tool import tool as tool
+    from toolmend._core.toolbox import Toolbox as Toolbox
     from toolmend.errors import ArgumentsError as ArgumentsError
     from toolmend.errors import ParseError as ParseError
     from toolmend.errors import StructuredOutputError as StructuredOutputError
@@ -20,21 +29,12 @@ if TYPE_CHECKING:
     from toolmend.names import NameIndex as NameIndex
     from toolmend.names import sanitize_tool_name as sanitize_tool_name
     from toolmend.names import similarity as similarity
-    from toolmend.parsing.arguments import Parsed as Parsed
-    from toolmend.parsing.arguments import Repair as Repair
-    from toolmend.parsing.arguments import parse as parse
-    from toolmend.parsing.arguments import parse_arguments as parse_arguments
-    from toolmend.parsing.calling import InstructorToolCalling as InstructorToolCalling
-    from toolmend.parsing.calling import ToolCalling as ToolCalling
+    from toolmend.parsing._arguments import Parsed as Parsed
+    from toolmend.parsing._arguments import Repair as Repair
+    from toolmend.parsing._arguments import parse as parse
+    from toolmend.parsing._arguments import parse_arguments as parse_arguments
     from toolmend.parsing.replies import extract_calls as extract_calls
     from toolmend.structured import validate_structured_output as validate_structured_output
-    from toolmend.tools.execution import ToolResult as ToolResult
-    from toolmend.tools.openai_schema import (
-        convert_tools_to_openai_schema as convert_tools_to_openai_schema,
-    )
-    from toolmend.tools.tool import Tool as Tool
-    from toolmend.tools.tool import tool as tool
-    from toolmend.tools.toolbox import Toolbox as Toolbox
     from toolmend.usage import ToolUsage as ToolUsage
 else:
     # Each name loads on first use, so a program that only parses never pays for pydantic.
@@ -52,14 +52,14 @@ else:
         "events": ["EventBus", "event_bus"],
         "llm": ["LLM", "JsonResponseFormat"],
         "names": ["Match", "NameIndex", "sanitize_tool_name", "similarity"],
-        "parsing.arguments": ["Parsed", "Repair", "parse", "parse_arguments"],
-        "parsing.calling": ["InstructorToolCalling", "ToolCalling"],
+        "parsing": ["Parsed", "Repair", "parse", "parse_arguments"],
+        "_calling": ["InstructorToolCalling", "ToolCalling"],
         "parsing.replies": ["extract_calls"],
         "structured": ["validate_structured_output"],
-        "tools.execution": ["ToolResult"],
-        "tools.openai_schema": ["convert_tools_to_openai_schema"],
-        "tools.tool": ["Tool", "tool"],
-        "tools.toolbox": ["Toolbox"],
+        "_core.execute": ["ToolResult"],
+        "_core.definitions": ["convert_tools_to_openai_schema"],
+        "_core.tool": ["Tool", "tool"],
+        "_core.toolbox": ["Toolbox"],
         "usage": ["ToolUsage"],
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names}

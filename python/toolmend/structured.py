@@ -6,18 +6,27 @@ from functools import lru_cache
 from typing import Any, TypeVar, get_args, overload
 
 from toolmend._reasoning import CLOSER_OF
+from toolmend._schema import (
+    Ending,
+    Fitter,
+    Problem,
+    Shape,
+    TypeContract,
+    Unfit,
+    clip,
+    envelopes,
+    guards,
+    is_cut_off,
+    read_bare_text,
+    undeclared,
+)
 from toolmend.errors import ParseError, StructuredOutputError
-from toolmend.names.keys import fold
-from toolmend.parsing.arguments import ends_open, parse_all
-from toolmend.tools.binding import Ending, guards, is_cut_off, undeclared, wrappers
-from toolmend.tools.binding.fitting import Fitter, read_bare_text
-from toolmend.tools.binding.messages import Problem, Unfit, clip
-from toolmend.tools.binding.models import TypeContract
-from toolmend.tools.binding.shapes import Shape
+from toolmend.names import fold
+from toolmend.parsing import ends_open, parse_all
 
 T = TypeVar("T")
 
-_WRAPPERS = wrappers.WRAPPERS | {
+_WRAPPERS = envelopes.WRAPPERS | {
     "answer",
     "data",
     "items",
@@ -98,7 +107,7 @@ def _only_fit(text: str, contract: TypeContract, ending: Ending | None) -> Any:
         if type(value) is list and len(value) == 1 and "array" not in shape.kinds:
             value = value[0] if type(value[0]) is dict else value
         try:
-            value = wrappers.unwrap(value, shape, lambda name: _is_title(name, shape), _WRAPPERS)
+            value = envelopes.unwrap(value, shape, lambda name: _is_title(name, shape), _WRAPPERS)
             if ending != "complete" and ends_open(text, repairs):
                 guards.check_nothing_lost(value, shape, text)
             instance = validated(value)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.data import public_data
-from toolmend.tools.catalogue import Definition, UnreadableError, decode, read_catalogue
+from toolmend._files import Definition, UnreadableError, decode, read_catalogue
 
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}, "tools": {}}}
 TOOLS = [Definition("météo", "Le temps.", SCHEMA), Definition("send", "", SCHEMA)]

@@ -149,7 +149,7 @@ def test_trouble_is_status_2_with_its_cause(toolmend, arguments, stdin, cause):
 
 
 def test_a_file_past_the_limit_is_refused(toolmend, monkeypatch):
-    monkeypatch.setattr("toolmend.cli.terminal.MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr("toolmend.cli._terminal.MAX_FILE_BYTES", 1 << 20)
     assert "larger than 1 MiB" in toolmend("check", "-", stdin=" " * (2 << 20)).err
 
 
@@ -185,5 +185,5 @@ def test_an_interruption_is_status_130(toolmend, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("toolmend.cli.commands.load", interrupted)
+    monkeypatch.setattr("toolmend.cli._commands.load", interrupted)
     assert toolmend("parse").status == 130

@@ -10,9 +10,9 @@ from tests.llm.protocols import Raw
 from tests.llm.server import ModelServer
 from toolmend import LLM
 from toolmend.llm import ProviderError
-from toolmend.llm.exchange import Request
-from toolmend.llm.transports import default_transport, make_transport
-from toolmend.llm.transports.endpoint import Endpoint
+from toolmend.llm._exchange import Request
+from toolmend.llm._transports import default_transport, make_transport
+from toolmend.llm._transports.endpoint import Endpoint
 
 KEY = "sk-test-0123456789abcdef"
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 from tests.data import public_data
 from tests.tools.boxes import echo
 from toolmend import Tool, Toolbox, convert_tools_to_openai_schema
-from toolmend.tools.finder import MAX_REPLY_LENGTH, describe_found
-from toolmend.tools.strict import NotStrictError, strict_schema
+from toolmend._core.search_tool import MAX_REPLY_LENGTH, describe_found
+from toolmend._schema.strict import NotStrictError, strict_schema
 
 ALLOWED = {"type", "description", "enum", "anyOf", "$ref", "$defs", "pattern", "format"}
 ALLOWED |= {"properties", "required", "additionalProperties", "items", "minItems", "maxItems"}

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from toolmend.integrations.mcp import MCPServerError, connect
-from toolmend.integrations.mcp.config import read_entry, server_entries
+from toolmend.integrations.mcp._config import read_entry, server_entries
 
 ENTRY = {"command": "serve"}
 

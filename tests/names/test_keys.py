@@ -8,7 +8,7 @@ from tests.data import public_data
 from toolmend import sanitize_tool_name
 from toolmend._backend import core
 from toolmend._fallback import names as twin
-from toolmend.names.keys import name_key, split_words
+from toolmend.names._keys import name_key, split_words
 
 latin_names = st.text("aAbBZ19 _-.'\"éÉßøﬁＡ’—🙂\u0301\ud800\n", max_size=90)
 

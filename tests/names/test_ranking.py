@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.data import public_data
 from toolmend import Match, NameIndex, similarity
-from toolmend.names.keys import name_key
+from toolmend.names._keys import name_key
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=80)
 names = st.text("abAB _1", max_size=10) | st.text("ab_天气é\ud800", max_size=80) | any_text

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.data import cases, public_data
 from toolmend import NameIndex, UnknownToolError, sanitize_tool_name
-from toolmend.names.decoration import arguments_in_name
-from toolmend.names.typos import is_misspelling
+from toolmend.names._decoration import arguments_in_name
+from toolmend.names._typos import is_misspelling
 
 
 def resolved(index, asked):

@@ -7,8 +7,8 @@ import pytest
 from tests.data import ROOT
 from tests.parsing.checks import reads_as
 from toolmend import ParseError, parse_arguments
-from toolmend.parsing.arguments import read_arguments
-from toolmend.parsing.refusals import REASONS
+from toolmend.parsing._arguments import read_arguments
+from toolmend.parsing._refusals import REASONS
 
 
 def table(heading):

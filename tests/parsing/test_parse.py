@@ -6,7 +6,7 @@ import random
 import pytest
 
 from toolmend import ParseError, parse, parse_arguments
-from toolmend.parsing.arguments import Reader, callee, ends_open, parse_all, read_arguments
+from toolmend.parsing._arguments import Reader, callee, ends_open, parse_all, read_arguments
 
 
 def refusal(text, **options):

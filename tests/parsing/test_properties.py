@@ -10,7 +10,7 @@ from tests.parsing import twins
 from tests.parsing.checks import REFUSED, outcome, same
 from tests.parsing.manglings import SURROUNDINGS, mangle, plausible_text, random_object, random_text
 from toolmend import BACKEND, ParseError, parse, parse_arguments
-from toolmend.parsing.arguments import read_arguments
+from toolmend.parsing._arguments import read_arguments
 
 texts = st.text(st.characters() | st.sampled_from("\"'\\{}[],:/\n\ud83c"))
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
 from toolmend.errors import ParseError
-from toolmend.parsing.arguments import MAX_LENGTH
-from toolmend.parsing.replies import find_calls, first_action, whole
-from toolmend.parsing.replies.scan import scan
+from toolmend.parsing._arguments import MAX_LENGTH
+from toolmend.parsing.replies import _whole as whole
+from toolmend.parsing.replies import find_calls, first_action
+from toolmend.parsing.replies._scan import scan
 
 every_format = pytest.mark.parametrize("form", WRITERS)
 

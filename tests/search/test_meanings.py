@@ -87,7 +87,7 @@ def test_progress_shows_on_a_terminal_alone(monkeypatch, is_terminal):
     stderr = io.StringIO()
     stderr.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stderr)
-    monkeypatch.setattr("toolmend.tools.search.vectors._QUIET_SECONDS", 0)
+    monkeypatch.setattr("toolmend._search.vectors._QUIET_SECONDS", 0)
     Toolbox(TOOLS, embed=by_topic).search("rain")
     assert ("Embedding tools" in stderr.getvalue()) == bool(stderr.getvalue()) == is_terminal
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.data import public_data
 from toolmend import Tool, Toolbox
-from toolmend.tools import search
+from toolmend import _search as search
 
 
 def described(**descriptions):

@@ -1,5 +1,5 @@
 """The `toolmend` command."""
 
-from toolmend.cli.commands import main
+from toolmend.cli._commands import main
 
 __all__ = ["main"]

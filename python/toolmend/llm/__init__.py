@@ -1,8 +1,8 @@
 """Tool calls and typed answers from any OpenAI-compatible server, or through LiteLLM."""
 
-from toolmend.llm.answers import JsonResponseFormat
-from toolmend.llm.client import LLM
-from toolmend.llm.errors import (
+from toolmend.llm._answers import JsonResponseFormat
+from toolmend.llm._client import LLM
+from toolmend.llm._errors import (
     AnswerError,
     CutOffError,
     LLMError,
@@ -13,7 +13,7 @@ from toolmend.llm.errors import (
     ToolCallError,
     VetoError,
 )
-from toolmend.llm.results import RunResult, TokenUsage
+from toolmend.llm._results import RunResult, TokenUsage
 
 __all__ = [
     "LLM",

@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from toolmend.integrations.crewai.seams import UnsupportedCrewAIError, install, load, uninstall
+from toolmend.integrations.crewai._seams import UnsupportedCrewAIError, install, load, uninstall
 
 __all__ = ["ToolUsage", "UnsupportedCrewAIError", "install", "toolbox_tools", "uninstall"]
 
 if TYPE_CHECKING:
-    from toolmend.integrations.crewai.toolbox import toolbox_tools
-    from toolmend.integrations.crewai.usage import ToolUsage
+    from toolmend.integrations.crewai._toolbox import toolbox_tools
+    from toolmend.integrations.crewai._usage import ToolUsage
 else:
     # These subclass CrewAI's classes. Loading them late lets a missing CrewAI be a clear error.
-    _HOMES = {"ToolUsage": "usage", "toolbox_tools": "toolbox"}
+    _HOMES = {"ToolUsage": "_usage", "toolbox_tools": "_toolbox"}
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

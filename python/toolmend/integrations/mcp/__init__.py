@@ -5,8 +5,8 @@ from importlib.util import find_spec
 if find_spec("mcp") is None:
     raise ModuleNotFoundError("MCP support needs toolmend's mcp extra to be installed.", name="mcp")
 
-from toolmend.integrations.mcp.config import MCPServerError
-from toolmend.integrations.mcp.output import MCPOutput
-from toolmend.integrations.mcp.toolbox import MCPToolbox, aconnect, connect
+from toolmend.integrations.mcp._config import MCPServerError
+from toolmend.integrations.mcp._output import MCPOutput
+from toolmend.integrations.mcp._toolbox import MCPToolbox, aconnect, connect
 
 __all__ = ["MCPOutput", "MCPServerError", "MCPToolbox", "aconnect", "connect"]

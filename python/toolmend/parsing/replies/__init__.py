@@ -3,14 +3,25 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from toolmend.parsing.replies.choice import meant_calls
-from toolmend.parsing.replies.reply import Action, FoundCall
-from toolmend.parsing.replies.scan import scan
+from toolmend.parsing.replies._choice import meant_calls
+from toolmend.parsing.replies._reply import Action, FoundCall
+from toolmend.parsing.replies._scan import scan
 
 if TYPE_CHECKING:
-    from toolmend.parsing.calling import ToolCalling
+    from toolmend._calling import ToolCalling
 
-__all__ = ["Action", "FoundCall", "extract_calls", "find_calls", "first_action"]
+from toolmend.parsing.replies._reading import Reading, TextCalls, read_reply
+
+__all__ = [
+    "Action",
+    "FoundCall",
+    "Reading",
+    "TextCalls",
+    "extract_calls",
+    "find_calls",
+    "first_action",
+    "read_reply",
+]
 
 
 def extract_calls(text: str) -> "list[ToolCalling]":
@@ -21,7 +32,7 @@ def extract_calls(text: str) -> "list[ToolCalling]":
 
 @cache
 def _model() -> "type[ToolCalling]":
-    from toolmend.parsing.calling import ToolCalling  # Nothing else here needs pydantic.
+    from toolmend._calling import ToolCalling  # Nothing else here needs pydantic.
 
     return ToolCalling
 

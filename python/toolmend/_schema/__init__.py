@@ -1,0 +1,36 @@
+"""Schemas: binding values to them, and converting them for providers."""
+
+from toolmend._schema.binding import BoundCall, Ending, Repairs, bind, copied, is_cut_off
+from toolmend._schema.display import plain_description, plain_parameters
+from toolmend._schema.fitting import Adjustment, Fitter, read_bare_text
+from toolmend._schema.json_schema import SchemaContract
+from toolmend._schema.messages import Problem, Unfit, clip, listing
+from toolmend._schema.models import ModelContract, TypeContract, schema_of
+from toolmend._schema.shapes import Shape
+from toolmend._schema.strict import NotStrictError, Schema, strict_schema
+
+__all__ = [
+    "Adjustment",
+    "BoundCall",
+    "Ending",
+    "Fitter",
+    "ModelContract",
+    "NotStrictError",
+    "Problem",
+    "Repairs",
+    "Schema",
+    "SchemaContract",
+    "Shape",
+    "TypeContract",
+    "Unfit",
+    "bind",
+    "clip",
+    "copied",
+    "is_cut_off",
+    "listing",
+    "plain_description",
+    "plain_parameters",
+    "read_bare_text",
+    "schema_of",
+    "strict_schema",
+]

@@ -1,0 +1,158 @@
+"""Validation against a Pydantic model, or any type that Pydantic takes."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from toolmend._schema.messages import Misfit, Problem, Unfit, missing, path_in
+from toolmend._schema.options import Schema
+from toolmend._schema.shapes import ALIASES, LAZY, Shapes
+from toolmend.errors import ToolDefinitionError
+
+
+class TypeContract:
+    """Validation by Pydantic, without the guesses of its lax mode."""
+
+    closed = True
+
+    def __init__(self, name: str, type_: Any) -> None:
+        adapter = _adapter(name, type_)
+        self.shape = Shapes(schema_of(name, type_, _ForBinding)).root
+        self._validate = adapter.validator.validate_python
+
+    def validate(self, value: Any, misfits: Sequence[Misfit]) -> Any:
+        # Other misfits go on to Pydantic: it refuses them, unless a user's validator reads them.
+        if misfits and any(map(_would_be_guessed, misfits)):
+            raise Unfit((), misfits)
+        try:
+            # A strict model would refuse the text of a date, which is all that JSON can give.
+            instance = self._validate(value, strict=False)
+        except ValidationError as error:
+            problems = list(self._problems(error, value))
+            failed = {problem.path for problem in problems}
+            mistyped = [each for each in misfits if each.path in failed and not each.error]
+            raise Unfit(problems, mistyped) from error
+        except Exception as error:
+            # Pydantic passes on whatever else a user's validator raises at a strange value.
+            complaint = f"a validator raised {type(error).__name__}: {error}"
+            raise Unfit([Problem((), complaint)], misfits) from error
+        if misfits and any(each.error for each in misfits):
+            raise Unfit((), misfits)
+        return instance
+
+    def _problems(self, error: ValidationError, root: Any) -> Iterator[Problem]:
+        for detail in error.errors(include_url=False):
+            location = detail["loc"]
+            if detail["type"] == "missing":
+                yield missing((*path_in(root, location[:-1]), *location[-1:]), self.shape)
+                continue
+            path = path_in(root, location)
+            complaint = detail["msg"].removeprefix("Value error, ")
+            yield Problem(path, f"is invalid: {complaint}")
+
+
+class ModelContract(TypeContract):
+    def __init__(self, name: str, model: type[BaseModel], needed: set[str]) -> None:
+        """`needed` are the keywords for which the function has no default of its own."""
+        super().__init__(name, model)
+        renamed: dict[str, str] = getattr(model, "__keywords__", {})
+        self._renamed = renamed
+        self._always = {
+            field for field in model.model_fields if renamed.get(field, field) in needed
+        }
+
+    def keywords(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> dict[str, Any]:
+        instance = self.validate(arguments, misfits)
+        values = instance.__dict__
+        given = instance.__pydantic_fields_set__
+        if self._renamed or instance.__pydantic_extra__ or len(given) != len(values):
+            values = {
+                self._renamed.get(field, field): value
+                for field, value in values.items()
+                if field in given or field in self._always
+            }
+            values.update(instance.__pydantic_extra__ or ())
+        return values  # type: ignore[no-any-return]
+
+
+def _would_be_guessed(misfit: Misfit) -> bool:
+    """Whether lax mode might make something of it: 1 of true, true of "yes", a date of 5."""
+    if misfit.shape.keyword(LAZY):
+        return True  # It would read a string letter by letter.
+    if isinstance(misfit.value, dict):
+        return bool(misfit.shape.keyword("prefixItems"))  # It would fill a named tuple, unchecked.
+    try:
+        _lax_scalar().validate_python(misfit.value)
+    except ValidationError:
+        return False
+    return True
+
+
+@cache
+def _lax_scalar() -> TypeAdapter[Any]:
+    return TypeAdapter(bool | int | float)
+
+
+def _adapter(name: str, type_: Any) -> TypeAdapter[Any]:
+    if isinstance(type_, dict):  # Pydantic would read it as a schema of its own.
+        raise ToolDefinitionError("Give a type, such as a Pydantic model, not a dict.")
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(type_)
+    except PydanticUserError as error:
+        raise _undescribable(name, error) from error
+    return adapter
+
+
+def schema_of(
+    name: str, type_: Any, generator: type[GenerateJsonSchema] = GenerateJsonSchema
+) -> Schema:
+    try:
+        return _adapter(name, type_).json_schema(schema_generator=generator)
+    except PydanticUserError as error:
+        raise _undescribable(name, error) from error
+
+
+def _undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
+    return ToolDefinitionError(f"{name!r} has a type that JSON can't express: {error.message}")
+
+
+class _ForBinding(GenerateJsonSchema):
+    """Records what a model takes but doesn't advertise, and lets any type pass."""
+
+    ignored_warning_kinds = {"non-serializable-default", "skipped-choice"}  # noqa: RUF012
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        return {**super().generator_schema(schema), LAZY: True}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        model: type[BaseModel] = schema["cls"]
+        properties = described.get("properties", {})
+        by_name = any(map(model.model_config.get, ("validate_by_name", "populate_by_name")))
+        for field, info in model.model_fields.items():
+            alias = info.validation_alias or field
+            choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+            names = [each for each in choices if isinstance(each, str)] + [field] * by_name
+            own = next((name for name in names if name in properties), None)
+            if others := {name: own for name in names if own not in (name, None)}:
+                described.setdefault(ALIASES, {}).update(others)
+            if not names:
+                properties.pop(field, None)
+            for path in choices:
+                if isinstance(path, AliasPath):
+                    properties.setdefault(path.path[0], {})
+        return described

@@ -1,0 +1,30 @@
+"""Windows paths whose backslashes were read as escapes: "C:\\temp" is valid JSON, with a tab."""
+
+import re
+from functools import lru_cache
+
+from toolmend.names import split_words
+
+# A line break and then indentation is YAML or code, whatever the parameter is called.
+_MANGLED = re.compile(
+    r"""[ "']*(?:file:/+|\\+[?.]\\)?[A-Za-z]:(?:\\[^\x00-\x1f]*)?[\x00-\x1f](?![\x00-\x1f]* )"""
+)
+_PATH_WORD = re.compile(
+    r".*(path|file|dir|directory|directorie|folder)(name)?s?"
+    r"|(cwd|dest|destination|dst|location|root|source|src|target)s?"
+)
+_PATH_NOTE = re.compile(r"\b(path|director(y|ie)|folder|file ?(name|path))s?\b", re.IGNORECASE)
+_TEXT_WORDS = frozenset({"body", "code", "content", "contents", "data", "message", "str", "text"})
+
+
+def is_mangled_path(text: str) -> bool:
+    return _MANGLED.match(text) is not None
+
+
+@lru_cache(maxsize=1024)
+def holds_path(name: str, notes: str) -> bool:
+    """Whether a parameter's name, or its format and description, say that it is a path."""
+    words = [word for word in split_words(name) if word != "name" and not word.isdigit()]
+    if words and words[-1] in _TEXT_WORDS:
+        return False
+    return any(map(_PATH_WORD.fullmatch, words)) or _PATH_NOTE.search(notes) is not None

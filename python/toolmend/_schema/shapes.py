@@ -1,0 +1,265 @@
+"""What a JSON Schema says about one place in a value."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+from toolmend._schema.options import (
+    COMBINING_KEYWORDS,
+    EXTRA_KEYWORDS,
+    KINDS,
+    Expander,
+    Option,
+    Schema,
+    asks_for,
+    by_pattern,
+    choices_of,
+    declared_by,
+    distinct,
+    is_open,
+    item_schema,
+    kinds_of,
+    leading_items,
+    property_schemas,
+    required_by,
+)
+from toolmend._schema.paths import holds_path
+from toolmend._schema.validators import validator_of
+
+Path = tuple[str | int, ...]
+
+ALIASES = "x-toolmend-aliases"
+LAZY = "x-toolmend-lazy"
+"""Marks an `Iterable`, whose items Pydantic checks only as the function reads them."""
+
+_TIME_FORMATS = ("date", "date-time", "duration", "time")
+_INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS)
+_PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
+
+
+class Shapes:
+    """The shapes of one schema. Equal ones are shared, so a recursive schema has finitely many."""
+
+    def __init__(self, document: Schema) -> None:
+        self.document = document
+        self._expander = Expander(document)
+        self._known: dict[tuple[tuple[int, ...], ...], Shape] = {}
+        self.root = self.of([[document]])
+
+    def of(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
+        """The shape of values that meet every schema of any one alternative."""
+        return self.shared(
+            option for each in alternatives for option in self._expander.all_of(each)
+        )
+
+    def shared(self, options: Iterable[Option]) -> "Shape":
+        by_identity = distinct(options)
+        key = tuple(by_identity)
+        if key not in self._known:
+            self._known[key] = Shape(list(by_identity.values()), self)
+        return self._known[key]
+
+
+class Shape:
+    """The union of some options."""
+
+    def __init__(self, options: list[Option], shapes: Shapes) -> None:
+        self.options = options
+        self._shapes = shapes
+        self._parts = [part for option in options for part in option]
+        self._kinds_and_choices = [(kinds_of(option), choices_of(option)) for option in options]
+        self.kinds = frozenset[str]().union(*(kinds for kinds, _ in self._kinds_and_choices))
+
+    @cached_property
+    def branches(self) -> list["Shape"]:
+        """A shape for each option."""
+        return [self._shapes.shared([option]) for option in self.options]
+
+    @cached_property
+    def is_union(self) -> bool:
+        """Whether there are several options besides null."""
+        return sum(bool(kinds - {"null"}) for kinds, _ in self._kinds_and_choices) > 1
+
+    @cached_property
+    def is_loose(self) -> bool:
+        """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
+        return self.is_union or bool(self.keyword(LAZY))
+
+    def keyword(self, name: str) -> list[Any]:
+        """Every value that the schemas here give this keyword."""
+        return [part[name] for part in self._parts if name in part]
+
+    def allows(self, value: Any) -> bool:
+        """Whether the value's type, and the value itself where there is an enum, is allowed."""
+        kind = KINDS.get(type(value))
+        for kinds, choices in self._kinds_and_choices:
+            if kind in kinds and (choices is None or value in choices):
+                return True
+        return False
+
+    def errors(self, value: Any) -> list[str]:
+        """The full check, which is slower: for each option a complaint, or none if one holds."""
+        try:
+            if any(branch._validator.is_valid(value) for branch in self.branches):
+                return []
+            if isinstance(value, dict | list):
+                return ["it fits none of the allowed forms"]
+            of_its_kind = (branch for branch in self.branches if branch.allows(value))
+            return [next(each._validator.iter_errors(value)).message for each in of_its_kind]
+        except ValueError:  # A Python object, or a pattern in Python's dialect.
+            return []
+
+    @cached_property
+    def _validator(self) -> Any:
+        shared = {k: v for k, v in self._shapes.document.items() if k in ("$defs", "definitions")}
+        own = [
+            {k: v for k, v in part.items() if k not in COMBINING_KEYWORDS} for part in self._parts
+        ]
+        return validator_of({**shared, "allOf": [True, *own]})
+
+    @cached_property
+    def choices(self) -> list[Any] | None:
+        """All the allowed values, if they are listed."""
+        listed = [[None] if k == {"null"} else choices for k, choices in self._kinds_and_choices]
+        return None if None in listed else [choice for each in listed for choice in each or ()]
+
+    @cached_property
+    def is_time(self) -> bool:
+        """Whether the only strings allowed are dates, times or durations."""
+        texts = [option for option in self.options if "string" in kinds_of(option)]
+        return bool(texts) and all(
+            any(part.get("format") in _TIME_FORMATS for part in option) for option in texts
+        )
+
+    @cached_property
+    def settled(self) -> frozenset[type]:
+        """The types whose values binding need not look at."""
+        kinds = set(self.kinds)
+        if self.is_union:
+            plain = (o for o in self.options if all(part.keys() <= _PLAIN_KEYWORDS for part in o))
+            kinds = {kind for option in plain for kind in kinds_of(option)}
+        elif self.choices is not None and kinds - {"null"} != {"string"}:
+            kinds.clear()
+        if self.is_time:
+            kinds.discard("string")
+        if any(self.keyword(each) for each in _INNER_KEYWORDS):
+            kinds -= {"array", "object"}
+        return frozenset(type_ for type_, kind in KINDS.items() if kind in kinds)
+
+    def holds_path(self, name: str) -> bool:
+        """Whether a parameter of this name and shape is a file system path."""
+        return holds_path(name[-100:], self._notes)
+
+    @cached_property
+    def _notes(self) -> str:
+        return " ".join(map(str, self.keyword("format") + self.keyword("description")))
+
+    def at(self, path: Path) -> "Shape | None":
+        shape: Shape | None = self
+        for step in path:
+            if shape is not None:
+                shape = shape.item(step) if isinstance(step, int) else shape.field(step)
+        return shape
+
+    # Objects
+
+    @cached_property
+    def _objects(self) -> list[Option]:
+        return [option for option in self.options if "object" in kinds_of(option)]
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The further names under which Pydantic takes a field, each with the field's own."""
+        return {alias: name for each in self.keyword(ALIASES) for alias, name in each.items()}
+
+    @cached_property
+    def fields(self) -> dict[str, "Shape"]:
+        """The declared properties."""
+        names = dict.fromkeys(name for option in self._objects for name in declared_by(option))
+        return {name: self._property(name) for name in names}
+
+    @cached_property
+    def settled_fields(self) -> dict[str, frozenset[type]]:
+        return {
+            name: shape.settled - {str, list} if shape.holds_path(name) else shape.settled
+            for name, shape in self.fields.items()
+        }
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        each = [required_by(option) for option in self._objects]
+        return frozenset.intersection(*each) if each else frozenset()
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether the schema asks for properties that it doesn't name."""
+        return any(map(is_open, self._objects)) or self._has_patterns
+
+    def field(self, name: str) -> "Shape | None":
+        """The shape of a property, or None if the schema doesn't ask for it."""
+        if declared := self.fields.get(self.aliases.get(name, name)):
+            return declared
+        if not self._has_patterns:
+            return self._unnamed
+        asked = any(is_open(option) or by_pattern(option, name) for option in self._objects)
+        return self._property(name) if asked else None
+
+    @cached_property
+    def _has_patterns(self) -> bool:
+        return bool(self.keyword("patternProperties"))
+
+    @cached_property
+    def _unnamed(self) -> "Shape | None":
+        if not self.is_open:
+            return None
+        taking = filter(is_open, self._objects)
+        return self._shapes.of([part.get("additionalProperties") for part in o] for o in taking)
+
+    def unset(self, value: dict[str, Any]) -> list[str]:
+        """The declared properties that the object doesn't give."""
+        aliased = {name for alias, name in self.aliases.items() if alias in value}
+        return [name for name in self.fields if name not in value and name not in aliased]
+
+    def _property(self, name: str) -> "Shape":
+        asking = [option for option in self._objects if asks_for(option, name)]
+        return self._shapes.of(
+            [schema for part in option for schema in property_schemas(part, name)]
+            for option in asking
+        )
+
+    def narrowed(self, value: dict[str, Any], *, closed: bool) -> "Shape":
+        """The options of a union that this object may be meant for.
+
+        With `closed`, an option that would ignore some of the keys loses to one that wouldn't.
+        """
+        if len(self.options) < 2 or not self._objects:
+            return self
+        branches = [each for each in self.branches if "object" in each.kinds]
+        branches = [each for each in branches if each._may_be(value)] or branches
+        if closed:
+            strays = {each: sum(each.field(name) is None for name in value) for each in branches}
+            exact = [each for each in branches if not strays[each]]
+            branches = exact or [min(branches, key=strays.__getitem__)]
+        return self._shapes.shared(each.options[0] for each in branches)
+
+    def _may_be(self, value: dict[str, Any]) -> bool:
+        return self.required.isdisjoint(self.unset(value)) and all(
+            shape.choices is None or value[name] in shape.choices
+            for name, shape in self.fields.items()
+            if value.get(name) is not None
+        )
+
+    # Arrays
+
+    def item(self, index: int) -> "Shape":
+        return self.items[min(index, len(self.items) - 1)]
+
+    @cached_property
+    def items(self) -> list["Shape"]:
+        """A shape for each position of a tuple, and a last one for all the rest."""
+        arrays = [option for option in self.options if "array" in kinds_of(option)]
+        length = max((len(leading_items(part)) for part in self._parts), default=0)
+        return [
+            self._shapes.of([item_schema(part, index) for part in option] for option in arrays)
+            for index in range(length + 1)
+        ]

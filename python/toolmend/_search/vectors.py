@@ -1,0 +1,83 @@
+"""Search by meaning. Only this module needs numpy, and only an embedding function loads it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from toolmend._search.bm25 import Fields
+from toolmend._search.terms import spelled_out
+from toolmend.embeddings import Embed, EmbeddingError
+
+try:
+    import numpy as np
+except ModuleNotFoundError:
+    raise EmbeddingError("Searching with embeddings needs numpy: pip install numpy") from None
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_MEANING_SHARE = 0.65
+_BATCH = 64
+_QUIET_SECONDS = 1  # a small catalogue is done before its progress bar would show
+_MAX_CHARACTERS = 2_000  # hosted models refuse a long text instead of cutting it
+
+
+def embedded_text(tool: Fields) -> str:
+    """The start of the parameters' text helps. All of it would drown out what the tool does."""
+    return (
+        f"{spelled_out(tool.name)}: {tool.description} ({spelled_out(tool.parameter_names)}) "
+        f"{tool.enum_values[:150]} {tool.parameter_descriptions[:300]}"
+    )
+
+
+class Vectors:
+    """The embeddings of a catalogue's tools."""
+
+    def __init__(self, tools: Sequence[Fields], embed: Embed) -> None:
+        self._embed = embed
+        self._width: int | None = None
+        texts = list(map(embedded_text, tools))
+        batches = []
+        with tqdm(
+            desc="Embedding tools",
+            total=len(texts),
+            unit="tool",
+            disable=None,  # on a terminal alone
+            delay=_QUIET_SECONDS,
+            leave=False,
+        ) as progress:
+            for start in range(0, len(texts), _BATCH):
+                batches.append(self._unit_vectors(texts[start : start + _BATCH]))
+                progress.update(len(batches[-1]))
+        self._matrix = np.concatenate(batches)
+
+    def blend(self, query: str, word_scores: dict[int, float]) -> dict[int, float]:
+        """A score for every tool: the weighted sum of both kinds, each scaled from 0 to 1."""
+        words = np.zeros(len(self._matrix), np.float32)
+        words[list(word_scores)] = list(word_scores.values())
+        # Not `@`: BLAS would start threads that then spin on the cores that the model needs.
+        meanings = np.einsum("ij,j->i", self._matrix, self._unit_vectors([query])[0])
+        blended = _MEANING_SHARE * _scaled(meanings) + (1 - _MEANING_SHARE) * _scaled(words)
+        return dict(enumerate(blended.tolist()))
+
+    def _unit_vectors(self, texts: list[str]) -> "NDArray[np.float32]":
+        answer = self._embed([text[:_MAX_CHARACTERS] for text in texts])
+        problem = "The embedding function must return one vector of numbers for each text"
+        try:
+            vectors = np.array(list(answer), np.float32)
+        except (TypeError, ValueError) as error:
+            raise EmbeddingError(f"{problem}: {error}") from error
+        self._width = self._width or vectors.shape[-1]
+        if vectors.shape != (len(texts), self._width) or not vectors.size:
+            raise EmbeddingError(
+                f"{problem}, all of one length; for {len(texts)} it returned shape {vectors.shape}"
+            )
+        if not np.isfinite(vectors).all():
+            raise EmbeddingError(f"{problem}; it returned NaN or infinity")
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return vectors
+
+
+def _scaled(scores: "NDArray[np.float32]") -> "NDArray[np.float32]":
+    return (scores - float(scores.min())) / (float(np.ptp(scores)) or 1.0)

@@ -1,0 +1,53 @@
+"""Asking for an answer of a given type."""
+
+import json
+from contextlib import suppress
+from typing import Any, Literal, TypedDict
+
+from toolmend._schema import Ending, NotStrictError, schema_of, strict_schema
+from toolmend.errors import StructuredOutputError
+from toolmend.llm._exchange import text_of
+from toolmend.llm._results import Json
+from toolmend.names import sanitize_tool_name
+from toolmend.structured import validate_structured_output
+
+
+class JsonResponseFormat(TypedDict):
+    """The provider's JSON mode: any object, returned as text."""
+
+    type: Literal["json_object"]
+
+
+class AnswerType:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.name = getattr(model, "__name__", "answer")
+        self.schema = schema_of(self.name, model)
+
+    def read(self, text: str, ending: Ending | None = None) -> Any:
+        return validate_structured_output(text, self.model, ending=ending)
+
+    def is_in(self, text: str) -> bool:
+        """Whether the text is an answer. Any object fits a model whose fields all default."""
+        try:
+            return bool(getattr(self.read(text), "model_fields_set", True))
+        except StructuredOutputError:
+            return False
+
+    def native_format(self, strict: bool) -> Json | None:
+        """The `response_format` to send. Providers take none but an object's."""
+        shape = {"name": sanitize_tool_name(self.name), "schema": self.schema, "strict": False}
+        if strict and self.schema:  # An empty schema takes anything.
+            with suppress(NotStrictError):
+                shape |= {"schema": strict_schema(self.schema), "strict": True}
+        is_object = shape["strict"] or self.schema.get("type") == "object"
+        return {"type": "json_schema", "json_schema": shape} if is_object else None
+
+    def described_in(self, messages: list[Json]) -> list[Json]:
+        """The messages with the schema in the system prompt, where templates allow only one."""
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        instruction = f"Give your final answer as JSON alone, matching this JSON Schema:\n{schema}"
+        first, *rest = messages
+        if first.get("role") not in ("system", "developer"):
+            return [{"role": "system", "content": instruction}, *messages]
+        return [{**first, "content": f"{text_of(first)}\n\n{instruction}"}, *rest]

@@ -1,0 +1,167 @@
+"""Which registered names a spelling may mean, when it is not itself one of them."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from toolmend._backend import core
+from toolmend.names._decoration import peel, unrepeated
+from toolmend.names._keys import fold, name_key, sanitize_tool_name, split_words
+from toolmend.names._typos import is_typo
+
+_TYPO_RATIO = 0.85
+_SHORTEST_WORD = 4
+_MAX_WRAPPERS = 3
+
+_NAMESPACE_END = re.compile(r"(?:__|[./:])(?=[^\W\d_])")
+_WRAPPER = re.compile(
+    r"(functions?|default(?:_api)?|tools?|tool_call|mcp|self)(?:__|::|[./:]) ?(.+?)(:\d+)?",
+    re.IGNORECASE,
+)
+# Providers put these before every tool. Any other wrapper may be meant as a namespace.
+_PROVIDER_WRAPPERS = ("functions", "default_api")
+# Sanitising would turn C++, C# or A* into another name.
+_TELLING_SYMBOL = re.compile(r"\w[+#*]")
+
+_Table = dict[str, list[str]]
+
+
+class Spellings:
+    """Look-up tables over distinct names. Each is built when a spelling first needs it."""
+
+    def __init__(self, names: dict[str, str]) -> None:
+        self._names = names
+
+    def candidates(self, asked: str) -> tuple[Sequence[str], str]:
+        """The names found by the first step that finds any, and `asked` without decoration."""
+        if found := self._equal_to(asked):
+            return found, asked
+        bare = asked
+        for bare, _ in peel(asked):
+            if found := self._equal_to(bare):
+                return found, bare
+        whole, may_lack_namespace = bare, True
+        for _ in range(_MAX_WRAPPERS):
+            if (unwrapped := self._unwrap(bare)) is None:
+                break
+            wrapper, bare = unwrapped
+            if found := self._equal_to(bare):
+                return found, bare
+            if wrapper in _PROVIDER_WRAPPERS:
+                whole = bare
+            else:
+                may_lack_namespace = False
+        if may_lack_namespace and (found := self._without_namespace.get(fold(bare), ())):
+            return found, bare
+        # What looked like a wrapper may be the start of the name: `mcp__wiki__serach`.
+        return self._misspelt(whole) or (whole != bare and self._misspelt(bare)) or (), bare
+
+    def confusable(self) -> Iterator[tuple[str, str]]:
+        sanitized = self._table(lambda name: [sanitize_tool_name(name)])
+        for first, *others in (*self._folded.values(), *sanitized.values()):
+            yield from ((first, other) for other in others)
+        for folded, (name, *_) in self._folded.items():
+            for word in split_words(name):
+                yield from ((name, other) for _, other in self._one_edit_from(folded, word))
+
+    def _equal_to(self, text: str) -> Sequence[str]:
+        if text in self._names:
+            return [self._names[text]]
+        folded = fold(text)
+        found = self._folded.get(folded) or self._advertised.get(folded, [])
+        return found if len(found) < 2 else _told_apart_by_words(text, found)
+
+    def _unwrap(self, text: str) -> tuple[str, str] | None:
+        """Splits `functions.read_file:0` into the wrapper and the name, without the call number."""
+        found = _WRAPPER.fullmatch(text)
+        if found is None:
+            return None
+        wrapper, name, number = found[1].lower(), found[2], found[3] or ""
+        if wrapper in self._namespaces and not _NAMESPACE_END.search(name):
+            return None
+        if wrapper != "functions" or name + number in self._names:
+            name += number
+        return wrapper, name if self._equal_to(name) else unrepeated(name)
+
+    def _misspelt(self, text: str) -> Sequence[str]:
+        words = split_words(text)
+        unknown = set(words) - self._words
+        if len(unknown) != 1:
+            return ()
+        [written] = unknown
+        near = self._one_edit_from(fold(text), written)
+        if len(near) != 1:
+            return ()
+        [(intended, name)] = near
+        if core.similarity(name_key(name), name_key(text)) <= _TYPO_RATIO:
+            return ()
+        words[words.index(written)] = intended
+        is_label = any(intended in fold(name[: end.start()]) for end in _namespace_ends(name))
+        return [name] if is_typo(written, intended, words, is_label=is_label) else ()
+
+    def _one_edit_from(self, folded: str, word: str) -> list[tuple[str, str]]:
+        """Each catalogue word that makes a name in place of `word`, with that name."""
+        before, present, after = folded.partition(word)
+        if not (present and _is_latin_word(word)):
+            return []
+        return [
+            (other, name)
+            for other in self._vocabulary.near(word)
+            for name in self._folded.get(before + other + after, ())
+        ]
+
+    def _table(self, spellings: Callable[[str], Iterable[str]]) -> _Table:
+        table: _Table = {}
+        for name in self._names:
+            for folded in filter(None, map(fold, spellings(name))):
+                table.setdefault(folded, []).append(name)
+        return table
+
+    @cached_property
+    def _folded(self) -> _Table:
+        return self._table(lambda name: [name])
+
+    @cached_property
+    def _advertised(self) -> _Table:
+        """Models are often shown the sanitised name in place of the registered one."""
+        return self._table(_advertised_spelling)
+
+    @cached_property
+    def _without_namespace(self) -> _Table:
+        return self._table(lambda name: [name[end.end() :] for end in _namespace_ends(name)])
+
+    @cached_property
+    def _namespaces(self) -> frozenset[str]:
+        heads = (name[: end.start()] for name in self._names for end in _namespace_ends(name))
+        return frozenset(head.lower() for head in heads)
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(split_words(" ".join(self._names)))
+
+    @cached_property
+    def _vocabulary(self) -> core.Vocabulary:
+        return core.Vocabulary(
+            [word for word in self._words if len(word) >= _SHORTEST_WORD and _is_latin_word(word)]
+        )
+
+
+def _is_latin_word(word: str) -> bool:
+    return word.isascii() and word.isalpha()
+
+
+def _told_apart_by_words(text: str, names: Sequence[str]) -> Sequence[str]:
+    """Names that are different words, like `step1` and `step_1`, stay apart in capitals too."""
+    same = [name for name in names if name.upper() == text]
+    return same if len(same) == 1 and len(set(map(name_key, names))) == len(names) else names
+
+
+def _advertised_spelling(name: str) -> list[str]:
+    sanitized = sanitize_tool_name(name)
+    return [] if sanitized == name or _TELLING_SYMBOL.search(name) else [sanitized]
+
+
+def _namespace_ends(name: str) -> Iterable[re.Match[str]]:
+    plain = name.isidentifier() and "__" not in name
+    # In a name written as prose, such as "Node.js runner", a dot or slash ends no namespace.
+    return () if plain or " " in name.strip() else _NAMESPACE_END.finditer(name)

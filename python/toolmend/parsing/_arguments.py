@@ -1,0 +1,203 @@
+"""The arguments in a text. The backend finds and repairs values; this picks the one meant."""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+from toolmend._backend import core
+from toolmend.errors import ParseError
+from toolmend.parsing._lenient import guesses
+from toolmend.parsing._refusals import refusal
+
+MAX_LENGTH = 16 * 1024 * 1024
+MAX_DEPTH = 256
+
+_NO_ARGUMENTS = re.compile(
+    r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)\s*(?:<(?:[|｜/]|end_)[^<>\s]+>\s*)*"""
+)
+_CALLEE = re.compile(r"[^(]*")
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class Repair(NamedTuple):
+    """A liberty taken with the text, and the offset in characters at which it was taken."""
+
+    name: str
+    offset: int
+
+
+class Parsed(NamedTuple):
+    value: Any
+    repairs: tuple[Repair, ...]
+
+    @property
+    def guessed(self) -> bool:
+        """Whether `lenient=True` produced the value, which then must not be executed."""
+        return any(repair.name.startswith("guessed_by") for repair in self.repairs)
+
+
+class _Candidate(NamedTuple):
+    value: Any
+    start: int
+    end: int
+
+
+def _with_shortcut(function: Callable[P, T]) -> Callable[P, T]:
+    """Lets the core answer the usual case itself: a Python frame costs a tenth of a small parse."""
+    shortcut = update_wrapper(partial(core.sole_object_or, cast(Any, function)), function)
+    function.__qualname__ += ".__wrapped__"  # where pickle now finds it
+    return cast(Callable[P, T], shortcut)
+
+
+@_with_shortcut
+def parse_arguments(text: str, *, lenient: bool = False) -> dict[str, Any]:
+    """The one object of arguments in a text, repaired where only one reading is plausible.
+
+    Raises `ParseError` otherwise, unless `lenient` lets other parsers guess.
+    """
+    value: dict[str, Any] = _or_guess(read_arguments, text, dict if lenient else None).value
+    return value
+
+
+def parse(text: str, *, lenient: bool = False) -> Parsed:
+    """The one object or array in a text, with each repair that reading it took."""
+    return _or_guess(_read_value, text, (dict, list) if lenient else None)
+
+
+def read_arguments(text: str, *, cut_off: bool = False) -> Parsed:
+    """`parse_arguments` with the repairs. `cut_off` is the provider's word that text was lost."""
+    found, repairs = _scan(text, cut_off)
+    if len(found) == 1 and type(found[0][0]) is dict:
+        return tuple.__new__(Parsed, (found[0][0], _named(repairs) if repairs else ()))
+    objects = []
+    for value, start, end in found:
+        if isinstance(value, dict):
+            objects.append(_Candidate(value, start, end))
+        elif any(isinstance(item, dict) for item in value):
+            repairs.append(("array_wrapped", start))
+            objects += [_Candidate(item, start, end) for item in value]
+    if objects:
+        return _only(text, objects, repairs)
+    if cut_off:
+        raise refusal(text, "cut_off", len(text))
+    if _means_no_arguments(text):
+        return Parsed({}, ())
+    raise refusal(text, "no_object", 0)
+
+
+def parse_all(text: str, *, cut_off: bool = False) -> list[Parsed]:
+    """Every object or array that stands alone in a text, outside reasoning blocks."""
+    found, repairs = _scan(text, cut_off)
+    offsets = [offset for _, offset in repairs]
+    return [
+        Parsed(value, _named(repairs[bisect_left(offsets, start) : bisect_left(offsets, stop)]))
+        for (value, start, _), stop in zip(
+            found, [*(start for _, start, _ in found[1:]), len(text) + 1], strict=False
+        )
+    ]
+
+
+def ends_open(text: str, repairs: Iterable[Repair]) -> bool:
+    """Whether closing braces were missing at the very end, so that more may have been lost."""
+    return Repair("missing_closing_brace", len(text)) in repairs
+
+
+def callee(text: str, repairs: Iterable[Repair]) -> str | None:
+    """The name before the parenthesis, if the arguments were written as a call."""
+    for name, offset in repairs:
+        if name == "call_syntax" and (match := _CALLEE.match(text, offset)):
+            return match[0] or None
+    return None
+
+
+class Reader:
+    """Reads values at given offsets of one text. Reads at rising offsets are linear in total."""
+
+    def __init__(self, text: str, *, cut_off: bool = False) -> None:
+        self.text = text
+        self._scanner = _worded(text, core.Scanner, text, cut_off)
+
+    def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...]]:
+        """The value that opens at `start`, its end and its repairs."""
+        value, end, repairs = _worded(self.text, self._scanner.value, start)
+        return value, end, _named(repairs)
+
+    def call_arguments(self, start: int) -> tuple[dict[str, Any], int, tuple[Repair, ...]]:
+        """The same for `(a=1, b="x")` or `({"a": 1})`, whose parenthesis is at `start`."""
+        value, end, repairs = _worded(self.text, self._scanner.call_arguments, start)
+        return value, end, _named(repairs)
+
+
+def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
+    try:
+        return read(*arguments)
+    except core.Refusal as refused:
+        raise refusal(text, *refused.args) from None
+
+
+def _scan(text: str, cut_off: bool) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
+    try:  # not through _worded, whose frame every call of a tool would pay for
+        return core.scan(text, cut_off)
+    except core.Refusal as refused:
+        raise refusal(text, *refused.args) from None
+
+
+def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
+    return tuple(map(Repair._make, repairs))
+
+
+def _means_no_arguments(text: str) -> bool:
+    return _NO_ARGUMENTS.fullmatch(text.replace("\ufeff", "").strip()) is not None
+
+
+def _read_value(text: str) -> Parsed:
+    found, repairs = _scan(text, False)
+    candidates = [_Candidate(*candidate) for candidate in found]
+    if not candidates and _means_no_arguments(text):
+        return Parsed({}, ())
+    if not candidates:
+        raise refusal(text, "no_object", 0)
+    return _only(text, [c for c in candidates if not _is_footnote(c.value)] or candidates, repairs)
+
+
+def _is_footnote(value: object) -> bool:
+    return isinstance(value, list) and len(value) <= 1 and all(type(item) is int for item in value)
+
+
+def _only(text: str, candidates: list[_Candidate], repairs: list[tuple[str, int]]) -> Parsed:
+    """The value that all candidates agree on. Streams leave `{}` before or after the real one."""
+    meant = next((candidate for candidate in candidates if candidate.value != {}), candidates[0])
+    expected = spelling(meant.value) if len(candidates) > 1 else ""
+    for candidate in candidates:
+        if candidate is meant:
+            continue
+        if candidate.value != {} and spelling(candidate.value) != expected:
+            raise refusal(text, "several_values", candidate.start)
+        repairs.append(("repeated_object", candidate.start))
+    return Parsed(meant.value, _named(sorted(repairs, key=lambda repair: repair[1])))
+
+
+def spelling(value: object) -> str:
+    """The same for equal values only: in Python itself, 1 == 1.0 == True."""
+    try:
+        return json.dumps(value, sort_keys=True)
+    except ValueError:  # a hexadecimal integer too long to write in decimal
+        return str(id(value))
+
+
+def _or_guess(
+    read: Callable[[str], Parsed], text: str, wanted: type | tuple[type, ...] | None
+) -> Parsed:
+    try:
+        return read(text)
+    except ParseError as error:
+        if wanted and error.kind != "limit":
+            for name, value in guesses(text, MAX_DEPTH):
+                if isinstance(value, wanted):
+                    return Parsed(value, (Repair(name, error.offset),))
+        raise

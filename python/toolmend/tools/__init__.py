@@ -1,1 +1,0 @@
-"""Tools: defining them, binding arguments to them and running them."""

@@ -1,0 +1,101 @@
+"""Asks a second model to restate a call that holds no arguments object, and checks its answer."""
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from toolmend._core.search_tool import describe_found
+from toolmend._schema import BoundCall
+from toolmend.errors import ToolmendError, ToolUsageError, UnknownToolError
+from toolmend.names import name_key, similarity
+from toolmend.parsing.replies import find_calls
+from toolmend.usage._catalogue import Catalogue, Entry
+
+logger = logging.getLogger("toolmend")
+
+_INSTRUCTIONS = (
+    "The user's text is an attempt to call a tool. Restate it as one JSON object, "
+    '{"tool_name": "...", "arguments": {...}}, and write nothing else. Keep every value that '
+    "the text gives, and invent none.\n\nTools:\n"
+)
+_MOST_TOOLS_SHOWN = 10
+_WORD = re.compile(r"\w[\w-]{0,100}")
+_ACTION = re.compile(r"^[ *]{0,8}Action[ *]{0,3}:[ *]{0,3}(\w.{0,200})", re.M)
+# Plain words need more likeness to count as a name: "my account" is no rival of `lock_account`.
+_ALIKE, _ALIKE_IN_PROSE = 0.7, 0.85
+
+
+def restate(
+    llm: Any,
+    text: str,
+    catalogue: Catalogue,
+    meant: Entry | None,
+    bind: Callable[[Entry, Any], BoundCall],
+    attempts: int,
+) -> tuple[Entry, BoundCall] | None:
+    """The call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
+    if not text.strip():
+        return None
+    if meant:
+        shown = [meant.tool]
+    elif len(catalogue.entries) > _MOST_TOOLS_SHOWN:
+        shown = catalogue.toolbox.search(text, _MOST_TOOLS_SHOWN)
+    else:
+        shown = list(catalogue.toolbox)
+    messages = [
+        {"role": "system", "content": _INSTRUCTIONS + describe_found(shown)},
+        {"role": "user", "content": text},
+    ]
+    for _ in range(attempts):
+        try:
+            answer = llm.call(list(messages))
+        except Exception:
+            logger.exception("The function_calling_llm failed")
+            return None
+        answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
+        try:
+            entry, arguments = _call_in(answer, text, catalogue, meant)
+            return entry, bind(entry, arguments)
+        except ToolmendError as error:
+            messages += [
+                {"role": "assistant", "content": answer},
+                {"role": "user", "content": str(error)},
+            ]
+    return None
+
+
+def _call_in(
+    answer: str, text: str, catalogue: Catalogue, meant: Entry | None
+) -> tuple[Entry, Any]:
+    calls = find_calls(answer)
+    if meant and not calls and answer.strip():
+        return meant, answer
+    if len(calls) != 1:
+        raise ToolUsageError("Answer with exactly one call.")
+    entry = catalogue.resolve(calls[0].name)
+    if (entry is not meant) if meant else _names_another(text, catalogue, entry):
+        raise ToolUsageError(f"The text does not ask for the tool {entry.name!r}.")
+    return entry, calls[0]
+
+
+def _names_another(text: str, catalogue: Catalogue, entry: Entry) -> bool:
+    """Whether the text holds a tool's name, or what looks like one, that doesn't mean `entry`."""
+    own, words = name_key(entry.name), _WORD.findall(text)
+    names = set(_ACTION.findall(text))
+    for word in set(words):
+        key = name_key(word)
+        if "_" in key and (key in catalogue.entries or similarity(own, key) > _ALIKE):
+            names.add(word)
+    length = own.count("_") + 1
+    for start in range(len(words) - length + 1):
+        phrase = " ".join(words[start : start + length])
+        key = name_key(phrase)
+        if key.count("_") < length and similarity(own, key) > _ALIKE_IN_PROSE:
+            names.add(phrase)
+    try:
+        return any(catalogue.resolve(name) is not entry for name in names)
+    except UnknownToolError:
+        return True
