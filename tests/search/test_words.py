@@ -141,6 +141,21 @@ def test_ties_are_in_catalogue_order(limit):
     assert found(toolbox, "same", limit) == list("zyxw")[:limit]
 
 
+@pytest.mark.parametrize("collection", [set, list, dict.fromkeys])
+@pytest.mark.parametrize(
+    ("query", "among", "expected"),
+    [
+        ("turn the lamp on", ["turn_off", "book_table", "unknown"], ["turn_off"]),
+        ("turn_on", ["turn_off"], ["turn_off"]),
+        ("turn_on", ["turn_off", "turn_on"], ["turn_on"]),
+        ("lamp", [], []),
+    ],
+)
+def test_a_search_among_some_tools_returns_no_other(query, among, expected, collection):
+    tools = search.SearchIndex(OFFICE).search(query, 1, among=collection(among))
+    assert [tool.name for tool in tools] == expected
+
+
 def test_bad_arguments_name_the_cause():
     with pytest.raises(TypeError, match="must be a string"):
         OFFICE.search(None)

@@ -1,6 +1,6 @@
 """`SearchIndex`: ranks tools by their words and, given an embedding function, by meaning."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from heapq import heappushpop
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -37,8 +37,11 @@ class SearchIndex(Generic[T]):
 
             self._meanings = Vectors(texts, embed)
 
-    def search(self, query: str, limit: int = 10) -> list[T]:
-        """The best tools first, ties in catalogue order. A tool's exact name puts it first."""
+    def search(self, query: str, limit: int = 10, among: Collection[str] | None = None) -> list[T]:
+        """The best tools first, ties in catalogue order. A tool's exact name puts it first.
+
+        `among` names the tools that may be returned. They rank as in the whole catalogue.
+        """
         if not isinstance(query, str):
             raise TypeError(f"the query must be a string, not {type(query).__name__}")
         if limit < 0:
@@ -51,6 +54,8 @@ class SearchIndex(Generic[T]):
             scores = self._meanings.blend(query, scores)
         if query in self._positions:
             scores[self._positions[query]] = float("inf")
+        if among is not None:
+            scores = {p: score for p, score in scores.items() if self._tools[p].name in among}
         return [self._tools[position] for position in _best(scores, limit)]
 
 
