@@ -1,6 +1,10 @@
 """A tool's description and schema as a model is shown them."""
 
-from toolmend._schema.options import Schema
+from contextlib import suppress
+from copy import deepcopy
+
+from toolmend._schema.references import Schema
+from toolmend._schema.strict import NotStrictError, strict_schema
 
 _DESCRIPTION_MARKER = "Tool Description:"
 
@@ -14,3 +18,15 @@ def plain_parameters(schema: Schema) -> Schema:
     """Without the title and description of the parameters' model, which say nothing new."""
     own = {key: value for key, value in schema.items() if key not in ("title", "description")}
     return {"type": "object", "properties": {}, **own}
+
+
+def sent_parameters(schema: Schema, *, strict: bool, bounds: bool = True) -> tuple[Schema, bool]:
+    """The parameters to send to a provider, as a copy, and whether they are strict.
+
+    With `strict`, they are strict if strict mode can express them. `bounds=False` moves patterns,
+    formats and bounds into the descriptions, as OpenAI's fine-tuned models need in strict mode.
+    """
+    if strict:
+        with suppress(NotStrictError):
+            return plain_parameters(strict_schema(schema, bounds=bounds)), True
+    return deepcopy(plain_parameters(schema)), False

@@ -8,8 +8,8 @@ would keep the model from writing a valid value, is an error.
 import json
 import re
 from typing import Any
-from urllib.parse import unquote
 
+from toolmend._schema.references import References
 from toolmend.errors import ToolDefinitionError
 
 Schema = dict[str, Any]
@@ -39,14 +39,16 @@ class NotStrictError(ToolDefinitionError):
         super().__init__(f"{path or 'the schema'} {reason}")
 
 
-def strict_schema(schema: Schema) -> Schema:
+def strict_schema(schema: Schema, *, bounds: bool = True) -> Schema:
     """A strict copy of an object's schema, in which optional properties are nullable instead."""
-    return _Converter(schema).convert_root()
+    return _Converter(schema, bounds).convert_root()
 
 
 class _Converter:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, bounds: bool) -> None:
         self.root = root
+        self.references = References(root)
+        self.bounds = bounds
         self.refs = {"#": "#"}
         self.definitions: Schema = {}
         self.totals = dict.fromkeys(_MAX_TOTALS, 0)
@@ -98,7 +100,8 @@ class _Converter:
         if not types or any(name not in _TYPES for name in types):
             raise NotStrictError(path, "has no JSON type")
         strict: Schema = {"type": types[0] if len(types) == 1 else types}
-        strict |= {key: node[key] for key in _HINTS if key in node and _is_kept(key, node[key])}
+        if self.bounds:
+            strict |= {k: node[k] for k in _HINTS if k in node and _is_kept(k, node[k])}
         if (values := _values(node)) is not None:
             if not values or any(_type_of(value, types) not in types for value in values):
                 raise NotStrictError(path, "has enum values that aren't scalars of its type")
@@ -152,13 +155,7 @@ class _Converter:
         return self.refs[ref]
 
     def target(self, ref: object, path: str) -> Schema:
-        start, *steps = str(ref).split("/")
-        node: object = self.root if start == "#" else None
-        for step in steps:
-            if isinstance(node, list):
-                node = {str(index): item for index, item in enumerate(node)}
-            key = unquote(step).replace("~1", "/").replace("~0", "~")
-            node = node.get(key) if isinstance(node, dict) else None
+        node = self.references.target(ref)
         if not isinstance(node, dict):
             raise NotStrictError(path, f"refers to {ref!r}, which is not in the schema")
         return node
