@@ -1,17 +1,19 @@
 """Schemas: binding values to them, and converting them for providers."""
 
 from toolmend._schema.binding import BoundCall, Ending, Repairs, bind, copied, is_cut_off
-from toolmend._schema.display import plain_description, plain_parameters
+from toolmend._schema.display import plain_description, plain_parameters, sent_parameters
 from toolmend._schema.fitting import Adjustment, Fitter, read_bare_text
 from toolmend._schema.json_schema import SchemaContract
 from toolmend._schema.messages import Problem, Unfit, clip, listing
 from toolmend._schema.models import ModelContract, TypeContract, schema_of
 from toolmend._schema.shapes import Shape
 from toolmend._schema.strict import NotStrictError, Schema, strict_schema
+from toolmend._schema.undeclared import DropUndeclared
 
 __all__ = [
     "Adjustment",
     "BoundCall",
+    "DropUndeclared",
     "Ending",
     "Fitter",
     "ModelContract",
@@ -32,5 +34,6 @@ __all__ = [
     "plain_parameters",
     "read_bare_text",
     "schema_of",
+    "sent_parameters",
     "strict_schema",
 ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from toolmend import parsing
-from toolmend._schema import envelopes, guards, undeclared
+from toolmend._schema import envelopes, guards, positional, undeclared
 from toolmend._schema.conversions import copied
 from toolmend._schema.fitting import Adjustment, Fitter, is_settled
 from toolmend._schema.messages import Misfit, Problem, Unfit, clip, shown
@@ -44,7 +44,7 @@ def bind(
     *,
     asked: str | None = None,
     ending: Ending | None = None,
-    drop_undeclared: bool = False,
+    drop_undeclared: undeclared.DropUndeclared = False,
     null_is_absent: bool | None = None,
     reply: str = "",
     resolve: Callable[[str], str] | None = None,
@@ -67,6 +67,9 @@ def bind(
     try:
         value, mended, text, ends_open, untyped = _read(arguments, is_cut_off(ending), reply)
         repairs: Repairs = mended
+        if text is not arguments and (unnamed := getattr(arguments, "positional", ())):
+            value = positional.named(unnamed, value, shape)
+            repairs += (Adjustment("positional_named"),)
         if mended and text is arguments and (callee := parsing.callee(text, mended)):
             envelopes.check_name(callee, _name_test(tool, asked, resolve))
         if ends_open or untyped or not is_settled(value, shape):
@@ -75,7 +78,7 @@ def bind(
                 guards.check_nothing_lost(inner, shape, text)
             fitter = Fitter(
                 closed=contract.closed,
-                rule=undeclared.drop_harmless if drop_undeclared else undeclared.refuse_all,
+                rule=undeclared.rule_for(drop_undeclared),
                 null_is_absent=null_is_absent,
                 untyped=untyped,
                 text=text,

@@ -134,8 +134,8 @@ class Fitter:
                     undeclared.append(name)
             elif item is None and self._is_absent(name, inner, shape, value):
                 self.adjustments.append(Adjustment("null_left_out", field_name((*path, name))))
-            elif not path and name in self._untyped and type(item) is str:
-                fitted[name] = self._value(read_bare_text(item, inner, name), inner, (name,), name)
+            elif not path and name in self._untyped:
+                fitted[name] = self._value(_typed(item, inner, name), inner, (name,), name)
             elif type(item) in shape.settled_fields.get(name, ()):
                 fitted[name] = item
             else:
@@ -189,6 +189,24 @@ def _fits(value: Any, shape: Shape) -> bool:
     if shape.is_time and type(value) is str and conversions.is_number(value):
         return False
     return shape.allows(value)
+
+
+def _typed(value: Any, shape: Shape, name: str) -> Any:
+    """A value whose leaves are all bare text, with each read by its schema."""
+    if type(value) is list:
+        return [_typed(item, shape.item(index), name) for index, item in enumerate(value)]
+    if type(value) is dict:
+        shape = shape.narrowed(value, closed=False)
+        return {
+            key: _typed(item, inner, key) if (inner := shape.field(key)) else item
+            for key, item in value.items()
+        }
+    if type(value) is not str:
+        return value
+    if not value.strip() and not shape.allows(value):
+        empties: list[Any] = [each for each in ([], {}) if shape.allows(each)]
+        return empties[0] if len(empties) == 1 else value
+    return read_bare_text(value, shape, name)
 
 
 def read_bare_text(text: str, shape: Shape, name: str) -> Any:

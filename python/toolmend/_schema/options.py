@@ -5,10 +5,10 @@ invalid, and converting it can't spoil a valid call.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
+from toolmend._schema.references import References
 from toolmend._schema.validators import validator_of
 
 Schema = dict[str, Any]
@@ -35,7 +35,7 @@ class Expander:
     """Works out the options of the schemas in one document."""
 
     def __init__(self, document: Schema) -> None:
-        self._document = document
+        self._references = References(document)
         self._expanded: dict[int, list[Option]] = {}
 
     def all_of(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[Option]:
@@ -50,45 +50,13 @@ class Expander:
         if id(schema) in self._expanded:
             return self._expanded[id(schema)]
         within += (id(schema),)
-        included = [self._target(schema.get("$ref")), *schema.get("allOf", ())]
+        included = [self._references.target(schema.get("$ref")), *schema.get("allOf", ())]
         options = _combine([(schema,)], self.all_of(included, within))
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
             either = [option for each in branches for option in self._options(each, within)]
             options = _combine(options, either)
         self._expanded[id(schema)] = options
         return options
-
-    def _target(self, reference: str | None) -> Any:
-        if reference is None:
-            return True
-        base, _, pointer = unquote(reference).partition("#")
-        target: Any = self._named.get(base, True) if base else self._document
-        if pointer and not pointer.startswith("/"):
-            return self._named.get(f"#{pointer}", True)
-        for step in pointer.split("/")[1:]:
-            if isinstance(target, list):
-                target = target[int(step)]
-            elif isinstance(target, dict):
-                target = target.get(step.replace("~1", "/").replace("~0", "~"), True)
-        return target
-
-    @cached_property
-    def _named(self) -> dict[str, Schema]:
-        named = {}
-        for schema in _dicts_in(self._document):
-            for keyword, prefix in (("$id", ""), ("id", ""), ("$anchor", "#")):
-                if isinstance(name := schema.get(keyword), str):
-                    named[prefix + name] = schema
-        return named
-
-
-def _dicts_in(value: Any) -> Iterator[Schema]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _dicts_in(item)
 
 
 def _combine(left: list[Option], right: list[Option]) -> list[Option]:

@@ -10,29 +10,44 @@ from toolmend.names import fold, is_misspelling, split_words
 Verdict = Literal["keep", "drop", "refuse"]
 Rule = Callable[[str, dict[str, Any], Shape], Verdict]
 """Judges a key, given the object that holds it and that object's shape."""
+DropUndeclared = bool | Literal["all"]
 
-_NARROWING_WORDS = frozenset(
+_COMMENTARY = frozenset(
     {
-        *("after", "before", "condition", "conditions", "confirm", "dry", "dryrun", "env"),
-        *("environment", "except", "exclude", "filter", "filters", "if", "limit", "max"),
-        *("namespace", "only", "preview", "region", "sandbox", "scope", "simulate", "since"),
-        *("skip", "unless", "until", "where"),
+        *("explanation", "justification", "rationale", "reason", "reasoning", "thinking"),
+        *("thought", "thoughts"),
     }
 )
+# CrewAI has put these among the arguments, and models copy them from their history.
+_BOOKKEEPING = frozenset({"agentfingerprint", "securitycontext", "taskfingerprint"})
+
+
+def rule_for(drop_undeclared: DropUndeclared) -> Rule:
+    if drop_undeclared == "all":
+        return drop_all
+    if isinstance(drop_undeclared, str):
+        raise ValueError(f'drop_undeclared is False, True or "all", not {drop_undeclared!r}')
+    return drop_harmless if drop_undeclared else refuse_all
 
 
 def refuse_all(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
     return "refuse"
 
 
+def drop_all(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
+    return "drop"
+
+
 def drop_harmless(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
-    """Drops an argument if the call still does what was meant without it."""
-    value = given[name]
-    if isinstance(value, dict) and value and (len(given) == 1 or value.keys() & shape.fields):
-        return "refuse"  # A wrapper that we don't know, or another tool's name.
-    if _changes_act(name, value) or (value and is_wrapper(name)):
-        return "refuse"
-    return "refuse" if any(_stands_for(name, field) for field in shape.unset(given)) else "drop"
+    """Drops only what can't change the act: nulls, commentary and CrewAI's bookkeeping."""
+    value, folded = given[name], fold(name)
+    if value is None:
+        return "drop"
+    is_commentary = folded in _COMMENTARY and isinstance(value, str)
+    if is_commentary or folded in _BOOKKEEPING or (folded, value) == ("metadata", {}):
+        is_meant = any(_stands_for(name, field) for field in shape.unset(given))
+        return "refuse" if is_meant else "drop"
+    return "refuse"
 
 
 def keep_unrelated(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
@@ -44,14 +59,6 @@ def keep_unrelated(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
     if is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields:
         return "refuse"
     return "refuse" if any(is_misspelling(name, field) for field in shape.unset(given)) else "keep"
-
-
-def _changes_act(name: str, value: Any) -> bool:
-    if not _NARROWING_WORDS.isdisjoint(split_words(name)):
-        return True
-    if isinstance(value, dict):
-        return any(_changes_act(str(key), item) for key, item in value.items())
-    return isinstance(value, bool) or (isinstance(value, str) and fold(value) in ("true", "false"))
 
 
 def _stands_for(written: str, field: str) -> bool:

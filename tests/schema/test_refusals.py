@@ -133,10 +133,13 @@ class TestUndeclared:
         assert "path, dry_run" in message
 
     def test_harmless_ones_may_be_dropped_and_the_result_says_so(self):
-        arguments = {"text": "a", "reason": "b", "metadata": {"trace": "c"}}
+        arguments = {"text": "a", "reason": "b", "security_context": {"task": "c"}, "page": None}
         result = box_of(SEND).call("act", arguments, drop_undeclared=True)
-        assert (result.output, result.dropped) == ({"text": "a"}, ("reason", "metadata"))
-        assert "ignored: reason, metadata" in result.text
+        assert (result.output, result.dropped) == (
+            {"text": "a"},
+            ("reason", "security_context", "page"),
+        )
+        assert "ignored: reason, security_context" in result.text
 
     @pytest.mark.parametrize(
         "extra",
