@@ -1,8 +1,9 @@
 """A tool's description and schema as a model is shown them."""
 
 from contextlib import suppress
-from copy import deepcopy
 
+from toolmend._schema.merging import single_object
+from toolmend._schema.portable import portable_schema
 from toolmend._schema.references import Schema
 from toolmend._schema.strict import NotStrictError, strict_schema
 
@@ -25,8 +26,9 @@ def sent_parameters(schema: Schema, *, strict: bool, bounds: bool = True) -> tup
 
     With `strict`, they are strict if strict mode can express them. `bounds=False` moves patterns,
     formats and bounds into the descriptions, as OpenAI's fine-tuned models need in strict mode.
+    Raises ToolDefinitionError for a schema that is nested too deeply.
     """
     if strict:
         with suppress(NotStrictError):
             return plain_parameters(strict_schema(schema, bounds=bounds)), True
-    return deepcopy(plain_parameters(schema)), False
+    return single_object(plain_parameters(portable_schema(schema))), False
