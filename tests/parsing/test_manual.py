@@ -6,7 +6,7 @@ import pytest
 
 from tests.data import ROOT
 from tests.parsing.checks import reads_as
-from toolmend import ParseError, parse_arguments
+from toolmend import ParseError, parse, parse_arguments
 from toolmend.parsing._arguments import read_arguments
 from toolmend.parsing._refusals import REASONS
 
@@ -38,12 +38,26 @@ def test_refusal(kind, message, text):
     assert refusal.value.kind == kind
 
 
+@pytest.mark.parametrize(("name", "text", "_outcome"), table("Values that could change unseen"))
+def test_what_only_binding_hears_of(name, text, _outcome):
+    assert name not in dict(parse(text).repairs)
+    if name in REASONS:
+        with pytest.raises(ParseError, match=REASONS[name][1]):
+            read_arguments(text)
+    else:
+        assert name in dict(read_arguments(text).repairs)
+
+
 def test_every_repair_is_listed():
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("rust/core/src/parse/*.rs"))
     calls = re.findall(r"\.(?:repair|guess)\((.*?)\)[;,?]", source, re.S)
     named = {name for call in calls for name in re.findall(r'"(\w+)"', call)}
-    assert {row[0] for row in table("Repairs")} == named | {"array_wrapped", "repeated_object"}
+    listed = {row[0] for row in table("Repairs") + table("Values that could change unseen")}
+    assert listed == named | {"array_wrapped", "repeated_object"}
 
 
 def test_every_refusal_is_listed():
-    assert len(table("Refusals")) == sum(kind != "limit" for kind, _, _ in REASONS.values())
+    listed = [row[1] for row in table("Refusals")]
+    exact = [row[0] for row in table("Values that could change unseen")]
+    for name, (kind, problem, _) in REASONS.items():
+        assert kind == "limit" or name in exact or f"{problem} at".startswith(tuple(listed))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from toolmend import ParseError, parse, parse_arguments
-from toolmend.parsing._arguments import Reader, callee, ends_open, parse_all, read_arguments
+from toolmend.parsing._arguments import Reader, callee, ends_open, read_arguments, read_values
 
 
 def refusal(text, **options):
@@ -36,10 +36,10 @@ def test_reader_takes_offsets_in_any_order():
     assert reader.value(2) == ({"a": "汉"}, 12, ())
 
 
-def test_parse_all_gives_each_value_its_own_repairs():
-    first, second = parse_all("{'a': 1} [2,]")
-    assert tuple(first) == ({"a": 1}, (("single_quotes", 1),))
-    assert tuple(second) == ([2], (("trailing_comma", 11),))
+def test_read_values_gives_each_value_its_own_repairs():
+    first, second = read_values("{'a': 1} [2,]")
+    assert first == ({"a": 1}, (("single_quotes", 1),), 0, 8)
+    assert second == ([2], (("trailing_comma", 11),), 9, 13)
 
 
 @pytest.mark.parametrize(

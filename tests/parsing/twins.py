@@ -7,6 +7,9 @@ import time
 from tests.data import cases
 from tests.parsing.manglings import FRAGMENTS, mangle, random_object, scramble
 from toolmend import _fallback
+from toolmend.parsing._exact import same
+
+EXACT = (lambda literal: ("rounded", literal), same)
 
 RARE_FRAGMENTS = [
     *"„＂«、；（‘’｛｝［］\u00a0\u2028\u200b\ufeff\r\f$%?+-._…eExX0159nrtuvN",
@@ -49,30 +52,48 @@ RARE_FRAGMENTS = [
         "f(",
     ],
     *["0x1F", "0b1", "1_000", "1,204,000", ".5", "NaN", "-Infinity", "none", " or ", "# ", "= {"],
+    *["1e999", "1e-999", "0.10000000000000001", "0.30000000000000004", "9007199254740993"],
+    *["1,500", ", 2,50", "[1,2", "/* ... */", "/* x */", "// …\n", "Null", '"a": 1, ', ', "a": 1'],
+    *[
+        "\\'",
+        "caf\\'e",
+        "\\0",
+        "\\b",
+        "\\test",
+        "\\new",
+        "\\nmid",
+        " \\to ",
+        " $",
+        "$ ",
+        "C:",
+        "src",
+    ],
 ]
-SEEDS = [case["text"] for case in cases("arguments") if len(case["text"]) < 400]
+FRAMES = ["{}", '{{"a": "{}"}}', "{{'a': '{}'}}", "{{a: {}}}", '{{"a": [{}]}}', "[{}]", "f(a={})"]
+SEEDS = [case["text"] for case in cases("arguments") + cases("grammar") if len(case["text"]) < 400]
 
 
 def random_input(rng):
     roll = rng.random()
     pieces = "".join(rng.choices(FRAGMENTS + RARE_FRAGMENTS, k=rng.randrange(1, 9)))
     if roll < 0.3:
-        return rng.choice(["{}", '{{"a": "{}"}}', "{{a: {}}}", "[{}]", "f(a={})"]).format(pieces)
+        return rng.choice(FRAMES).format(pieces)
     text = rng.choice(SEEDS) if roll < 0.7 else mangle(random_object(rng), rng)
     at = rng.randrange(len(text) + 1)
     return scramble(text[:at] + rng.choice(["", *RARE_FRAGMENTS]) + text[at:], rng)
 
 
 def sole_object(backend, text):
-    values = [value for value, _, _ in backend.scan(text, False)[0]]
+    found, repairs = backend.scan(text, False)
+    values = [] if "comment_for_values" in dict(repairs) else [value for value, _, _ in found]
     return values[0] if len(values) == 1 and isinstance(values[0], dict) else None
 
 
-def outcomes(backend, text, cut_off, start):
+def outcomes(backend, text, cut_off, start, exact):
     """Everything a backend says of a text: values with their types, repairs and refusals."""
-    scanner = backend.Scanner(text, cut_off)
+    scanner = backend.Scanner(text, cut_off, exact)
     for read in (
-        lambda: backend.scan(text, cut_off),
+        lambda: backend.scan(text, cut_off, exact),
         lambda: backend.sole_object_or(lambda *_, **__: sole_object(backend, text), text),
         lambda: scanner.value(start),
         lambda: scanner.call_arguments(max(text.find("("), 0)),
@@ -85,7 +106,7 @@ def outcomes(backend, text, cut_off, start):
 
 def disagreement(native, rng):
     text = random_input(rng)
-    options = rng.random() < 0.15, rng.randrange(len(text) + 1)
+    options = rng.random() < 0.15, rng.randrange(len(text) + 1), rng.choice([None, EXACT])
     pairs = zip(outcomes(native, text, *options), outcomes(_fallback, text, *options), strict=True)
     return next(((text, options, *pair) for pair in pairs if pair[0] != pair[1]), None)
 

@@ -5,10 +5,12 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import partial, update_wrapper
+from itertools import pairwise
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from toolmend._backend import core
 from toolmend.errors import ParseError
+from toolmend.parsing._exact import EXACT, same
 from toolmend.parsing._lenient import guesses
 from toolmend.parsing._refusals import refusal
 
@@ -18,6 +20,8 @@ MAX_DEPTH = 256
 _NO_ARGUMENTS = re.compile(
     r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)\s*(?:<(?:[|｜/]|end_)[^<>\s]+>\s*)*"""
 )
+# The backend lists these among the repairs, since a file may well hold them.
+_REFUSED = frozenset({"repeated_key", "comma_in_number", "comment_for_values"})
 _CALLEE = re.compile(r"[^(]*")
 
 T = TypeVar("T")
@@ -60,7 +64,8 @@ def parse_arguments(text: str, *, lenient: bool = False) -> dict[str, Any]:
 
     Raises `ParseError` otherwise, unless `lenient` lets other parsers guess.
     """
-    value: dict[str, Any] = _or_guess(read_arguments, text, dict if lenient else None).value
+    read = partial(read_arguments, exact=False)
+    value: dict[str, Any] = _or_guess(read, text, dict if lenient else None).value
     return value
 
 
@@ -69,9 +74,14 @@ def parse(text: str, *, lenient: bool = False) -> Parsed:
     return _or_guess(_read_value, text, (dict, list) if lenient else None)
 
 
-def read_arguments(text: str, *, cut_off: bool = False) -> Parsed:
-    """`parse_arguments` with the repairs. `cut_off` is the provider's word that text was lost."""
-    found, repairs = _scan(text, cut_off)
+def read_arguments(text: str, *, cut_off: bool = False, exact: bool = True) -> Parsed:
+    """`parse_arguments` with the repairs. `cut_off` is the provider's word that text was lost.
+
+    With `exact`, valid JSON isn't taken at its word. A key with two values and `[1,500, 2,500]`
+    are refused. The repairs list each `doubtful_escape` and each `inexact_number`, which is a
+    `RoundedFloat` or an integer that a float may not hold.
+    """
+    found, repairs = _scan(text, cut_off, exact)
     if len(found) == 1 and type(found[0][0]) is dict:
         return tuple.__new__(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
@@ -91,15 +101,32 @@ def read_arguments(text: str, *, cut_off: bool = False) -> Parsed:
 
 
 def parse_all(text: str, *, cut_off: bool = False) -> list[Parsed]:
-    """Every object or array that stands alone in a text, outside reasoning blocks."""
-    found, repairs = _scan(text, cut_off)
+    """`read_values` without the offsets."""
+    return [Parsed(*found[:2]) for found in read_values(text, cut_off=cut_off)]
+
+
+def read_values(
+    text: str, *, cut_off: bool = False
+) -> list[tuple[Any, tuple[Repair, ...], int, int]]:
+    """Every object or array that stands alone outside reasoning, with its repairs, start and end.
+
+    They are read exactly, as by `read_arguments`.
+    """
+    found, repairs = _scan(text, cut_off, True)
+    if len(found) == 1 and not repairs:
+        value, start, end = found[0]
+        return [(value, (), start, end)]
     offsets = [offset for _, offset in repairs]
+    cuts = [*(bisect_left(offsets, start) for _, start, _ in found), len(repairs)]
     return [
-        Parsed(value, _named(repairs[bisect_left(offsets, start) : bisect_left(offsets, stop)]))
-        for (value, start, _), stop in zip(
-            found, [*(start for _, start, _ in found[1:]), len(text) + 1], strict=False
-        )
+        (value, _named(repairs[first:last]), start, end)
+        for (value, start, end), (first, last) in zip(found, pairwise(cuts), strict=True)
     ]
+
+
+def has_doubtful_escape(value: str) -> bool:
+    """Whether a string that was decoded elsewhere would have been a `doubtful_escape`."""
+    return bool(core.scan(json.dumps({"": value}, ensure_ascii=False), False, EXACT)[1])
 
 
 def ends_open(text: str, repairs: Iterable[Repair]) -> bool:
@@ -116,21 +143,32 @@ def callee(text: str, repairs: Iterable[Repair]) -> str | None:
 
 
 class Reader:
-    """Reads values at given offsets of one text. Reads at rising offsets are linear in total."""
+    """Reads values at given offsets of one text. Reads at rising offsets are linear in total.
 
-    def __init__(self, text: str, *, cut_off: bool = False) -> None:
+    `exact` is as for `read_arguments`. Turn it off for a file, where a comment stands for nothing.
+    """
+
+    def __init__(self, text: str, *, cut_off: bool = False, exact: bool = True) -> None:
         self.text = text
-        self._scanner = _worded(text, core.Scanner, text, cut_off)
+        self._exact = exact
+        self._scanner = _worded(text, core.Scanner, text, cut_off, EXACT if exact else None)
 
     def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...]]:
         """The value that opens at `start`, its end and its repairs."""
-        value, end, repairs = _worded(self.text, self._scanner.value, start)
-        return value, end, _named(repairs)
+        return self._read(self._scanner.value, start)
 
     def call_arguments(self, start: int) -> tuple[dict[str, Any], int, tuple[Repair, ...]]:
         """The same for `(a=1, b="x")` or `({"a": 1})`, whose parenthesis is at `start`."""
-        value, end, repairs = _worded(self.text, self._scanner.call_arguments, start)
-        return value, end, _named(repairs)
+        return self._read(self._scanner.call_arguments, start)
+
+    def _read(self, read: Callable[[int], Any], start: int) -> tuple[Any, int, tuple[Repair, ...]]:
+        try:
+            value, end, repairs = read(start)
+        except core.Refusal as refused:
+            raise refusal(self.text, *refused.args) from None
+        if repairs and self._exact:
+            _check(self.text, repairs)
+        return value, end, _named(repairs) if repairs else ()
 
 
 def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
@@ -140,11 +178,22 @@ def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
         raise refusal(text, *refused.args) from None
 
 
-def _scan(text: str, cut_off: bool) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
+def _scan(
+    text: str, cut_off: bool, exact: bool
+) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
     try:  # not through _worded, whose frame every call of a tool would pay for
-        return core.scan(text, cut_off)
+        scanned = core.scan(text, cut_off, EXACT if exact else None)
     except core.Refusal as refused:
         raise refusal(text, *refused.args) from None
+    if scanned[1]:
+        _check(text, scanned[1])
+    return scanned
+
+
+def _check(text: str, repairs: list[tuple[str, int]]) -> None:
+    for name, offset in repairs:
+        if name in _REFUSED:
+            raise refusal(text, name, offset)
 
 
 def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
@@ -156,7 +205,7 @@ def _means_no_arguments(text: str) -> bool:
 
 
 def _read_value(text: str) -> Parsed:
-    found, repairs = _scan(text, False)
+    found, repairs = _scan(text, False, False)
     candidates = [_Candidate(*candidate) for candidate in found]
     if not candidates and _means_no_arguments(text):
         return Parsed({}, ())
@@ -172,11 +221,10 @@ def _is_footnote(value: object) -> bool:
 def _only(text: str, candidates: list[_Candidate], repairs: list[tuple[str, int]]) -> Parsed:
     """The value that all candidates agree on. Streams leave `{}` before or after the real one."""
     meant = next((candidate for candidate in candidates if candidate.value != {}), candidates[0])
-    expected = spelling(meant.value) if len(candidates) > 1 else ""
     for candidate in candidates:
         if candidate is meant:
             continue
-        if candidate.value != {} and spelling(candidate.value) != expected:
+        if candidate.value != {} and not same(candidate.value, meant.value):
             raise refusal(text, "several_values", candidate.start)
         repairs.append(("repeated_object", candidate.start))
     return Parsed(meant.value, _named(sorted(repairs, key=lambda repair: repair[1])))

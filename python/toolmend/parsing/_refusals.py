@@ -13,12 +13,22 @@ REASONS: dict[str, tuple[ParseErrorKind, str, str]] = {
     "ambiguous_backslash": (
         "ambiguous",
         "A backslash could be an escape or a character in the string",
-        "Write each literal backslash as \\\\.",
+        "Write each literal backslash as \\\\, and use only the escapes of JSON.",
     ),
     "ambiguous_number": (
         "ambiguous",
         "A number has a comma inside",
         "Write it with a decimal point and no separators, or put a list in [ ].",
+    ),
+    "comma_in_number": (
+        "ambiguous",
+        "A comma may be part of a number or stand between two",
+        "Write numbers with a decimal point and no separators, and a space after each comma.",
+    ),
+    "comment_for_values": (
+        "ambiguous",
+        "A comment stands in place of values",
+        "Write out every value, and leave out comments.",
     ),
     "not_a_value": (
         "ambiguous",
@@ -38,6 +48,7 @@ REASONS: dict[str, tuple[ParseErrorKind, str, str]] = {
     ),
     "positional": ("ambiguous", "An argument has no name", "Write each one as name=value."),
     "repeated_argument": ("ambiguous", "An argument is given twice", "Give each one once."),
+    "repeated_key": ("ambiguous", "A key is given again with another value", "Give each key once."),
     "unbalanced": (
         "ambiguous",
         "Brackets or quotes don't match, and could be mended in more than one way,",

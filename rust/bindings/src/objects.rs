@@ -8,6 +8,9 @@ use crate::keys::{Fingerprint, Keys};
 
 type Object<'py> = Bound<'py, PyAny>;
 
+/// What makes a rounded float of its literal, and what says whether two values are the same.
+pub type Exact<'py> = (Object<'py>, Object<'py>);
+
 /// An ASCII text and its own bytes, whose offsets are therefore the same.
 pub struct Ascii<'a, 'py> {
     pub text: &'a Bound<'py, PyString>,
@@ -40,6 +43,10 @@ pub struct Objects<'a, 'py> {
     keys: Option<Keys>,
     /// Why the last `Reason::Builder` was given.
     pub error: Option<PyErr>,
+    exact: Option<&'a Exact<'py>>,
+    /// Members inserted, less those that finished objects hold.
+    lost_members: usize,
+    compares_members: bool,
 }
 
 impl<'a, 'py> Objects<'a, 'py> {
@@ -50,7 +57,43 @@ impl<'a, 'py> Objects<'a, 'py> {
             source,
             keys: Keys::borrow(),
             error: None,
+            exact: None,
+            lost_members: 0,
+            compares_members: false,
         }
+    }
+
+    /// Runs `read`. Looking up each key first is slow, so only a text that repeats one pays for it.
+    #[inline]
+    pub fn read<T>(
+        &mut self,
+        exact: Option<&'a Exact<'py>>,
+        read: impl Fn(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.exact = exact;
+        loop {
+            let outcome = read(self)?;
+            if exact.is_none() || self.lost_members == 0 || self.compares_members {
+                return Ok(outcome);
+            }
+            self.compares_members = true;
+        }
+    }
+
+    #[cold]
+    fn differs(
+        &mut self,
+        members: &Bound<'py, PyDict>,
+        key: &[u8],
+        value: &Object<'py>,
+    ) -> Result<bool> {
+        let key = self.string(key)?;
+        let (Some(earlier), Some((_, same))) = (self.checked(members.get_item(key))?, self.exact)
+        else {
+            return Ok(false);
+        };
+        let is_same = same.call1((earlier, value)).and_then(|it| it.is_truthy());
+        Ok(!self.checked(is_same)?)
     }
 
     #[inline]
@@ -141,6 +184,7 @@ impl<'py> Builder for Objects<'_, 'py> {
         key: &[u8],
         value: Self::Value,
     ) -> Result<()> {
+        self.lost_members += 1;
         if let (Some(keys), Some(print)) = (&mut self.keys, Fingerprint::of(key))
             && let Some((cached, string)) = keys.slot(print)
             && *cached == print
@@ -153,6 +197,28 @@ impl<'py> Builder for Objects<'_, 'py> {
 
     #[inline]
     fn object(&mut self, members: Self::Members) -> Self::Value {
+        if self.exact.is_some() {
+            self.lost_members -= members.len();
+        }
         members.into_any()
+    }
+
+    #[cold]
+    fn rounded(&mut self, value: f64, literal: &[u8]) -> Result<Self::Value> {
+        let Some((rounded, _)) = self.exact else {
+            return self.scalar(Scalar::Float(value));
+        };
+        let literal = self.string(literal)?;
+        self.checked(rounded.call1((literal,)))
+    }
+
+    #[inline(always)]
+    fn conflicts(
+        &mut self,
+        members: &Self::Members,
+        key: &[u8],
+        value: &Self::Value,
+    ) -> Result<bool> {
+        Ok(self.compares_members && self.differs(members, key, value)?)
     }
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use toolmend_core::parse::{self, Options, Outermost, Repair};
 
-use crate::objects::{Ascii, Objects};
+use crate::objects::{Ascii, Exact, Objects};
 
 pyo3::create_exception!(
     toolmend._native,
@@ -106,20 +106,29 @@ fn check_size(length: usize) -> PyResult<()> {
     parse::check_size(length).map_err(|refusal| Refusal::new_err((refusal.reason.name(), 0)))
 }
 
+fn options(cut_off: bool, exact: bool) -> Options {
+    Options {
+        cut_off,
+        list_repairs: true,
+        exact,
+    }
+}
+
 #[pyfunction]
-#[pyo3(signature = (text, cut_off, /))]
-fn scan<'py>(text: &Bound<'py, PyString>, cut_off: bool) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
+#[pyo3(signature = (text, cut_off, exact = None, /))]
+fn scan<'py>(
+    text: &Bound<'py, PyString>,
+    cut_off: bool,
+    exact: Option<Exact<'py>>,
+) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
     let (py, (text, ascii)) = (text.py(), utf8(text)?);
     let (mut objects, mut position) = (Objects::new(py, ascii), Position::default());
-    let (found, repairs) = parse::scan(
-        &text,
-        Options {
-            cut_off,
-            list_repairs: true,
-        },
-        &mut objects,
-    )
-    .map_err(|refusal| position.error(&text, refusal, &mut objects))?;
+    let options = options(cut_off, exact.is_some());
+    let (found, repairs) = objects
+        .read(exact.as_ref(), |objects| {
+            parse::scan(&text, options, objects)
+        })
+        .map_err(|refusal| position.error(&text, refusal, &mut objects))?;
     let mut offset = |byte| position.character_at(&text, byte);
     let found = found
         .into_iter()
@@ -151,21 +160,25 @@ fn sole_object_or<'py>(
 struct Scanner {
     text: Vec<u8>,
     options: Options,
+    exact: Option<(Py<PyAny>, Py<PyAny>)>,
     position: Mutex<Position>,
 }
 
 #[pymethods]
 impl Scanner {
     #[new]
-    fn new(text: &Bound<'_, PyString>, cut_off: bool) -> PyResult<Self> {
+    #[pyo3(signature = (text, cut_off, exact = None))]
+    fn new(
+        text: &Bound<'_, PyString>,
+        cut_off: bool,
+        exact: Option<(Py<PyAny>, Py<PyAny>)>,
+    ) -> PyResult<Self> {
         let text = utf8(text)?.0.into_owned();
         check_size(text.len())?;
         Ok(Self {
             text,
-            options: Options {
-                cut_off,
-                list_repairs: true,
-            },
+            options: options(cut_off, exact.is_some()),
+            exact,
             position: Mutex::default(),
         })
     }
@@ -183,11 +196,15 @@ impl Scanner {
     fn read<'py>(&self, py: Python<'py>, start: usize, kind: Outermost) -> PyResult<Read<'py>> {
         // Never held while objects are made, which can run other Python code.
         let position = || self.position.lock().unwrap_or_else(PoisonError::into_inner);
+        let bind = |function: &Py<PyAny>| function.bind(py).clone();
+        let exact = self.exact.as_ref().map(|(a, b)| (bind(a), bind(b)));
         let (text, mut objects) = (&self.text, Objects::new(py, None));
         let start = position().byte_at(text, start);
-        let (value, end, repairs) =
-            parse::read_at(text, start, kind, self.options, &mut objects)
-                .map_err(|refusal| position().error(text, refusal, &mut objects))?;
+        let (value, end, repairs) = objects
+            .read(exact.as_ref(), |objects| {
+                parse::read_at(text, start, kind, self.options, objects)
+            })
+            .map_err(|refusal| position().error(text, refusal, &mut objects))?;
         let repairs = position().repairs(text, &repairs);
         Ok((value, position().character_at(text, end), repairs))
     }

@@ -1,13 +1,13 @@
 """The argument grammar: the twin of rust/core/src/parse, module for module."""
 
-import json
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
 from toolmend._fallback.parse.containers import read_call, read_outermost, read_value
-from toolmend._fallback.parse.cursor import MAX_DEPTH, Cursor, Refusal
+from toolmend._fallback.parse.cursor import Cursor, Exact, Refusal
 from toolmend._fallback.parse.document import Document, Found
+from toolmend._fallback.parse.shortcut import plain_json
 
 __all__ = ["Refusal", "Scanner", "scan", "sole_object_or"]
 
@@ -23,31 +23,11 @@ def _check_size(text: str) -> None:
         raise Refusal("too_long", 0)
 
 
-def _valid_json_object(text: str) -> dict[str, Any] | None:
-    """The standard parser is far faster, where its lack of a depth limit can't matter."""
-    if text.startswith("{") and text.endswith("}"):
-        try:
-            value: dict[str, Any] = json.loads(text)
-        except (ValueError, RecursionError):
-            return None
-        if text.count("{") + text.count("[") <= MAX_DEPTH or _is_shallow(value):
-            return value
-    return None
-
-
-def _is_shallow(value: object) -> bool:
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        children = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for items in children for child in items if isinstance(child, dict | list)]
-    return not level
-
-
-def scan(text: str, cut_off: bool) -> tuple[list[Found], Repairs]:
+def scan(text: str, cut_off: bool, exact: Exact | None = None) -> tuple[list[Found], Repairs]:
     _check_size(text)
-    if (value := _valid_json_object(text)) is not None:
+    if (value := plain_json(text, exact is not None)) is not None:
         return [(value, 0, len(text))], []
-    document = Document(text, cut_off)
+    document = Document(text, cut_off, exact)
     return document.scan(), sorted(document.cursor.repairs, key=itemgetter(1))
 
 
@@ -59,10 +39,11 @@ def sole_object_or(
 
 
 class Scanner:
-    def __init__(self, text: str, cut_off: bool) -> None:
+    def __init__(self, text: str, cut_off: bool, exact: Exact | None = None) -> None:
         _check_size(text)
         self._text = text
         self._cut_off = cut_off
+        self._exact = exact
 
     def value(self, start: int) -> tuple[Any, int, Repairs]:
         return self._read(start, read_value)
@@ -71,7 +52,7 @@ class Scanner:
         return self._read(start, read_call)
 
     def _read(self, start: int, read: Callable[[Cursor], Any]) -> tuple[Any, int, Repairs]:
-        cursor = Cursor(self._text, self._cut_off)
+        cursor = Cursor(self._text, self._cut_off, self._exact)
         cursor.at = min(start, len(self._text))
         value = read_outermost(cursor, read)
         return value, cursor.at, sorted(cursor.repairs, key=itemgetter(1))

@@ -6,10 +6,12 @@ from typing import Any
 
 from toolmend._fallback.parse import lookahead as look
 from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.exactness import note_comma_in_number, note_placeholder
 from toolmend._fallback.parse.lookahead import Member, Within, mark
 from toolmend._fallback.parse.scalars import read_scalar
 from toolmend._fallback.parse.strings import read_key, read_string, starts_string
 
+_BETWEEN_DIGITS = re.compile("(?<=[0-9]),[0-9]")
 _THOUSANDS = re.compile(r"(?<=[0-9] )[0-9]{3}(?![0-9])")
 
 
@@ -35,15 +37,20 @@ def read_members(cursor: Cursor, parent: Within, within: Within = Within.OBJECT)
     members: dict[str, Any] = {}
     comma: int | None = None
     separated = True
+    closer = ")" if within is Within.CALL else "}"
     while True:
+        gap = cursor.at
         cursor.skip_blanks_and_comments()
         at, char = cursor.at, mark(text, cursor.at)
+        # JSON5 lets an object hold only a comment, so `parse` does.
+        if cursor.after_comment and cursor.exact:
+            note_placeholder(cursor, gap, alone=char == closer and separated and comma is None)
         if char == ",":
             if separated:
                 cursor.repair("extra_comma", at)
             comma, separated = at, True
             cursor.take_mark()
-        elif char == (")" if within is Within.CALL else "}"):
+        elif char == closer:
             if separated and comma is not None:
                 cursor.repair("trailing_comma", comma)
             cursor.take_mark()
@@ -72,7 +79,10 @@ def read_members(cursor: Cursor, parent: Within, within: Within = Within.OBJECT)
             if within is not Within.OBJECT and key in members:
                 raise Refusal("repeated_argument", at)
             cursor.skip_blanks_and_comments()
-            members[key] = reader_for(cursor)(cursor, within)
+            value = reader_for(cursor)(cursor, within)
+            if cursor.exact and key in members and not cursor.exact[1](members[key], value):
+                cursor.repair("repeated_key", at)
+            members[key] = value
             separated = False
     cursor.depth -= 1
     return members
@@ -116,11 +126,16 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
     cursor.take_mark()
     items: list[Any] = []
     comma: int | None = None
+    between_digits: int | None = None
+    spaced = False
     while True:
         item_end = cursor.at
         cursor.skip_blanks_and_comments()
         at, char = cursor.at, mark(text, cursor.at)
         separated = comma is not None or not items
+        if cursor.after_comment:
+            last = char == closer and separated
+            note_placeholder(cursor, item_end, alone=last and not items, last_item=last)
         if char == "," and not separated:
             comma = at
             cursor.take_mark()
@@ -152,6 +167,10 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
         elif look.is_terminator(text, at):
             raise Refusal("cut_off", at)
         else:
+            if cursor.exact and comma is not None:
+                spaced |= at > comma + 1 or text[comma] != ","
+                if between_digits is None and _BETWEEN_DIGITS.match(text, comma):
+                    between_digits = comma
             if not separated:
                 _supply_comma(cursor, within, spaced=at > item_end)
             item = reader_for(cursor)(cursor, within)
@@ -159,6 +178,8 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
                 raise Refusal("expected_comma", at)
             items.append(item)
             comma = None
+    if spaced and between_digits is not None:
+        note_comma_in_number(cursor, between_digits)
     cursor.depth -= 1
     return items
 

@@ -1,10 +1,15 @@
 """The position in a text, and the repairs made on the way to it."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from toolmend._fallback.parse.lookahead import FULL_WIDTH, after_blanks, is_comment, run_end
 
 MAX_DEPTH = 256
+
+# What makes a rounded float of its literal, and what says whether two values are the same.
+Exact = tuple[Callable[[str], float], Callable[[Any, Any], bool]]
 
 _PLAIN_BLANKS = re.compile(r"[ \t\r\n]*")
 _REST_OF_LINE = re.compile("[^\r\n\u2028\u2029]*")
@@ -16,9 +21,10 @@ class Refusal(Exception):
 
 
 class Cursor:
-    def __init__(self, text: str, cut_off: bool) -> None:
+    def __init__(self, text: str, cut_off: bool, exact: Exact | None) -> None:
         self.text = text
         self.cut_off = cut_off
+        self.exact = exact
         self.at = 0
         self.repairs: list[tuple[str, int]] = []
         self.depth = 0

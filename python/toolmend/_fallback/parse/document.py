@@ -12,7 +12,7 @@ from toolmend._fallback.parse.containers import (
     read_outermost,
     read_value,
 )
-from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.cursor import Cursor, Exact, Refusal
 from toolmend._fallback.parse.escapes import decode
 from toolmend._fallback.parse.lookahead import Member, Within, is_among, mark
 from toolmend._reasoning import CLOSER_OF
@@ -34,8 +34,8 @@ _IN_NAME = re.compile(r"[0-9A-Za-z_.-]")
 
 
 class Document:
-    def __init__(self, text: str, cut_off: bool, encodings: int = 0) -> None:
-        self.cursor = Cursor(text, cut_off)
+    def __init__(self, text: str, cut_off: bool, exact: Exact | None, encodings: int = 0) -> None:
+        self.cursor = Cursor(text, cut_off, exact)
         self.text = text
         self.encodings = encodings
         self.start = 0  # of the piece being read
@@ -167,7 +167,7 @@ class Document:
             raise Refusal("too_deep", at)
         cursor.repair("double_encoded", at)
         content = decode(cursor, text[at + 1 : close[0]], at)
-        document = Document(content, cursor.cut_off, self.encodings + 1)
+        document = Document(content, cursor.cut_off, cursor.exact, self.encodings + 1)
         try:
             self.found += [(value, at, close[1]) for value, _, _ in document.scan()]
         except Refusal as refusal:

@@ -8,6 +8,7 @@ escape shows that the writer did not double backslashes, so `\t` may be part of 
 import re
 
 from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.doubtful import LATEX, has_doubtful_escape
 from toolmend._fallback.parse.lookahead import is_alphanumeric, run_end
 from toolmend._fallback.parse.paths import Path, could_end_before, find_paths
 
@@ -27,13 +28,9 @@ _COMMAND = re.compile(r"\\[ac-mo-qsu-z][a-z]")
 _CHARACTER_CLASS = re.compile(r"\\(?:[dwsDWS](?![A-Za-z])|\.)")
 _LETTERS = re.compile("[A-Za-z]*")
 _DOLLARS = re.compile(r"\$+")
-_LATEX_COMMANDS = """
-    nabla ne neg neq newcommand newline newpage nexists ngeq ni nleq nmid noindent nonumber not
-    notin nu rangle rbrace rceil ref rfloor rho right rightarrow rightleftharpoons rm rvert tag
-    tan tanh tau text textbf textit textrm texttt tfrac therefore theta tilde times title to top
-    triangle
-"""
-_LATEX = frozenset(_LATEX_COMMANDS.split())
+_INNER_QUOTES = {quote: re.compile(rf"\\.|{quote}", re.S) for quote in "\"'"}
+# `caf\'e` in LaTeX, but not `l\'eau` or `qu\'il`.
+_ACCENT = re.compile(r"(?<=[A-Za-z]{3})(?<!qu)\\.[aeiou]")
 
 
 def decode(cursor: Cursor, content: str, offset: int) -> str:
@@ -46,8 +43,13 @@ def decode(cursor: Cursor, content: str, offset: int) -> str:
         unlikely = any(_UNLIKELY.match(escape[0]) for escape in escapes)
         paths = find_paths(content) if unlikely else []
         if not any(path.anchored for path in paths):
+            # Neither JSON nor `repr` writes `\0`; shell commands and patterns do.
+            if any(escape[0] == "\\0" for escape in escapes):
+                raise Refusal("ambiguous_backslash", offset)
             if any(escape[0][1] not in '"\\/bfnrtu' for escape in escapes):
                 cursor.repair("non_json_escape", offset)
+            if cursor.exact and has_doubtful_escape(content):
+                cursor.repair("doubtful_escape", offset)
             return _ESCAPE.sub(lambda escape: _meaning(escape[0]), content)
     paths = paths or find_paths(content)
     value = _Undoubled(content, escapes).decode(paths)
@@ -55,6 +57,30 @@ def decode(cursor: Cursor, content: str, offset: int) -> str:
         raise Refusal("ambiguous_backslash", offset)
     cursor.repair("windows_path" if paths else "unknown_escape", offset)
     return value
+
+
+def escapes_inner_quote(content: str, quote: str) -> bool:
+    r"""Whether a `quote` that needs no backslash has one that belongs to the content.
+
+    So it is in `print('it\'s')` and `tr -d \'`. A writer who escapes needlessly does so to both
+    quotes of a pair.
+    """
+    if f"\\{quote}" not in content:
+        return False
+    escaped = bare = is_open = False
+    for match in _INNER_QUOTES[quote].finditer(content):
+        if match[0][-1] != quote:
+            continue
+        start, end = match.span()
+        has_backslash = len(match[0]) == 2
+        after_word = _is_word(content[start - 1 : start])
+        if _ACCENT.match(content, start):
+            return True
+        escaped |= has_backslash
+        if not (quote == "'" and after_word and _is_word(content[end : end + 1])):
+            bare |= not has_backslash
+            is_open = not (is_open or after_word)
+    return escaped and (bare or is_open)
 
 
 def _meaning(escape: str) -> str:
@@ -149,7 +175,7 @@ class _Undoubled:
         word = content[at + 1 : run_end(_LETTERS, content, at + 1)]
         before, after = content[at - 1 : at], content[at + 2 : at + 3]
         formula = self.in_math or (self.has_command and not self.has_dollar)
-        if word in _LATEX:
+        if word in LATEX:
             self.kept_newline |= word in ("ne", "ni", "nu")
             return escape if formula else None
         if self.one_word and self.has_class:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from toolmend._fallback.parse.lookahead import is_alphanumeric, run_end
 
 _NAME = "0-9A-Za-z_.~%\x80-\U0010ffff-"
-_IN_NAME = re.compile(f"[{_NAME}]")
+_IN_NAME = re.compile(f"[{_NAME}]+")
 _WORD = re.compile(rf"[\\{_NAME}]*")
 _PATH = re.compile(r"""[^"'`<>|*?/;&={\r\n]*""")
 _SERVER = re.compile(r"\\\\(?:[0-9A-Za-z_.$-]{2,}|[?.])\\[0-9A-Za-z\x80-\U0010ffff]")
@@ -26,7 +26,7 @@ def find_paths(content: str) -> list[Path]:
     at = content.find("\\")
     while at >= 0:
         path = None
-        if _follows_drive(content, at) or _starts_share(content, at):
+        if follows_drive(content, at) or _starts_share(content, at):
             # The second backslash of a share may be followed by "?".
             path = Path(at, run_end(_PATH, content, at + 3 * content.startswith("\\\\?", at)), True)
         elif at >= word_end:
@@ -43,7 +43,7 @@ def ends_in_path(content: str) -> bool:
     return bool(paths) and paths[-1].end == len(content) and "\\\\" not in content[2:]
 
 
-def _follows_drive(content: str, at: int) -> bool:
+def follows_drive(content: str, at: int) -> bool:
     drive = content[at - 2] if at >= 2 and content[at - 1] == ":" else ""
     if not (drive.isascii() and drive.isalpha()):
         return False
@@ -60,17 +60,34 @@ def _starts_share(content: str, at: int) -> bool:
     return (at == 0 or content[at - 1] in " \"'=(") and _SERVER.match(content, at) is not None
 
 
+def name_start(content: str, end: int) -> int:
+    while end > 0 and _IN_NAME.match(content[end - 1]):
+        end -= 1
+    return end
+
+
+def name_end(content: str, start: int) -> int:
+    return run_end(_IN_NAME, content, start)
+
+
+def is_anchor(name: str) -> bool:
+    """A first name that only a path has."""
+    return name in (".", "..", "~") or (len(name) > 1 and name[0] == name[-1] == "%")
+
+
+def has_extension(name: str) -> bool:
+    return _EXTENSION.search(name[-6:]) is not None
+
+
 def _relative_path(content: str, at: int, end: int) -> Path | None:
-    start = at
-    while start > 0 and _IN_NAME.match(content, start - 1):
-        start -= 1
+    start = name_start(content, at)
     head, rest = content[start:at], content[at:end]
     if not head or "\\\\" in rest or content.endswith("\\", 0, start):
         return None
     folders = len(_FOLDER.findall(rest))
-    if head in (".", "..", "~") or (len(head) > 1 and head[0] == head[-1] == "%"):
+    if is_anchor(head):
         return Path(at, end, True) if folders else None
-    named = _EXTENSION.search(rest) is not None or rest.endswith("\\")
+    named = has_extension(rest) or rest.endswith("\\")
     return Path(at, end, start == 0) if folders + named >= 2 else None
 
 
@@ -80,6 +97,6 @@ def could_end_before(content: str, at: int) -> bool:
     return (
         not "a" <= content[at + 2 : at + 3] <= "z"
         or folder.count(" ") >= 3
-        or _EXTENSION.search(folder) is not None
+        or has_extension(folder)
         or (folder.endswith((" ", ",", ".")) and not folder.endswith("..") and folder != ".")
     )

@@ -4,6 +4,7 @@ import re
 
 from toolmend._fallback.parse import lookahead as look
 from toolmend._fallback.parse.cursor import Cursor, Refusal
+from toolmend._fallback.parse.exactness import EXACT_INTEGERS, is_rounded
 from toolmend._fallback.parse.lookahead import SEQUENCES, Member, Within, is_among, mark
 
 MAX_DIGITS = 4300
@@ -75,14 +76,22 @@ def _read_number(cursor: Cursor, number: re.Match[str], within: Within) -> objec
             raise Refusal("ambiguous_number", start)
         cursor.repair("leading_zeros", start)
         return literal
-    if not _JSON_NUMBER.fullmatch(literal):
+    if not (is_json := _JSON_NUMBER.fullmatch(literal)):
         cursor.repair("non_json_number", start)
     digits = number["based"] or whole
     if literal.lstrip("+-") != digits:
+        if cursor.exact and is_rounded(literal, float(literal)):
+            cursor.repair("inexact_number", start)
+            return cursor.exact[0](literal)
         return float(literal)
     if len(digits) > MAX_DIGITS:
         raise Refusal("too_many_digits", start)
-    return int(literal, 0)
+    value = int(literal, 0)
+    # The length of other spellings is a bound that needs no arithmetic in the Rust core.
+    is_large = abs(value) > EXACT_INTEGERS if is_json else len(literal) > 14
+    if cursor.exact and is_large:
+        cursor.repair("inexact_number", start)
+    return value
 
 
 def _comma_inside_number(text: str, end: int) -> bool:

@@ -170,8 +170,8 @@ def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) ->
             brackets, braces = max(brackets - 1, 0), max(braces - (char == "}"), 0)
             continue
         if char[0] == "\\":
-            # In `print("a\n")` the escape may be the inner string's own.
-            if in_pair and char == "\\n":
+            # In `print("a\n")` and `print("\"a\"")` the escape may be the inner string's own.
+            if in_pair and char[1] in f"n{quotes}":
                 raise Refusal("ambiguous_backslash", at)
             continue
         before, after = text[at - 1], text[at + 1 : at + 2]

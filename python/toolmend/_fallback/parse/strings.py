@@ -4,7 +4,7 @@ import re
 
 from toolmend._fallback.parse import lookahead as look
 from toolmend._fallback.parse.cursor import Cursor, Refusal
-from toolmend._fallback.parse.escapes import decode
+from toolmend._fallback.parse.escapes import decode, escapes_inner_quote
 from toolmend._fallback.parse.lookahead import TOKEN_QUOTES, Within
 from toolmend._fallback.parse.string_end import find_end
 
@@ -41,7 +41,10 @@ def read_string(cursor: Cursor, within: Within) -> str:
         if not text.startswith(quote * 3, end):
             raise Refusal("cut_off_string", start)
         cursor.at = end + 3
-        return text[start + 3 : end] if raw else decode(cursor, text[start + 3 : end], start)
+        if raw:
+            return text[start + 3 : end]
+        _check_inner_quotes(text[start + 3 : end], quote, start)
+        return decode(cursor, text[start + 3 : end], start)
     if len(quote) > 1:
         close = look.closing_quote(text, start + len(quote), quote)
         if close is None:
@@ -61,12 +64,19 @@ def _take(cursor: Cursor, quote: str, close: tuple[int, int], *, raw: bool = Fal
         return content
     if _CONTROL.search(content):
         cursor.repair("raw_control", start)
-    if quote == '\\"' and "\\" in content:
-        # Only escaped keys show that the content was escaped twice too.
-        if not cursor.escaped_keys:
-            raise Refusal("ambiguous_backslash", start)
-        content = decode(cursor, content, start)
-    return decode(cursor, content, start)
+    if "\\" not in content:
+        return content
+    # Only escaped keys show that the content was escaped twice too.
+    if quote == '\\"' and not cursor.escaped_keys:
+        raise Refusal("ambiguous_backslash", start)
+    _check_inner_quotes(content, quote, start)
+    once = decode(cursor, content, start)
+    return decode(cursor, once, start) if quote == '\\"' else once
+
+
+def _check_inner_quotes(content: str, quote: str, start: int) -> None:
+    if escapes_inner_quote(content, '"' if quote in f"'{look.CURLY_SINGLE}" else "'"):
+        raise Refusal("ambiguous_backslash", start)
 
 
 def read_key(cursor: Cursor) -> str:

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::cursor::Cursor;
+use super::exactness::{Place, is_large, is_rounded};
 use super::lookahead::{Member, Within};
 use super::scalars::Scalar;
 use super::strings::Content;
@@ -67,8 +68,46 @@ impl Cursor<'_> {
                 let content = self.read_string(within)?;
                 builder.scalar(Scalar::String(self.bytes(content)))
             }
-            None => builder.scalar(self.read_scalar(within)?),
+            None => {
+                let start = self.at;
+                let scalar = self.read_scalar(within)?;
+                self.build_scalar(builder, scalar, start)
+            }
         }
+    }
+
+    #[inline(never)]
+    fn build_scalar<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        scalar: Scalar,
+        start: usize,
+    ) -> Result<B::Value> {
+        let literal = self.text.slice(start, self.at);
+        match scalar {
+            _ if !self.options.exact => {}
+            Scalar::Float(value) if is_rounded(literal, value) => {
+                self.repair("inexact_number", start);
+                return builder.rounded(value, literal);
+            }
+            _ if is_large(scalar) => self.repair("inexact_number", start),
+            _ => {}
+        }
+        builder.scalar(scalar)
+    }
+
+    #[inline(always)]
+    fn insert<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        members: &mut B::Members,
+        (key, at): (&[u8], usize),
+        value: B::Value,
+    ) -> Result<()> {
+        if builder.conflicts(members, key, &value)? {
+            self.repair("repeated_key", at);
+        }
+        builder.insert(members, key, value)
     }
 
     fn read_members<B: Builder>(
@@ -91,8 +130,21 @@ impl Cursor<'_> {
         let mut members = builder.members();
         let (mut comma, mut separated) = (None, true);
         loop {
+            let gap = self.at;
             let mark = self.skip_blanks_and_comments();
             let at = self.at;
+            // JSON5 lets an object hold only a comment, so `parse` does.
+            if self.after_comment && self.options.exact {
+                let alone = mark == closer && separated && comma.is_none();
+                self.note_placeholder(
+                    gap,
+                    if alone {
+                        Place::Alone
+                    } else {
+                        Place::Elsewhere
+                    },
+                );
+            }
             if separated
                 && within == Within::Object
                 && mark != closer
@@ -100,7 +152,7 @@ impl Cursor<'_> {
             {
                 let mark = self.skip_blanks_and_comments();
                 let value = self.read_value(builder, mark, Within::Object)?;
-                builder.insert(&mut members, key, value)?;
+                self.insert(builder, &mut members, (key, at), value)?;
                 // Taking the comma here saves a turn of the loop.
                 separated = text.byte(self.at) == b',';
                 if separated {
@@ -178,7 +230,7 @@ impl Cursor<'_> {
         }
         let mark = self.skip_blanks_and_comments();
         let value = self.read_value(builder, mark, within)?;
-        builder.insert(members, &key, value)
+        self.insert(builder, members, (&key, at), value)
     }
 
     fn take_second_brace(&mut self) -> Result<()> {
@@ -231,10 +283,19 @@ impl Cursor<'_> {
         self.take_mark();
         let mut items = SmallVec::<[B::Value; 8]>::new();
         let mut comma = None;
+        let (mut spaced, mut between_digits) = (false, None);
         loop {
             let item_end = self.at;
             let mark = self.skip_blanks_and_comments();
             let (at, separated) = (self.at, comma.is_some() || items.is_empty());
+            if self.after_comment {
+                let place = match (mark == closer && separated, items.is_empty()) {
+                    (true, true) => Place::Alone,
+                    (true, false) => Place::LastItem,
+                    _ => Place::Elsewhere,
+                };
+                self.note_placeholder(item_end, place);
+            }
             if mark == b',' && !separated {
                 comma = Some(at);
                 self.take_mark();
@@ -265,6 +326,12 @@ impl Cursor<'_> {
             } else if text.is_terminator(at) {
                 return Err(Reason::CutOff.at(at));
             } else {
+                if let Some(comma) = comma.filter(|_| self.options.exact) {
+                    spaced |= at > comma + 1;
+                    if between_digits.is_none() && text.is_between_digits(comma) {
+                        between_digits = Some(comma);
+                    }
+                }
                 let item = if separated {
                     self.read_value(builder, mark, within)?
                 } else {
@@ -274,6 +341,9 @@ impl Cursor<'_> {
                 comma = Some(self.at).filter(|&at| text.byte(at) == b',');
                 self.at += usize::from(comma.is_some());
             }
+        }
+        if let Some(comma) = between_digits.filter(|_| spaced) {
+            self.note_comma_in_number(comma);
         }
         self.depth -= 1;
         builder.array(items.into_iter())
@@ -299,7 +369,7 @@ impl Cursor<'_> {
         }
         match self.read_scalar(within)? {
             Scalar::String(_) => Err(Reason::ExpectedComma.at(at)),
-            scalar => builder.scalar(scalar),
+            scalar => self.build_scalar(builder, scalar, at),
         }
     }
 

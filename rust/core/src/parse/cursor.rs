@@ -28,6 +28,7 @@ pub struct Cursor<'a> {
     /// Of the call or the pairs being read.
     pub argument_names: Option<BTreeSet<Cow<'a, [u8]>>>,
     pub after_comment: bool,
+    pub has_placeholder: bool,
     pub escaped_keys: bool,
     pub guessed_at: Option<usize>,
 }
@@ -44,6 +45,7 @@ impl<'a> Cursor<'a> {
             in_call: false,
             argument_names: None,
             after_comment: false,
+            has_placeholder: false,
             escaped_keys: false,
             guessed_at: None,
         }

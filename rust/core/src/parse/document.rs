@@ -236,6 +236,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
                 .into_iter()
                 .map(|(value, _)| (value, at..close.1)),
         );
+        self.cursor.has_placeholder |= inner.cursor.has_placeholder;
         self.around.last_is_object = inner.around.last_is_object;
         self.cursor.repairs.extend(
             inner

@@ -5,14 +5,10 @@
 //! `C:\temp`: the shape of the string decides, or it is refused.
 
 use super::cursor::{Cursor, is_line_break};
+use super::doubtful::{has_doubtful_escape, is_latex_command};
 use super::paths::{Path, could_end_before, find_paths, is_word};
 use super::text::Text;
 use super::{Reason, Result};
-
-const LATEX: &str = "nabla ne neg neq newcommand newline newpage nexists ngeq ni nleq nmid \
-    noindent nonumber not notin nu rangle rbrace rceil ref rfloor rho right rightarrow \
-    rightleftharpoons rm rvert tag tan tanh tau text textbf textit textrm texttt tfrac therefore \
-    theta tilde times title to top triangle";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
@@ -125,6 +121,33 @@ fn escapes(content: Text) -> impl Iterator<Item = Escape> {
     std::iter::successors(after(0), move |escape| after(escape.end))
 }
 
+/// Whether a `quote` that needs no backslash has one that belongs to the content, as in
+/// `print('it\'s')` and `tr -d \'`. A writer who escapes needlessly does so to both quotes of a pair.
+pub fn escapes_inner_quote(content: Text, quote: u8) -> bool {
+    let (mut escaped, mut bare, mut open) = (false, false, false);
+    for at in memchr::memchr_iter(quote, content.0) {
+        let backslashes = at - content.run_start(at, |byte| byte == b'\\');
+        let has_backslash = backslashes % 2 == 1;
+        let word_end = at - usize::from(has_backslash);
+        let after_word = is_word(content.before(word_end));
+        if has_backslash && is_accent(content, word_end) {
+            return true;
+        }
+        escaped |= has_backslash;
+        if !(quote == b'\'' && after_word && is_word(content.byte(at + 1))) {
+            bare |= !has_backslash;
+            open ^= open || !after_word;
+        }
+    }
+    escaped && (bare || open)
+}
+
+/// `caf\'e` in LaTeX, but not `l\'eau` or `qu\'il`.
+fn is_accent(content: Text, at: usize) -> bool {
+    let word = content.slice(content.run_start(at, |byte| byte.is_ascii_alphabetic()), at);
+    word.len() > 2 && !word.ends_with(b"qu") && b"aeiou".contains(&content.byte(at + 2))
+}
+
 /// Replaces each escape by the meaning that `choose` gives it, unless it gives none.
 fn rewrite(content: Text, mut choose: impl FnMut(Escape) -> Option<Meaning>) -> Option<Vec<u8>> {
     let (mut out, mut done) = (Vec::with_capacity(content.len()), 0);
@@ -142,11 +165,20 @@ fn rewrite(content: Text, mut choose: impl FnMut(Escape) -> Option<Meaning>) -> 
 }
 
 impl Cursor<'_> {
+    pub fn note_doubtful_escape(&mut self, content: Text, offset: usize) {
+        if self.options.exact && has_doubtful_escape(content) {
+            self.repair("doubtful_escape", offset);
+        }
+    }
+
     /// The value of a string's content. Repairs and refusals are reported at `offset`.
     pub fn decode(&mut self, content: &[u8], offset: usize) -> Result<Vec<u8>> {
         let content = Text(content);
         let (mut known, mut unlikely, mut json) = (true, false, true);
+        // Neither JSON nor `repr` writes `\0`; shell commands and patterns do.
+        let mut has_nul = false;
         for escape in escapes(content) {
+            has_nul |= escape.letter == b'0';
             known &= escape.is_known();
             unlikely |= escape.is_unlikely();
             json &= escape.is_json();
@@ -157,9 +189,13 @@ impl Cursor<'_> {
             Vec::new()
         };
         let value = if known && !paths.iter().any(|path| path.anchored) {
+            if has_nul {
+                return Err(Reason::AmbiguousBackslash.at(offset));
+            }
             if !json {
                 self.repair("non_json_escape", offset);
             }
+            self.note_doubtful_escape(content, offset);
             rewrite(content, |escape| Some(escape.meaning))
         } else {
             self.repair(
@@ -288,7 +324,7 @@ impl<'a> Undoubled<'a> {
         let word = content.slice(at + 1, content.run_end(at + 1, |b| b.is_ascii_alphabetic()));
         let (after, is_newline) = (content.byte(escape.end), escape.letter == b'n');
         let formula = self.in_math || (self.has_command && !self.has_dollar);
-        if LATEX.split(' ').any(|command| command.as_bytes() == word) {
+        if is_latex_command(word) {
             self.kept_newline |= is_newline && word.len() == 2;
             return formula.then_some(Meaning::Unknown);
         }

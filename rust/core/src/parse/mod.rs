@@ -6,7 +6,9 @@
 mod containers;
 mod cursor;
 mod document;
+mod doubtful;
 mod escapes;
+mod exactness;
 mod lookahead;
 mod paths;
 mod scalars;
@@ -37,6 +39,16 @@ pub trait Builder {
     fn insert(&mut self, members: &mut Self::Members, key: &[u8], value: Self::Value)
     -> Result<()>;
     fn object(&mut self, members: Self::Members) -> Self::Value;
+
+    /// A float that is not the number which `literal` spells. Only under `Options::exact`.
+    fn rounded(&mut self, value: f64, _literal: &[u8]) -> Result<Self::Value> {
+        self.scalar(Scalar::Float(value))
+    }
+
+    /// Whether inserting this member would replace a different value, where that is of interest.
+    fn conflicts(&mut self, _: &Self::Members, _key: &[u8], _: &Self::Value) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,6 +56,8 @@ pub struct Options {
     /// The provider said that the text was cut off, so nothing missing at its end is supplied.
     pub cut_off: bool,
     pub list_repairs: bool,
+    /// Also lists, among the repairs, where valid JSON may not mean what was written.
+    pub exact: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -136,17 +150,19 @@ pub fn scan<B: Builder>(
     Ok((document.found, in_order(document.cursor.repairs)))
 }
 
-/// The value that `scan` would find, if there is exactly one.
+/// The value that `scan` would find, if there is exactly one and no comment stands for items.
 #[inline]
 pub fn sole_value<B: Builder>(text: &[u8], builder: &mut B) -> Option<B::Value> {
     check_size(text.len()).ok()?;
     let mut document = document::Document::new(text, Options::default(), builder);
-    if let Some(object) = document.read_leading_object().ok()? {
-        return Some(object);
-    }
-    document.scan().ok()?;
-    let (value, _) = document.found.pop()?;
-    document.found.is_empty().then_some(value)
+    let value = match document.read_leading_object().ok()? {
+        Some(object) => object,
+        None => {
+            document.scan().ok()?;
+            document.found.pop()?.0
+        }
+    };
+    (document.found.is_empty() && !document.cursor.has_placeholder).then_some(value)
 }
 
 /// The value that opens at `start`, its end and its repairs.

@@ -15,7 +15,7 @@ pub fn is_word(byte: u8) -> bool {
     byte >= 0x80 || byte.is_ascii_alphanumeric()
 }
 
-fn in_name(byte: u8) -> bool {
+pub fn in_name(byte: u8) -> bool {
     is_word(byte) || b"_.~%-".contains(&byte)
 }
 
@@ -55,7 +55,7 @@ pub fn ends_in_path(content: Text) -> bool {
         && content.find(third_character, "\\\\").is_none()
 }
 
-fn follows_drive(content: Text, at: usize) -> bool {
+pub fn follows_drive(content: Text, at: usize) -> bool {
     if at < 2 || content.before(at) != b':' || !content.byte(at - 2).is_ascii_alphabetic() {
         return false;
     }
@@ -96,7 +96,7 @@ fn relative_path(content: Text, at: usize, end: usize) -> Option<Path> {
     let folders = (0..rest.len())
         .filter(|&at| starts_folder(rest, at))
         .count();
-    if matches!(head, b"." | b".." | b"~" | [b'%', .., b'%']) {
+    if is_anchor(head) {
         return (folders > 0).then_some(Path {
             start: at,
             end,
@@ -111,6 +111,11 @@ fn relative_path(content: Text, at: usize, end: usize) -> Option<Path> {
     })
 }
 
+/// A first name that only a path has.
+pub fn is_anchor(name: &[u8]) -> bool {
+    matches!(name, b"." | b".." | b"~" | [b'%', .., b'%'])
+}
+
 fn starts_folder(path: Text, at: usize) -> bool {
     match path.rest(at) {
         [b'\\', b'b' | b'f' | b'n' | b'r' | b't', ..] => false,
@@ -120,7 +125,7 @@ fn starts_folder(path: Text, at: usize) -> bool {
     }
 }
 
-fn has_extension(name: Text) -> bool {
+pub fn has_extension(name: Text) -> bool {
     let letters = name.run_start(name.len(), |byte| byte.is_ascii_alphabetic());
     (1..=4).contains(&(name.len() - letters))
         && matches!(name.slice(0, letters), [.., stem, b'.'] if !b"\\.".contains(stem))

@@ -1,6 +1,7 @@
 //! Numbers, keywords and text without quotes.
 
 use super::cursor::Cursor;
+use super::exactness::{EXACT_INTEGERS, is_rounded};
 use super::lookahead::{Member, Within, is_word_byte};
 use super::text::Text;
 use super::{MAX_DIGITS, Reason, Result};
@@ -185,12 +186,19 @@ impl<'a> Cursor<'a> {
             return None;
         }
         let number = match POWERS_OF_TEN.get(decimals) {
+            _ if decimals == 0 && value.unsigned_abs() > EXACT_INTEGERS && self.options.exact => {
+                return None;
+            }
             _ if decimals == 0 => Scalar::Integer(if negative { -value } else { value }),
             // Both operands are exact, so the quotient is correctly rounded.
             Some(power) if whole + decimals <= F64_DIGITS => {
                 Scalar::Float(value as f64 / if negative { -power } else { *power })
             }
-            _ => Scalar::Float(parse_float(text.slice(start, end))?),
+            _ => {
+                let literal = text.slice(start, end);
+                let is_plain = |&value: &f64| !(self.options.exact && is_rounded(literal, value));
+                Scalar::Float(parse_float(literal).filter(is_plain)?)
+            }
         };
         self.at = end;
         Some(number)

@@ -78,8 +78,11 @@ impl Cursor<'_> {
                 b')' | b']' => brackets = brackets.saturating_sub(1),
                 b'{' => (brackets, braces) = (brackets + 1, braces + 1),
                 b'}' => (brackets, braces) = (brackets.saturating_sub(1), braces.saturating_sub(1)),
-                // In `print("a\n")` the escape may be the inner string's own.
-                b'\\' if in_pair && text.byte(next) == b'n' => {
+                // In `print("a\n")` and `print("\"a\"")` the escape may be the inner string's own.
+                b'\\'
+                    if in_pair
+                        && (text.byte(next) == b'n' || text.quote_end(next, quote).is_some()) =>
+                {
                     return Err(Reason::AmbiguousBackslash.at(at));
                 }
                 b'\\' => next += 1,

@@ -1,7 +1,7 @@
 //! Quoted strings and keys, in every style of quote.
 
 use super::cursor::Cursor;
-use super::escapes::{Escape, Meaning, push_character, unicode_escape};
+use super::escapes::{Escape, Meaning, escapes_inner_quote, push_character, unicode_escape};
 use super::lookahead::{Close, Member, Quote, Within};
 use super::string_end::plainly_closes;
 use super::text::Text;
@@ -60,6 +60,9 @@ impl<'a> Cursor<'a> {
         if !is_json {
             self.repair("non_json_escape", start);
         }
+        if let Content::Decoded = content {
+            self.note_doubtful_escape(Text(text.slice(start + 1, end - 1)), start);
+        }
         self.at = end;
         Some(content)
     }
@@ -77,11 +80,12 @@ impl<'a> Cursor<'a> {
             }
             let byte = match text.rest(at) {
                 [b'\\', b'n', ..] => b'\n',
-                [b'\\', byte @ (b'"' | b'\\'), ..] => *byte,
-                [b'\\', b'\'', ..] => {
-                    is_json = false;
-                    b'\''
+                [b'\\', b'\\', ..] => b'\\',
+                [b'\\', byte, ..] if *byte == quote => {
+                    is_json &= quote == b'"';
+                    quote
                 }
+                [b'\\', b'"' | b'\'', ..] => return None,
                 [b'\\', b'u', ..] => {
                     let (width, code) = unicode_escape(text, at)?;
                     push_character(&mut decoded, code);
@@ -142,7 +146,9 @@ impl<'a> Cursor<'a> {
         if raw {
             return Ok(Content::Verbatim(start + 3, end));
         }
-        self.decoded = self.decode(text.slice(start + 3, end), start)?;
+        let content = text.slice(start + 3, end);
+        check_inner_quotes(content, quotes[0] == b'\'', start)?;
+        self.decoded = self.decode(content, start)?;
         Ok(Content::Decoded)
     }
 
@@ -168,6 +174,8 @@ impl<'a> Cursor<'a> {
         if quote == Quote::Escaped && !self.escaped_keys {
             return Err(Reason::AmbiguousBackslash.at(start));
         }
+        let single = matches!(quote, Quote::Single | Quote::CurlySingle);
+        check_inner_quotes(content, single, start)?;
         let once = self.decode(content, start)?;
         self.decoded = if quote == Quote::Escaped {
             self.decode(&once, start)?
@@ -264,4 +272,11 @@ impl<'a> Cursor<'a> {
         self.decoded = self.decode(&key, start)?;
         Ok(Content::Decoded)
     }
+}
+
+fn check_inner_quotes(content: &[u8], single: bool, start: usize) -> Result<()> {
+    if escapes_inner_quote(Text(content), if single { b'"' } else { b'\'' }) {
+        return Err(Reason::AmbiguousBackslash.at(start));
+    }
+    Ok(())
 }

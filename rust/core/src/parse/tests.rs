@@ -44,6 +44,7 @@ impl Builder for Compact {
 const LISTING: Options = Options {
     cut_off: false,
     list_repairs: true,
+    exact: false,
 };
 
 fn read(text: &str) -> Option<String> {

@@ -69,6 +69,11 @@ impl<'a> Text<'a> {
         self.get(at).is_none_or(|byte| bytes.contains(&byte))
     }
 
+    #[inline]
+    pub fn is_between_digits(self, at: usize) -> bool {
+        self.before(at).is_ascii_digit() && self.byte(at + 1).is_ascii_digit()
+    }
+
     /// Whether nothing is left but, perhaps, half an escape.
     pub fn ends_at(self, at: usize) -> bool {
         matches!(self.rest(at), [] | [b'\\'])
