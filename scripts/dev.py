@@ -6,16 +6,38 @@ Each command installs what it needs, and the clone as it is now, into an ignored
 from __future__ import annotations
 
 import argparse
+import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# Each extra, and the first Python on which it can't be installed.
-EXTRAS = {"crewai": (3, 14), "embeddings": (3, 15), "litellm": (3, 16), "mcp": (4,)}
+BACKENDS = ("rust", "python")
+# The first Python on which an extra can't be installed.
+TOO_NEW = {"crewai": (3, 14), "embeddings": (3, 15), "litellm": (3, 16)}
+WHEEL_SOURCES = ["*.toml", "Cargo.lock", "README.md", "build_backend/*.py", "python/**/*"]
+WHEEL_SOURCES += ["rust/*/Cargo.toml", "rust/*/src/**/*"]
+
+# CrewAI and LiteLLM hold other packages back, so a second environment does without them.
+DEV_EXTRAS = ("crewai", "embeddings", "litellm", "mcp")
+NEWEST_EXTRAS = ("embeddings", "gateway", "langchain", "otel", "pydantic-ai")
+TESTS_IN_NEWEST = [
+    "tests/gateway",
+    "tests/langchain_integration",
+    "tests/otel_integration",
+    "tests/pydantic_ai_integration",
+]
+TESTS_IN_BOTH = ["tests/mcp_integration", "tests/routes", "tests/search/test_meanings.py"]
+MODULES_IN_NEWEST = ("gateway", "langchain", "otel", "pydantic_ai")
+
+# A command, and the variables to add to its environment.
+Job = tuple[Sequence[object], Mapping[str, str]]
 
 
 def run(*command: object) -> None:
@@ -28,77 +50,183 @@ def run(*command: object) -> None:
         sys.exit(status)
 
 
-def environment(name: str, *requirements: str) -> Path:
-    """Brings the named environment of this Python version up to date, and returns its program."""
-    home = Path(f".venv-{name}-{sys.version_info.major}.{sys.version_info.minor}")
-    programs = home / ("Scripts" if os.name == "nt" else "bin")
-    python = programs / "python"
-    if not any(programs.glob("uv*")):
-        print("The first run compiles the Rust core, which takes about a minute.", flush=True)
-        run(sys.executable, "-m", "venv", "--clear", home)
+def side_by_side(jobs: Mapping[str, Job], passing: Sequence[int] = (0,)) -> None:
+    """Runs the jobs, one on each core. The first prints as it goes, and the others when done."""
+
+    def finish(title: str) -> tuple[int, bytes]:
+        command, variables = jobs[title]
+        with tempfile.TemporaryFile() as held:
+            to = None if title == next(iter(jobs)) else held
+            env = {**os.environ, **variables}
+            done = subprocess.run([*map(str, command)], env=env, stdout=to, stderr=to)
+            held.seek(0)
+            return done.returncode, held.read()
+
+    failed = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = pool.map(finish, jobs)
+        for title in jobs:
+            print(f"{title}:", flush=True)
+            status, output = next(outcomes)
+            sys.stdout.buffer.write(output)
+            if status not in passing:
+                failed.append(title)
+    if failed:
+        sys.stdout.flush()
+        sys.exit(f"Failed: {'; '.join(failed)}")
+
+
+def home_of(name: str) -> Path:
+    return ROOT / f".venv-{name}-{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def python_in(home: Path) -> Path:
+    return home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+@cache
+def uv() -> tuple[object, ...]:
+    """The command for uv, which has an environment of its own."""
+    python = python_in(home_of("uv"))
+    if not any(python.parent.glob("uv*")):
+        run(sys.executable, "-m", "venv", "--clear", home_of("uv"))
         run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
-    if requirements:
-        install = ["pip", "install", "--quiet", "--python", home, "--reinstall-package=toolmend"]
-        run(python, "-m", "uv", *install, *requirements)
-    return python.absolute()
+    return python, "-m", "uv"
 
 
-def with_extras(*wanted: str, required: bool = False) -> str:
-    """The requirement for this clone, with those of the extras that this Python can install."""
-    usable = [extra for extra in wanted if sys.version_info < EXTRAS[extra]]
-    if missing := ", ".join(extra for extra in wanted if extra not in usable):
+@cache
+def wheel() -> Path:
+    """The wheel of the clone as it is now. It is built again only when a source has changed."""
+    digest = hashlib.sha256(os.environ.get("TOOLMEND_PURE", "").encode())
+    for path in sorted(path for pattern in WHEEL_SOURCES for path in ROOT.glob(pattern)):
+        if path.is_file() and path.suffix != ".pyc":
+            digest.update(bytes(path) + path.read_bytes())
+    folder = ROOT / ".cache" / "wheel" / digest.hexdigest()[:16]
+    if not any(folder.glob("*.whl")):
+        print("Building the wheel. The first compile takes about a minute.", flush=True)
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        run(*uv(), "build", "--wheel", f"--python={sys.executable}", f"--out-dir={folder}")
+    return next(folder.glob("*.whl"))
+
+
+def environment(name: str, extras: Iterable[str] = (), *options: str) -> Path:
+    """Brings the named environment of this Python version up to date, and returns its program."""
+    python = python_in(home_of(name))
+    if not python.exists():
+        run(*uv(), "venv", "--quiet", "--clear", f"--python={sys.executable}", home_of(name))
+    # Dependencies come from pyproject.toml, since only there do they count as direct.
+    wanted = [wheel(), "--requirements=pyproject.toml", *(f"--extra={each}" for each in extras)]
+    run(*uv(), "pip", "install", "--quiet", f"--python={python}", *wanted, *options)
+    return python
+
+
+def installable(extras: Sequence[str], *, required: bool = False) -> list[str]:
+    """Those of the extras that this Python is not too new for."""
+    usable = [extra for extra in extras if sys.version_info < TOO_NEW.get(extra, (4,))]
+    if missing := ", ".join(extra for extra in extras if extra not in usable):
         if required:
             sys.exit(f"This command needs {missing}, and so Python 3.10 to 3.13.")
         print(f"Leaving out what this Python is too new for: {missing}", flush=True)
-    return f".[{','.join(usable)}]"
+    return usable
+
+
+def dev(group: str, *, required: bool = False) -> Path:
+    return environment("dev", installable(DEV_EXTRAS, required=required), f"--group={group}")
+
+
+def newest(group: str) -> Path:
+    return environment("newest", installable(NEWEST_EXTRAS), f"--group={group}", "--upgrade")
+
+
+def pytest_jobs(where: str, python: Path, arguments: Sequence[str]) -> dict[str, Job]:
+    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    return {
+        f"Tests {where}, on the {backend.title()} backend": (command, {"TOOLMEND_BACKEND": backend})
+        for backend in BACKENDS
+    }
+
+
+def ignoring(folders: Iterable[str]) -> list[str]:
+    return [f"--ignore={folder}" for folder in folders]
+
+
+def is_within(argument: str, paths: Iterable[str]) -> bool:
+    """Whether pytest's argument names one of these paths, or something inside one."""
+    return any(Path(argument.partition("::")[0]).is_relative_to(path) for path in paths)
 
 
 def demo(arguments: Sequence[str]) -> None:
     """send a few messy calls to real functions"""
-    run(environment("demo", "."), "examples/quickstart.py", *arguments)
+    run(environment("demo"), "examples/quickstart.py", *arguments)
 
 
 def test(arguments: Sequence[str]) -> None:
     """run the Rust tests, then pytest on both backends; with arguments, pytest alone"""
-    python = environment("dev", with_extras(*EXTRAS), "--group=test")
+    named = [each for each in arguments if is_within(each, ["tests"])]
+    options = [each for each in arguments if each not in named]
+    named = [each for each in named if Path(each) != Path("tests")]
+    first = [each for each in named if not is_within(each, TESTS_IN_NEWEST)]
+    shared = TESTS_IN_NEWEST + TESTS_IN_BOTH
+    present = [each for each in shared if Path(each).exists()]
+    second = [each for each in named or present if is_within(each, shared)]
+    jobs = {}
+    if first or not named:
+        selection = [*first, *ignoring(TESTS_IN_NEWEST), *options]
+        jobs |= pytest_jobs("beside CrewAI", dev("test"), selection)
+    if second:
+        jobs |= pytest_jobs("at the newest releases", newest("test-newest"), second + options)
     if not arguments:
         run("cargo", "test", "--quiet", "--package=toolmend-core")
-    pytest_on_both_backends(python, arguments)
+    # With -k, one environment may have no test to run, for which pytest's status is 5.
+    side_by_side(jobs, (0, 5) if options and len(jobs) > len(BACKENDS) else (0,))
 
 
 def test_lowest(arguments: Sequence[str]) -> None:
     """run pytest on the lowest declared version of each dependency, without CrewAI"""
-    python = environment("lowest", ".[mcp]", "--group=test", "--resolution=lowest-direct")
-    pytest_on_both_backends(python, arguments)
+    options = ("--group=test", "--resolution=lowest-direct")
+    python = environment("lowest", ["embeddings", "mcp"], *options)
+    selection = [*ignoring(TESTS_IN_NEWEST), *arguments]
+    side_by_side(pytest_jobs("at the lowest releases", python, selection))
 
 
 def test_newest(arguments: Sequence[str]) -> None:
-    """run pytest on the newest releases, which CrewAI and LiteLLM would hold back"""
-    python = environment("newest", with_extras("embeddings", "mcp"), "--group=test", "--upgrade")
-    pytest_on_both_backends(python, arguments)
+    """run all of pytest on the newest releases, which CrewAI and LiteLLM would hold back"""
+    side_by_side(pytest_jobs("at the newest releases", newest("test-newest"), arguments))
 
 
-def pytest_on_both_backends(python: Path, arguments: Sequence[str]) -> None:
-    """The two run side by side, so the second one's output is held back until the end."""
-    command = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
-    rust, pure = ({**os.environ, "TOOLMEND_BACKEND": name} for name in ("rust", "python"))
-    with tempfile.TemporaryFile() as held:
-        second = subprocess.Popen(command, env=pure, stdout=held, stderr=held)
-        print("Tests on the Rust backend:", flush=True)
-        first = subprocess.run(command, env=rust)
-        print("Tests on the Python backend:", flush=True)
-        second.wait()
-        held.seek(0)
-        sys.stdout.buffer.write(held.read())
-    sys.exit(first.returncode or second.returncode)
+def extras(arguments: Sequence[str]) -> None:
+    """install each extra alone, at its newest releases, and run its examples; takes extras"""
+    from check_extra import EXTRAS
+
+    if unknown := [each for each in arguments if each not in EXTRAS]:
+        sys.exit(f"No extra is named {unknown[0]!r}; choose from {', '.join(EXTRAS)}")
+    jobs: dict[str, Job] = {}
+    for extra in installable(arguments or [*EXTRAS]):
+        shutil.rmtree(home_of(f"only-{extra}"), ignore_errors=True)
+        python = environment(f"only-{extra}", [extra])
+        jobs[f"The {extra} extra"] = ([python, "scripts/check_extra.py", extra, *uv()], {})
+    side_by_side(jobs)
 
 
 def lint(arguments: Sequence[str]) -> None:
     """run ruff, mypy, rustfmt and clippy"""
-    python = environment("dev", with_extras(*EXTRAS, required=True), "--group=lint")
+    python = dev("lint", required=True)
     run(python, "-m", "ruff", "check")
     run(python, "-m", "ruff", "format", "--check")
-    run(python, "-m", "mypy")
+    # Each module is judged where its packages are, and read silently in the other place.
+    files = sorted(Path("python").glob("**/*.py*"))
+    files = [file for file in files if file.suffix in (".py", ".pyi")]
+    second = [f for f in files if any(p.removesuffix(".py") in MODULES_IN_NEWEST for p in f.parts)]
+    first = [file for file in files if file not in second]
+    second.append(Path("python/toolmend/embeddings.py"))
+    mypy = ["-m", "mypy", "--follow-imports=silent"]
+    apart = {"MYPY_CACHE_DIR": ".mypy_cache/newest"}
+    side_by_side(
+        {
+            "mypy beside CrewAI": ([python, *mypy, *first], {}),
+            "mypy at the newest releases": ([newest("lint"), *mypy, *second], apart),
+        }
+    )
     run("cargo", "fmt", "--all", "--check")
     run("cargo", "fmt", "--manifest-path=rust/fuzz/Cargo.toml", "--check")
     os.environ["PYO3_PYTHON"] = str(python)
@@ -107,19 +235,20 @@ def lint(arguments: Sequence[str]) -> None:
 
 def bench(arguments: Sequence[str]) -> None:
     """run the benchmarks; takes section names and --quick"""
-    python = environment("dev", with_extras(*EXTRAS, required=True), "--group=bench")
+    python = dev("bench", required=True)
+    os.environ["TOOLMEND_NEWEST_PYTHON"] = str(newest("bench-newest"))
     run(python, "-m", "benches", *arguments)
 
 
 def dist(arguments: Sequence[str]) -> None:
     """build dist/ and try each way to install; takes the interpreters to try"""
-    run(environment("dist"), "scripts/check_install.py", *arguments)
+    run(uv()[0], "scripts/check_install.py", *arguments)
 
 
 def main() -> None:
     commands = {
         command.__name__.replace("_", "-"): command
-        for command in (demo, test, test_lowest, test_newest, lint, bench, dist)
+        for command in (demo, test, test_lowest, test_newest, extras, lint, bench, dist)
     }
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -134,6 +263,10 @@ def main() -> None:
     os.chdir(ROOT)
     # uv installs no bytecode, so with this set each process would compile CrewAI afresh.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Tests and benchmarks keep out of the user's cache, and ONNX Runtime reports nothing.
+    os.environ.update(
+        TOOLMEND_CACHE_DIR=str(ROOT / ".cache" / "vectors"), ORT_DISABLE_TELEMETRY="1"
+    )
     commands[options.command](options.arguments)
 
 

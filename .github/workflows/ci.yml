@@ -25,6 +25,7 @@ jobs:
         include:
           - { os: ubuntu-latest, python: "3.13", command: lint }
           - { os: ubuntu-latest, python: "3.13", command: bench --quick }
+          - { os: ubuntu-latest, python: "3.13", command: extras }
           - { os: ubuntu-latest, python: "3.10", command: test }
           - { os: macos-latest, python: "3.13", command: test }
           - { os: windows-latest, python: "3.13", command: test }
