@@ -22,7 +22,7 @@ class Vocabulary:
 class Refusal(Exception): ...
 
 def scan(
-    text: str, cut_off: bool, /
+    text: str, cut_off: bool, exact: tuple[Any, Any] | None = None, /
 ) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]: ...
 def sole_object_or(
     otherwise: Callable[..., dict[str, Any]], /, text: str, *, lenient: bool = False
@@ -30,6 +30,30 @@ def sole_object_or(
 
 @final
 class Scanner:
-    def __new__(cls, text: str, cut_off: bool) -> Scanner: ...
+    def __new__(cls, text: str, cut_off: bool, exact: tuple[Any, Any] | None = None) -> Scanner: ...
+    @staticmethod
+    def is_exact_json(text: str, /) -> bool: ...
+    @staticmethod
+    def set_markers(reasoning: Sequence[tuple[str, str]], ends: Sequence[str], /) -> None: ...
     def value(self, start: int) -> tuple[Any, int, list[tuple[str, int]]]: ...
     def call_arguments(self, start: int) -> tuple[dict[str, Any], int, list[tuple[str, int]]]: ...
+
+@final
+class Preview:
+    def __new__(cls, max_depth: int) -> Preview: ...
+    def feed(self, text: str, /) -> int | None: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def value(self) -> Any: ...
+
+class Stream:
+    _shown: Preview
+    _following: bool
+    _pieces: list[str]
+    _room: int
+    def feed(self, text: str) -> None:
+        """Reads `text`, the next piece. Raises `ParseError` past the limit of size or depth."""
+    @property
+    def value(self) -> Any:
+        """A preview of the value, or None until it begins. Later feeds don't change it."""

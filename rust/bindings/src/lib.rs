@@ -6,9 +6,11 @@ mod keys;
 mod names;
 mod objects;
 mod parse;
+mod stream;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     names::register(module)?;
-    parse::register(module)
+    parse::register(module)?;
+    stream::register(module)
 }

@@ -1,4 +1,5 @@
-//! The two hot paths of toolmend: finding a tool by name and reading its arguments.
+//! The hot paths of toolmend: finding a tool, and reading its arguments whole or as they arrive.
 
 pub mod names;
 pub mod parse;
+pub mod stream;
