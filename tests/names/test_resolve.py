@@ -50,6 +50,7 @@ def test_cases(case):
         *("read_file\n</function", "<tool_name>read_file</tool_name>", "read_file[/TOOL_CALLS]"),
         *("read_file<|channel>commentary_json", "read_file<|end|>commentary", "\u200eread_file"),
         *("read_file_read_file", "read_file.read_file", "read_file\nread_file"),
+        *("read_file<seed:eos>", "read_file[e~[", "</mm:think>read_file", "read_file<end_of_turn>"),
     ],
 )
 def test_spellings_of_one_name(asked):
@@ -84,6 +85,11 @@ def test_spellings_of_one_name(asked):
         ("mcp__wiki__serach", "mcp__wiki__search", []),
         ("functions.mcp__githbu__get_issue", "mcp__github__get_issue", []),
         ("geometr.area", "geometry.area", []),
+        ("git_stauts", "git__git_status", ["git__git_log"]),
+        ("functions.list_isuses", "mcp__github__list_issues", []),
+        ("web_serach", "web_search", ["wiki.web_search"]),
+        ("delete_facutra", "delete_factura", []),
+        ("delete_facturra", "delete_factura", []),
         ("get_adress", "get_address", []),
         ("calender.lookup", "calendar.lookup", []),
         ("sagemakre_list_jobs", "sagemaker_list_jobs", []),
@@ -110,7 +116,14 @@ NEAR_MISSES = {
         get_gcalendar get_calendar; get_xoffset get_offset; list_vhosts list_hosts;
         restart_dockerd restart_docker; stop_serverb stop_server; run_cython run_python""",
     "other languages": """
-        obtener_predio obtener_precio; hotel_suchen hotel_buchen; fichier_couvrir fichier_ouvrir""",
+        obtener_predio obtener_precio; hotel_suchen hotel_buchen; fichier_couvrir fichier_ouvrir;
+        delete_fractura delete_factura; get_predio get_precio; delete_contato delete_contrato;
+        list_richtung list_dichtung; sell_carro sell_caro""",
+    "a typo and no namespace": """
+        git_stauts a__git_status b__git_status; delete_cart shop__delete_card;
+        delete_carx delete_card shop__delete_cart; delete_fractura erp__delete_factura;
+        prod.drop_tabel staging.drop_table; mcp__web_serach mcp__wiki__web_search;
+        serach wiki__search""",
     "inflections": """
         list_webhook list_webhooks; get_metadatas get_metadata; list_deleted list_deletes;
         get_frobnitzs get_frobnitz; get_frobnitz get_frobnitzs; borrar_cuento borrar_cuenta;

@@ -50,7 +50,7 @@ def test_what_only_binding_hears_of(name, text, _outcome):
 
 def test_every_repair_is_listed():
     source = "".join(path.read_text("utf-8") for path in ROOT.glob("rust/core/src/parse/*.rs"))
-    calls = re.findall(r"\.(?:repair|guess)\((.*?)\)[;,?]", source, re.S)
+    calls = re.findall(r"\.(?:repair|guess)\((.*?)\)[;,?\n]", source, re.S)
     named = {name for call in calls for name in re.findall(r'"(\w+)"', call)}
     listed = {row[0] for row in table("Repairs") + table("Values that could change unseen")}
     assert listed == named | {"array_wrapped", "repeated_object"}

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from toolmend import ParseError, parse, parse_arguments
+from toolmend.parsing import markers
 from toolmend.parsing._arguments import Reader, callee, ends_open, read_arguments, read_values
 
 
@@ -146,3 +147,24 @@ def test_decimals_of_every_length_round_as_python_does():
         for _ in range(10)
     ]
     assert repr(parse(f"[{', '.join(numbers)}]").value) == repr([*map(float, numbers)])
+
+
+TAGS = [f"<{tag}>" for tag in markers.REASONING_TAGS]
+VENDORS_TAGS = ["<mm:think>", "<ifm|think>", "<longcat_think>", "<think:9f3a77c1>", "<THINKING>"]
+
+
+@pytest.mark.parametrize("opener", [*TAGS, *VENDORS_TAGS, *markers.REASONING_PAIRS])
+def test_reasoning_is_skipped(opener):
+    closer = markers.closer_of(opener)
+    assert parse_arguments(f'{opener} Or {{"a": 0}}? {closer}{{"a": 1}}') == {"a": 1}
+    assert refusal(f'{opener} Or {{"a": 0}}').kind == "truncated"
+    if closer not in markers.END_MARKERS:
+        assert parse_arguments(f'Or {{"a": 0}}? {closer}{{"a": 1}}') == {"a": 1}
+        assert parse_arguments(f'Or {{"a": ?\n{closer}\n{{"a": 1}}') == {"a": 1}
+
+
+@pytest.mark.parametrize("marker", markers.END_MARKERS)
+def test_an_end_marker_ends_the_arguments(marker):
+    assert parse_arguments(f'{{"a": "x"{marker}') == {"a": "x"}
+    assert parse(f'{{"a": "x"}}{marker}').repairs == (("special_token", 10),)
+    assert parse_arguments(marker) == parse_arguments(f"null{marker}") == {}

@@ -7,6 +7,7 @@ import time
 from tests.data import cases
 from tests.parsing.manglings import FRAGMENTS, mangle, random_object, scramble
 from toolmend import _fallback
+from toolmend.parsing._arguments import MARKERS
 from toolmend.parsing._exact import same
 
 EXACT = (lambda literal: ("rounded", literal), same)
@@ -68,6 +69,8 @@ RARE_FRAGMENTS = [
         "C:",
         "src",
     ],
+    *["<mm:Think>", "</mm:Think>", "<think:9f>", "\n</thinking>\n", "<|end_of_thought|>", "<eos>"],
+    *["[e~[", "to=self<|message|>", "<|eom|>", "Cost Centre:", " (cm):", '27"', "[,", '}, "k": '],
 ]
 FRAMES = ["{}", '{{"a": "{}"}}', "{{'a': '{}'}}", "{{a: {}}}", '{{"a": [{}]}}', "[{}]", "f(a={})"]
 SEEDS = [case["text"] for case in cases("arguments") + cases("grammar") if len(case["text"]) < 400]
@@ -105,6 +108,8 @@ def outcomes(backend, text, cut_off, start, exact):
 
 
 def disagreement(native, rng):
+    for backend in native, _fallback:
+        backend.Scanner.set_markers(*MARKERS)
     text = random_input(rng)
     options = rng.random() < 0.15, rng.randrange(len(text) + 1), rng.choice([None, EXACT])
     pairs = zip(outcomes(native, text, *options), outcomes(_fallback, text, *options), strict=True)

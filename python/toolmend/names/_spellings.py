@@ -54,7 +54,8 @@ class Spellings:
         if may_lack_namespace and (found := self._without_namespace.get(fold(bare), ())):
             return found, bare
         # What looked like a wrapper may be the start of the name: `mcp__wiki__serach`.
-        return self._misspelt(whole) or (whole != bare and self._misspelt(bare)) or (), bare
+        found = self._misspelt(whole, may_lack_namespace)
+        return found or (whole != bare and self._misspelt(bare, False)) or (), bare
 
     def confusable(self) -> Iterator[tuple[str, str]]:
         sanitized = self._table(lambda name: [sanitize_tool_name(name)])
@@ -83,31 +84,36 @@ class Spellings:
             name += number
         return wrapper, name if self._equal_to(name) else unrepeated(name)
 
-    def _misspelt(self, text: str) -> Sequence[str]:
-        words = split_words(text)
-        unknown = set(words) - self._words
+    def _misspelt(self, text: str, may_lack_namespace: bool) -> Sequence[str]:
+        unknown = set(split_words(text)) - self._words
         if len(unknown) != 1:
             return ()
         [written] = unknown
-        near = self._one_edit_from(fold(text), written)
+        folded = fold(text)
+        near = self._one_edit_from(folded, written, may_lack_namespace)
         if len(near) != 1:
             return ()
         [(intended, name)] = near
-        if core.similarity(name_key(name), name_key(text)) <= _TYPO_RATIO:
+        corrected = folded.replace(written, intended, 1)
+        meant = next(part for part in (name, *_tails(name)) if fold(part) == corrected)
+        if core.similarity(name_key(meant), name_key(text)) <= _TYPO_RATIO:
             return ()
-        words[words.index(written)] = intended
-        is_label = any(intended in fold(name[: end.start()]) for end in _namespace_ends(name))
-        return [name] if is_typo(written, intended, words, is_label=is_label) else ()
+        is_label = any(intended in fold(meant[: end.start()]) for end in _namespace_ends(meant))
+        return [name] if is_typo(written, intended, is_label=is_label) else ()
 
-    def _one_edit_from(self, folded: str, word: str) -> list[tuple[str, str]]:
+    def _one_edit_from(
+        self, folded: str, word: str, may_lack_namespace: bool = False
+    ) -> list[tuple[str, str]]:
         """Each catalogue word that makes a name in place of `word`, with that name."""
         before, present, after = folded.partition(word)
         if not (present and _is_latin_word(word)):
             return []
+        tails = self._without_namespace if may_lack_namespace else {}
         return [
             (other, name)
             for other in self._vocabulary.near(word)
-            for name in self._folded.get(before + other + after, ())
+            for name in self._folded.get(before + other + after)
+            or tails.get(before + other + after, ())
         ]
 
     def _table(self, spellings: Callable[[str], Iterable[str]]) -> _Table:
@@ -128,7 +134,7 @@ class Spellings:
 
     @cached_property
     def _without_namespace(self) -> _Table:
-        return self._table(lambda name: [name[end.end() :] for end in _namespace_ends(name)])
+        return self._table(_tails)
 
     @cached_property
     def _namespaces(self) -> frozenset[str]:
@@ -159,6 +165,11 @@ def _told_apart_by_words(text: str, names: Sequence[str]) -> Sequence[str]:
 def _advertised_spelling(name: str) -> list[str]:
     sanitized = sanitize_tool_name(name)
     return [] if sanitized == name or _TELLING_SYMBOL.search(name) else [sanitized]
+
+
+def _tails(name: str) -> list[str]:
+    """The name without each of its namespaces in turn."""
+    return [name[end.end() :] for end in _namespace_ends(name)]
 
 
 def _namespace_ends(name: str) -> Iterable[re.Match[str]]:

@@ -1,7 +1,6 @@
 """Telling a slip of spelling from another word."""
 
 import re
-from collections.abc import Sequence
 
 from toolmend._backend import core
 from toolmend.names._keys import MAX_NAME_LENGTH, fold
@@ -27,8 +26,8 @@ _LEADING_TAGS = "acdegijknprsuvxyz"
 _TRAILING_TAGS = "abdhxyz"
 
 
-def is_typo(written: str, intended: str, name_words: Sequence[str], *, is_label: bool) -> bool:
-    """Whether `written`, one edit from `intended` among `name_words`, can only be a misspelling.
+def is_typo(written: str, intended: str, *, is_label: bool) -> bool:
+    """Whether `written`, one edit from `intended`, can only be a misspelling.
 
     A label, such as a server's name, may have siblings a letter away: `cluster` and `clusterk`.
     """
@@ -44,8 +43,9 @@ def is_typo(written: str, intended: str, name_words: Sequence[str], *, is_label:
         return False
     if swapped or is_label or len(intended) < _LONG_WORD:
         return swapped
-    foreign = not any(is_compound_part(word) or split_compound(word) for word in name_words)
-    return not (foreign or _has_other_edge(written, intended))
+    if _is_known(intended):
+        return not _has_other_edge(written, intended)
+    return _doubles_a_letter(written, intended)
 
 
 def is_misspelling(written: str, intended: str) -> bool:
@@ -58,6 +58,15 @@ def is_misspelling(written: str, intended: str) -> bool:
     if len(intended) > 2 and OSA.distance(written, intended) == 1:
         return True
     return core.similarity(intended, written) >= 0.8
+
+
+def _is_known(word: str) -> bool:
+    """Whether it is a word of the lists, or several. Parts of two letters spell foreign words."""
+    return is_word(word) or min(map(len, split_compound(word)), default=0) > 2
+
+
+def _doubles_a_letter(written: str, intended: str) -> bool:
+    return any(intended[: at + 1] + intended[at:] == written for at in range(len(intended)))
 
 
 def _standardise(word: str) -> str:

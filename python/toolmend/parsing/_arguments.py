@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from toolmend._backend import core
 from toolmend.errors import ParseError
+from toolmend.parsing import markers
 from toolmend.parsing._exact import EXACT, same
 from toolmend.parsing._lenient import guesses
 from toolmend.parsing._refusals import refusal
@@ -17,15 +18,21 @@ from toolmend.parsing._refusals import refusal
 MAX_LENGTH = 16 * 1024 * 1024
 MAX_DEPTH = 256
 
-_NO_ARGUMENTS = re.compile(
-    r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)\s*(?:<(?:[|｜/]|end_)[^<>\s]+>\s*)*"""
-)
+_NO_ARGUMENTS = r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)"""
 # The backend lists these among the repairs, since a file may well hold them.
 _REFUSED = frozenset({"repeated_key", "comma_in_number", "comment_for_values"})
 _CALLEE = re.compile(r"[^(]*")
 
 T = TypeVar("T")
 P = ParamSpec("P")
+
+MARKERS = (
+    markers.REASONING_TAGS,
+    tuple(markers.REASONING_PAIRS.items()),
+    markers.LONE_CLOSERS,
+    markers.END_MARKERS,
+)
+core.Scanner.set_markers(*MARKERS)
 
 
 class Repair(NamedTuple):
@@ -201,7 +208,10 @@ def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
 
 
 def _means_no_arguments(text: str) -> bool:
-    return _NO_ARGUMENTS.fullmatch(text.replace("\ufeff", "").strip()) is not None
+    ends = "|".join(map(re.escape, markers.END_MARKERS))
+    # Any special token will do, as in the grammar.
+    pattern = rf"{_NO_ARGUMENTS}\s*(?:(?:{ends}|<(?:[|｜/]|end_)[^<>\s]+>)\s*){{0,8}}"
+    return re.fullmatch(pattern, text.replace("\ufeff", "").strip()) is not None
 
 
 def _read_value(text: str) -> Parsed:

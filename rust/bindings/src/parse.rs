@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
-use toolmend_core::parse::{self, Options, Outermost, Repair};
+use toolmend_core::parse::{self, Markers, Options, Outermost, Repair};
 
 use crate::objects::{Ascii, Exact, Objects};
 
@@ -181,6 +181,22 @@ impl Scanner {
             exact,
             position: Mutex::default(),
         })
+    }
+
+    #[staticmethod]
+    #[pyo3(signature = (tags, pairs, lone, ends, /))]
+    fn set_markers(
+        tags: Vec<String>,
+        pairs: Vec<(String, String)>,
+        lone: Vec<String>,
+        ends: Vec<String>,
+    ) {
+        parse::set_markers(Markers {
+            tags,
+            pairs,
+            lone,
+            ends,
+        });
     }
 
     fn value<'py>(&self, py: Python<'py>, start: usize) -> PyResult<Read<'py>> {

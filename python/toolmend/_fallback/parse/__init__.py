@@ -7,6 +7,7 @@ from typing import Any
 from toolmend._fallback.parse.containers import read_call, read_outermost, read_value
 from toolmend._fallback.parse.cursor import Cursor, Exact, Refusal
 from toolmend._fallback.parse.document import Document, Found
+from toolmend._fallback.parse.markers import set_markers
 from toolmend._fallback.parse.shortcut import plain_json
 
 __all__ = ["Refusal", "Scanner", "scan", "sole_object_or"]
@@ -39,6 +40,8 @@ def sole_object_or(
 
 
 class Scanner:
+    set_markers = staticmethod(set_markers)
+
     def __init__(self, text: str, cut_off: bool, exact: Exact | None = None) -> None:
         _check_size(text)
         self._text = text

@@ -74,7 +74,7 @@ def read_members(cursor: Cursor, parent: Within, within: Within = Within.OBJECT)
                 if look.member_at(text, at) is Member.NO:
                     raise Refusal("expected_comma", at)
                 cursor.repair("missing_comma", at)
-            key = read_key(cursor)
+            key = read_key(cursor, within)
             # JSON lets the last of two equal keys win, but no language allows that in a call.
             if within is not Within.OBJECT and key in members:
                 raise Refusal("repeated_argument", at)
@@ -128,6 +128,7 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
     comma: int | None = None
     between_digits: int | None = None
     spaced = False
+    may_end_early = parent is Within.OBJECT and within is Within.ARRAY
     while True:
         item_end = cursor.at
         cursor.skip_blanks_and_comments()
@@ -137,6 +138,15 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
             last = char == closer and separated
             note_placeholder(cursor, item_end, alone=last and not items, last_item=last)
         if char == "," and not separated:
+            comma = at
+            cursor.take_mark()
+        elif (
+            char == ","
+            and comma is None
+            and not (within is Within.TUPLE or cursor.after_comment)
+            and look.is_leading_comma(text, at)
+        ):
+            cursor.repair("leading_comma", at)
             comma = at
             cursor.take_mark()
         elif char == closer:
@@ -164,6 +174,11 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
         ):
             cursor.guess("missing_closing_bracket", at)
             break
+        elif char == "}" and not separated and may_end_early and _member_follows(text, at):
+            cursor.guess("wrong_bracket", at)
+            cursor.closed_array = True
+            cursor.take_mark()
+            break
         elif look.is_terminator(text, at):
             raise Refusal("cut_off", at)
         else:
@@ -171,17 +186,37 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
                 spaced |= at > comma + 1 or text[comma] != ","
                 if between_digits is None and _BETWEEN_DIGITS.match(text, comma):
                     between_digits = comma
-            if not separated:
-                _supply_comma(cursor, within, spaced=at > item_end)
-            item = reader_for(cursor)(cursor, within)
-            if not separated and isinstance(item, str) and not starts_string(text, at):
-                raise Refusal("expected_comma", at)
+            try:
+                if not separated:
+                    _supply_comma(cursor, within, spaced=at > item_end)
+                item = reader_for(cursor)(cursor, within)
+                if not separated and isinstance(item, str) and not starts_string(text, at):
+                    raise Refusal("expected_comma", at)
+            except Refusal:
+                if not (may_end_early and items and look.starts_member(text, at)):
+                    raise
+                _close_before_member(cursor, item_end if comma is None else comma)
+                break
             items.append(item)
             comma = None
     if spaced and between_digits is not None:
         note_comma_in_number(cursor, between_digits)
     cursor.depth -= 1
     return items
+
+
+def _close_before_member(cursor: Cursor, end: int) -> None:
+    """`{"tags": ["a", "b", "text": "x"}`: goes back to the end of the last item."""
+    while cursor.repairs and cursor.repairs[-1][1] >= end:
+        cursor.repairs.pop()
+    cursor.at, cursor.closed_array = end, True
+    cursor.guess("missing_closing_bracket", end)
+
+
+def _member_follows(text: str, brace: int) -> bool:
+    """`["a"}, "b": 2}`. If the brace closes an object after all, one is missing at the end."""
+    comma = look.after_blanks(text, brace + 1)
+    return mark(text, comma) == "," and look.starts_member(text, look.after_blanks(text, comma + 1))
 
 
 def _only_closers(text: str, at: int) -> bool:
@@ -222,12 +257,16 @@ def read_outermost(cursor: Cursor, read: Callable[[Cursor], Any]) -> Any:
     """Reads a value that nothing encloses, with a fresh allowance of guesses."""
     text, start = cursor.text, cursor.at
     cursor.depth, cursor.guessed_at = 0, None
-    cursor.in_call = cursor.escaped_keys = False
+    cursor.in_call = cursor.closed_array = cursor.has_bare_text = cursor.has_spaced_key = False
+    cursor.key_quote = ""
     value = read(cursor)
     # In `{"code": "s = "}"; go()"}` the brace belongs to the string.
     end = cursor.at
     if text[max(end - 2, 0) : end + 1] in ('"}"', '")"') and not text.endswith('"', 0, start):
         raise Refusal("ambiguous_quote", end - 2)
+    # In `{"a": [{"b": 1}, "b": 2}]}` the array went on, and an opening brace is missing.
+    if cursor.closed_array and look.is_among(mark(text, look.after_blanks(text, end)), ",]}"):
+        raise Refusal("unbalanced", end)
     return value
 
 

@@ -30,7 +30,9 @@ class Cursor:
         self.depth = 0
         self.in_call = False
         self.after_comment = False
-        self.escaped_keys = False
+        self.key_quote = ""  # of the last key
+        self.has_bare_text = self.has_spaced_key = False
+        self.closed_array = False  # because members followed
         self.guessed_at: int | None = None
 
     def repair(self, name: str, at: int) -> None:

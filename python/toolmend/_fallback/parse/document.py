@@ -15,20 +15,18 @@ from toolmend._fallback.parse.containers import (
 from toolmend._fallback.parse.cursor import Cursor, Exact, Refusal
 from toolmend._fallback.parse.escapes import decode
 from toolmend._fallback.parse.lookahead import Member, Within, is_among, mark
-from toolmend._reasoning import CLOSER_OF
+from toolmend._fallback.parse.markers import MARKERS
 
 Found = tuple[Any, int, int]
 
 MAX_ENCODINGS = 8
 
-_REASONING_START = re.compile("|".join(map(re.escape, CLOSER_OF)))
-_THINK_END = "</think>"
 _OBSERVATION = re.compile(
     r"(?<![^\n])(?:\*\*)?Observation(?:\*\*)?:|<\|?(?:tool_response|observation)"
 )
 _FENCE = re.compile(r"```+(?:[0-9A-Za-z_]+(?![^ \t\r\n{\[]))?|`+")
 _TOKEN = re.compile(r"""<[^<>{}"' \t\r\n]+>""")
-_PROSE = re.compile(r"[^{}\[\]()｛｝［］<`\n]*")
+_PROSE = re.compile(r"[^{}\[\]()｛｝［］<◁`\n]*")
 _FLAT_ARRAY = re.compile(r"""\[[^\[\]{}｛｝［］()"'“”„＂‘’<\\/#\n]*\]""")
 _IN_NAME = re.compile(r"[0-9A-Za-z_.-]")
 
@@ -56,11 +54,13 @@ class Document:
         except Refusal:
             # Templates that open the reasoning block themselves leave only its closing tag.
             # Beside a raw line break it is not part of a well-formed string.
-            text, close = self.text, self.text.find(_THINK_END, self.start)
-            alone = close > 0 and "\n" in text[close - 1 : close + len(_THINK_END) + 1]
-            if not (alone and self.in_prose) or "<think>" in text:
+            text = self.text
+            close = self.in_prose and MARKERS.lone_closer.search(text, self.start)
+            if not close or "\n" not in text[max(close.start() - 1, 0) : close.end() + 1]:
                 raise
-            self._forget_reasoning(close)
+            if MARKERS.opener.search(text):
+                raise
+            self._forget_reasoning(close.end())
             self._scan()
         return self.found
 
@@ -82,15 +82,20 @@ class Document:
 
     def _skip_markup(self) -> bool:
         cursor, text, at = self.cursor, self.text, self.cursor.at
-        if opening := _REASONING_START.match(text, at):
-            closing = CLOSER_OF[opening[0]]
+        if text[at] == "{":
+            return False
+        if opening := MARKERS.opener.match(text, at):
+            closing = MARKERS.closer_of(opening[0])
             close = text.find(closing, opening.end())
             if close < 0 and not self.found:
                 raise Refusal("cut_off", len(text))
             cursor.repair("reasoning_block", at)
             cursor.at = len(text) if close < 0 else close + len(closing)
-        elif text.startswith(_THINK_END, at):
-            self._forget_reasoning(at)
+        elif closer := MARKERS.lone_closer.match(text, at):
+            self._forget_reasoning(closer.end())
+        elif marker := MARKERS.end_marker(text, at):
+            cursor.repair("special_token", at)
+            cursor.at += len(marker)
         elif markup := _FENCE.match(text, at) or _TOKEN.match(text, at):
             cursor.repair("code_fence" if text[at] == "`" else "special_token", at)
             cursor.at = markup.end()
@@ -98,10 +103,10 @@ class Document:
             return False
         return True
 
-    def _forget_reasoning(self, close: int) -> None:
+    def _forget_reasoning(self, end: int) -> None:
         self._begin()
         self.cursor.repairs[:] = [("reasoning_block", 0)]
-        self.cursor.at = close + len(_THINK_END)
+        self.cursor.at = end
 
     def _read_value(self) -> bool:
         text, at = self.text, self.cursor.at
@@ -276,9 +281,18 @@ def _looks_like_object(text: str, at: int) -> bool:
         or look.opening_quote(text, at) != ""
         or look.is_comment(text, at)
         or look.member_at(text, at) is not Member.NO
+        or (
+            (colon := look.spaced_key_end(text, at)) is not None
+            and look.starts_literal(text, look.after_blanks(text, colon + 1))
+        )
     )
 
 
 def _looks_like_array(text: str, at: int) -> bool:
     at = look.after_blanks(text, at + 1)
-    return mark(text, at) in "]-+.(" or look.starts_literal(text, at) or look.is_comment(text, at)
+    return (
+        mark(text, at) in "]-+.("
+        or look.starts_literal(text, at)
+        or look.is_leading_comma(text, at)
+        or look.is_comment(text, at)
+    )

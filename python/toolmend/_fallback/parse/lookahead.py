@@ -3,6 +3,8 @@
 import re
 from enum import Enum, auto
 
+from toolmend._fallback.parse.markers import MARKERS
+
 ODD_BLANKS = "\v\f\u00a0\u1680\u2000-\u200d\u2028\u2029\u202f\u205f\u2060\u3000\ufeff"
 FULL_WIDTH = dict(zip("，：｛｝［］", ",:{}[]", strict=True))
 CURLY_DOUBLE, CURLY_SINGLE = "“”„＂", "‘’"
@@ -20,16 +22,18 @@ FOREIGN = (
 )
 TOKEN_QUOTES = ('<|"|>', "<escape>")
 KEYWORD = re.compile(
-    r"(?:true|True|TRUE|false|False|FALSE|null|None|NULL|[+-]?(?:NaN|Infinity))(?![0-9A-Za-z_])"
+    r"(?:true|True|TRUE|false|False|FALSE|null|None|Null|NULL|[+-]?(?:NaN|Infinity))(?![0-9A-Za-z_])"
 )
 
 _BLANK = f"[ \t\n\r{ODD_BLANKS}]*"
 _BLANKS = re.compile(rf"{_BLANK}(?:\\[nrt]{_BLANK})*")
 _COMMENT = re.compile(r"//|/\*|#(?![^ \t\r\n])")
 _BARE_KEY = re.compile(rf"(?:[0-9A-Za-z_$.-]+|{FOREIGN}+|\\_|\\u[0-9a-fA-F]{{4}})*")
+_KEY_GAP = re.compile("[ ()&%@/]*")
+_MAX_KEY_WORDS = 6
 _OPENING_QUOTE = re.compile(rf"""[{"".join(CLOSERS)}]|\\"|<\|"\|>|<escape>""")
 _TERMINATOR = re.compile(
-    r"```(?![^ \t\r\n<`])|<\|(?!\")|<｜|<tool_call|<end_|</(?:tool|function|invoke|s>)"
+    r"```(?![^ \t\r\n<`])|<\|(?!\")|<｜|<tool_call|<end_|</(?:tool|function|invoke)"
     r"|\[TOOL_CALLS\]|(?<=\n)Observation:"
 )
 _BODIES = {
@@ -98,7 +102,10 @@ def is_comment(text: str, at: int) -> bool:
 
 def is_terminator(text: str, at: int) -> bool:
     """The end of the text, or a fence or token with which a model leaves its arguments."""
-    return at == len(text) or _TERMINATOR.match(text, at) is not None
+    return at == len(text) or (
+        text[at] in "`<[O"
+        and (_TERMINATOR.match(text, at) is not None or text.startswith(MARKERS.ends, at))
+    )
 
 
 def opening_quote(text: str, at: int) -> str:
@@ -118,6 +125,39 @@ def closing_quote(text: str, body: int, quote: str) -> tuple[int, int] | None:
 
 def bare_key_end(text: str, at: int) -> int:
     return run_end(_BARE_KEY, text, at)
+
+
+def spaced_key_end(text: str, at: int) -> int | None:
+    """Where the colon stands after an unquoted key of several words: `Cost Centre:`."""
+    end = bare_key_end(text, at)
+    if end == at or is_digit(text[at]):
+        return None
+    for _ in range(1, _MAX_KEY_WORDS):
+        word = run_end(_KEY_GAP, text, end)
+        if word == end or "//" in text[end:word]:
+            break
+        end = bare_key_end(text, word)
+        if _is_colon(text, end):
+            return None if text[end - 1] == " " else end
+    return None
+
+
+def _is_colon(text: str, at: int) -> bool:
+    """A colon, but not that of a URL."""
+    return mark(text, at) == ":" and not text.startswith("://", at)
+
+
+def starts_member(text: str, at: int) -> bool:
+    """A key and its colon, with no repair but for the kind of quotes."""
+    if quote := opening_quote(text, at):
+        _, end = closing_quote(text, at + len(quote), quote) or (at, at)
+    else:
+        end = bare_key_end(text, at)
+    return end > at and _is_colon(text, after_blanks(text, end))
+
+
+def is_leading_comma(text: str, at: int) -> bool:
+    return mark(text, at) == "," and starts_literal(text, after_blanks(text, at + 1))
 
 
 def is_separator(text: str, at: int) -> bool:

@@ -131,6 +131,7 @@ def _read_bare_text(cursor: Cursor, within: Within) -> str:
     if not (separated or _ends_value(text, cursor.at)) or not _is_text(value):
         raise cursor.refusal("not_a_value", start)
     cursor.repair("unquoted_value", start)
+    cursor.has_bare_text = True
     return value
 
 

@@ -8,7 +8,8 @@ from toolmend._fallback.parse.lookahead import SEQUENCES, Member, Within, is_amo
 from toolmend._fallback.parse.paths import ends_in_path
 
 _LANDMARKS = {
-    quote: re.compile(rf"\\.|[{quotes}(){{}}\[\]]", re.S) for quote, quotes in look.CLOSERS.items()
+    quote: re.compile(rf"\\.|[{quotes}„“”(){{}}\[\]]", re.S)
+    for quote, quotes in look.CLOSERS.items()
 }
 _QUOTE_IN_LINE = re.compile(f".*?[{''.join(look.CLOSERS)}]")
 _CURLY = re.compile(f"[{look.CURLY_DOUBLE}]")
@@ -20,6 +21,9 @@ def find_end(cursor: Cursor, body: int, quote: str, within: Within) -> tuple[int
     text = cursor.text
     first = look.closing_quote(text, body, quote)
     if first and _may_close(text, first[0], within, after_inner=False):
+        return first
+    among_bare_keys = within is Within.OBJECT and not cursor.key_quote
+    if first and among_bare_keys and _spaced_key_follows(text, first[1]):
         return first
     if quote == '"' and (first or not cursor.cut_off):
         limit = first[0] if first else len(text)
@@ -159,7 +163,7 @@ def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) ->
     text, quotes = cursor.text, look.CLOSERS[quote]
     single = "'" in quotes
     first: int | None = None
-    in_pair = False
+    in_pair = german = False
     brackets = braces = 0
     for landmark in _LANDMARKS[quote].finditer(text, body):
         at, char = landmark.start(), landmark[0]
@@ -174,13 +178,20 @@ def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) ->
             if in_pair and char[1] in f"n{quotes}":
                 raise Refusal("ambiguous_backslash", at)
             continue
+        if char not in quotes:
+            # `„ja"` is a pair too.
+            if char == "„" and quote == '"' and not in_pair:
+                in_pair = german = True
+            elif char != "„" and german:
+                in_pair = german = False
+            continue
         before, after = text[at - 1], text[at + 1 : at + 2]
         if single and look.is_alphanumeric(before) and after.isascii() and after.isalpha():
             pass
         elif in_pair:
             if _opens_key(text, at, quotes) or _could_end_instead(text, at, brackets, within):
                 raise Refusal("ambiguous_quote", at)
-            in_pair = False
+            in_pair = german = False
         elif (
             first is not None
             and (brackets == 0 or within not in SEQUENCES)
@@ -190,7 +201,7 @@ def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) ->
             return at, at + 1
         elif braces == 0 and _starts_member(text, at) and _opens_key(text, at, quotes):
             return _close_before_comma(cursor, body, at, within, plain=first is None)
-        elif single or not look.is_digit(before):
+        elif single or within in SEQUENCES or not _is_inch_mark(text, at):
             if first is None and _looks_like_a_close(text, at, brackets):
                 raise Refusal("ambiguous_quote", at)
             in_pair = True
@@ -198,6 +209,25 @@ def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) ->
     if first is not None and text[look.before_blanks(text, len(text)) - 1] == "}":
         raise Refusal("ambiguous_quote", first)
     raise Refusal("cut_off_string", body - 1)
+
+
+def _is_inch_mark(text: str, at: int) -> bool:
+    """A quote after a number: `27"` or `8x10"`, but not `room1"`.
+
+    In a list it could as well end one item before another that lacks its opening quote.
+    """
+    start = at
+    while text[start - 1] in "0123456789.,/-x":
+        start -= 1
+    before = text[start - 1]
+    ends_word = (look.is_alphanumeric(before) or before == "_") and text[start - 2] != "\\"
+    return look.is_digit(text[at - 1]) and look.is_digit(text[start]) and not ends_word
+
+
+def _spaced_key_follows(text: str, end: int) -> bool:
+    comma = look.after_blanks(text, end)
+    key = look.after_blanks(text, comma + 1)
+    return mark(text, comma) == "," and look.spaced_key_end(text, key) is not None
 
 
 def _starts_member(text: str, at: int) -> bool:

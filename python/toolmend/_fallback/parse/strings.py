@@ -67,7 +67,7 @@ def _take(cursor: Cursor, quote: str, close: tuple[int, int], *, raw: bool = Fal
     if "\\" not in content:
         return content
     # Only escaped keys show that the content was escaped twice too.
-    if quote == '\\"' and not cursor.escaped_keys:
+    if quote == '\\"' and cursor.key_quote != quote:
         raise Refusal("ambiguous_backslash", start)
     _check_inner_quotes(content, quote, start)
     once = decode(cursor, content, start)
@@ -79,10 +79,11 @@ def _check_inner_quotes(content: str, quote: str, start: int) -> None:
         raise Refusal("ambiguous_backslash", start)
 
 
-def read_key(cursor: Cursor) -> str:
+def read_key(cursor: Cursor, within: Within) -> str:
     """A key and the colon after it."""
     text, start = cursor.text, cursor.at
-    if quote := look.opening_quote(text, start):
+    quote = cursor.key_quote = look.opening_quote(text, start)
+    if quote:
         close = look.closing_quote(text, start + len(quote), quote)
         has_colon = close and look.is_separator(text, look.after_blanks(text, close[1]))
         if not has_colon and (end := look.unclosed_key_end(text, start)) is not None:
@@ -90,10 +91,9 @@ def read_key(cursor: Cursor) -> str:
             close = end, end
         if close is None:
             raise Refusal("cut_off_string", start)
-        cursor.escaped_keys = quote == '\\"'
         key = _take(cursor, quote, close)
     else:
-        key = _read_bare_key(cursor)
+        key = _read_bare_key(cursor, within)
     after_key = cursor.at
     cursor.skip_blanks_and_comments()
     if look.is_separator(text, cursor.at):
@@ -107,9 +107,17 @@ def read_key(cursor: Cursor) -> str:
     return key
 
 
-def _read_bare_key(cursor: Cursor) -> str:
+def _read_bare_key(cursor: Cursor, within: Within) -> str:
     text, start = cursor.text, cursor.at
     cursor.at = look.bare_key_end(text, start)
+    # In `{note: yes, see this: x}` the words may go on with the text before them.
+    if (
+        within is Within.OBJECT
+        and (cursor.has_spaced_key or not cursor.has_bare_text)
+        and (colon := look.spaced_key_end(text, start))
+    ):
+        cursor.repair("key_with_spaces", start)
+        cursor.at, cursor.has_spaced_key = colon, True
     key = text[start : cursor.at]
     if not key:
         cut = look.member_at(text, start) is look.Member.CUT

@@ -31,7 +31,8 @@ impl Cursor<'_> {
     ) -> Result<B::Value> {
         let (text, start) = (self.text, self.at);
         (self.depth, self.guessed_at) = (0, None);
-        (self.in_call, self.escaped_keys) = (false, false);
+        (self.in_call, self.key_quote, self.closed_array) = (false, None, false);
+        (self.has_bare_text, self.has_spaced_key) = (false, false);
         self.argument_names = None;
         let value = match kind {
             Outermost::Value => self.read_value(builder, text.mark(start), Within::Nothing),
@@ -44,6 +45,10 @@ impl Cursor<'_> {
             && text.before(start) != b'"'
         {
             return Err(Reason::AmbiguousQuote.at(quote));
+        }
+        // In `{"a": [{"b": 1}, "b": 2}]}` the array went on, and an opening brace is missing.
+        if self.closed_array && b",]}".contains(&text.mark(text.after_blanks(self.at))) {
+            return Err(Reason::Unbalanced.at(self.at));
         }
         Ok(value)
     }
@@ -215,7 +220,7 @@ impl Cursor<'_> {
         within: Within,
     ) -> Result<()> {
         let at = self.at;
-        let key = match self.read_key()? {
+        let key = match self.read_key(within)? {
             Content::Verbatim(start, end) => Cow::Borrowed(self.text.slice(start, end)),
             Content::Decoded => Cow::Owned(self.decoded.clone()),
         };
@@ -283,6 +288,7 @@ impl Cursor<'_> {
         self.take_mark();
         let mut items = SmallVec::<[B::Value; 8]>::new();
         let mut comma = None;
+        let may_end_early = parent == Within::Object && !is_tuple;
         let (mut spaced, mut between_digits) = (false, None);
         loop {
             let item_end = self.at;
@@ -297,6 +303,14 @@ impl Cursor<'_> {
                 self.note_placeholder(item_end, place);
             }
             if mark == b',' && !separated {
+                comma = Some(at);
+                self.take_mark();
+            } else if mark == b','
+                && comma.is_none()
+                && !(is_tuple || self.after_comment)
+                && text.is_leading_comma(at)
+            {
+                self.repair("leading_comma", at);
                 comma = Some(at);
                 self.take_mark();
             } else if mark == closer {
@@ -323,6 +337,11 @@ impl Cursor<'_> {
             {
                 self.guess("missing_closing_bracket", at)?;
                 break;
+            } else if mark == b'}' && !separated && may_end_early && member_follows(text, at) {
+                self.guess("wrong_bracket", at)?;
+                self.closed_array = true;
+                self.take_mark();
+                break;
             } else if text.is_terminator(at) {
                 return Err(Reason::CutOff.at(at));
             } else {
@@ -333,11 +352,18 @@ impl Cursor<'_> {
                     }
                 }
                 let item = if separated {
-                    self.read_value(builder, mark, within)?
+                    self.read_value(builder, mark, within)
                 } else {
-                    self.read_without_comma(builder, within, at > item_end)?
+                    self.read_without_comma(builder, within, at > item_end)
                 };
-                items.push(item);
+                match item {
+                    Ok(item) => items.push(item),
+                    Err(_) if may_end_early && !items.is_empty() && text.starts_member(at) => {
+                        self.close_before_member(comma.unwrap_or(item_end))?;
+                        break;
+                    }
+                    Err(refusal) => return Err(refusal),
+                }
                 comma = Some(self.at).filter(|&at| text.byte(at) == b',');
                 self.at += usize::from(comma.is_some());
             }
@@ -347,6 +373,16 @@ impl Cursor<'_> {
         }
         self.depth -= 1;
         builder.array(items.into_iter())
+    }
+
+    /// `{"tags": ["a", "b", "text": "x"}`: goes back to the end of the last item.
+    #[cold]
+    fn close_before_member(&mut self, end: usize) -> Result<()> {
+        while self.repairs.last().is_some_and(|repair| repair.at >= end) {
+            self.repairs.pop();
+        }
+        (self.at, self.closed_array) = (end, true);
+        self.guess("missing_closing_bracket", end)
     }
 
     /// Not in `("a" "b")`, which Python joins, nor in `[1 500]`, `[[1][0]]` or `["a" b]`.
@@ -400,4 +436,10 @@ fn only_closers(text: Text, mut at: usize) -> bool {
         at = text.after_mark(at);
     }
     !b",\"".contains(&text.mark(at))
+}
+
+/// `["a"}, "b": 2}`. If the brace closes an object after all, one is missing at the end.
+fn member_follows(text: Text, brace: usize) -> bool {
+    let comma = text.after_mark(brace);
+    text.mark(comma) == b',' && text.starts_member(text.after_mark(comma))
 }

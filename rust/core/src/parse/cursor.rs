@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::lookahead::Quote;
 use super::text::Text;
 use super::{MAX_DEPTH, Options, Reason, Refusal, Repair, Result};
 
@@ -29,7 +30,12 @@ pub struct Cursor<'a> {
     pub argument_names: Option<BTreeSet<Cow<'a, [u8]>>>,
     pub after_comment: bool,
     pub has_placeholder: bool,
-    pub escaped_keys: bool,
+    /// Of the last key.
+    pub key_quote: Option<Quote>,
+    pub has_bare_text: bool,
+    pub has_spaced_key: bool,
+    /// Whether an array was closed because members followed.
+    pub closed_array: bool,
     pub guessed_at: Option<usize>,
 }
 
@@ -46,7 +52,10 @@ impl<'a> Cursor<'a> {
             argument_names: None,
             after_comment: false,
             has_placeholder: false,
-            escaped_keys: false,
+            key_quote: None,
+            has_bare_text: false,
+            has_spaced_key: false,
+            closed_array: false,
             guessed_at: None,
         }
     }

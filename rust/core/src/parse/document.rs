@@ -7,19 +7,6 @@ use super::text::Text;
 use super::{Builder, Found, Options, Reason, Repair, Result};
 
 const MAX_ENCODINGS: usize = 8;
-const THINK_END: &str = "</think>";
-const REASONING: [(&str, &str); 10] = [
-    ("<think>", THINK_END),
-    ("<thinking>", "</thinking>"),
-    ("<thought>", "</thought>"),
-    ("<reasoning>", "</reasoning>"),
-    ("<scratchpad>", "</scratchpad>"),
-    ("<seed:think>", "</seed:think>"),
-    ("◁think▷", "◁/think▷"),
-    ("[THINK]", "[/THINK]"),
-    ("<|channel>thought", "<channel|>"),
-    ("<|channel|>analysis<|message|>", "<|end|>"),
-];
 
 /// What is known of the text around the values.
 #[derive(Default)]
@@ -65,11 +52,15 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
             // Templates that open the reasoning block themselves leave only its closing tag.
             // Beside a raw line break it is not part of a well-formed string.
             let text = self.cursor.text;
-            let alone =
-                |&at: &usize| text.before(at) == b'\n' || text.byte(at + THINK_END.len()) == b'\n';
-            let close = text.find(self.start, THINK_END).filter(alone);
-            let close = close.filter(|_| self.around.in_prose && !text.contains("<think>"));
-            self.forget_reasoning(close.ok_or(refusal)?);
+            if !self.around.in_prose {
+                return Err(refusal);
+            }
+            let (_, end) = (self.start..text.len())
+                .find_map(|at| Some((at, text.lone_closer_end(at)?)))
+                .filter(|&(at, end)| text.before(at) == b'\n' || text.byte(end) == b'\n')
+                .filter(|_| (0..text.len()).all(|at| text.reasoning_opener(at).is_none()))
+                .ok_or(refusal)?;
+            self.forget_reasoning(end);
             self.scan_on()
         })
     }
@@ -117,19 +108,18 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         if text.byte(at) == b'`' {
             self.cursor.repair("code_fence", at);
             self.cursor.at = fence_end(text, at);
-        } else if !matches!(text.byte(at), b'<' | b'[' | 0xE2) {
+        } else if text.byte(at) != b'<' && !text.may_start_marker(at) {
             return Ok(false);
-        } else if let Some((opening, closing)) = REASONING.iter().find(|tags| text.has(at, tags.0))
-        {
+        } else if let Some((body, closing)) = text.reasoning_opener(at) {
             self.cursor.repair("reasoning_block", at);
-            self.cursor.at = match text.find(at + opening.len(), closing) {
+            self.cursor.at = match text.find(body, &closing) {
                 Some(close) => close + closing.len(),
                 None if self.found.is_empty() => return Err(Reason::CutOff.at(text.len())),
                 None => text.len(),
             };
-        } else if text.has(at, THINK_END) {
-            self.forget_reasoning(at);
-        } else if let Some(end) = token_end(text, at) {
+        } else if let Some(end) = text.lone_closer_end(at) {
+            self.forget_reasoning(end);
+        } else if let Some(end) = text.end_marker_end(at).or_else(|| token_end(text, at)) {
             self.cursor.repair("special_token", at);
             self.cursor.at = end;
         } else {
@@ -138,12 +128,13 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         Ok(true)
     }
 
-    fn forget_reasoning(&mut self, close: usize) {
+    fn forget_reasoning(&mut self, end: usize) {
         self.found.clear();
         self.around = Surroundings::default();
         self.cursor.repairs.clear();
+        self.cursor.has_placeholder = false;
         self.cursor.repair("reasoning_block", 0);
-        self.cursor.at = close + THINK_END.len();
+        self.cursor.at = end;
     }
 
     fn read_value(&mut self) -> Result<bool> {
@@ -337,7 +328,8 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
             b')' => around.open_call = false,
             _ => {}
         }
-        let stop = (at + 1..text.len()).find(|&at| b"{}[]()<`\n".contains(&text.mark(at)));
+        let stops = |&at: &usize| b"{}[]()<`\n".contains(&text.mark(at)) || text.has(at, "◁");
+        let stop = (at + 1..text.len()).find(stops);
         self.cursor.at = stop.unwrap_or(text.len());
     }
 
@@ -406,6 +398,9 @@ fn looks_like_object(text: Text, at: usize) -> bool {
         || b"},".contains(&text.mark(at))
         || text.is_comment(at)
         || text.member_at(at) != Member::No
+        || text
+            .spaced_key_end(at)
+            .is_some_and(|end| text.starts_literal(text.after_mark(end)))
 }
 
 fn looks_like_array(text: Text, at: usize) -> bool {
@@ -413,5 +408,6 @@ fn looks_like_array(text: Text, at: usize) -> bool {
     at == text.len()
         || b"]-+.(".contains(&text.mark(at))
         || text.starts_literal(at)
+        || text.is_leading_comma(at)
         || text.is_comment(at)
 }

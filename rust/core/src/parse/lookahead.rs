@@ -63,14 +63,15 @@ impl Quote {
 /// The start and end of a closing quote; empty where the quote is missing.
 pub type Close = (usize, usize);
 
-const TERMINATORS: [&str; 8] = [
+const MAX_KEY_WORDS: usize = 6;
+/// How special tokens and the tags of calls begin.
+const TERMINATORS: [&str; 7] = [
     "<｜",
     "<tool_call",
     "<end_",
     "</tool",
     "</function",
     "</invoke",
-    "</s>",
     "[TOOL_CALLS]",
 ];
 
@@ -126,6 +127,7 @@ impl<'a> Text<'a> {
             || (self.has(at, "<|") && self.byte(at + 2) != b'"')
             || (self.before(at) == b'\n' && self.has(at, "Observation:"))
             || self.has_any(at, &TERMINATORS)
+            || self.end_marker_end(at).is_some()
     }
 
     #[inline]
@@ -209,6 +211,45 @@ impl<'a> Text<'a> {
         }
     }
 
+    /// Where the colon stands after an unquoted key of several words: `Cost Centre:`, `Size (cm):`.
+    pub fn spaced_key_end(self, at: usize) -> Option<usize> {
+        let mut end = self.bare_key_end(at);
+        if end == at || self.byte(at).is_ascii_digit() {
+            return None;
+        }
+        for _ in 1..MAX_KEY_WORDS {
+            let word = self.run_end(end, |byte| b" ()&%@/".contains(&byte));
+            if word == end || Text(self.slice(end, word)).contains("//") {
+                break;
+            }
+            end = self.bare_key_end(word);
+            if self.is_colon(end) {
+                return (self.before(end) != b' ').then_some(end);
+            }
+        }
+        None
+    }
+
+    /// A colon, but not that of a URL.
+    fn is_colon(self, at: usize) -> bool {
+        self.mark(at) == b':' && !self.has(at, "://")
+    }
+
+    /// A key and its colon, with no repair but for the kind of quotes.
+    pub fn starts_member(self, at: usize) -> bool {
+        let end = match self.opening_quote(at) {
+            Some(quote) => self
+                .closing_quote(at + quote.width(), quote)
+                .map_or(at, |close| close.1),
+            None => self.bare_key_end(at),
+        };
+        end > at && self.is_colon(self.after_blanks(end))
+    }
+
+    pub fn is_leading_comma(self, at: usize) -> bool {
+        self.mark(at) == b',' && self.starts_literal(self.after_mark(at))
+    }
+
     #[inline]
     pub fn is_separator(self, at: usize) -> bool {
         self.mark(at) == b':' || (self.byte(at) == b'=' && self.byte(at + 1) != b'=')
@@ -224,7 +265,7 @@ impl<'a> Text<'a> {
             b"null" => (Scalar::Null, true),
             b"True" | b"TRUE" => (Scalar::Boolean(true), false),
             b"False" | b"FALSE" => (Scalar::Boolean(false), false),
-            b"None" | b"NULL" => (Scalar::Null, false),
+            b"None" | b"Null" | b"NULL" => (Scalar::Null, false),
             b"NaN" | b"+NaN" | b"-NaN" => (Scalar::Float(f64::NAN), !signed),
             b"Infinity" | b"+Infinity" => (Scalar::Float(f64::INFINITY), !signed),
             b"-Infinity" => (Scalar::Float(f64::NEG_INFINITY), true),

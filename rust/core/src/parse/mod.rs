@@ -10,6 +10,7 @@ mod doubtful;
 mod escapes;
 mod exactness;
 mod lookahead;
+mod markers;
 mod paths;
 mod scalars;
 mod string_end;
@@ -21,6 +22,7 @@ mod text;
 use std::ops::Range;
 
 pub use containers::Outermost;
+pub use markers::{Markers, set_markers};
 pub use scalars::Scalar;
 
 pub const MAX_BYTES: usize = 16 * 1024 * 1024;

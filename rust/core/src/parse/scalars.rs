@@ -332,6 +332,7 @@ impl<'a> Cursor<'a> {
             return Err(self.refusal(Reason::NotAValue, start));
         }
         self.repair("unquoted_value", start);
+        self.has_bare_text = true;
         Ok(Scalar::String(value.0))
     }
 }

@@ -1,7 +1,7 @@
 //! Where a string ends, when quotes may be unescaped, missing or of the wrong kind.
 
 use super::cursor::Cursor;
-use super::lookahead::{Close, Member, Quote, Within};
+use super::lookahead::{Close, Member, Quote, Within, is_word_byte};
 use super::paths::ends_in_path;
 use super::text::Text;
 use super::{Reason, Result};
@@ -11,7 +11,11 @@ impl Cursor<'_> {
     pub fn find_string_end(&mut self, quote: Quote, within: Within) -> Result<Close> {
         let (text, body) = (self.text, self.at + quote.width());
         let first = text.closing_quote(body, quote);
-        if let Some(first) = first.filter(|&first| may_close(text, first, within, false)) {
+        let among_bare_keys = within == Within::Object && self.key_quote.is_none();
+        if let Some(first) = first.filter(|&first| {
+            may_close(text, first, within, false)
+                || (among_bare_keys && spaced_key_follows(text, first.1))
+        }) {
             return Ok(first);
         }
         if quote == Quote::Double && (first.is_some() || !self.options.cut_off) {
@@ -66,7 +70,7 @@ impl Cursor<'_> {
     fn walk_inner_quotes(&mut self, body: usize, quote: Quote, within: Within) -> Result<Close> {
         let text = self.text;
         let single = matches!(quote, Quote::Single | Quote::CurlySingle);
-        let (mut first, mut in_pair) = (None, false);
+        let (mut first, mut in_pair, mut german) = (None, false, false);
         let (mut brackets, mut braces) = (0usize, 0usize);
         let mut next = body;
         loop {
@@ -86,6 +90,13 @@ impl Cursor<'_> {
                     return Err(Reason::AmbiguousBackslash.at(at));
                 }
                 b'\\' => next += 1,
+                // `„ja"` is a pair too.
+                0xE2 if quote == Quote::Double && !in_pair && text.has(at, "„") => {
+                    (in_pair, german) = (true, true);
+                }
+                0xE2 if german && text.has_any(at, &["“", "”"]) => {
+                    (in_pair, german) = (false, false)
+                }
                 _ => {}
             }
             let Some(end) = text.quote_end(at, quote) else {
@@ -98,7 +109,7 @@ impl Cursor<'_> {
                 if opens_key(text, end, quote) || could_end_instead(text, end, brackets, within) {
                     return Err(Reason::AmbiguousQuote.at(at));
                 }
-                in_pair = false;
+                (in_pair, german) = (false, false);
             } else if let Some(first) = first
                 && (brackets == 0 || !within.is_sequence())
                 && may_close(text, (at, end), within, true)
@@ -107,7 +118,7 @@ impl Cursor<'_> {
                 return Ok((at, end));
             } else if braces == 0 && starts_member(text, at) && opens_key(text, end, quote) {
                 return self.close_before_comma(body, at, within, first.is_none());
-            } else if single || !before.is_ascii_digit() {
+            } else if single || within.is_sequence() || !is_inch_mark(text, at) {
                 if first.is_none() && looks_like_a_close(text, (at, end), brackets) {
                     return Err(Reason::AmbiguousQuote.at(at));
                 }
@@ -139,6 +150,19 @@ impl Cursor<'_> {
         self.guess("missing_quote", comma)?;
         Ok((comma, comma))
     }
+}
+
+/// A quote after a number: `27"` or `8x10"`, but not `room1"`. In a list it could as well end one
+/// item before another that lacks its opening quote.
+fn is_inch_mark(text: Text, at: usize) -> bool {
+    let start = text.run_start(at, |byte| byte.is_ascii_digit() || b".,/-x".contains(&byte));
+    let ends_word = is_word_byte(text.before(start)) && text.before(start - 1) != b'\\';
+    text.before(at).is_ascii_digit() && text.byte(start).is_ascii_digit() && !ends_word
+}
+
+fn spaced_key_follows(text: Text, end: usize) -> bool {
+    let comma = text.after_blanks(end);
+    text.mark(comma) == b',' && text.spaced_key_end(text.after_mark(comma)).is_some()
 }
 
 fn is_landmark(byte: u8) -> bool {

@@ -171,7 +171,7 @@ impl<'a> Cursor<'a> {
             return Ok(Content::Verbatim(body, close.0));
         }
         // Only escaped keys show that the content was escaped twice too.
-        if quote == Quote::Escaped && !self.escaped_keys {
+        if quote == Quote::Escaped && self.key_quote != Some(Quote::Escaped) {
             return Err(Reason::AmbiguousBackslash.at(start));
         }
         let single = matches!(quote, Quote::Single | Quote::CurlySingle);
@@ -189,28 +189,32 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn read_plain_key(&mut self, mark: u8) -> Option<&'a [u8]> {
         let (key, end) = self.text.plain_key(self.at, mark)?;
-        match mark {
-            b'"' => self.escaped_keys = false,
+        self.key_quote = match mark {
+            b'"' => Some(Quote::Double),
             b'\'' => {
-                self.escaped_keys = false;
                 self.repair("single_quotes", self.at);
+                Some(Quote::Single)
             }
             // It may be an invented `Observation:`.
             b'O' => return None,
-            _ if self.in_call => {}
-            _ => self.repair("unquoted_key", self.at),
-        }
+            _ if self.in_call => None,
+            _ => {
+                self.repair("unquoted_key", self.at);
+                None
+            }
+        };
         self.at = end;
         Some(key)
     }
 
     /// A key and the colon after it.
-    pub fn read_key(&mut self) -> Result<Content> {
+    pub fn read_key(&mut self, within: Within) -> Result<Content> {
         let (text, start) = (self.text, self.at);
         let quote = text.opening_quote(start);
+        self.key_quote = quote;
         let key = match quote {
             Some(quote) => self.read_quoted_key(quote)?,
-            None => self.read_bare_key()?,
+            None => self.read_bare_key(within)?,
         };
         let after_key = self.at;
         let mark = self.skip_blanks_and_comments();
@@ -237,14 +241,21 @@ impl<'a> Cursor<'a> {
             self.guess("missing_quote", end)?;
             close = Some((end, end));
         }
-        self.escaped_keys = quote == Quote::Escaped;
         self.take(quote, close.ok_or(Reason::CutOffString.at(start))?, false)
     }
 
     #[inline]
-    fn read_bare_key(&mut self) -> Result<Content> {
+    fn read_bare_key(&mut self, within: Within) -> Result<Content> {
         let (text, start) = (self.text, self.at);
-        let end = text.bare_key_end(start);
+        let mut end = text.bare_key_end(start);
+        // In `{note: yes, see this: x}` the words may go on with the text before them.
+        if within == Within::Object
+            && (self.has_spaced_key || !self.has_bare_text)
+            && let Some(colon) = text.spaced_key_end(start)
+        {
+            self.repair("key_with_spaces", start);
+            (end, self.has_spaced_key) = (colon, true);
+        }
         self.at = end;
         if end == start {
             let cut = text.member_at(start) == Member::Cut;
