@@ -7,13 +7,12 @@ from benches import data
 from benches.harness import Bench, Table, Target, figure, size
 from tests.llm.server import ModelServer, call
 from toolmend import LLM, Tool, Toolbox
-from toolmend._core.definitions import definitions_of
 from toolmend._core.search_tool import SEARCH_NAME
 
 
 def run(bench: Bench) -> Iterator[Table | Target]:
     toolbox = Toolbox(Tool(**tool, function=dict) for tool in data.tools())
-    sent_names = definitions_of(toolbox).sent_names
+    sent_names = {tool.name: toolbox.sent_name(tool) for tool in toolbox}
     queries = data.queries()[:: bench.size(2, 40)]
     bench.progress(f"{len(queries)} runs over {len(toolbox)} tools")
     with ModelServer() as server:

@@ -7,20 +7,30 @@ if TYPE_CHECKING:
     from toolmend._backend import BACKEND as BACKEND
     from toolmend._calling import InstructorToolCalling as InstructorToolCalling
     from toolmend._calling import ToolCalling as ToolCalling
+    from toolmend._core import Image as Image
+    from toolmend._core import Injected as Injected
+    from toolmend._core import Outcome as Outcome
+    from toolmend._core import Plan as Plan
+    from toolmend._core import PlannedCall as PlannedCall
+    from toolmend._core import ToolResult as ToolResult
     from toolmend._core.definitions import (
         convert_tools_to_openai_schema as convert_tools_to_openai_schema,
     )
-    from toolmend._core.execute import ToolResult as ToolResult
     from toolmend._core.tool import Tool as Tool
     from toolmend._core.tool import tool as tool
     from toolmend._core.toolbox import Toolbox as Toolbox
     from toolmend.errors import ArgumentsError as ArgumentsError
+    from toolmend.errors import MissingContextError as MissingContextError
     from toolmend.errors import ParseError as ParseError
+    from toolmend.errors import ResponseError as ResponseError
     from toolmend.errors import StructuredOutputError as StructuredOutputError
     from toolmend.errors import ToolDefinitionError as ToolDefinitionError
+    from toolmend.errors import ToolInterruptedError as ToolInterruptedError
     from toolmend.errors import ToolmendError as ToolmendError
+    from toolmend.errors import ToolTimeoutError as ToolTimeoutError
     from toolmend.errors import ToolUsageError as ToolUsageError
     from toolmend.errors import UnknownToolError as UnknownToolError
+    from toolmend.errors import VetoError as VetoError
     from toolmend.events import EventBus as EventBus
     from toolmend.events import event_bus as event_bus
     from toolmend.llm import LLM as LLM
@@ -42,7 +52,12 @@ else:
         "_backend": ["BACKEND"],
         "errors": [
             "ArgumentsError",
+            "MissingContextError",
             "ParseError",
+            "ResponseError",
+            "ToolInterruptedError",
+            "ToolTimeoutError",
+            "VetoError",
             "StructuredOutputError",
             "ToolDefinitionError",
             "ToolmendError",
@@ -56,7 +71,7 @@ else:
         "_calling": ["InstructorToolCalling", "ToolCalling"],
         "parsing.replies": ["extract_calls"],
         "structured": ["validate_structured_output"],
-        "_core.execute": ["ToolResult"],
+        "_core": ["Image", "Injected", "Outcome", "Plan", "PlannedCall", "ToolResult"],
         "_core.definitions": ["convert_tools_to_openai_schema"],
         "_core.tool": ["Tool", "tool"],
         "_core.toolbox": ["Toolbox"],

@@ -50,3 +50,23 @@ class ToolUsageError(ToolmendError):
 
 class StructuredOutputError(ToolmendError, ValueError):
     """A reply that holds no value of the requested type, or more than one."""
+
+
+class ResponseError(ToolmendError, ValueError):
+    """Something that is no provider's response, or one that reports the provider's own failure."""
+
+
+class VetoError(ToolmendError):
+    """The `error` of a call that was declined, vetoed, or needed an approval that it can't get."""
+
+
+class ToolInterruptedError(ToolmendError):
+    """The `error` of a call that was cancelled. Its message says whether the tool may have run."""
+
+
+class ToolTimeoutError(ToolInterruptedError, TimeoutError):
+    """The `error` of a call that outlasted its `timeout`. The tool may have run, or still run."""
+
+
+class MissingContextError(ToolmendError, LookupError):
+    """A tool has an `Injected` parameter that `context` lacks. It is raised, never returned."""

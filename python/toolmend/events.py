@@ -5,6 +5,7 @@ import threading
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
 from enum import Enum
@@ -13,18 +14,23 @@ from typing import Any, ClassVar, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
-from toolmend._loops import start_or_run
+from toolmend._redaction import redact
+from toolmend._steps import start_or_run
 
 logger = logging.getLogger("toolmend")
 
 
 @dataclass(kw_only=True)
 class Event:
-    """Base of every event. `call_id` ties a model's reply to the tool calls it made."""
+    """Base of every event.
+
+    The events of one run share `run_id`. `call_id` ties a request to the tool calls of its reply.
+    """
 
     type: ClassVar[str] = "event"
     timestamp: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     event_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    run_id: str | None = None
     call_id: str | None = None
     task_id: str | None = None
     task_name: str | None = None
@@ -38,23 +44,31 @@ class Event:
 
 
 def _jsonable(value: object) -> Any:
-    if isinstance(value, tuple):
-        value = [item._asdict() if hasattr(item, "_asdict") else item for item in value]
+    if isinstance(value, BaseException):
+        return redact(str(value))
     try:
-        # Converting an iterator would use up a tool's output.
-        if not isinstance(value, Iterator):
-            return to_jsonable_python(value, fallback=str)
-    except ValueError:
-        pass
-    return repr(value)
+        return to_jsonable_python(_unconsumed(value), fallback=str)
+    except (ValueError, RecursionError):
+        return repr(value)
+
+
+def _unconsumed(value: Any) -> Any:
+    """The value with each iterator as text: converting one would use up a tool's output."""
+    if hasattr(value, "_asdict") or isinstance(value, dict):
+        items = value if isinstance(value, dict) else value._asdict()
+        return {key: _unconsumed(item) for key, item in items.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_unconsumed, value))
+    return repr(value) if isinstance(value, Iterator) else value
 
 
 @dataclass(kw_only=True)
 class ToolUsageEvent(Event):
-    """Base of the tool events. `asked` is the name as the model wrote it."""
+    """Base of the tool events. `asked` is the name as written; `tool_call_id` the result's id."""
 
     tool_name: str
     tool_args: dict[str, Any] | str
+    tool_call_id: str | None = None
     tool_class: str | None = None
     asked: str | None = None
     repairs: tuple[Any, ...] = ()
@@ -72,6 +86,8 @@ class ToolUsageStartedEvent(ToolUsageEvent):
 
 @dataclass(kw_only=True)
 class ToolUsageFinishedEvent(ToolUsageEvent):
+    """The tool returned `output`."""
+
     type = "tool_usage_finished"
     started_at: datetime
     finished_at: datetime
@@ -84,7 +100,7 @@ class ToolUsageErrorEvent(ToolUsageEvent):
     """The tool ran and raised."""
 
     type = "tool_usage_error"
-    error: BaseException
+    error: BaseException = field(repr=False)
 
 
 @dataclass(kw_only=True)
@@ -92,7 +108,7 @@ class ToolSelectionErrorEvent(ToolUsageEvent):
     """The name was refused, so nothing ran."""
 
     type = "tool_selection_error"
-    error: BaseException
+    error: BaseException = field(repr=False)
 
 
 @dataclass(kw_only=True)
@@ -100,10 +116,12 @@ class ToolValidateInputErrorEvent(ToolUsageEvent):
     """The arguments were refused, so nothing ran."""
 
     type = "tool_validate_input_error"
-    error: BaseException
+    error: BaseException = field(repr=False)
 
 
 class LLMCallType(Enum):
+    """Whether a reply was an answer or held calls."""
+
     LLM_CALL = "llm_call"
     TOOL_CALL = "tool_call"
 
@@ -117,6 +135,8 @@ class LLMEvent(Event):
 
 @dataclass(kw_only=True)
 class LLMCallStartedEvent(LLMEvent):
+    """A request is about to be sent. One completed or failed event follows."""
+
     type = "llm_call_started"
     messages: list[dict[str, Any]]
     tools: list[dict[str, Any]] | None = None
@@ -124,6 +144,8 @@ class LLMCallStartedEvent(LLMEvent):
 
 @dataclass(kw_only=True)
 class LLMCallCompletedEvent(LLMEvent):
+    """The model replied. `response` is its answer or its calls."""
+
     type = "llm_call_completed"
     messages: list[dict[str, Any]]
     response: Any
@@ -135,6 +157,8 @@ class LLMCallCompletedEvent(LLMEvent):
 
 @dataclass(kw_only=True)
 class LLMCallFailedEvent(LLMEvent):
+    """The request gave no usable reply."""
+
     type = "llm_call_failed"
     error: str
 
@@ -148,8 +172,14 @@ class LLMStreamChunkEvent(LLMEvent):
     tool_call: dict[str, Any] | None = None
 
 
+E = TypeVar("E", bound=Event)
+R = TypeVar("R")
 Handler = Callable[[Any, Any], object]
-H = TypeVar("H", bound=Handler)
+
+
+class _Scope:
+    # Replaced whole and never changed in place, so emitting takes no lock.
+    subscriptions: tuple[tuple[type[Event], Handler], ...] = ()
 
 
 class EventBus:
@@ -157,48 +187,66 @@ class EventBus:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        # Replaced whole and never changed in place, so emitting takes no lock.
-        self._subscriptions: tuple[tuple[type[Event], Handler], ...] = ()
+        self._everywhere = _Scope()
+        self._scope = ContextVar("toolmend_handlers", default=_Scope())  # noqa: B039
 
     @overload
-    def on(self, event_class: type[Event]) -> Callable[[H], H]: ...
+    def on(
+        self, event_class: type[E], *, everywhere: bool = False
+    ) -> Callable[[Callable[[Any, E], R]], Callable[[Any, E], R]]: ...
     @overload
-    def on(self, event_class: type[Event], handler: H) -> H: ...
-    def on(self, event_class: type[Event], handler: Handler | None = None) -> Any:
-        """Subscribe `handler(source, event)`, sync or async. Without one, act as a decorator."""
+    def on(
+        self, event_class: type[E], handler: Callable[[Any, E], R], *, everywhere: bool = False
+    ) -> Callable[[Any, E], R]: ...
+    def on(
+        self, event_class: type[Event], handler: Handler | None = None, *, everywhere: bool = False
+    ) -> Any:
+        """Subscribes `handler(source, event)`, sync or async. Without one, acts as a decorator.
+
+        With `everywhere`, the handler also hears the events inside every `scoped_handlers` block.
+        """
         if not (isinstance(event_class, type) and issubclass(event_class, Event)):
             raise TypeError(f"on() takes a subclass of toolmend.events.Event, not {event_class!r}")
         if handler is None:
-            return lambda handler: self.on(event_class, handler)
+            return lambda handler: self.on(event_class, handler, everywhere=everywhere)
+        scope = self._everywhere if everywhere else self._scope.get()
         with self._lock:
-            if (event_class, handler) not in self._subscriptions:
-                self._subscriptions += ((event_class, handler),)
+            if (event_class, handler) not in scope.subscriptions:
+                scope.subscriptions += ((event_class, handler),)
         return handler
 
-    def off(self, event_class: type[Event], handler: Handler) -> None:
-        """End a subscription, if there is one."""
+    def off(self, event_class: type[E], handler: Callable[[Any, E], object]) -> None:
+        """Ends a subscription, if there is one."""
+        ended = (event_class, handler)
         with self._lock:
-            ended = (event_class, handler)
-            self._subscriptions = tuple(each for each in self._subscriptions if each != ended)
+            for scope in (self._scope.get(), self._everywhere):
+                scope.subscriptions = tuple(each for each in scope.subscriptions if each != ended)
 
     @contextmanager
     def scoped_handlers(self) -> Iterator[None]:
-        """Start a block with no handlers, and put the earlier ones back when it ends."""
-        with self._lock:
-            earlier, self._subscriptions = self._subscriptions, ()
+        """Starts a block with no handlers, for this thread or task and the work that it starts.
+
+        Other threads and tasks keep their handlers, and the block's own hear nothing of them.
+        """
+        earlier = self._scope.get()
+        self._scope.set(_Scope())
         try:
             yield
         finally:
-            with self._lock:
-                self._subscriptions = earlier
+            self._scope.set(earlier)  # Not by token: a generator may end in another context.
 
     @property
     def has_handlers(self) -> bool:
-        return bool(self._subscriptions)
+        """Whether an event emitted here could reach any handler."""
+        return bool(self._scope.get().subscriptions or self._everywhere.subscriptions)
 
     def listens(self, event_class: type[Event]) -> bool:
         """Whether an event of this class would reach a handler, and so is worth building."""
         return any(issubclass(event_class, heard) for heard, _ in self._subscriptions)
+
+    @property
+    def _subscriptions(self) -> tuple[tuple[type[Event], Handler], ...]:
+        return self._everywhere.subscriptions + self._scope.get().subscriptions
 
     def emit(self, source: object, event: Event) -> None:
         """Run the handlers. Inside a running event loop, async ones become tasks of that loop."""

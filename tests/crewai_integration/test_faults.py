@@ -111,8 +111,9 @@ def test_an_action_that_was_not_meant_does_not_run(ran, reply):
 )
 def test_a_call_in_another_form_is_not_the_final_answer(ran, attempt):
     llm = kickoff("text", [recorder("pay", ran)], f"Thought: pay it\n{attempt}", ("pay", on("8")))
-    assert ran == [("pay", "8")]
-    assert '"Action Input:"' in llm.observations[0]
+    is_whole = "7" in attempt
+    assert ran == [("pay", "7")] * is_whole + [("pay", "8")]
+    assert ("pay ran on 7" if is_whole else "No tool was run") in llm.observations[0]
 
 
 @pytest.mark.parametrize("answer", ["Action: Escalate", "Thought: it is short\nThe city is Oslo."])

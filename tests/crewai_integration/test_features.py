@@ -51,7 +51,7 @@ def test_hooks_see_and_edit_what_will_run(route):
 
     register_before_tool_call_hook(edit)
     tools = [recorder("Send Message", ran)]
-    kickoff(route, tools, ("send_mesage", "{id: 7, mood: 'calm'}"), ("send_message", '{"id": "'))
+    kickoff(route, tools, ("send_mesage", "{id: 7, reason: 'calm'}"), ("send_message", '{"id": "'))
     assert seen == [("send_message", "Send Message", {"id": "7"})]
     assert ran == [("Send Message", "7", "checked")]
 
@@ -121,7 +121,12 @@ def test_the_cache(route, cached, runs):
 
 def test_result_as_answer_is_the_bare_result(route):
     tools = [recorder("look", []), recorder("answer", [], result_as_answer=True)]
-    calls = [("look", on("1")), ("answer", "{"), ("look", on("2")), ("Answer", "{id: 3, why: 'x'}")]
+    calls = [
+        ("look", on("1")),
+        ("answer", "{"),
+        ("look", on("2")),
+        ("Answer", "{id: 3, reason: 'x'}"),
+    ]
     assert crew_of(agent_of(Scripted(route, calls), tools)).kickoff().raw == "answer ran on 3"
 
 

@@ -70,9 +70,8 @@ def test_importing_toolmend_does_not_import_crewai():
 
 
 def test_the_class_takes_crewais_parameters():
-    assert list(signature(ToolUsage).parameters) == list(
-        signature(ToolUsage.__bases__[1]).parameters
-    )
+    theirs = signature(ToolUsage.__bases__[1]).parameters
+    assert list(signature(ToolUsage).parameters) == [*theirs, "drop_undeclared", "ending"]
 
 
 def test_the_class_alone_reads_the_reply_as_it_was_written(monkeypatch):

@@ -71,7 +71,10 @@ def pieces(text):
 
 def closed(text):
     """Where arguments are an object, a cut-off call is well-formed too."""
-    return json.loads(text) if text.endswith("}") else {}
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {}
 
 
 def chunk(finish_reason=None, **delta):

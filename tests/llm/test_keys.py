@@ -10,7 +10,7 @@ from tests.llm.protocols import Raw
 from tests.llm.server import ModelServer
 from toolmend import LLM
 from toolmend.llm import ProviderError
-from toolmend.llm._exchange import Request
+from toolmend.llm._transports.base import Request
 from toolmend.llm._transports import default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
 

@@ -79,10 +79,12 @@ def test_nothing_runs_from_a_reply_that_was_broken_off(
     assert ran == []
 
 
-def test_an_unknown_finish_reason_is_tolerated(server, llm, tools):
-    server.script(Say(calls=[OSLO], reason="NEW"), Say("Mild.", reason="NEW"))
+def test_an_unknown_finish_reason_does_not_count_as_complete(server, llm, tools):
+    server.script(Say(calls=[ROME, OSLO], reason="NEW"), Say("Mild.", reason="NEW"))
     result = llm.run("?", tools)
-    assert (result.calls[0].ok, result.answer, result.finish_reason) == (True, "Mild.", "NEW")
+    assert [call.ok for call in result.calls] == [True, False]
+    assert "unknown reason (NEW)" in result.calls[1].text
+    assert (result.answer, result.finish_reason) == ("Mild.", "NEW")
 
 
 def test_a_character_split_between_chunks_is_joined(server):

@@ -1,33 +1,70 @@
-"""The toolbox, and the one way from a model's turn to results."""
+"""The one way for a call: a turn is planned, the plan executed, and the outcome written."""
 
-from toolmend._core.definitions import (
-    Definition,
-    ToolFunction,
-    convert_tools_to_openai_schema,
-    define,
-    definitions_of,
-)
-from toolmend._core.execute import ToolResult, aexecute, arun_once, execute, run_once
+from toolmend._core.definitions import SentDefinition, ToolFunction, convert_tools_to_openai_schema
+from toolmend._core.execute import Approvals, CallEvents, execute_call, execute_plan, labelled, veto
 from toolmend._core.foreign import ToolFailedError, is_foreign
-from toolmend._core.tool import ForeignTool, FunctionTool, Tool, as_tool
-from toolmend._core.toolbox import Toolbox
+from toolmend._core.injection import Injected
+from toolmend._core.invoke import Run, ainvoke, injected_values, invoke
+from toolmend._core.outcome import Outcome, mended_call, outcome_of
+from toolmend._core.plan import (
+    CUT_OFF,
+    DropUndeclared,
+    Plan,
+    PlannedCall,
+    Policy,
+    plan_call,
+    plan_turn,
+    read_turn,
+    recheck,
+    refused,
+    text_turn,
+)
+from toolmend._core.rendering import Image
+from toolmend._core.results import ToolResult
+from toolmend._core.tool import ForeignTool, FunctionTool, Tool, ToolLike, as_tool, function_of
+from toolmend._core.tool import tool as renamed
+from toolmend._core.toolbox import Context, Toolbox
 
 __all__ = [
-    "Definition",
+    "CUT_OFF",
+    "Approvals",
+    "CallEvents",
+    "Context",
+    "DropUndeclared",
     "ForeignTool",
     "FunctionTool",
+    "Image",
+    "Injected",
+    "Outcome",
+    "Plan",
+    "PlannedCall",
+    "Policy",
+    "Run",
+    "SentDefinition",
     "Tool",
     "ToolFailedError",
     "ToolFunction",
+    "ToolLike",
     "ToolResult",
     "Toolbox",
-    "aexecute",
-    "arun_once",
+    "ainvoke",
     "as_tool",
     "convert_tools_to_openai_schema",
-    "define",
-    "definitions_of",
-    "execute",
+    "execute_call",
+    "execute_plan",
+    "function_of",
+    "injected_values",
+    "invoke",
     "is_foreign",
-    "run_once",
+    "labelled",
+    "mended_call",
+    "outcome_of",
+    "plan_call",
+    "plan_turn",
+    "read_turn",
+    "recheck",
+    "refused",
+    "renamed",
+    "text_turn",
+    "veto",
 ]

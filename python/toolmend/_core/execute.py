@@ -1,179 +1,193 @@
-"""Runs a bound call, once, and tells the event bus."""
+"""The one executor: runs what a plan allows, once, and tells the event bus."""
 
-from collections.abc import Awaitable, Iterator
-from dataclasses import dataclass
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
-from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from pydantic_core import to_json
-
-from toolmend._loops import in_thread, run_coroutine
-from toolmend._schema import BoundCall, Repairs, clip, copied, listing
-from toolmend.errors import ToolmendError
+from toolmend._core.invoke import Run, ainvoke, injected_values, interrupted, invoke
+from toolmend._core.plan import Plan, PlannedCall, recheck
+from toolmend._core.results import ToolResult
+from toolmend._schema import copied
+from toolmend._steps import Steps, adrive, drive, either
+from toolmend.errors import ToolInterruptedError, UnknownToolError, VetoError
 from toolmend.events import (
+    ToolSelectionErrorEvent,
     ToolUsageErrorEvent,
     ToolUsageEvent,
     ToolUsageFinishedEvent,
     ToolUsageStartedEvent,
+    ToolValidateInputErrorEvent,
     event_bus,
 )
 
-_MAX_ERROR_TEXT = 2000
-_PENDING = (Awaitable, AsyncGeneratorType)
-_PLAIN_OUTPUTS = frozenset({str, int, float, bool, dict, list, type(None)})
+Approvals = Mapping[str, bool | str]
+
+MAX_CONCURRENT_CALLS = 32
+"""The most calls of one reply that async code runs at a time."""
 
 
-@dataclass(slots=True)
-class ToolResult:
-    """What came of one call. `arguments` is None if the call was refused, and nothing ran."""
+class CallEvents:
+    """The events of one call. Each is None unless a handler wants it."""
 
-    tool_name: str
-    arguments: dict[str, Any] | None = None
-    output: Any = None
-    error: Exception | None = None
-    repairs: Repairs = ()
-    dropped: tuple[str, ...] = ()
+    def __init__(self, planned: PlannedCall, run: Run) -> None:
+        self._planned, self._labels = planned, run.labels
+        self.started_at = datetime.now(timezone.utc)
 
-    @property
-    def ok(self) -> bool:
-        return self.error is None
-
-    @property
-    def text(self) -> str:
-        """The output, or what went wrong, as text for the model."""
-        if self.error is None:
-            text = _as_text(self.output)
-        elif isinstance(self.error, ToolmendError):
-            text = clip(str(self.error), _MAX_ERROR_TEXT)
-        else:
-            failure = f"`{self.tool_name}` failed with {type(self.error).__name__}: {self.error}"
-            text = clip(failure, _MAX_ERROR_TEXT)
-        if self.dropped:
-            text += f"\n(Undeclared arguments were ignored: {listing(self.dropped, 200)}.)"
-        return text
-
-
-def _as_text(output: Any) -> str:
-    if isinstance(output, str):
-        return output
-    try:
-        if not isinstance(output, Iterator):
-            text = to_json(output, fallback=str).decode()
-            if not text.startswith('"'):
-                return text
-    except ValueError:
-        pass
-    return str(output)
-
-
-def execute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
-    """Run the call. `context` holds further fields of its events, such as `call_id`."""
-    if not event_bus.has_handlers:
-        return run_once(bound)
-    events = _Events(bound, context)
-    try:
-        if event := events.started():
-            event_bus.emit(source, event)
-        result = run_once(bound)
-    except BaseException as interruption:
-        events.interrupted(source, interruption)
-        raise
-    if event := events.ended(result.output, result.error):
-        event_bus.emit(source, event)
-    return result
-
-
-async def aexecute(bound: BoundCall, *, source: object, **context: Any) -> ToolResult:
-    """`execute` without blocking the event loop: a sync tool runs in a thread."""
-    if not event_bus.has_handlers:
-        return await arun_once(bound)
-    events = _Events(bound, context)
-    try:
-        if event := events.started():
-            await event_bus.aemit(source, event)
-        result = await arun_once(bound)
-    except BaseException as interruption:
-        events.interrupted(source, interruption)
-        raise
-    if event := events.ended(result.output, result.error):
-        await event_bus.aemit(source, event)
-    return result
-
-
-def run_once(bound: BoundCall) -> ToolResult:
-    """`execute` without events."""
-    result = _start(bound, bound.tool.function)
-    if type(result.output) not in _PLAIN_OUTPUTS and isinstance(result.output, _PENDING):
-        run_coroutine(_finish(result))
-    return result
-
-
-async def arun_once(bound: BoundCall) -> ToolResult:
-    if function := bound.tool.async_function:
-        result = _start(bound, function)
-    else:
-        result = await in_thread(lambda: _start(bound, bound.tool.function))
-    await _finish(result)
-    return result
-
-
-def _start(bound: BoundCall, function: Any) -> ToolResult:
-    try:
-        output, error = function(**bound.keywords), None
-        # A generator's body has not run until it is read.
-        if type(output) is GeneratorType:
-            output = list(output)
-    except Exception as raised:
-        output, error = None, raised
-    return ToolResult(bound.tool.name, bound.arguments, output, error, bound.repairs, bound.dropped)
-
-
-async def _finish(result: ToolResult) -> None:
-    try:
-        while isinstance(result.output, Awaitable):
-            result.output = await result.output
-        if isinstance(result.output, AsyncGeneratorType):
-            result.output = [item async for item in result.output]
-    except Exception as error:
-        result.output, result.error = None, error
-
-
-class _Events:
-    """The events of one run. Each is None unless a handler wants it."""
-
-    def __init__(self, bound: BoundCall, context: dict[str, Any]) -> None:
-        self._started_at = datetime.now(timezone.utc)
-        self._bound = bound
-        self._arguments = copied(bound.arguments)  # The tool may change its own.
-        self._context = context
+    def refused(self) -> ToolUsageEvent | None:
+        error, written = self._planned.error, self._planned.call.arguments
+        unknown = isinstance(error, UnknownToolError)
+        event_class = ToolSelectionErrorEvent if unknown else ToolValidateInputErrorEvent
+        return self._build(event_class, getattr(written, "arguments", written), error=error)
 
     def started(self) -> ToolUsageEvent | None:
-        return self._build(ToolUsageStartedEvent)
+        return self._build(ToolUsageStartedEvent, self._planned.arguments)
 
-    def ended(self, output: Any, error: BaseException | None) -> ToolUsageEvent | None:
+    def ended(
+        self, output: Any, error: BaseException | None = None, *, from_cache: bool = False
+    ) -> ToolUsageEvent | None:
         if error is not None:
-            return self._build(ToolUsageErrorEvent, error=error)
-        times = {"started_at": self._started_at, "finished_at": datetime.now(timezone.utc)}
-        return self._build(ToolUsageFinishedEvent, output=output, **times)
+            return self._build(ToolUsageErrorEvent, self._planned.arguments, error=error)
+        times = {"started_at": self.started_at, "finished_at": datetime.now(timezone.utc)}
+        arguments = self._planned.arguments
+        return self._build(
+            ToolUsageFinishedEvent, arguments, output=output, from_cache=from_cache, **times
+        )
 
-    def interrupted(self, source: object, interruption: BaseException) -> None:
-        """A cancelled run still closes what its started event opened."""
-        if event := self.ended(None, interruption):
-            event_bus.emit(source, event)
-
-    def _build(self, event_class: type[ToolUsageEvent], **fields: Any) -> ToolUsageEvent | None:
+    def _build(
+        self, event_class: type[ToolUsageEvent], arguments: Any, **fields: Any
+    ) -> ToolUsageEvent | None:
         if not event_bus.listens(event_class):
             return None
-        bound = self._bound
-        original = bound.tool.original
+        if "run_id" not in self._labels:  # A lone call is a run of its own.
+            self._labels = labelled(self._labels)
+        planned = self._planned
+        if planned.bound:
+            original = planned.bound.tool.original
+            fields["tool_class"] = "Tool" if original is None else type(original).__name__
         return event_class(
-            tool_name=bound.tool.name,
+            tool_name=planned.tool_name,
             # A copy, so that a handler that redacts an argument changes no other event.
-            tool_args=copied(self._arguments),
-            tool_class="Tool" if original is None else type(original).__name__,
-            asked=bound.asked,
-            repairs=bound.repairs,
-            **self._context,
-            **fields,
+            tool_args=copied(arguments or {}),
+            tool_call_id=planned.id,
+            asked=planned.call.name,
+            repairs=planned.repairs,
+            **{**fields, **self._labels},
         )
+
+
+def labelled(labels: Mapping[str, Any]) -> dict[str, Any]:
+    """The labels of a new run's events."""
+    return {**labels, "run_id": str(uuid.uuid4())}
+
+
+def execute_call(planned: PlannedCall, run: Run) -> Steps[ToolResult]:
+    """Runs one call or reports its refusal. Even if interrupted, it leaves the call a result."""
+    events = CallEvents(planned, run) if event_bus.has_handlers else None
+    if planned.error is not None or planned.bound is None:
+        result = _record(planned, ToolResult(planned.tool_name, error=planned.error))
+        if events and (event := events.refused()):
+            yield either(event_bus.emit, event_bus.aemit, run.source, event)
+        return result
+    bound = planned.bound
+    injected_values(bound.tool, run)
+    stopped = ToolInterruptedError(f"`{planned.tool_name}` was interrupted. The call may have run.")
+    _record(planned, interrupted(bound, stopped))  # It stands until the call ends.
+    try:
+        if events and (event := events.started()):
+            yield either(event_bus.emit, event_bus.aemit, run.source, event)
+        result = _record(planned, (yield either(invoke, ainvoke, bound, run)))
+    except BaseException as interruption:
+        if events and (event := events.ended(None, interruption)):
+            event_bus.emit(run.source, event)
+        raise
+    if events and (event := events.ended(result.output, result.error)):
+        yield either(event_bus.emit, event_bus.aemit, run.source, event)
+    return result
+
+
+def execute_plan(
+    plan: Plan,
+    run: Run,
+    approvals: Approvals | None = None,
+    before_call: Callable[[PlannedCall], Steps[None]] | None = None,
+) -> Steps[None]:
+    """Gives each call its result: in order from sync code, and concurrently from async code.
+
+    While any call waits for approval, its whole turn waits, so that the calls keep their order and
+    resuming can't run one twice. Refusals are final, and are reported at once.
+    """
+    waiting = [planned for planned in plan.calls if planned.result is None]
+    for planned in waiting:
+        if planned.held and approvals and planned.id in approvals:
+            _decide(planned, approvals[planned.id])
+        if planned.bound and planned.error is None:
+            injected_values(planned.bound.tool, run)
+    if any(planned.held for planned in waiting):
+        waiting = [planned for planned in waiting if planned.error is not None]
+    try:
+        for planned in waiting:
+            if before_call and planned.error is None:
+                yield from before_call(planned)
+            recheck(plan.toolbox, planned, plan.policy)
+        yield either(_in_order, _concurrently, waiting, run)
+    except BaseException:
+        for planned in waiting:
+            if planned.result is None:
+                error = planned.error or ToolInterruptedError(
+                    "The run stopped, so this call did not run."
+                )
+                _record(planned, ToolResult(planned.tool_name, error=error))
+        raise
+
+
+def veto(verdict: Any) -> VetoError:
+    reason = verdict if isinstance(verdict, str) else ""
+    return VetoError(f"This call was not allowed, and did not run. {reason}".rstrip())
+
+
+def _decide(planned: PlannedCall, verdict: object) -> None:
+    if not isinstance(verdict, bool | str):
+        raise TypeError(f"An approval is True, False or a reason to decline, not {verdict!r}.")
+    planned.held = False
+    if verdict is not True:
+        planned.refuse(veto(verdict))
+
+
+def _record(planned: PlannedCall, result: ToolResult) -> ToolResult:
+    result.id, planned.result = planned.id, result
+    return result
+
+
+def _shown_at_once(planned: PlannedCall, run: Run) -> Steps[None]:
+    """A later call may change the object that this one returned."""
+    if planned.result is None:  # Another thread may be handling the same plan.
+        result = yield from execute_call(planned, run)
+        if result.ok:
+            result.show()
+
+
+def _in_order(calls: Sequence[PlannedCall], run: Run) -> None:
+    for planned in calls:
+        drive(_shown_at_once(planned, run))
+
+
+async def _concurrently(calls: Sequence[PlannedCall], run: Run) -> None:
+    import asyncio
+
+    remaining = iter(calls)
+
+    async def work() -> None:
+        for planned in remaining:
+            await adrive(_shown_at_once(planned, run))
+
+    if len(calls) < 2:
+        return await work()
+    workers = [asyncio.create_task(work()) for _ in calls[:MAX_CONCURRENT_CALLS]]
+    try:
+        await asyncio.gather(*workers)
+    except BaseException:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.wait(workers)  # so that no call acts later, unreported
+        raise

@@ -7,7 +7,7 @@ from typing import Any, TypeGuard
 from pydantic import BaseModel
 
 from toolmend._core import signatures
-from toolmend._loops import in_thread
+from toolmend._threads import in_thread
 from toolmend.errors import ToolmendError
 
 _ENTRIES = ("invoke", "run", "func", "_run", "ainvoke")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type
 import pydantic  # Its `Field` and validators are slow to load, and do so on first use.
 from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
 
+from toolmend._core.injection import is_injected, reads_as_injected
 from toolmend.errors import ToolDefinitionError
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
     fixed = {
         key for each in _layers(function) if isinstance(each, partial) for key in each.keywords
     }
+    fixed |= injected_of(function).keys()
     fields: dict[str, Any] = {}
     keywords = {}
     config = ConfigDict(protected_namespaces=())
@@ -79,7 +81,7 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
 
 
 def _guards(fixed: set[str]) -> dict[str, Any]:
-    """Keeps `**kwargs` from letting in a keyword that a partial has fixed."""
+    """Keeps `**kwargs` from letting in a keyword that a partial has fixed, or an injected one."""
 
     def refuse_fixed(arguments: dict[str, Any]) -> dict[str, Any]:
         if overridden := fixed.intersection(arguments):
@@ -88,6 +90,19 @@ def _guards(fixed: set[str]) -> dict[str, Any]:
 
     before = pydantic.model_validator(mode="before")
     return {"refuse_fixed": before(refuse_fixed)} if fixed else {}
+
+
+def injected_of(function: Callable[..., Any]) -> dict[str, bool]:
+    """The injected parameters, each with whether it lacks a default."""
+    injected = {}
+    for parameter in parameters_taken(function):
+        try:
+            is_marked = is_injected(_hint(parameter, function))
+        except Exception:  # Resolving an annotation evaluates it.
+            is_marked = reads_as_injected(parameter.annotation)
+        if is_marked:
+            injected[parameter.name] = parameter.default is parameter.empty
+    return injected
 
 
 def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:

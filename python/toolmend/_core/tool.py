@@ -1,28 +1,60 @@
 """A function with the name, description and parameters that a model is shown."""
 
 import sys
-from collections.abc import Awaitable, Callable
-from functools import cached_property, reduce
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property, partial, reduce
 from importlib import import_module
 from inspect import iscoroutinefunction
-from typing import Any, overload
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    NoReturn,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    overload,
+)
 
 from pydantic import BaseModel
+from typing_extensions import Unpack
 
 from toolmend._core import foreign, signatures
+from toolmend._providers import Json
 from toolmend._schema import ModelContract, SchemaContract, schema_of
 from toolmend.errors import ToolDefinitionError
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
 
 Parameters = dict[str, Any] | type[BaseModel]
 
 
-class Tool:
-    """`parameters` is a JSON Schema or a Pydantic model. `function` takes keywords, sync or async.
+class ToolOptions(TypedDict, total=False):
+    timeout: float | None
+    max_output: int | None
+    approval: bool
 
-    `original` is the CrewAI or LangChain tool that this one stands for, if any.
+
+class Tool:
+    """A function with the name, description and parameters that a model is shown.
+
+    Args:
+        name: What the model calls it by.
+        description: What it does, for the model.
+        parameters: A JSON Schema, a Pydantic model, or None if it takes no arguments.
+        function: Takes the arguments as keywords. It may be async, or a generator.
+        timeout: Seconds after which a call fails. By default the toolbox's.
+        max_output: The most characters of a result's `text`. By default the toolbox's.
+        approval: Whether each call is held until the program approves it.
     """
 
     original: Any = None
+    """The CrewAI or LangChain tool that this one stands for, if any."""
+    namespace = ""
+    """If set, a name means this tool only if it spells this part too."""
 
     def __init__(
         self,
@@ -30,6 +62,10 @@ class Tool:
         description: str,
         parameters: Parameters | None,
         function: Callable[..., Any],
+        *,
+        timeout: float | None = None,
+        max_output: int | None = None,
+        approval: bool = False,
     ) -> None:
         if parameters is None:
             parameters = {"type": "object", "properties": {}}
@@ -40,10 +76,25 @@ class Tool:
             )
         if not callable(function):
             raise ToolDefinitionError(f"The function of tool {name!r} is not callable.")
-        self.name = _checked(name)
+        self._set_up(name, timeout, max_output, approval)
         self.description = description or ""
         self.parameters = parameters
         self.function = function
+
+    def _set_up(
+        self, name: object, timeout: Any = None, max_output: Any = None, approval: Any = False
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
+        if not isinstance(approval, bool):
+            raise ToolDefinitionError(f"approval is True or False, not {approval!r}.")
+        self.name, self.approval = name, approval
+        self.timeout, self.max_output = checked_limits(timeout, max_output)
+
+    @property
+    def options(self) -> ToolOptions:
+        """The limits, and whether calls need approval."""
+        return {"timeout": self.timeout, "max_output": self.max_output, "approval": self.approval}
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -55,15 +106,29 @@ class Tool:
     @cached_property
     def contract(self) -> SchemaContract | ModelContract:
         """What binding checks arguments against."""
+        if self.injected and (both := self.injected.keys() & self.schema.get("properties", ())):
+            raise ToolDefinitionError(
+                f"Tool {self.name!r} both injects and declares {min(both)!r}."
+            )
         if isinstance(self.parameters, dict):
             return SchemaContract(self.name, self.parameters)
         needed = signatures.keywords_without_default(self.function)
         return ModelContract(self.name, self.parameters, needed)
 
     @cached_property
+    def injected(self) -> dict[str, bool]:
+        """The parameters that come from `context`, each with whether it must."""
+        return signatures.injected_of(self.function)
+
+    @cached_property
     def async_function(self) -> Callable[..., Awaitable[Any]] | None:
         """What async callers await. With None, they run `function` in a thread."""
         return self.function if iscoroutinefunction(self.function) else None
+
+    @cached_property
+    def abandoned(self) -> set[Any]:
+        """The calls that timed out or were cancelled, and still run in their threads."""
+        return set()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -72,16 +137,28 @@ class Tool:
         return f"Tool({self.name!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "contract"}
+        return {k: value for k, value in vars(self).items() if k not in ("contract", "abandoned")}
 
 
-class FunctionTool(Tool):
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+ToolLike = Tool | Callable[..., Any] | Mapping[str, Any] | _Named
+
+
+class FunctionTool(Tool, Generic[P, R]):
     """A tool described by its function's signature and docstring, which are read on first use."""
 
     def __init__(
-        self, function: Callable[..., Any], name: str | None = None, description: str | None = None
+        self,
+        function: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        options: ToolOptions | None = None,
     ) -> None:
-        self.name = _checked(signatures.name_of(function) if name is None else name)
+        self._set_up(signatures.name_of(function) if name is None else name, **options or {})
         self.__wrapped__ = function
         self._description = description
 
@@ -97,15 +174,23 @@ class FunctionTool(Tool):
     def parameters(self) -> Parameters:  # type: ignore[override]
         return signatures.model_of(self.name, self.__wrapped__)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__wrapped__(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> "FunctionTool[P, R]": ...
+    @overload
+    def __get__(
+        self: "FunctionTool[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "FunctionTool[Q, R]": ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
         """`@tool` on a method gives each instance a tool of its own."""
         function = self.__wrapped__
         if instance is None or not signatures.is_method(function):
             return self
-        return FunctionTool(function.__get__(instance, owner), self.name, self._description)
+        return FunctionTool(
+            function.__get__(instance, owner), self.name, self._description, self.options
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle finds a function by its name, which `@tool` has handed to the tool.
@@ -117,17 +202,36 @@ class FunctionTool(Tool):
             return _look_up, (module, path)
         if isinstance(holder, Tool) and hasattr(function, "__self__"):
             return getattr, (function.__self__, function.__name__)
-        return FunctionTool, (function, self.name, self._description)
+        return FunctionTool, (function, self.name, self._description, self.options)
 
 
 class ForeignTool(Tool):
     """A CrewAI- or LangChain-shaped tool, run through its own entry point."""
 
-    def __init__(self, original: Any, config: dict[str, Any] | None = None) -> None:
-        self.name = _checked(original.name)
+    def __init__(self, original: Any) -> None:
+        self._set_up(original.name)
         self.description = getattr(original, "description", None) or ""
         self.original = original
-        self.function, self.async_function = foreign.entry_points(original, config)
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:  # type: ignore[override]
+        return self._entry_points[0]
+
+    @cached_property
+    def async_function(self) -> Callable[..., Awaitable[Any]] | None:
+        return self._entry_points[1]
+
+    @staticmethod
+    def configured(tool: Tool, config: dict[str, Any]) -> Tool:
+        """A copy of a tool with an `original`, which passes `config` on if it takes one."""
+        twin = object.__new__(Tool)
+        vars(twin).update(vars(tool), abandoned=tool.abandoned, injected=tool.injected)
+        twin.function, twin.async_function = foreign.entry_points(tool.original, config)
+        return twin
+
+    @cached_property
+    def _entry_points(self) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
+        return foreign.entry_points(self.original)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
@@ -137,10 +241,14 @@ class ForeignTool(Tool):
         return ForeignTool, (self.original,)
 
 
-def _checked(name: object) -> str:
-    if not isinstance(name, str) or not name.strip():
-        raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
-    return name
+def checked_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | None]:
+    if timeout is not None and not (type(timeout) in (int, float) and 0 < timeout < 1e9):
+        raise ToolDefinitionError(f"timeout is a number of seconds above 0, not {timeout!r}.")
+    if max_output is not None and not (type(max_output) is int and max_output > 0):
+        raise ToolDefinitionError(
+            f"max_output is a number of characters above 0, not {max_output!r}."
+        )
+    return timeout, max_output
 
 
 def _look_up(module: str, path: str) -> object:
@@ -150,42 +258,100 @@ def _look_up(module: str, path: str) -> object:
 
 @overload
 def tool(
-    function: Callable[..., Any], /, *, name: str | None = None, description: str | None = None
+    function: Callable[P, R],
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[ToolOptions],
+) -> FunctionTool[P, R]: ...
+@overload
+def tool(
+    function: _Named,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> Tool: ...
 @overload
 def tool(
-    name: str | None = None, *, description: str | None = None
-) -> Callable[[Callable[..., Any]], Tool]: ...
+    name: str | None = None, *, description: str | None = None, **options: Unpack[ToolOptions]
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(
-    function: Any = None, /, *, name: str | None = None, description: str | None = None
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[ToolOptions],
 ) -> Any:
-    """Make a tool of a function: `@tool`, `@tool("name")` or `@tool(name=..., description=...)`."""
-    if isinstance(function, Tool):
-        name, description = name or function.name, description or function.description
-        renamed = Tool(name, description, function.parameters, function.function)
-        renamed.original, renamed.async_function = function.original, function.async_function
-        return renamed
+    """Makes a `Tool` of a function, which can still be called as before.
+
+    Write `@tool`, `@tool("name")` or `@tool(timeout=5)`. Given a tool, it makes a changed copy.
+
+    Args:
+        name: By default the function's.
+        description: By default its docstring.
+        options: `timeout`, `max_output` and `approval`, as for `Tool`.
+    """
+    if isinstance(function, Tool) or foreign.is_foreign(function):
+        old = as_tool(function)
+        labels = name or old.name, description or old.description
+        changed = Tool(*labels, old.parameters, old.function, **{**old.options, **options})
+        changed.original, changed.async_function = old.original, old.async_function
+        changed.injected, changed.namespace = old.injected, "" if name else old.namespace
+        return changed
     if callable(function):
-        return FunctionTool(function, name, description)
+        return FunctionTool(function, name, description, options)
     if not isinstance(function, str | None):
         raise ToolDefinitionError(f"@tool takes a function or a name, not {function!r}.")
-    return lambda decorated: tool(decorated, name=function or name, description=description)
+    return lambda decorated: tool(
+        decorated, name=function or name, description=description, **options
+    )
+
+
+def function_of(definition: Mapping[str, Any]) -> Json | None:
+    """Any provider's definition as Chat Completions' `function`. None for a built-in tool."""
+    if definition.get("type", "function") != "function" and "input_schema" not in definition:
+        return None
+    function = definition.get("function", definition)
+    if not (isinstance(function, Mapping) and "name" in function):
+        raise ToolDefinitionError(f"A tool definition has no name: {definition!s:.200}")
+    renamed = {"input_schema": "parameters", "inputSchema": "parameters"}
+    fields = {renamed.get(key, key): value for key, value in function.items()}
+    return {
+        key: fields[key] for key in ("name", "description", "parameters", "strict") if key in fields
+    }
+
+
+def _defined_only(name: str, /, **_: object) -> NoReturn:
+    raise ToolDefinitionError(f"Tool {name!r} is only a definition: it has no function to run.")
 
 
 def as_tool(candidate: Any) -> Tool:
-    """A `Tool` for a tool, a CrewAI- or LangChain-shaped tool, or a plain function."""
+    """A `Tool` for a tool, a CrewAI- or LangChain-shaped tool, a function or a definition."""
     if isinstance(candidate, Tool):
         return candidate
+    if isinstance(candidate, Mapping):
+        if (function := function_of(candidate)) is None:
+            raise ToolDefinitionError(
+                f"{candidate['type']!r} is a provider's own tool: send it beside the toolbox's."
+            )
+        name, schema = (
+            function["name"],
+            getattr(candidate, "original_schema", function.get("parameters")),
+        )
+        return Tool(name, function.get("description", ""), schema, partial(_defined_only, name))
     if foreign.is_foreign(candidate):
         return ForeignTool(candidate)
     if isinstance(candidate, type):
         raise ToolDefinitionError(f"{candidate.__name__} is a class: pass an instance of it.")
     if callable(candidate):
         labels = (getattr(candidate, each, None) for each in ("name", "description"))
-        return FunctionTool(
-            candidate, *(text if isinstance(text, str) else None for text in labels)
-        )
+        name, description = (text if isinstance(text, str) else None for text in labels)
+        return FunctionTool(candidate, name, description)
     raise ToolDefinitionError(
-        "A tool is a Tool, a function, or an object with `name` and `invoke` or `run`, "
+        "A tool is a function, a definition, or an object with `name` and `invoke` or `run`, "
         f"not {type(candidate).__name__}."
     )

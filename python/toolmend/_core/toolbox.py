@@ -1,52 +1,128 @@
-"""A catalogue of tools, and the whole way from what a model wrote to a result."""
+"""A catalogue of tools, and the entries through which a program hands it a model's calls."""
 
 import threading
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
-from toolmend._core.execute import ToolResult, aexecute, execute
-from toolmend._core.tool import Tool, as_tool
-from toolmend._loops import concurrently
-from toolmend._schema import BoundCall, Ending, bind, is_cut_off
-from toolmend.errors import ParseError, ToolDefinitionError, ToolmendError, UnknownToolError
-from toolmend.events import (
-    ToolSelectionErrorEvent,
-    ToolUsageEvent,
-    ToolValidateInputErrorEvent,
-    event_bus,
+from toolmend._core.execute import Approvals, execute_call, execute_plan, labelled
+from toolmend._core.invoke import Run, ainvoke, invoke
+from toolmend._core.names import ToolNames, not_among
+from toolmend._core.outcome import Outcome, outcome_of
+from toolmend._core.plan import (
+    DropUndeclared,
+    Plan,
+    PlannedCall,
+    Policy,
+    check,
+    plan_turn,
+    refused,
+    text_turn,
 )
-from toolmend.names import NameIndex
+from toolmend._core.results import MAX_OUTPUT, ToolResult
+from toolmend._core.tool import Tool, ToolLike, as_tool, checked_limits
+from toolmend._providers import (
+    PROVIDERS,
+    Call,
+    Json,
+    ProviderName,
+    new_id,
+    read_response,
+    unanswered,
+)
+from toolmend._schema import BoundCall, Ending, copied, plain_description, sent_parameters
+from toolmend._steps import Steps, adrive, drive
+from toolmend.errors import ResponseError, ToolDefinitionError, ToolmendError, UnknownToolError
+from toolmend.events import event_bus
+from toolmend.names import fold
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
     from toolmend._search import SearchIndex
     from toolmend.embeddings import Embed
-    from toolmend.parsing.replies import FoundCall
+    from toolmend.parsing.replies import TextCalls
 
-_Options = tuple[Ending | None, bool, bool | None]
-"""`ending`, `drop_undeclared` and `null_is_absent`."""
+Context = Mapping[str, Any] | None
+
+_DEFAULT = Policy()
+
+
+class _Catalogue:
+    """What a toolbox shares with its views, and works out only once."""
+
+    def __init__(self, tools: dict[str, Tool], names: ToolNames, embed: "Embed | None") -> None:
+        self.tools, self.names, self.embed = tools, names, embed
+        self.definitions: dict[tuple[str, bool, bool], Json] = {}
+        self._search_index: SearchIndex[Tool] | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tools, self.names, self.embed)
+
+    @property
+    def search_index(self) -> "SearchIndex[Tool]":
+        if self._search_index is None:
+            from toolmend._search import SearchIndex
+
+            with self._lock:
+                if self._search_index is None:
+                    self._search_index = SearchIndex(self.tools.values(), embed=self.embed)
+        return self._search_index
 
 
 class Toolbox:
-    """An immutable catalogue of `Tool`s, plain functions, or CrewAI- and LangChain-shaped tools.
+    """An immutable catalogue that runs the calls a model meant, and refuses the rest.
 
-    `embed` turns a list of texts into vectors, and makes `search` hybrid.
+    >>> def add(a: int, b: int) -> int:
+    ...     return a + b
+    >>> Toolbox([add]).call("Add", "{'a': 1, 'b': '2'}").output
+    3
+
+    Args:
+        tools: Functions, `Tool`s, CrewAI or LangChain tools, or definitions as OpenAI, Anthropic
+            or MCP write them. Definitions can be planned and searched, but not run.
+        embed: Turns a list of texts into vectors, so that `search` also goes by meaning.
+        text_calls: Which calls in a reply's text run: those that are surely meant ("strict"),
+            every unquoted one ("any"), or none ("off").
+        timeout: Seconds after which a call fails, unless its tool has a limit of its own.
+        max_output: The most characters of a result's `text`, likewise.
+        reserved: Names of tools that are absent. They are refused, never taken for a neighbour.
+        shown_as: For a host that sends definitions itself: its names, each with the tool's own.
     """
 
-    def __init__(self, tools: Iterable[Any], *, embed: "Embed | None" = None) -> None:
-        self._tools: dict[str, Tool] = {}
+    def __init__(
+        self,
+        tools: Iterable[ToolLike],
+        *,
+        embed: "Embed | None" = None,
+        text_calls: "TextCalls" = "strict",
+        timeout: float | None = None,
+        max_output: int | None = MAX_OUTPUT,
+        reserved: Iterable[str] = (),
+        shown_as: Mapping[str, str] | None = None,
+    ) -> None:
+        if text_calls not in ("strict", "any", "off"):
+            raise ValueError(f'text_calls is "strict", "any" or "off", not {text_calls!r}')
+        by_name: dict[str, Tool] = {}
         for tool in map(as_tool, tools):
-            if tool.name in self._tools:
+            if tool.name in by_name:
                 raise ToolDefinitionError(f"Two tools are named {tool.name!r}.")
-            self._tools[tool.name] = tool
-        self._index = NameIndex(self._tools)
-        self._embed = embed
-        self._search_index: SearchIndex[Tool] | None = None
-        self._search_lock = threading.Lock()
+            by_name[tool.name] = tool
+        names = ToolNames(tuple(dict.fromkeys([*by_name, *reserved])), shown_as)
+        self.text_calls = text_calls
+        self._plain_run = Run(self, *checked_limits(timeout, max_output))
+        self._catalogue = _Catalogue(by_name, names, embed)
+        self._tools = by_name
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._index.names
+        """The registered names, in order."""
+        return tuple(self._tools)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """`text_calls` and the limits, as keywords for another toolbox."""
+        run = self._plain_run
+        return {"text_calls": self.text_calls, "timeout": run.timeout, "max_output": run.max_output}
 
     def __len__(self) -> int:
         return len(self._tools)
@@ -58,55 +134,95 @@ class Toolbox:
         return name in self._tools
 
     def __getitem__(self, name: str) -> Tool:
-        """The tool with exactly this name."""
-        return self._tools[name]
+        """The tool that is registered, or sent to providers, under exactly this name."""
+        return (
+            self._tools.get(name) or self._tools[self._catalogue.names.registered.get(name, name)]
+        )
 
     def __repr__(self) -> str:
         return f"<Toolbox of {len(self)} tools>"
 
-    def __getstate__(self) -> tuple[list[Tool], Any]:
-        return list(self), self._embed
+    def only(self, selection: Iterable[str | Tool] | Callable[[Tool], bool]) -> "Toolbox":
+        """A view of some of the tools, given by their names or by a test of each.
 
-    def __setstate__(self, state: tuple[list[Tool], Any]) -> None:
-        Toolbox.__init__(self, state[0], embed=state[1])
+        It shares this toolbox's indexes and limits. A hidden tool's name is refused.
+        """
+        if isinstance(selection, str | Tool):
+            selection = [selection]
+        if callable(selection):
+            chosen = list(filter(selection, self))
+        else:
+            chosen = [self._exactly(getattr(each, "name", each)) for each in selection]
+            chosen.sort(key=lambda tool: self._catalogue.names.positions[tool.name])
+        view = Toolbox.__new__(Toolbox)
+        view.text_calls, view._catalogue = self.text_calls, self._catalogue
+        view._plain_run = Run(view, self._plain_run.timeout, self._plain_run.max_output)
+        view._tools = {tool.name: tool for tool in chosen}
+        return view
 
     def resolve(self, asked: str) -> Tool:
-        """The tool that a model meant by this name, or UnknownToolError."""
+        """The tool that a model meant by this name. Raises UnknownToolError."""
         if not isinstance(asked, str):
             raise UnknownToolError("The call has no tool name.", "")
-        return self._tools.get(asked) or self._tools[self._index.resolve(asked)]
+        if tool := self._tools.get(asked):
+            return tool
+        names = self._catalogue.names
+        try:
+            tool = self._tools.get(names.resolve(asked))
+        except UnknownToolError:
+            if len(names.names) == len(self._tools):
+                raise
+        if tool is None or fold(tool.namespace) not in fold(asked):
+            raise not_among(asked, self._tools)
+        return tool
+
+    def find(self, asked: str) -> Tool | None:
+        """`resolve`, with None for a name that means no tool."""
+        try:
+            return self.resolve(asked)
+        except UnknownToolError:
+            return None
+
+    def name_meant(self, asked: str) -> str:
+        """The registered name of `resolve`'s tool."""
+        return self.resolve(asked).name
+
+    def sent_name(self, tool: Tool) -> str:
+        """The name under which providers are shown one of these tools."""
+        return self._catalogue.names.sent.get(tool.name, tool.name)
 
     def search(self, query: str, limit: int = 10) -> list[Tool]:
-        """The tools that best fit a request in plain words."""
-        with self._search_lock:
-            if self._search_index is None:
-                from toolmend._search import SearchIndex
+        """At most `limit` tools that fit a request in plain words, the best first."""
+        among = None if self._tools is self._catalogue.tools else self._tools
+        return self._catalogue.search_index.search(query, limit, among=among)
 
-                self._search_index = SearchIndex(list(self), embed=self._embed)
-        return self._search_index.search(query, limit)
+    def definitions(self, provider: ProviderName, *, strict: bool | None = None) -> list[Json]:
+        """The `tools` of a request to "chat", "responses" or "anthropic".
 
-    def bind(
-        self,
-        name: str,
-        arguments: Any = None,
-        *,
-        ending: Ending | None = None,
-        drop_undeclared: bool = False,
-        null_is_absent: bool | None = None,
-        asked: str | None = None,
-        reply: str = "",
-        source: object = None,
-        call_id: str | None = None,
-    ) -> BoundCall:
-        """Resolve, parse and bind. A refusal is raised, and emitted as coming from `source`."""
-        options = ending, drop_undeclared, null_is_absent
-        try:
-            return self._bind(name, arguments, options, reply, asked)
-        except ToolmendError as error:
-            if event := self._refusal_event(name, arguments, error):
-                event.asked, event.call_id = asked or name, call_id
-                event_bus.emit(self if source is None else source, event)
-            raise
+        `strict` asks for OpenAI's strict mode where a tool's schema allows it, and is on except
+        for Anthropic. The schemas are shared between requests: copy one before changing it.
+        """
+        if provider not in PROVIDERS:
+            raise ValueError(f'provider is "chat", "responses" or "anthropic", not {provider!r}')
+        strict = provider != "anthropic" if strict is None else strict
+        shaped = PROVIDERS[provider].definition
+        return [shaped(dict(self.definition(tool, strict=strict))) for tool in self]
+
+    def definition(self, tool: Tool, *, strict: bool, bounds: bool = True) -> Json:
+        """One tool's `name`, `description`, `parameters` and `strict`. It is shared."""
+        known = self._catalogue.definitions
+        if (key := (tool.name, strict, bounds)) not in known:
+            parameters, is_strict = sent_parameters(tool.schema, strict=strict, bounds=bounds)
+            head = {
+                "name": self.sent_name(tool),
+                "description": plain_description(tool.description),
+            }
+            known[key] = {
+                **head,
+                "parameters": parameters,
+                **({"strict": True} if is_strict else {}),
+            }
+        return known[key]
 
     def prepare(
         self,
@@ -114,149 +230,219 @@ class Toolbox:
         arguments: Any = None,
         *,
         ending: Ending | None = None,
-        drop_undeclared: bool = False,
+        drop_undeclared: DropUndeclared = False,
         null_is_absent: bool | None = None,
     ) -> "ToolCalling":
         """The call as `call` would run it, without running it. A refusal is raised."""
         from toolmend._calling import ToolCalling  # A Pydantic model is slow to build.
 
-        bound = self.bind(
-            name,
-            arguments,
-            ending=ending,
-            drop_undeclared=drop_undeclared,
-            null_is_absent=null_is_absent,
-        )
-        return ToolCalling(tool_name=bound.tool.name, arguments=bound.arguments)
+        checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
+        if isinstance(checked, PlannedCall):
+            raise cast(ToolmendError, drive(execute_call(checked, self._plain_run)).error)
+        return ToolCalling(tool_name=checked.tool.name, arguments=checked.arguments)
 
     def call(
         self,
         name: str,
         arguments: Any = None,
         *,
+        context: Context = None,
         ending: Ending | None = None,
-        drop_undeclared: bool = False,
+        drop_undeclared: DropUndeclared = False,
         null_is_absent: bool | None = None,
     ) -> ToolResult:
-        """Run one call. Refusals and the tool's exceptions come back as results.
+        """Runs one call. Refusals and the tool's exceptions come back as results.
 
-        `ending` is what the provider said of the reply: "complete" or "cut_off".
-        `drop_undeclared` drops harmless undeclared arguments instead of refusing the call.
-        `null_is_absent` says whether null leaves out an optional argument that can't be null.
+        Args:
+            name: The tool's name as the model wrote it.
+            arguments: Text as the model wrote it, a dict, or None.
+            context: The values of `Injected` parameters, by name.
+            ending: What the provider said of the reply. With "cut_off" the call is refused.
+            drop_undeclared: True drops undeclared commentary and nulls, and "all" any undeclared
+                argument. Otherwise they refuse the call.
+            null_is_absent: Whether null leaves out an optional argument that can't be null.
         """
-        return self._call(name, arguments, (ending, drop_undeclared, null_is_absent))
+        checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
+        run = self._plain_run if context is None else self.new_run(self, context)
+        if type(checked) is BoundCall and not event_bus.has_handlers:
+            return invoke(checked, run)
+        return drive(execute_call(_planned(checked), run))
 
     async def acall(
         self,
         name: str,
         arguments: Any = None,
         *,
+        context: Context = None,
         ending: Ending | None = None,
-        drop_undeclared: bool = False,
+        drop_undeclared: DropUndeclared = False,
         null_is_absent: bool | None = None,
     ) -> ToolResult:
         """`call` without blocking the event loop."""
-        return await self._acall(name, arguments, (ending, drop_undeclared, null_is_absent))
+        checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
+        run = self._plain_run if context is None else self.new_run(self, context)
+        if type(checked) is BoundCall and not event_bus.has_handlers:
+            return await ainvoke(checked, run)
+        return await adrive(execute_call(_planned(checked), run))
 
     def run(
         self,
         reply: str,
         *,
+        context: Context = None,
         ending: Ending | None = None,
-        drop_undeclared: bool = False,
+        drop_undeclared: DropUndeclared = False,
         null_is_absent: bool | None = None,
     ) -> list[ToolResult]:
         """`call` for each call in a reply's text, in order. If one can't be read, none runs."""
-        try:
-            calls = _calls_in(reply, ending)
-        except ParseError as error:
-            return [self._refuse("", reply, error)]
-        options = ending, drop_undeclared, null_is_absent
-        return [self._call(each.name, each, options, reply) for each in calls]
+        return drive(self._run(reply, context, ending, Policy(drop_undeclared, null_is_absent)))
 
     async def arun(
         self,
         reply: str,
         *,
+        context: Context = None,
         ending: Ending | None = None,
-        drop_undeclared: bool = False,
+        drop_undeclared: DropUndeclared = False,
         null_is_absent: bool | None = None,
     ) -> list[ToolResult]:
         """`run` with the calls running concurrently. Results are in the reply's order."""
-        try:
-            calls = _calls_in(reply, ending)
-        except ParseError as error:
-            return [await self._arefuse("", reply, error)]
-        options = ending, drop_undeclared, null_is_absent
-        return await concurrently(self._acall(each.name, each, options, reply) for each in calls)
+        policy = Policy(drop_undeclared, null_is_absent)
+        return await adrive(self._run(reply, context, ending, policy))
 
-    def _call(self, name: str, arguments: Any, options: _Options, reply: str = "") -> ToolResult:
-        try:
-            bound = self._bind(name, arguments, options, reply)
-        except ToolmendError as error:
-            return self._refuse(name, arguments, error)
-        return execute(bound, source=self)
+    def plan(
+        self,
+        response: Any,
+        history: Sequence[Any] | None = None,
+        *,
+        ending: Ending | None = None,
+        drop_undeclared: DropUndeclared = False,
+        null_is_absent: bool | None = None,
+    ) -> Plan:
+        """Checks every call of a response, and runs nothing.
 
-    async def _acall(
-        self, name: str, arguments: Any, options: _Options, reply: str = ""
-    ) -> ToolResult:
-        try:
-            bound = self._bind(name, arguments, options, reply)
-        except ToolmendError as error:
-            return await self._arefuse(name, arguments, error)
-        return await aexecute(bound, source=self)
+        Args:
+            response: A response of Chat Completions, Responses or Anthropic Messages, as the
+                SDK's object or a dict; the events of its stream; a reply's text; or messages that
+                end with calls that wait for approval.
+            history: The messages so far. They show whether a call only repeats a tool's result,
+                and whether the model has been asked about an unclear reply already.
+            ending: For text alone: what the provider said of the reply.
+            drop_undeclared, null_is_absent: As for `call`.
+        """
+        policy = Policy(drop_undeclared, null_is_absent, can_pause=True)
+        history = list(history or ())
+        if isinstance(response, str):
+            return plan_turn(self, text_turn(response, ending), policy, history)
+        turn = read_response(response)
+        plan = None if isinstance(turn, list) else plan_turn(self, turn, policy, history)
+        if plan and not any(planned.held for planned in plan.calls):
+            return plan
+        resumed = self.resume(turn if isinstance(turn, list) else history, policy)
+        if resumed and (not plan or {c.id for c in resumed.calls} <= {c.id for c in plan.calls}):
+            return resumed
+        if not plan:
+            raise ResponseError("These messages end with no call that waits for approval.")
+        return plan
 
-    def _bind(
-        self, name: str, arguments: Any, options: _Options, reply: str, asked: str | None = None
-    ) -> BoundCall:
-        ending, drop_undeclared, null_is_absent = options
-        return bind(
-            self.resolve(name),
-            arguments,
-            asked=asked or name,
-            ending=ending,
-            drop_undeclared=drop_undeclared,
-            null_is_absent=null_is_absent,
-            reply=reply,
-            resolve=self._index.resolve,
-        )
-
-    def _refuse(self, asked: str, arguments: Any, error: ToolmendError) -> ToolResult:
-        if event := self._refusal_event(asked, arguments, error):
-            event_bus.emit(self, event)
-        return ToolResult(self._name_meant(asked, error), error=error)
-
-    async def _arefuse(self, asked: str, arguments: Any, error: ToolmendError) -> ToolResult:
-        if event := self._refusal_event(asked, arguments, error):
-            await event_bus.aemit(self, event)
-        return ToolResult(self._name_meant(asked, error), error=error)
-
-    def _name_meant(self, asked: str, error: ToolmendError) -> str:
-        unresolved = not asked or isinstance(error, UnknownToolError)
-        return asked if unresolved else self.resolve(asked).name
-
-    def _refusal_event(
-        self, asked: str, arguments: Any, error: ToolmendError
-    ) -> ToolUsageEvent | None:
-        unknown = isinstance(error, UnknownToolError)
-        event_class = ToolSelectionErrorEvent if unknown else ToolValidateInputErrorEvent
-        if not event_bus.listens(event_class):
+    def resume(self, history: Sequence[Any], policy: Policy) -> Plan | None:
+        """The plan for the calls that a paused history ends with, if it is one."""
+        turn = unanswered(history)
+        if turn is None or not any(
+            getattr(self.find(c.name), "approval", False) for c in turn.calls
+        ):
             return None
-        return event_class(
-            tool_name=self._name_meant(asked, error),
-            tool_args=getattr(arguments, "arguments", arguments) or {},
-            asked=asked,
-            error=error,
-        )
+        plan = plan_turn(self, turn, policy)
+        plan.is_recorded = True
+        return plan
+
+    def handle(
+        self,
+        response: Any,
+        history: Sequence[Any] | None = None,
+        context: Context = None,
+        approvals: Approvals | None = None,
+        **options: Any,
+    ) -> Outcome:
+        """Plans a response and runs its calls, in order.
+
+        Args:
+            response: What `plan` takes, or a `Plan`.
+            history, options: As for `plan`.
+            context: The values of `Injected` parameters, by name.
+            approvals: For the id of a held call: True to run it, False or a reason to decline.
+        """
+        return drive(self._handle(response, history, context, approvals, options))
+
+    async def ahandle(
+        self,
+        response: Any,
+        history: Sequence[Any] | None = None,
+        context: Context = None,
+        approvals: Approvals | None = None,
+        **options: Any,
+    ) -> Outcome:
+        """`handle` with the calls running concurrently. It also takes an async stream."""
+        if isinstance(response, AsyncIterable):
+            response = [event async for event in response]
+        return await adrive(self._handle(response, history, context, approvals, options))
+
+    def new_run(self, source: object, context: Context, labels: Json | None = None) -> Run:
+        """What the calls of one run share: these limits, the context and their events' labels."""
+        if not isinstance(context, Mapping | None):
+            raise TypeError(f"context is a dict of values by name, not {type(context).__name__}.")
+        if labels is None:
+            labels = labelled({}) if event_bus.has_handlers else {}
+        return Run(source, self._plain_run.timeout, self._plain_run.max_output, context, labels)
+
+    def _exactly(self, name: Any) -> Tool:
+        try:
+            return self[name]
+        except KeyError:
+            raise not_among(str(name), self._tools) from None
+
+    def _check(
+        self, name: str, arguments: Any, ending: Ending | None, drop: Any, null: bool | None
+    ) -> BoundCall | PlannedCall:
+        """The call ready to run, or refused."""
+        policy = Policy(drop, null) if drop or null is not None else _DEFAULT
+        try:
+            return check(self, name, arguments, ending, policy)
+        except ToolmendError as error:
+            return refused(self, Call(name, arguments), error)
+
+    def _run(
+        self, reply: str, context: Context, ending: Ending | None, policy: Policy
+    ) -> Steps[list[ToolResult]]:
+        if not isinstance(reply, str):
+            raise TypeError(
+                f"A reply is text, not {type(reply).__name__}. handle takes a response."
+            )
+        plan = plan_turn(self, text_turn(reply, ending), policy)
+        yield from execute_plan(plan, self.new_run(self, context))
+        return [planned.result for planned in plan.calls if planned.result]
+
+    def _handle(
+        self, response: Any, history: Any, context: Context, approvals: Any, options: Json
+    ) -> Steps[Outcome]:
+        plan = response if isinstance(response, Plan) else self.plan(response, history, **options)
+        if plan.toolbox is not self:
+            raise ValueError("This plan is another toolbox's, which may allow other tools.")
+        try:
+            yield from execute_plan(plan, self.new_run(self, context), approvals)
+        except BaseException as error:
+            error.result = outcome_of(plan, plan.turn.provider)  # type: ignore[attr-defined]
+            raise
+        outcome = outcome_of(plan, plan.turn.provider)
+        if outcome.pending and plan.turn.provider:
+            # Handling this plan again adds only what is new.
+            plan.calls = [planned for planned in plan.calls if planned.result is None]
+            plan.is_recorded = True
+        return outcome
 
 
-def _calls_in(reply: str, ending: Ending | None) -> "list[FoundCall]":
-    from toolmend.parsing.replies import find_calls
-
-    if not isinstance(reply, str):
-        raise TypeError(f"A reply is text, not {type(reply).__name__}.")
-    try:
-        return find_calls(reply, cut_off=is_cut_off(ending))
-    except ParseError as error:
-        message = f"{error} No call of this reply was run."
-        raise ParseError(message, error.kind, error.offset) from None
+def _planned(checked: BoundCall | PlannedCall) -> PlannedCall:
+    if isinstance(checked, PlannedCall):
+        return checked
+    call = Call(checked.asked, checked.arguments)
+    return PlannedCall(new_id(), checked.tool.name, call, checked, copied(checked.arguments))

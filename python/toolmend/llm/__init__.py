@@ -1,5 +1,7 @@
 """Tool calls and typed answers from any OpenAI-compatible server, or through LiteLLM."""
 
+from toolmend._providers import TokenUsage
+from toolmend.errors import VetoError
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._client import LLM
 from toolmend.llm._errors import (
@@ -11,9 +13,8 @@ from toolmend.llm._errors import (
     RefusalError,
     StepLimitError,
     ToolCallError,
-    VetoError,
 )
-from toolmend.llm._results import RunResult, TokenUsage
+from toolmend.llm._results import RunResult, result_of
 
 __all__ = [
     "LLM",
@@ -29,4 +30,5 @@ __all__ = [
     "TokenUsage",
     "ToolCallError",
     "VetoError",
+    "result_of",
 ]

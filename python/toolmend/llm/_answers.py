@@ -4,10 +4,9 @@ import json
 from contextlib import suppress
 from typing import Any, Literal, TypedDict
 
+from toolmend._providers import Json, text_of
 from toolmend._schema import Ending, NotStrictError, schema_of, strict_schema
 from toolmend.errors import StructuredOutputError
-from toolmend.llm._exchange import text_of
-from toolmend.llm._results import Json
 from toolmend.names import sanitize_tool_name
 from toolmend.structured import validate_structured_output
 

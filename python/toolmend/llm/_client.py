@@ -1,24 +1,27 @@
 """The `LLM` class: settings, and the four ways to ask."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from pydantic import SecretStr
 
-from toolmend._core import Toolbox, as_tool
+from toolmend._core import Approvals, Context, Toolbox, ToolLike, as_tool
+from toolmend._providers import Json
+from toolmend._steps import Steps, adrive, blocking, drive
 from toolmend.llm._answers import JsonResponseFormat
-from toolmend.llm._calls import BeforeCall
-from toolmend.llm._conversation import Conversation, Messages, as_history
+from toolmend.llm._conversation import BeforeCall, Conversation, Messages, as_history
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._offers import Offer, paired, whole_toolbox
 from toolmend.llm._requests import Requests
-from toolmend.llm._results import Json, RunResult
+from toolmend.llm._results import Answer, RunResult
+from toolmend.llm._sent_tools import SentTools, paired, whole_toolbox
 from toolmend.llm._shortlist import Shortlist
-from toolmend.llm._steps import Steps, adrive, drive, in_thread
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
 
-Tools = Iterable[Any] | None
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+Tools = Iterable[ToolLike] | None
 Functions = Mapping[str, Callable[..., Any]] | None
 
 TIMEOUT_SECONDS = 600
@@ -99,25 +102,20 @@ class LLM:
     def __repr__(self) -> str:
         return f"LLM({self.model!r}, transport={self.transport!r})"
 
+    @overload
+    def call(
+        self, messages: Messages, *, response_model: "TypeForm[Answer]", **options: Any
+    ) -> Answer: ...
+    @overload
     def call(
         self,
         messages: Messages,
         tools: Tools = None,
         available_functions: Functions = None,
         response_model: Any = None,
-        *,
-        callbacks: Iterable[Any] | None = None,
-        from_task: Any = None,
-        from_agent: Any = None,
-    ) -> Any:
-        """Ask once: the text, the typed answer, or the reply's calls as OpenAI-shaped dicts.
-
-        With `available_functions` the calls run: one gives its result, several a list.
-        """
-        options = response_model, _owner_fields(from_task, from_agent), callbacks or ()
-        return drive(self._call(messages, tools, available_functions, *options))
-
-    async def acall(
+        **options: Any,
+    ) -> Any: ...
+    def call(  # type: ignore[misc]
         self,
         messages: Messages,
         tools: Tools = None,
@@ -127,44 +125,83 @@ class LLM:
         callbacks: Iterable[Any] | None = None,
         from_task: Any = None,
         from_agent: Any = None,
+        context: Context = None,
+    ) -> Any:
+        """Ask once: the text, the typed answer, or the reply's calls as OpenAI-shaped dicts.
+
+        With `available_functions` the calls run: one gives its result, several a list.
+        """
+        options = response_model, context, _owner_fields(from_task, from_agent), callbacks or ()
+        return drive(self._call(messages, tools, available_functions, *options))
+
+    @overload
+    async def acall(
+        self, messages: Messages, *, response_model: "TypeForm[Answer]", **options: Any
+    ) -> Answer: ...
+    @overload
+    async def acall(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        available_functions: Functions = None,
+        response_model: Any = None,
+        **options: Any,
+    ) -> Any: ...
+    async def acall(  # type: ignore[misc]
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        available_functions: Functions = None,
+        response_model: Any = None,
+        *,
+        callbacks: Iterable[Any] | None = None,
+        from_task: Any = None,
+        from_agent: Any = None,
+        context: Context = None,
     ) -> Any:
         """`call`, with a reply's calls running concurrently."""
-        options = response_model, _owner_fields(from_task, from_agent), callbacks or ()
+        options = response_model, context, _owner_fields(from_task, from_agent), callbacks or ()
         return await adrive(self._call(messages, tools, available_functions, *options))
 
     def run(
         self,
         messages: Messages,
         tools: Tools = None,
-        response_model: Any = None,
+        response_model: "TypeForm[Answer] | None" = None,
         max_steps: int = MAX_STEPS,
         *,
         before_call: BeforeCall | None = None,
         pinned: Sequence[Any] = (),
         shortlist_above: int = SHORTLIST_ABOVE,
-    ) -> RunResult:
+        context: Context = None,
+        approvals: Approvals | None = None,
+    ) -> RunResult[Answer]:
         """Run the model's calls and send back their results, until it answers.
 
         `max_steps` bounds the requests. `before_call(calling)` may return False or a reason
         to veto a call. Of more than `shortlist_above` tools, the model is offered those
-        `pinned`, the best few, and a search tool.
+        `pinned`, the best few, and a search tool. `context` holds the values of `Injected`
+        parameters. A call that needs approval ends the run early, with the call in `pending`:
+        pass the result's `messages` back with `approvals` to go on.
         """
-        options = max_steps, before_call, pinned, shortlist_above
+        options = max_steps, before_call, pinned, shortlist_above, context, approvals
         return drive(self._run(messages, tools, response_model, *options))
 
     async def arun(
         self,
         messages: Messages,
         tools: Tools = None,
-        response_model: Any = None,
+        response_model: "TypeForm[Answer] | None" = None,
         max_steps: int = MAX_STEPS,
         *,
         before_call: BeforeCall | None = None,
         pinned: Sequence[Any] = (),
         shortlist_above: int = SHORTLIST_ABOVE,
-    ) -> RunResult:
+        context: Context = None,
+        approvals: Approvals | None = None,
+    ) -> RunResult[Answer]:
         """`run`, with a reply's calls running concurrently."""
-        options = max_steps, before_call, pinned, shortlist_above
+        options = max_steps, before_call, pinned, shortlist_above, context, approvals
         return await adrive(self._run(messages, tools, response_model, *options))
 
     def _call(
@@ -173,17 +210,18 @@ class LLM:
         tools: Tools,
         functions: Functions,
         response_model: Any,
+        context: Context,
         owners: Json,
         callbacks: Iterable[Any],
     ) -> Steps[Any]:
-        offer = paired(_listed(tools), functions, self._requests.strict)
-        if len(offer.definitions) > self.max_tools:
+        sent = paired(_listed(tools), functions, self._requests.strict)
+        if len(sent.definitions) > self.max_tools:
             raise LLMUsageError(
-                f"{len(offer.definitions)} tools are more than max_tools={self.max_tools}. "
+                f"{len(sent.definitions)} tools are more than max_tools={self.max_tools}. "
                 "Use run(), which offers a shortlist, or pass Toolbox.search's results."
             )
         history = as_history(messages)
-        conversation = self._conversation(history, offer, response_model, owners, callbacks)
+        conversation = self._conversation(history, sent, response_model, context, owners, callbacks)
         return conversation.call(executes=bool(functions))
 
     def _run(
@@ -195,7 +233,9 @@ class LLM:
         before_call: BeforeCall | None,
         pinned: Sequence[Any],
         shortlist_above: int,
-    ) -> Steps[RunResult]:
+        context: Context,
+        approvals: Approvals | None,
+    ) -> Steps[RunResult[Any]]:
         history, strict = as_history(messages), self._requests.strict
         toolbox = _as_toolbox(_listed(tools))
         pins = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
@@ -203,17 +243,23 @@ class LLM:
             pins.append(forced)
         names = [toolbox.resolve(p if isinstance(p, str) else as_tool(p).name).name for p in pins]
         if len(toolbox) > min(shortlist_above, self.max_tools):
-            offer = yield in_thread(Shortlist, toolbox, history, names, self.max_tools, strict)
+            sent = yield blocking(Shortlist, toolbox, history, names, self.max_tools, strict)
         else:
-            offer = whole_toolbox(toolbox, strict)
-        conversation = self._conversation(history, offer, response_model, {}, ())
-        return (yield from conversation.run(max_steps, before_call))
+            sent = whole_toolbox(toolbox, strict)
+        conversation = self._conversation(history, sent, response_model, context, {}, ())
+        return (yield from conversation.run(max_steps, before_call, approvals))
 
     def _conversation(
-        self, history: list[Json], offer: Offer, model: Any, context: Json, callbacks: Iterable[Any]
+        self,
+        history: list[Json],
+        sent: SentTools,
+        model: Any,
+        context: Context,
+        labels: Json,
+        callbacks: Iterable[Any],
     ) -> Conversation:
         model = self._response_model if model is None else model
-        return Conversation(self, self._requests, history, offer, model, context, callbacks)
+        return Conversation(self, self._requests, history, sent, model, context, labels, callbacks)
 
 
 def _listed(tools: Tools) -> Toolbox | list[Any]:

@@ -2,11 +2,29 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
-from toolmend._core import ToolResult
-from toolmend.errors import ParseError, StructuredOutputError
+from toolmend._calling import ToolCalling
+from toolmend._core import (
+    CUT_OFF,
+    Approvals,
+    Context,
+    Plan,
+    PlannedCall,
+    Policy,
+    ToolResult,
+    execute_plan,
+    labelled,
+    outcome_of,
+    plan_turn,
+    read_turn,
+    veto,
+)
+from toolmend._providers import DROPPED, Json, Turn
+from toolmend._steps import Steps, either, settled
+from toolmend.errors import StructuredOutputError
 from toolmend.events import (
     Event,
     LLMCallCompletedEvent,
@@ -18,16 +36,14 @@ from toolmend.events import (
 )
 from toolmend.llm import _errors as errors
 from toolmend.llm._answers import AnswerType
-from toolmend.llm._calls import CUT_OFF, BeforeCall, ReplyCalls
-from toolmend.llm._exchange import Reply, sendable
-from toolmend.llm._offers import Offer
-from toolmend.llm._recovery import recover_calls
 from toolmend.llm._requests import Requests
-from toolmend.llm._results import Json, RunResult
-from toolmend.llm._steps import Steps, either
+from toolmend.llm._results import RunResult
+from toolmend.llm._sent_tools import SentTools
 
 T = TypeVar("T")
 Messages = str | Iterable[Mapping[str, Any]]
+
+BeforeCall = Callable[["ToolCalling"], Any]
 
 MAX_REASKS = 2
 _RAISE_LIMIT = "Raise max_tokens or max_completion_tokens."
@@ -49,18 +65,26 @@ class Conversation:
         source: object,
         requests: Requests,
         history: list[Json],
-        offer: Offer,
+        tools: SentTools,
         response_model: Any,
-        context: Json,
+        context: Context,
+        labels: Json,
         callbacks: Iterable[Any] = (),
     ) -> None:
         self.source = source
         self.requests = requests
-        self.offer = offer
+        self.tools = tools
         self.answer_type = None if response_model is None else AnswerType(response_model)
-        self.result = RunResult(messages=history)
-        self.context = context
+        self.result: RunResult[Any] = RunResult(messages=history)
+        self.labels = labelled(labels)
         """The fields that a request's events share with those of its tool calls."""
+        self.shared = tools.toolbox.new_run(source, context, self.labels)
+        may_call = tools.definitions and requests.settings.get("tool_choice") != "none"
+        self.policy = Policy(
+            text_calls=None if may_call else "off",
+            sent_strict=requests.strict,
+            stop_sequences="stop" in requests.settings,
+        )
         self.callbacks = [each for each in callbacks if hasattr(each, "log_success_event")]
         """Those in the shape of CrewAI's token counter."""
         self.reasks = 0
@@ -70,65 +94,91 @@ class Conversation:
     def call(self, executes: bool) -> Steps[Any]:
         return self._reporting_failure(self._call(executes))
 
-    def run(self, max_steps: int, before_call: BeforeCall | None) -> Steps[RunResult]:
-        return self._reporting_failure(self._run(max_steps, before_call))
+    def run(
+        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
+    ) -> Steps[RunResult[Any]]:
+        self.policy = self.policy._replace(can_pause=True)
+        return self._reporting_failure(self._run(max_steps, before_call, approvals))
 
     def _call(self, executes: bool) -> Steps[Any]:
         while True:
-            reply = yield from self._ask()
-            try:
-                calls = self._calls_in(reply)
-            except ParseError as error:
-                self.result.calls.append(ToolResult("", error=error))
-                if reply.is_cut_off:
-                    raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}") from error
-                raise errors.ToolCallError(f"No tool was run. {error}") from error
-            if calls is None:
-                if (yield from self._take_answer(reply)):
+            turn = yield from self._ask()
+            policy = self._policy_for(turn)
+            if executes:
+                plan = plan_turn(self.tools.toolbox, turn, policy, self.result.messages)
+                calls = [planned.call for planned in plan.calls]
+            else:
+                plan, calls = read_turn(self.tools.toolbox, turn, policy, self.result.messages)
+            if plan.answer is not None or not (calls or plan.calls):
+                if (yield from self._take_answer(turn)):
                     return self.result.answer
                 continue
-            results = (yield from self._execute(calls, None)) if executes else []
-            if calls.unfinished:
+            if plan.is_unreadable and plan.is_doubtful:
+                yield from self._completed(turn, turn.text, LLMCallType.TOOL_CALL)
+                yield from self._execute(plan)
+                continue
+            results = (yield from self._execute(plan)) if plan.calls else []
+            if turn.ending == "cut_off" and (plan.is_unreadable or not calls[-1].whole):
                 raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
             if failed := [result for result in results if not result.ok]:
-                causes = "\n".join(f"{result.tool_name}: {result.error}" for result in failed)
+                causes = "\n".join(
+                    f"{result.tool_name}: {result.text}".lstrip(": ") for result in failed
+                )
                 message = f"{len(failed)} of {len(results)} calls failed. {causes}"
                 raise errors.ToolCallError(message) from failed[0].error
+            if not calls[-1].whole:
+                raise errors.ProviderError(
+                    f"The reply ended for an unknown reason: {turn.finish_reason}."
+                )
             outputs = [result.output for result in results]
-            response = reply.calls if not executes else outputs if len(outputs) > 1 else outputs[0]
-            yield from self._completed(reply, response, LLMCallType.TOOL_CALL)
+            response = (
+                outputs[0] if len(outputs) == 1 else outputs or [call.as_dict() for call in calls]
+            )
+            yield from self._completed(turn, response, LLMCallType.TOOL_CALL)
             return response
 
-    def _run(self, max_steps: int, before_call: BeforeCall | None) -> Steps[RunResult]:
-        while self.result.steps < max_steps:
-            reply = yield from self._ask()
-            try:
-                calls = self._calls_in(reply)
-            except ParseError as error:
-                self.result.calls.append(ToolResult("", error=error))
-                self._object_to(reply, f"No tool was run. {error}")
-                yield from self._completed(reply, reply.text, LLMCallType.TOOL_CALL)
-                continue
-            if calls is not None:
-                yield from self._completed(reply, reply.calls, LLMCallType.TOOL_CALL)
-                yield from self._execute(calls, before_call)
-            elif (yield from self._take_answer(reply)):
-                return self.result
-        raise errors.StepLimitError(f"The model had not answered after max_steps={max_steps}.")
+    def _run(
+        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
+    ) -> Steps[RunResult[Any]]:
+        result, toolbox = self.result, self.tools.toolbox
+        # Approvals count for the paused turn alone: some servers use an id again.
+        if paused := toolbox.resume(result.messages, self.policy):
+            yield from self._execute(paused, before_call, approvals)
+        while not result.pending:
+            if result.steps >= max_steps:
+                raise errors.StepLimitError(
+                    f"The model had not answered after max_steps={max_steps}."
+                )
+            turn = yield from self._ask()
+            plan = plan_turn(toolbox, turn, self._policy_for(turn), result.messages)
+            if plan.calls:
+                calls = [each.call.as_dict(each.id) for each in plan.calls]
+                yield from self._completed(
+                    turn, turn.text if plan.is_unreadable else calls, LLMCallType.TOOL_CALL
+                )
+                yield from self._execute(plan, before_call)
+            elif (yield from self._take_answer(turn)):
+                break
+        return result
+
+    def _policy_for(self, turn: Turn) -> Policy:
+        is_answer = not turn.calls and self.answer_type and self.answer_type.is_in(turn.text)
+        return self.policy._replace(text_calls="off") if is_answer else self.policy
 
     def _reporting_failure(self, steps: Steps[T]) -> Steps[T]:
         try:
             return (yield from steps)
+        except GeneratorExit:
+            raise
         except BaseException as error:
-            if isinstance(error, errors.LLMError):
-                error.result = self.result
+            error.result = self.result  # type: ignore[attr-defined]
             if self.sent is not None:
                 yield from self._emit(LLMCallFailedEvent, error=str(error) or type(error).__name__)
             raise
 
-    def _ask(self) -> Steps[Reply]:
-        result, tools = self.result, self.offer.definitions
-        self.context["call_id"] = str(uuid.uuid4())
+    def _ask(self) -> Steps[Turn]:
+        result, tools = self.result, self.tools.definitions
+        self.labels["call_id"] = str(uuid.uuid4())
         self.sent = list(result.messages)
         yield from self._emit(LLMCallStartedEvent, messages=self.sent, tools=tools or None)
         start_time = time.time()
@@ -155,38 +205,46 @@ class Conversation:
         if wanted and self.result.steps:
             return "auto"  # A forced call on every step would never end.
         if name := self.requests.forced_tool:
-            return {"type": "function", "function": {"name": self.offer.sent_name(name) or name}}
+            toolbox = self.tools.toolbox
+            sent = toolbox.sent_name(tool) if (tool := toolbox.find(name)) else name
+            return {"type": "function", "function": {"name": sent}}
         return wanted
 
-    def _calls_in(self, reply: Reply) -> ReplyCalls | None:
-        text, found = reply.text, []
-        may_call = self.offer.definitions and self.requests.settings.get("tool_choice") != "none"
-        if may_call and not reply.calls:
-            is_answer = self.answer_type.is_in if self.answer_type else lambda _: False
-            found = recover_calls(reply, self.offer.sent_name, is_answer)
-        return ReplyCalls(reply, self.offer, text, found) if reply.calls else None
+    def _execute(
+        self, plan: Plan, before_call: BeforeCall | None = None, approvals: Approvals | None = None
+    ) -> Steps[list[ToolResult]]:
+        hook = partial(self._ask_hook, before_call) if before_call else None
+        try:
+            yield from execute_plan(plan, self.shared, approvals, hook)
+        finally:  # An interrupted run keeps what it has done.
+            outcome = outcome_of(plan, "chat")
+            if outcome.pending or all(planned.result for planned in plan.calls):
+                self.result.calls += outcome.results
+                self.result.messages += outcome.messages
+                self.result.pending = outcome.pending
+        self.tools.notice(outcome.messages)
+        return outcome.results
 
-    def _execute(self, calls: ReplyCalls, hook: BeforeCall | None) -> Steps[list[ToolResult]]:
-        ending = self.requests.ending(calls.reply)
-        results = yield from calls.run(self.source, self.context, ending, hook)
-        messages = [calls.for_history()]
-        for call, result in zip(calls.reply.calls, results, strict=True):
-            text = sendable(result.text)
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": text})
-        self.result.calls += results
-        self.result.messages += messages
-        self.offer.notice(messages)
-        return results
+    def _ask_hook(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
+        if self.tools.is_search(planned.tool_name):
+            return
+        calling = ToolCalling(tool_name=planned.tool_name, arguments=planned.arguments)
+        verdict = yield from settled(before_call(calling))
+        if verdict is None or verdict is True:
+            planned.tool_name, planned.arguments = calling.tool_name, calling.arguments
+        else:
+            planned.refuse(veto(verdict))
 
-    def _take_answer(self, reply: Reply) -> Steps[bool]:
+    def _take_answer(self, reply: Turn) -> Steps[bool]:
         """False if the model has been asked to answer again."""
         answer: Any = reply.text
-        if reply.is_cut_off and (self.answer_type or not answer.strip()):
+        is_whole = reply.ending == "complete" and not self.policy.stop_sequences
+        if reply.ending == "cut_off" and (self.answer_type or not answer.strip()):
             message = f"The reply reached the token limit before its answer did. {_RAISE_LIMIT}"
             raise errors.CutOffError(message)
         try:
             if self.answer_type:
-                answer = self.answer_type.read(answer, self.requests.ending(reply))
+                answer = self.answer_type.read(answer, "complete" if is_whole else None)
         except StructuredOutputError as error:
             self._object_to(reply, f"{error}\nAnswer again, with the corrected JSON alone.")
             self.reasks += 1
@@ -199,11 +257,11 @@ class Conversation:
         yield from self._completed(reply, answer, LLMCallType.LLM_CALL)
         return True
 
-    def _object_to(self, reply: Reply, objection: str) -> None:
+    def _object_to(self, reply: Turn, objection: str) -> None:
         said = {**reply.message, "content": reply.message["content"] or "…"}
         self.result.messages += [said, {"role": "user", "content": objection}]
 
-    def _completed(self, reply: Reply, response: Any, call_type: LLMCallType) -> Steps[None]:
+    def _completed(self, reply: Turn, response: Any, call_type: LLMCallType) -> Steps[None]:
         messages, self.sent = self.sent, None
         yield from self._emit(
             LLMCallCompletedEvent,
@@ -226,18 +284,22 @@ class Conversation:
     def _event(self, event_class: type[Event], **fields: Any) -> Event | None:
         if not event_bus.listens(event_class):
             return None
-        return event_class(**{"model": self.requests.transport.model, **self.context, **fields})
+        return event_class(**{"model": self.requests.transport.model, **self.labels, **fields})
 
 
-def _check_ending(reply: Reply) -> None:
+def _check_ending(reply: Turn) -> None:
     if refusal := reply.message.get("refusal"):
         raise errors.RefusalError(f"The model refused: {refusal}")
-    if reply.outcome == "filtered":
+    if reply.ending == "filtered":
         raise errors.RefusalError(f"The provider stopped the reply: {reply.finish_reason}.")
-    if reply.outcome == "failed":
+    if reply.finish_reason == DROPPED:
+        raise errors.ProviderError(
+            "The stream ended with no finish reason: it broke, or the server can't stream."
+        )
+    if reply.ending == "failed":
         raise errors.ProviderError(f"The provider failed to finish: {reply.finish_reason}.")
     promises_call = reply.finish_reason in ("tool_calls", "tool_use", "function_call")
-    if not (reply.text or reply.calls) and (promises_call or not reply.outcome):
+    if not (reply.text or reply.calls) and (promises_call or reply.ending in (None, "unknown")):
         raise errors.ProviderError(
             f"The reply is empty; its finish reason is {reply.finish_reason}."
         )

@@ -1,6 +1,6 @@
 """What can go wrong between a request and an answer."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from toolmend.errors import StructuredOutputError, ToolmendError
 
@@ -13,14 +13,10 @@ class LLMUsageError(ToolmendError, ValueError):
     """Settings or arguments that the program must fix."""
 
 
-class VetoError(ToolmendError):
-    """The `error` in the result of a call that `before_call` didn't allow."""
-
-
 class LLMError(ToolmendError):
     """A `call` or `run` that ended without an answer. `result` holds all that was done by then."""
 
-    result: "RunResult"
+    result: "RunResult[Any]"
 
     @property
     def results(self) -> "list[ToolResult]":

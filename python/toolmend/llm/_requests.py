@@ -3,13 +3,11 @@
 import re
 from typing import Any
 
-from toolmend._schema import Ending
+from toolmend._providers import Json, OnChunk, Turn
+from toolmend._steps import Steps, either
 from toolmend.llm._answers import AnswerType
 from toolmend.llm._errors import ProviderError
-from toolmend.llm._exchange import Reply, Request
-from toolmend.llm._results import Json
-from toolmend.llm._steps import Steps, either
-from toolmend.llm._transports.base import OnChunk, Transport
+from toolmend.llm._transports.base import Request, Transport
 
 # The settings that we can do without, and how a server that rejects one names it.
 _DISPENSABLE = {
@@ -48,7 +46,7 @@ class Requests:
         answer_type: AnswerType | None,
         tool_choice: Any,
         on_chunk: OnChunk,
-    ) -> Steps[Reply]:
+    ) -> Steps[Turn]:
         # A format may be rejected for its schema, so that is remembered for each type.
         keys = {"stop": "stop", "stream_options": "stream_options"}
         if answer_type:
@@ -72,12 +70,6 @@ class Requests:
                 self.rejected |= {keys[name] for name in left_out}
                 return self._within_limits(reply)
 
-    def ending(self, reply: Reply) -> Ending | None:
-        if reply.is_cut_off:
-            return "cut_off"
-        # A stop sequence inside a call ends the reply with the same reason as a finished one.
-        return "complete" if reply.outcome == "complete" and "stop" not in self.settings else None
-
     def _settings(self, has_tools: bool, answer_type: AnswerType | None, choice: Any) -> Json:
         settings = dict(self.settings)
         if self.stream:
@@ -96,14 +88,18 @@ class Requests:
                 settings["response_format"] = native
         return settings
 
-    def _within_limits(self, reply: Reply) -> Reply:
+    def _within_limits(self, reply: Turn) -> Turn:
         # llama.cpp's Responses calls a reply completed when its tokens have run out.
         limits = [self.settings.get(name) for name in _TOKEN_LIMITS]
-        if reply.usage.completion_tokens in limits and reply.outcome in ("complete", None):
+        if reply.usage.completion_tokens in limits and reply.ending in (
+            "complete",
+            "unknown",
+            None,
+        ):
             reply.finish_reason = "length"
         text = reply.text
         if places := [text.index(stop) for stop in self.settings.get("stop", ()) if stop in text]:
             reply.message["content"] = text[: min(places)]
-            if reply.is_cut_off and not reply.calls:
+            if reply.ending == "cut_off" and not reply.calls:
                 reply.finish_reason = "stop"
         return reply

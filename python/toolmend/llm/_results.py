@@ -1,39 +1,44 @@
 """What a run hands back."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic
 
-if TYPE_CHECKING:
-    from toolmend._core import ToolResult
+from typing_extensions import TypeVar
 
-Json = dict[str, Any]
+from toolmend._core import PlannedCall, ToolResult
+from toolmend._providers import Json, TokenUsage
 
-
-@dataclass(frozen=True)
-class TokenUsage:
-    """Tokens as the server counted them. A server that doesn't count gives zeros."""
-
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
-
-    def __add__(self, other: "TokenUsage") -> "TokenUsage":
-        return TokenUsage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-        )
+Answer = TypeVar("Answer", default=str)
 
 
 @dataclass
-class RunResult:
-    """The answer and how it came about. `messages` can start another run."""
+class RunResult(Generic[Answer]):
+    """The answer of a run, and how it came about.
 
-    answer: Any = None
-    calls: "list[ToolResult]" = field(default_factory=list)
+    Attributes:
+        answer: The text or the typed answer. None while calls are `pending`.
+        calls: A `ToolResult` for each call, refused ones included.
+        messages: The history as plain JSON. It can start another run, or resume a paused one.
+        usage: The tokens of all requests.
+        steps: The number of requests.
+        finish_reason: Why the last reply ended, in the provider's words.
+        pending: The calls that wait for approval.
+    """
+
+    answer: Answer = None  # type: ignore[assignment]
+    calls: list[ToolResult] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list, repr=False)
-    usage: TokenUsage = TokenUsage()
+    usage: TokenUsage = field(default_factory=TokenUsage)
     steps: int = 0
     finish_reason: str | None = None
+    pending: list[PlannedCall] = field(default_factory=list)
+
+
+def result_of(error: BaseException) -> RunResult[Any] | None:
+    """What a run had done when this ended it, be it an error, a cancellation or a time-out."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(result := getattr(cause, "result", None), RunResult):
+            return result
+        cause = cause.__cause__ or cause.__context__
+    return None

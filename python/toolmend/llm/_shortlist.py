@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 
-from toolmend._core import Tool, Toolbox, define, definitions_of
+from toolmend._core import Tool, Toolbox
 from toolmend._core.search_tool import (
     DEFAULT_FOUND,
     SEARCH_DESCRIPTION,
@@ -12,11 +12,10 @@ from toolmend._core.search_tool import (
     SearchRequest,
     describe_found,
 )
+from toolmend._providers import Json, chat, text_of
 from toolmend.errors import UnknownToolError
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._exchange import text_of
-from toolmend.llm._offers import Offer
-from toolmend.llm._results import Json
+from toolmend.llm._sent_tools import SentTools
 
 _FOR_LAST_REQUEST = 10
 _FOR_EARLIER_TURNS = 5  # "Yes, do it" says nothing of what is to be done.
@@ -24,7 +23,29 @@ _EARLIER_TURNS = 4
 _MAX_QUERY_LENGTH = 4_000
 
 
-class Shortlist(Offer):
+class _WithSearch(Toolbox):
+    """A toolbox and the search tool, without indexing the toolbox again."""
+
+    def __init__(self, toolbox: Toolbox, search: Tool) -> None:
+        super().__init__([search], **toolbox.options)
+        self._main, self._search = toolbox, search
+
+    def resolve(self, asked: str) -> Tool:
+        try:
+            return self._search if asked == self._search.name else self._main.resolve(asked)
+        except UnknownToolError:
+            with suppress(UnknownToolError):
+                return super().resolve(asked)
+            raise
+
+    def sent_name(self, tool: Tool) -> str:
+        return tool.name if tool is self._search else self._main.sent_name(tool)
+
+    def definition(self, tool: Tool, **options: bool) -> Json:
+        return Toolbox.definition(self if tool is self._search else self._main, tool, **options)
+
+
+class Shortlist(SentTools):
     """Tools are only added, at the end, so that a cached prompt's beginning stays the same.
 
     Only at `max_tools` do the oldest unpinned ones make way.
@@ -38,8 +59,7 @@ class Shortlist(Offer):
         max_tools: int,
         strict: bool,
     ) -> None:
-        self._converted = definitions_of(toolbox)
-        super().__init__(toolbox, self._converted.registered_names, [])
+        self._all = toolbox
         self._strict = strict
         self._pinned = list(dict.fromkeys(pinned))
         self._room = max_tools - 1 - len(self._pinned)
@@ -50,23 +70,21 @@ class Shortlist(Offer):
             )
         self._listed: list[str] = []
         names = (SEARCH_NAME + (f"_{n}" if n > 1 else "") for n in count(1))
-        name = next(name for name in names if name not in self.registered_names)
+        name = next(name for name in names if not self._registered([name]))
         self._search = Tool(name, SEARCH_DESCRIPTION, SearchRequest, self._find)
-        self._finder = Toolbox([self._search])
-        self._search_definition = define(self._search, name, strict)
+        super().__init__(_WithSearch(toolbox, self._search), [])
         self.notice(messages)
         self._add(self._best_for(messages))
 
-    def locate(self, asked: str) -> tuple[Toolbox, str]:
-        toolbox, name = super().locate(asked)
-        if asked == self._search.name or name not in toolbox:
-            with suppress(UnknownToolError):
-                return self._finder, self._finder.resolve(asked).name
-        return toolbox, name
+    def is_search(self, name: str) -> bool:
+        return name == self._search.name
 
-    def sent_name(self, asked: str) -> str | None:
-        toolbox, name = self.locate(asked)
-        return name if toolbox is self._finder else self._converted.sent_names.get(name)
+    def _registered(self, sent: Iterable[str]) -> list[str]:
+        found = []
+        for name in sent:
+            with suppress(KeyError):
+                found.append(self._all[name].name)
+        return found
 
     def notice(self, messages: Sequence[Json]) -> None:
         """The history says what was found and used, so a later run offers those tools again."""
@@ -78,7 +96,7 @@ class Shortlist(Offer):
                 searches = {c["id"] for c in calls if c["function"]["name"] == self._search.name}
             elif message.get("tool_call_id") in searches:
                 sent = [line.partition(":")[0] for line in text_of(message).split("\n")]
-            self._add(filter(None, map(self.registered_names.get, sent)))
+            self._add(self._registered(sent))
 
     def _best_for(self, messages: Sequence[Json]) -> Iterator[str]:
         turns = [message for message in messages if message.get("role") in ("user", "assistant")]
@@ -88,12 +106,11 @@ class Shortlist(Offer):
             (turns[:last][-_EARLIER_TURNS:], _FOR_EARLIER_TURNS),
         ):
             if query := _both_ends(" ".join(map(text_of, group)).strip()):
-                yield from (tool.name for tool in self.toolbox.search(query, limit))
+                yield from (tool.name for tool in self._all.search(query, limit))
 
     def _find(self, query: str, limit: int = DEFAULT_FOUND) -> str:
-        found = self.toolbox.search(query, min(limit, self._room))
-        sent_names = self._converted.sent_names
-        return describe_found(found, parameters=False, name_of=lambda tool: sent_names[tool.name])
+        found = self._all.search(query, min(limit, self._room))
+        return describe_found(found, parameters=False, name_of=self._all.sent_name)
 
     def _add(self, names: Iterable[str]) -> None:
         wanted = [name for name in dict.fromkeys(names) if name not in self._pinned][: self._room]
@@ -102,9 +119,9 @@ class Shortlist(Offer):
             : max(len(listed) - self._room, 0)
         ]
         self._listed = [name for name in listed if name not in surplus]
-        tools = [self.toolbox[name] for name in self._pinned + self._listed]
-        self.definitions = [self._search_definition]
-        self.definitions += [self._converted.get(tool, self._strict) for tool in tools]
+        tools = [self._search, *(self._all[name] for name in self._pinned + self._listed)]
+        functions = (self.toolbox.definition(tool, strict=self._strict) for tool in tools)
+        self.definitions = list(map(chat.definition, functions))
 
 
 def _both_ends(text: str) -> str:

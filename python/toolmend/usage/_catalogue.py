@@ -6,12 +6,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from operator import is_
-from typing import Any
+from typing import Any, NoReturn
 
-from toolmend._core import ForeignTool, Tool, Toolbox, as_tool
+from toolmend._core import ForeignTool, Tool, Toolbox, as_tool, renamed
 from toolmend._schema import plain_parameters
-from toolmend.errors import ToolDefinitionError, UnknownToolError
-from toolmend.names import NameIndex, sanitize_tool_name
+from toolmend.errors import ToolDefinitionError
+from toolmend.names import sanitize_tool_name
+
+
+class _Unusable(Tool):
+    """Stands for something that is no tool, so that it fails its own calls alone."""
+
+    def __init__(self, name: str, error: ToolDefinitionError) -> None:
+        super().__init__(name, "", None, dict)
+        self.error = error
+
+    @property
+    def contract(self) -> NoReturn:
+        raise self.error
 
 
 @dataclass
@@ -21,16 +33,15 @@ class Entry:
     given: Any
     name: str
     key: str
-
-    @cached_property
-    def tool(self) -> Tool:
-        return as_tool(self.given)
+    tool: Tool
 
     @cached_property
     def description(self) -> str:
         if isinstance(formatted := getattr(self.given, "formatted_description", None), str):
             return formatted
         try:
+            if isinstance(self.tool, _Unusable):
+                raise self.tool.error
             schema = json.dumps(plain_parameters(self.tool.schema), ensure_ascii=False)
         except ToolDefinitionError:  # It fails its own calls, not the whole catalogue.
             return f"{self.key}: {getattr(self.given, 'description', '')}"
@@ -63,21 +74,23 @@ class Catalogue:
     @cached_property
     def entries(self) -> dict[str, Entry]:
         """By key. Of two tools with one key, the first counts."""
-        # A toolbox wraps a framework's tool, on which are its limit and its other settings.
-        tools = [each.original if isinstance(each, ForeignTool) else each for each in self.tools]
-        names = [_name_of(given) for given in tools]
+        tools = list(self.tools)
+        names = list(map(_name_of, tools))
         entries: dict[str, Entry] = {}
         for given, name, key in zip(tools, names, self.keys or _keys(names), strict=True):
-            entries.setdefault(key, Entry(given, name, key))
+            if key not in entries:
+                tool = _tool_of(given, name)
+                if self.keys is not None and self.has_namesakes:
+                    # One may have been offered under another's name: only what was offered counts.
+                    tool = renamed(tool, name=key)
+                # A toolbox wraps a framework's tool, on which are its limit and its other settings.
+                owner = given.original if isinstance(given, ForeignTool) else given
+                entries[key] = Entry(owner, name, key, tool)
         return entries
 
     @cached_property
     def description(self) -> str:
         return "\n".join(entry.description for entry in self.entries.values())
-
-    @cached_property
-    def names(self) -> str:
-        return ", ".join(self.entries)
 
     @cached_property
     def has_namesakes(self) -> bool:
@@ -89,38 +102,29 @@ class Catalogue:
     def toolbox(self) -> Toolbox:
         if isinstance(self.tools, Toolbox):
             return self.tools
-        return Toolbox(entry.tool for entry in self.entries.values())
+        shown_as = {key: entry.tool.name for key, entry in self.entries.items()}
+        return Toolbox((entry.tool for entry in self.entries.values()), shown_as=shown_as)
 
     @cached_property
     def _by_name(self) -> dict[str, Entry]:
-        if self.keys is not None and self.has_namesakes:
-            # One tool may have been offered under another's name: only what was offered counts.
-            return self.entries
-        return {entry.name: entry for entry in self.entries.values()}
+        return {entry.tool.name: entry for entry in self.entries.values()}
 
     @cached_property
     def _by_id(self) -> dict[int, Entry]:
         return {id(entry.given): entry for entry in self.entries.values()}
 
-    @cached_property
-    def _index(self) -> NameIndex:
-        return NameIndex(self._by_name)
-
     def resolve(self, asked: str) -> Entry:
         """The entry that a model meant by this name, or UnknownToolError."""
-        if not isinstance(asked, str):
-            raise UnknownToolError("The call has no tool name.", "")
-        return self.entries.get(asked) or self._by_name[self._index.resolve(asked)]
+        return self._by_name[self.toolbox.resolve(asked).name]
 
     def find(self, asked: str) -> Entry | None:
-        try:
-            return self.resolve(asked)
-        except UnknownToolError:
-            return None
+        return self._by_name[tool.name] if (tool := self.toolbox.find(asked)) else None
 
     def entry_of(self, given: Any) -> Entry:
+        if entry := self._by_id.get(id(given)):
+            return entry
         name = _name_of(given)
-        return self._by_id.get(id(given)) or Entry(given, name, sanitize_tool_name(name))
+        return Entry(given, name, sanitize_tool_name(name), _tool_of(given, name))
 
 
 def catalogue_of(tools: Iterable[Any], keys: Iterable[str] | None = None) -> Catalogue:
@@ -136,6 +140,13 @@ def _shared(catalogue: Catalogue) -> Catalogue:
 def _name_of(given: Any) -> str:
     name = getattr(given, "name", None)
     return name if isinstance(name, str) else as_tool(given).name
+
+
+def _tool_of(given: Any, name: str) -> Tool:
+    try:
+        return as_tool(given)
+    except ToolDefinitionError as error:
+        return _Unusable(name, error)
 
 
 def _keys(names: list[str]) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from toolmend._core import PlannedCall, Policy, read_turn, text_turn
 from toolmend._core.search_tool import describe_found
-from toolmend._schema import BoundCall
+from toolmend._providers import Call
 from toolmend.errors import ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.names import name_key, similarity
-from toolmend.parsing.replies import find_calls
 from toolmend.usage._catalogue import Catalogue, Entry
 
 logger = logging.getLogger("toolmend")
@@ -33,9 +33,9 @@ def restate(
     text: str,
     catalogue: Catalogue,
     meant: Entry | None,
-    bind: Callable[[Entry, Any], BoundCall],
+    plan: Callable[[Call], PlannedCall],
     attempts: int,
-) -> tuple[Entry, BoundCall] | None:
+) -> PlannedCall | None:
     """The call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
     if not text.strip():
         return None
@@ -57,8 +57,10 @@ def restate(
             return None
         answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
         try:
-            entry, arguments = _call_in(answer, text, catalogue, meant)
-            return entry, bind(entry, arguments)
+            planned = plan(_call_in(answer, text, catalogue, meant))
+            if planned.error is None:
+                return planned
+            raise planned.error
         except ToolmendError as error:
             messages += [
                 {"role": "assistant", "content": answer},
@@ -67,18 +69,18 @@ def restate(
     return None
 
 
-def _call_in(
-    answer: str, text: str, catalogue: Catalogue, meant: Entry | None
-) -> tuple[Entry, Any]:
-    calls = find_calls(answer)
+def _call_in(answer: str, text: str, catalogue: Catalogue, meant: Entry | None) -> Call:
+    plan, calls = read_turn(catalogue.toolbox, text_turn(answer, None), Policy(text_calls="any"))
+    if plan.calls and (error := plan.calls[0].error):
+        raise error
     if meant and not calls and answer.strip():
-        return meant, answer
+        return Call(meant.key, answer)
     if len(calls) != 1:
         raise ToolUsageError("Answer with exactly one call.")
     entry = catalogue.resolve(calls[0].name)
     if (entry is not meant) if meant else _names_another(text, catalogue, entry):
         raise ToolUsageError(f"The text does not ask for the tool {entry.name!r}.")
-    return entry, calls[0]
+    return calls[0]
 
 
 def _names_another(text: str, catalogue: Catalogue, entry: Entry) -> bool:

@@ -1,93 +1,121 @@
 """The native route. Each call is checked and mended here, and then run by CrewAI as its own."""
 
 import json
-import re
+import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any
 
 from crewai.tools.tool_failure import handle_tool_failure
 from crewai.utilities import agent_utils
 
+from toolmend import usage
+from toolmend._core import Policy, ToolResult, read_turn
+from toolmend._providers import Call, Turn, as_object
+from toolmend._redaction import redact
+from toolmend._schema import copied
 from toolmend.errors import ParseError, ToolmendError
+from toolmend.integrations.crewai._text import Reply
 from toolmend.integrations.crewai._usage import ToolUsage
-from toolmend.llm._exchange import Reply, as_object, function_call
-from toolmend.llm._recovery import recover_calls
 from toolmend.parsing import read_arguments
-from toolmend.parsing.replies import find_calls
-from toolmend.parsing.replies._scan import scan
 from toolmend.structured import validate_structured_output
 from toolmend.usage import catalogue_of
 
 # A call that was written as text keeps its reply, and its place among that reply's calls.
 _FOUND_IN = "toolmend_found_in"
-_TAG = re.compile(r"<[^<>\s]{1,40}>")
 
 
 class _NativeCall(ToolUsage):
     """Either `refusal` is the text for the model, or `mended` is the call to run."""
 
     def __init__(self, call: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
-        asked, arguments = _written(call)
-        super().__init__(
-            tools=tools, action=SimpleNamespace(tool=asked, tool_input=arguments), **owners
-        )
-        self._offered_as = offered
-        found_in: tuple[str, int] | None = call.get(_FOUND_IN) if isinstance(call, dict) else None
-        reply, self._place = found_in or ("", 0)
+        super().__init__(tools=tools, **owners)
+        self._offered_as, self._native = offered, call
         self.refusal: str | None = None
         self.mended = call
         if not (info := agent_utils.extract_tool_call_info(call)):
             return
-        parsed = self.parse_tool_calling(reply)
-        self.id, self.name = info[0], self._entry.key if self._entry else info[1]
+        self.id = info[0]
+        parsed = self.parse_tool_calling("")
+        self.entry = self._catalogue.find(self._planned.tool_name) if self._planned else None
+        self.name = self.entry.key if self.entry else info[1]
         if not isinstance(parsed, Exception):
-            self.mended = _call(self.id, self.name, parsed.arguments)
+            self.mended = _call(self.id, self.name, copied(parsed.arguments))
             return
         self.refusal = self._refused(parsed)
+        arguments = _as_written(call).arguments
         self.arguments = arguments if isinstance(arguments, dict) else str(arguments)
+        tool = self.entry and self.entry.given
         handle_tool_failure(
-            self.last_failure,
-            tool_name=self.name,
-            tool_args=self.arguments,
-            tool=self._entry and self._entry.given,
-            **owners,
+            self.last_failure, tool_name=self.name, tool_args=self.arguments, tool=tool, **owners
         )
 
-    def _written(self, tool_string: str) -> tuple[str, Any]:
-        if not tool_string:
-            return super()._written(tool_string)
-        found = find_calls(tool_string)[self._place]
-        return found.name, found
+    def _written(self, tool_string: str) -> Call:
+        call = _as_written(self._native)
+        if isinstance(self._native, dict) and _FOUND_IN in self._native:
+            reply, place = self._native[_FOUND_IN]
+            plan, calls = read_turn(self._catalogue.toolbox, _turn(reply), Policy())
+            if plan.calls and (error := plan.calls[0].error):
+                raise error
+            call = calls[place]
+        call.id = self.id
+        return call
 
-    def noted(self, result: Any) -> Any:
-        """The tool's result, with what the model should know of how it was called."""
-        if not (self._entry and self._bound and isinstance(result, str)):
-            return result
-        is_answer = self._entry.given.result_as_answer
-        return result if is_answer else self._with_notes(result, self._bound)
+    def run(
+        self, crewai_run: Callable[[Any], Any], read: Callable[[Any, str], Any]
+    ) -> tuple[Any, Any]:
+        """CrewAI's outcome, and its text for the model. `read` gives a field of an outcome."""
+        if self._planned is None or self.entry is None:
+            return (outcome := crewai_run(self.mended)), read(outcome, "result")
+        own, tool, calling, started_at = (
+            usage.ToolUsage,
+            self.entry.given,
+            self._parsed,
+            time.time(),
+        )
+        own._on_tool_use_started(self, tool, calling)
+        try:
+            outcome = crewai_run(self.mended)
+        except BaseException as error:
+            own.on_tool_error(self, tool, calling, error)
+            raise
+        text = read(outcome, "result")
+        if isinstance(text, str) and text.startswith("Error executing tool: "):
+            own.on_tool_error(self, tool, calling, RuntimeError(text := redact(text)))
+        else:
+            own.on_tool_use_finished(
+                self, tool, calling, read(outcome, "from_cache"), started_at, text
+            )
+        if isinstance(text, str) and not tool.result_as_answer:
+            text = self._with_notes(ToolResult(self.name, output=text))
+        return outcome, text
 
 
-def find_written_calls(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
+def read_calls(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
     """Calls that a server left in the reply's text would become the task's final answer."""
     answer = original(*args, **request)
     executor: Any = request.get("executor_context")
     tools = getattr(executor, "_tool_name_mapping", None)
-    if not (tools and request.get("tools") and isinstance(answer, str)):
+    if not (tools and request.get("tools")):
+        return Reply.of(answer, executor)
+    toolbox = catalogue_of(tools.values(), tools).toolbox
+    if isinstance(answer, list) and all(map(agent_utils.extract_tool_call_info, answer)):
+        written = list(map(_as_written, answer))
+        _, calls = read_turn(toolbox, _turn("", written), Policy())
+        kept = {id(call): native for call, native in zip(written, answer, strict=True)}
+        return [kept.get(id(call)) or call.as_dict() for call in calls]
+    if not isinstance(answer, str):
         return answer
-    # A model that makes a call stops there. One that writes on is quoting or recounting it.
-    passages = scan(answer)
-    if not passages or re.search(r"\w", _TAG.sub("", answer[passages[-1].end :])):
+    plan, calls = read_turn(toolbox, _turn(answer), Policy(), executor.messages)
+    if plan.answer is not None or _fits(answer, executor.response_model):
         return answer
-    catalogue = catalogue_of(tools.values(), tools)
-    reply = Reply({"content": answer}, finish_reason=None)
-    try:
-        recover_calls(reply, catalogue.find, lambda text: _fits(text, executor.response_model))
-    except ParseError:
-        reply.set_calls([function_call("unreadable_call", "{}")])
-    calls = [{**call, _FOUND_IN: (answer, place)} for place, call in enumerate(reply.calls)]
-    return calls or answer
+    return [
+        {**call.as_dict(), _FOUND_IN: (answer, place)}
+        for place, call in enumerate(calls or [Call("unreadable_call", {})])
+    ]
+
+
+def _turn(text: str, calls: Iterable[Call] = ()) -> Turn:
+    return Turn({"role": "assistant", "content": text}, list(calls), provider="chat")
 
 
 def _fits(text: str, model: Any) -> bool:
@@ -102,8 +130,8 @@ def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -
     owners = {"agent": executor.agent, "task": executor.task, "crew": executor.crew}
     call = _NativeCall(tool_call, tools.values(), tools, **owners)
     if call.refusal is None:
-        outcome = original(executor, call.mended)
-        return {**outcome, "result": call.noted(outcome["result"])}
+        outcome, text = call.run(lambda mended: original(executor, mended), dict.get)
+        return {**outcome, "result": text}
     return {
         "call_id": call.id,
         "func_name": call.name,
@@ -119,9 +147,9 @@ def run_for_step(original: Callable[..., Any], tool_call: Any, **step: Any) -> A
     owners = {name: step[name] for name in ("agent", "task", "crew")}
     call = _NativeCall(tool_call, step["original_tools"], step["available_functions"], **owners)
     if call.refusal is None:
-        outcome = original(call.mended, **step)
+        outcome, text = call.run(lambda mended: original(mended, **step), getattr)
         if outcome.tool_message:
-            outcome.result = outcome.tool_message["content"] = call.noted(outcome.result)
+            outcome.result = outcome.tool_message["content"] = text
         return outcome
     message: Any = {
         "role": "tool",
@@ -138,7 +166,7 @@ def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: l
     catalogue = catalogue_of(tools.values(), tools)
     resolved = list(tool_calls)
     for index, call in enumerate(tool_calls):
-        if entry := catalogue.find(_written(call)[0]):
+        if entry := catalogue.find(_as_written(call).name):
             resolved[index] = _call("", entry.key, {})
     return original(executor, resolved)
 
@@ -146,11 +174,8 @@ def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: l
 def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     """Many servers reject a conversation in which a call's arguments are not a JSON object."""
     info = original(tool_call)
-    if not info or not isinstance(text := info[2], str):
+    if not info or not isinstance(text := info[2], str) or as_object(text) is not None:
         return info
-    with suppress(RecursionError):
-        if as_object(text) is not None:
-            return info
     try:
         arguments = read_arguments(text, cut_off=True).value
     except ParseError:
@@ -158,10 +183,13 @@ def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     return *info[:2], json.dumps(arguments)
 
 
-def _written(call: Any) -> tuple[str, Any]:
-    """The name and arguments of any provider's call, before CrewAI sanitises them."""
+def _as_written(call: Any) -> Call:
+    """Any provider's call, before CrewAI sanitises its name."""
     function = _first(call, "function", "function_call") or call
-    return _first(function, "name") or "", _first(function, "arguments", "args", "input")
+    arguments = _first(function, "arguments", "args", "input")
+    return Call(
+        _first(function, "name") or "", arguments, _first(call, "call_id", "id", "toolUseId")
+    )
 
 
 def _first(holder: Any, *names: str) -> Any:

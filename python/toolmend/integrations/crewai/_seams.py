@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import reduce, wraps
 from importlib import import_module, metadata
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ToolmendError
 
@@ -58,7 +58,7 @@ SEAMS = (
     Seam(
         "utilities.agent_utils:get_llm_response",
         "tools executor_context",
-        "_native:find_written_calls",
+        "_native:read_calls",
     ),
     Seam("utilities.agent_utils:extract_tool_call_info", "tool_call", "_native:for_history"),
     Seam(
@@ -93,12 +93,16 @@ _lock = threading.Lock()
 _installed: list[_Patch] = []
 
 
-def install() -> None:
-    """Route CrewAI's tool calls through toolmend. A second call does nothing.
+def install(*, drop_undeclared: bool | Literal["all"] = True) -> None:
+    """Route CrewAI's tool calls through toolmend. A second call only sets the option.
+
+    `drop_undeclared=True` drops undeclared commentary and nulls, and refuses any other undeclared
+    argument. "all" drops every one, as CrewAI does.
 
     Raises UnsupportedCrewAIError, having changed nothing, if any seam is not as expected.
     """
     with _lock:
+        load("_usage:ToolUsage").drop_undeclared = drop_undeclared
         if _installed:
             return
         patches = [_prepare(seam) for seam in SEAMS]
@@ -112,6 +116,8 @@ def install() -> None:
 def uninstall() -> None:
     """Undo `install()`."""
     with _lock:
+        if _installed:
+            load("_usage:ToolUsage").drop_undeclared = True
         while _installed:
             patch = _installed.pop()
             _swap(patch, patch.replacement, patch.original)

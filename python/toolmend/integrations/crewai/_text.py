@@ -1,37 +1,62 @@
 """The text (ReAct) route, around `ToolUsage`: reading the reply, and naming the tool that runs."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from crewai.agents.parser import AgentAction
 
-from toolmend.errors import ParseError
-from toolmend.parsing.replies import find_calls, first_action
+from toolmend._core import Policy, read_turn, text_turn
 from toolmend.usage import catalogue_of
 
 
+@dataclass
+class WrittenAction(AgentAction):
+    """An action with the whole reply that it stands in, which decides whether it is meant."""
+
+    reply: str = ""
+
+
+class Reply(str):
+    """A reply's text with its agent's tools, which CrewAI doesn't hand to its parser."""
+
+    tools: Any
+
+    @classmethod
+    def of(cls, answer: Any, executor: Any) -> Any:
+        tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", None)
+        if not (isinstance(answer, str) and isinstance(tools, list)):
+            return answer
+        reply = cls(answer)
+        reply.tools = tools
+        return reply
+
+    def __str__(self) -> str:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (self[:],)
+
+
 def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: Any) -> Any:
-    """The reply's first action with its input as written, or else CrewAI's final answer."""
-    if isinstance(answer, str) and (action := first_action(answer)):
-        thought = answer[: action.start].replace("```", "").strip()
+    """An action for `ToolUsage` to check, if the reply tries a call. Else CrewAI's final answer."""
+    if not isinstance(answer, str):
+        return original(answer, *args, **kwargs)
+    text, toolbox = answer[:], catalogue_of(getattr(answer, "tools", ())).toolbox
+    plan, calls = read_turn(toolbox, text_turn(text, None), Policy())
+    if action := plan.action:
+        thought = text[: action.start].replace("```", "").strip()
         # What follows the action was written without its result. Were it kept, the real
         # observation would seem to answer a later action.
-        return AgentAction(thought, action.name, action.input, answer[: action.end])
-    read = original(answer, *args, **kwargs)
+        shown = text[: action.end] if calls else text
+        return WrittenAction(thought, action.name, action.input, shown, reply=text)
+    read = original(text, *args, **kwargs)
     # CrewAI would run an action that was only mentioned or thought about, and would end the task
-    # with a call that it can't read. Having no name, either is refused.
-    if isinstance(read, AgentAction) or (isinstance(answer, str) and _tries_to_call(answer)):
-        return AgentAction("", "", "", answer)
+    # with a call that it can't read.
+    could_call = len(toolbox) > 0 or "Thought:" in text
+    if isinstance(read, AgentAction) or (plan.answer is None and could_call):
+        return WrittenAction("", calls[0].name if calls else "", "", text, reply=text)
     return read
-
-
-def _tries_to_call(answer: str) -> bool:
-    if "Thought:" not in answer or "Final Answer:" in answer:
-        return False
-    try:
-        return bool(find_calls(answer))
-    except ParseError:
-        return True
 
 
 def drive(

@@ -77,8 +77,8 @@ class CallTool(_ToolboxTool):
 
     def as_it_will_run(self, name: str, arguments: Any) -> dict[str, Any]:
         """This tool's arguments with the inner call mended, for hooks to judge. May refuse."""
-        bound = self.toolbox.bind(name, arguments)
-        return {"name": bound.tool.name, "arguments": _as_text(bound.arguments)}
+        calling = self.toolbox.prepare(name, arguments)
+        return {"name": calling.tool_name, "arguments": _as_text(calling.arguments)}
 
     def _run(self, name: str, arguments: str) -> str | ToolFailure:
         return _outcome(self.toolbox.call(name, arguments))

@@ -17,11 +17,11 @@ from crewai.utilities import string_utils
 from crewai.utilities.i18n import I18N_DEFAULT
 
 from toolmend import errors, usage
-from toolmend._core import Tool
-from toolmend._schema import BoundCall
+from toolmend._core import PlannedCall, Tool, Toolbox, ToolResult, plan_call
+from toolmend._providers import Call
+from toolmend.integrations.crewai._text import WrittenAction
 from toolmend.integrations.crewai._toolbox import AS_WRITTEN, CallTool
 from toolmend.parsing import read_arguments
-from toolmend.parsing.replies import first_action
 from toolmend.usage import NO_CALL, Entry
 
 # Past this many characters, the catalogue is not repeated to the model or copied into events.
@@ -59,53 +59,66 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
             self._telemetry.tool_usage_error(llm=self.function_calling_llm)
         return parsed
 
-    def _written(self, tool_string: str) -> tuple[str, Any]:
-        """Without `install()`, CrewAI's parser has rewritten the input: go back to the reply."""
-        asked, arguments = super()._written(tool_string)
-        if isinstance(self.action, parser.AgentAction):
-            if not asked:
-                raise errors.UnknownToolError(NO_CALL, "")
-            written = first_action(self.action.text)
-            if written and written.input != arguments:
-                with suppress(parser.OutputParserError):
-                    if getattr(parser.parse(self.action.text), "tool_input", None) == arguments:
-                        return written.name, written.input
-        return asked, arguments
+    def _written(self, tool_string: str) -> Call:
+        """The reply decides, not what CrewAI's parser has made of it."""
+        action = self.action
+        if isinstance(action, WrittenAction) or _was_parsed(action):
+            try:
+                return self._first_call(getattr(action, "reply", action.text))
+            except errors.ParseError as error:
+                if str(error) == NO_CALL:
+                    raise errors.UnknownToolError(NO_CALL, "") from None
+                raise
+        return super()._written(tool_string)
 
-    def _bind_written(self, entry: Entry, arguments: Any, asked: str, reply: str) -> BoundCall:
+    def _plan(self, call: Call) -> PlannedCall:
         """The call as hooks will see it."""
+        if (entry := self._catalogue.find(call.name)) is None:
+            return super()._plan(call)
         if isinstance(tool := getattr(entry.given, "_original_tool", entry.given), CallTool):
-            if isinstance(arguments, str):
-                # With braces missing, the inner call may have lost arguments.
-                read_arguments(arguments, cut_off=True)
-            bound = self._bind(_with_schema(entry, AS_WRITTEN), arguments, asked, reply)
-            return replace(bound, arguments=tool.as_it_will_run(**bound.arguments))
-        try:
-            return self._bind(entry, arguments, asked, reply)
-        except errors.ArgumentsError:
-            if get_before_tool_call_hooks() or get_scoped_hooks(InterceptionPoint.PRE_TOOL_CALL):
-                # A hook may supply a required argument. The call is validated again after it.
-                relaxed = _with_schema(entry, {**entry.tool.schema, "required": []})
-                with suppress(errors.ToolmendError):
-                    bound = self._bind(relaxed, arguments, asked, reply)
-                    if set(entry.tool.schema.get("required", ())) - bound.arguments.keys():
-                        return bound
-            raise
+            planned = self._plan_with(AS_WRITTEN, entry, call)
+            try:
+                if isinstance(call.arguments, str):
+                    read_arguments(call.arguments, cut_off=True)
+                if getattr(call.arguments, "ends_open", False):
+                    # With braces missing, the inner call may have lost arguments.
+                    raise errors.ParseError("The text is cut off. Send it again.", "truncated", 0)
+                if planned.arguments is not None:
+                    planned.arguments = tool.as_it_will_run(**planned.arguments)
+            except errors.ToolmendError as error:
+                planned.refuse(error)
+            return planned
+        planned = super()._plan(call)
+        if isinstance(planned.error, errors.ArgumentsError) and _has_before_hooks():
+            # A hook may supply a required argument. The call is validated again after it.
+            schema = entry.tool.schema
+            relaxed = self._plan_with({**schema, "required": []}, entry, call)
+            if relaxed.arguments is not None and set(schema.get("required", ())) - {
+                *relaxed.arguments
+            }:
+                return relaxed
+        return planned
 
-    def _calling(self, kind: type[Any], entry: Entry, bound: BoundCall) -> Any:
+    def _plan_with(self, schema: dict[str, Any], entry: Entry, call: Call) -> PlannedCall:
+        """Against another schema. As its tool is a stand-in, `use` binds the call again."""
+        stand_in = Tool(entry.tool.name, "", schema, entry.tool.function, **entry.tool.options)
+        call = replace(call, name=stand_in.name)
+        return plan_call(Toolbox([stand_in]), call, self._ending, self._policy)
+
+    def _calling_name(self, entry: Entry) -> str:
         # CrewAI looks the name up again through its own sanitiser, which may not be ours.
         sanitize = string_utils.sanitize_tool_name
-        name = entry.key if sanitize(entry.key) == sanitize(entry.name) else entry.name
-        return kind(tool_name=name, arguments=bound.arguments)
+        return entry.key if sanitize(entry.key) == sanitize(entry.name) else entry.name
 
     def _check_tool_repeated_usage(self, calling: Any) -> bool:
         if repeated := super()._check_tool_repeated_usage(calling):
             self._telemetry.tool_repeated_usage(**self._telemetry_fields(calling))
         return repeated
 
-    def _with_notes(self, text: str, bound: BoundCall) -> str:
+    def _with_notes(self, result: ToolResult) -> str:
         # CrewAI reads all that follows this prefix as the image's data.
-        return text if text.startswith("VISION_IMAGE:") else super()._with_notes(text, bound)
+        is_image = isinstance(result.output, str) and result.output.startswith("VISION_IMAGE:")
+        return str(result.output) if is_image else super()._with_notes(result)
 
     def _format_result(self, result: Any) -> str:
         text = super()._format_result(result)
@@ -144,8 +157,9 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
             base.on_tool_error(self, tool, tool_calling, e)
         self._report_error(tool_calling)
 
-    def _on_refusal(self, asked: str, arguments: Any, error: errors.ToolmendError) -> None:
-        super()._on_refusal(asked, arguments, error)
+    def _on_refusal(self, planned: PlannedCall) -> None:
+        super()._on_refusal(planned)
+        asked, arguments, error = planned.call.name, planned.call.arguments, planned.error
         name = asked if isinstance(asked, str) else ""
         if not isinstance(error, errors.UnknownToolError):
             self._emit_to_crew(
@@ -168,7 +182,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         )
 
     def _emit_to_crew(self, event_class: type[events.ToolUsageEvent], **fields: Any) -> None:
-        known = {key: value for key, value in self._attribution().items() if isinstance(value, str)}
+        known = {k: v for k, v in self._labels.items() if isinstance(v, str) and k != "run_id"}
         crewai_event_bus.emit(self, event_class(**known, **fields, agent=self.agent))
 
     def _report_error(self, calling: Any) -> None:
@@ -178,5 +192,18 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         return {"llm": self.function_calling_llm, "tool_name": calling.tool_name, "attempts": 1}
 
 
-def _with_schema(entry: Entry, schema: dict[str, Any]) -> Entry:
-    return replace(entry, given=Tool(entry.name, "", schema, entry.tool.function))
+def _was_parsed(action: Any) -> bool:
+    """Whether CrewAI's parser made this action of its text, as it does without `install()`."""
+    if not isinstance(action, parser.AgentAction):
+        return False
+    with suppress(parser.OutputParserError):
+        read = parser.parse(action.text)
+        return (getattr(read, "tool", None), getattr(read, "tool_input", None)) == (
+            action.tool,
+            action.tool_input,
+        )
+    return not action.tool
+
+
+def _has_before_hooks() -> bool:
+    return bool(get_before_tool_call_hooks() or get_scoped_hooks(InterceptionPoint.PRE_TOOL_CALL))

@@ -2,29 +2,26 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing, closing, suppress
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any
 
+from toolmend._providers import Assembler, Json, OnChunk, Turn
 from toolmend.errors import ToolmendError
 from toolmend.llm._errors import ProviderError
-from toolmend.llm._exchange import Reply, Request
-from toolmend.llm._results import Json
 from toolmend.llm._transports.endpoint import Endpoint
-
-OnChunk = Callable[[str, Json | None], None]
-"""Takes a piece of text, or a piece of arguments with the call that it belongs to."""
 
 _MAX_ERROR_LENGTH = 2_000
 _NOT_FOUND = "Check the model's name, and base_url, which often ends in /v1. "
 
 
-class Reader(Protocol):
-    """Builds one reply from a whole response, or from the chunks of a stream."""
-
-    def feed(self, data: Json) -> None: ...
-
-    def reply(self) -> Reply: ...
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Json]
+    tools: Sequence[Json]
+    settings: Json
+    stream: bool
 
 
 class Transport(ABC):
@@ -41,7 +38,7 @@ class Transport(ABC):
     def body(self, request: Request) -> Json: ...
 
     @abstractmethod
-    def reader(self, stream: bool, on_chunk: OnChunk) -> Reader: ...
+    def assembler(self, stream: bool, on_chunk: OnChunk) -> Assembler: ...
 
     @abstractmethod
     def post(self, body: Json) -> Generator[Any, None, None]:
@@ -50,24 +47,24 @@ class Transport(ABC):
     @abstractmethod
     def apost(self, body: Json) -> AsyncGenerator[Any, None]: ...
 
-    def send(self, request: Request, on_chunk: OnChunk) -> Reply:
-        reader = self.reader(request.stream, on_chunk)
+    def send(self, request: Request, on_chunk: OnChunk) -> Turn:
+        assembler = self.assembler(request.stream, on_chunk)
         try:
             with closing(self.post(self.body(request))) as response:
                 for data in response:
-                    reader.feed(_checked(data))
-            return reader.reply()
+                    assembler.feed(_checked(data))
+            return assembler.turn()
         except Exception as error:
             failure = self._without_secrets(error)
         raise failure
 
-    async def asend(self, request: Request, on_chunk: OnChunk) -> Reply:
-        reader = self.reader(request.stream, on_chunk)
+    async def asend(self, request: Request, on_chunk: OnChunk) -> Turn:
+        assembler = self.assembler(request.stream, on_chunk)
         try:
             async with aclosing(self.apost(self.body(request))) as response:
                 async for data in response:
-                    reader.feed(_checked(data))
-            return reader.reply()
+                    assembler.feed(_checked(data))
+            return assembler.turn()
         except Exception as error:
             failure = self._without_secrets(error)
         raise failure
@@ -92,9 +89,3 @@ def _checked(data: object) -> Json:
     if data.get("error"):
         raise ProviderError(f"The server reported: {data['error']}")
     return data
-
-
-def dropped_stream() -> ProviderError:
-    return ProviderError(
-        "The stream ended with no finish reason: it broke, or the server can't stream."
-    )

@@ -8,11 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from toolmend._providers import DROPPED, Assembler, Json, OnChunk, chat
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._exchange import Request
-from toolmend.llm._results import Json
-from toolmend.llm._transports.base import OnChunk, Transport, dropped_stream
-from toolmend.llm._transports.chat import ChatReader, chat_body
+from toolmend.llm._transports.base import Request, Transport
+from toolmend.llm._transports.chat import chat_body
 from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
 
 _unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
@@ -41,8 +40,8 @@ class LiteLLMTransport(Transport):
         # LiteLLM edits messages and schemas in place.
         return deepcopy(options | chat_body(self.model, request))
 
-    def reader(self, stream: bool, on_chunk: OnChunk) -> ChatReader:
-        return ChatReader(stream, on_chunk)
+    def assembler(self, stream: bool, on_chunk: OnChunk) -> Assembler:
+        return chat.Assembler(stream, on_chunk)
 
     def post(self, body: Json) -> Generator[Any, None, None]:
         _unmapped_reasons.set([])
@@ -76,7 +75,7 @@ def _true_ending(response: object) -> Json:
     """A last chunk. LiteLLM says "stop" of a dropped stream, and for reasons it doesn't know."""
     sent = ("received_finish_reason", "intermittent_finish_reason")
     if not any(getattr(response, name, True) for name in sent):
-        raise dropped_stream()
+        return {"choices": [{"finish_reason": DROPPED}]}
     return {"choices": [{"finish_reason": reason} for reason in _unmapped_reasons.get()]}
 
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from toolmend._providers import Json
 from toolmend.llm._errors import ProviderError
-from toolmend.llm._results import Json
 from toolmend.llm._transports.base import Transport
 from toolmend.llm._transports.endpoint import NO_KEY
 

@@ -122,7 +122,12 @@ class Point(BaseModel):
 
 @pytest.mark.parametrize(
     ("output", "text"),
-    [("é", "é"), (None, "null"), ({"é": [Point(x=1)]}, '{"é":[{"x":1}]}'), (b"\xff", "b'\\xff'")],
+    [
+        ("é", "é"),
+        (None, "null"),
+        ({"é": [Point(x=1)]}, '{"é":[{"x":1}]}'),
+        (b"\xff", "[1 bytes of binary data]"),
+    ],
 )
 def test_text_for_the_model(output, text):
     assert Toolbox([Tool("act", "", None, lambda: output)]).call("act").text == text
@@ -160,7 +165,7 @@ class TestRun:
         reply = self.WHOLE + '<tool_call>{"name": "act", "arguments": {"path": "/ho'
         for [result] in (box.run(reply), asyncio.run(box.arun(reply))):
             assert result.error.kind == "truncated"
-            assert "No call of this reply was run" in result.text
+            assert "No tool was run" in result.text
 
     @pytest.mark.parametrize(("ending", "ran"), [(None, False), ("complete", True)])
     def test_a_call_that_ends_open(self, ending, ran):

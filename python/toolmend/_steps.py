@@ -1,14 +1,19 @@
-"""Lets one generator serve sync and async callers: it yields whatever has to be waited for."""
+"""Lets one generator serve sync and async callers: it yields whatever has to be waited for.
 
-import asyncio
-from collections.abc import Awaitable, Callable, Generator
+asyncio loads on first use, which most sync programs never reach.
+"""
+
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
 from inspect import isawaitable
 from typing import Any, NamedTuple, TypeVar
 
-from toolmend._loops import run_coroutine
+from toolmend._threads import in_thread, start_thread
 
 T = TypeVar("T")
+
+_tasks: set[Awaitable[Any]] = set()  # A loop holds its tasks only weakly.
 
 
 class Step(NamedTuple):
@@ -25,9 +30,9 @@ def either(block: Callable[..., Any], wait: Callable[..., Awaitable[Any]], *args
     return Step(partial(block, *args), partial(wait, *args))
 
 
-def in_thread(function: Callable[..., Any], *args: Any) -> Step:
+def blocking(function: Callable[..., Any], *args: Any) -> Step:
     """Work that would hold up an event loop."""
-    return either(function, partial(asyncio.to_thread, function), *args)
+    return either(function, partial(in_thread, function), *args)
 
 
 def settled(value: Any) -> Steps[Any]:
@@ -65,3 +70,31 @@ async def adrive(steps: Steps[T]) -> T:
             outcome, resume = await step.wait(), steps.send
         except BaseException as error:
             outcome, resume = error, steps.throw
+
+
+def run_coroutine(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run it on a new event loop: in this thread, or in another if this one has a running loop."""
+    import asyncio
+
+    if _in_event_loop():
+        return start_thread(lambda: asyncio.run(coroutine)).result()
+    return asyncio.run(coroutine)
+
+
+def start_task(coroutine: Coroutine[Any, Any, T]) -> Any:
+    """A task of the running loop that runs to its end, even if nobody waits for it."""
+    import asyncio
+
+    task = asyncio.create_task(coroutine)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task
+
+
+def start_or_run(coroutine: Coroutine[Any, Any, None]) -> None:
+    """Make it a task of the running loop. Without one, run it to its end."""
+    (start_task if _in_event_loop() else run_coroutine)(coroutine)
+
+
+def _in_event_loop() -> bool:
+    return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None

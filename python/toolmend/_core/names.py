@@ -1,0 +1,89 @@
+"""The names of a catalogue: those that providers are sent, and which tool a written one means."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
+from heapq import nlargest
+from itertools import count
+from typing import Any
+
+from toolmend._schema import clip
+from toolmend.errors import UnknownToolError
+from toolmend.names import MAX_NAME_LENGTH, NameIndex, name_key, sanitize_tool_name, similarity
+
+_SUGGESTIONS = 5
+
+
+class ToolNames:
+    """Shared by a toolbox and its views. Each table is built when a call first needs it.
+
+    `shown_as` maps names under which a host already shows the tools to the registered ones.
+    """
+
+    def __init__(self, names: Sequence[str], shown_as: Mapping[str, str] | None) -> None:
+        self.names = names
+        self._shown_as = shown_as
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.names, self._shown_as)
+
+    @cached_property
+    def registered(self) -> Mapping[str, str]:
+        """The registered name for each name that is sent."""
+        if self._shown_as is not None:
+            return self._shown_as
+        return dict(zip(provider_names(self.names), self.names, strict=True))
+
+    @cached_property
+    def sent(self) -> dict[str, str]:
+        return {name: sent for sent, name in self.registered.items()}
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def _index(self) -> NameIndex:
+        """It knows sanitised spellings itself, so only other sent names are added."""
+        added = (sent for sent, name in self.registered.items() if sent != name)
+        others = [sent for sent in added if sent != sanitize_tool_name(self.registered[sent])]
+        return NameIndex(dict.fromkeys([*self.names, *others]))
+
+    def resolve(self, asked: str) -> str:
+        """The registered name that `asked` means, or UnknownToolError."""
+        if name := self.registered.get(asked):
+            return name
+        name = self._index.resolve(asked)
+        return name if name in self.positions else self.registered[name]
+
+
+def provider_names(names: Sequence[str]) -> list[str]:
+    """A legal name for each, in order, with `_2`, `_3` on a clash.
+
+    No tool is given another's registered name, so a name that is legal already stays.
+    """
+    stems = [sanitize_tool_name(name) or "tool" for name in names]
+    owners = {stem: index for index, stem in reversed(list(enumerate(stems)))}
+    if len(owners) == len(stems):
+        return stems
+    owners |= {name: i for i, name in reversed(list(enumerate(names))) if name == stems[i]}
+    numbers = {stem: count(2) for stem in owners}
+    legal = []
+    for index, stem in enumerate(stems):
+        name = stem
+        while owners.setdefault(name, index) != index:
+            suffix = f"_{next(numbers[stem])}"
+            name = stem[: MAX_NAME_LENGTH - len(suffix)] + suffix
+        legal.append(name)
+    return legal
+
+
+def not_among(asked: str, available: Collection[str]) -> UnknownToolError:
+    """A refusal that names only what is available, and so reveals no hidden tool."""
+    score = partial(similarity, name_key(asked[:200]))
+    nearest = nlargest(_SUGGESTIONS, available, key=lambda name: score(name_key(name)))
+    listed = ", ".join(repr(clip(name, 250)) for name in nearest)
+    advice = f"The nearest names are {listed}. Use one only if it does what you meant."
+    message = f"There is no tool named {clip(asked, 250)!r}. "
+    return UnknownToolError(
+        message + (advice if nearest else "No tools are available."), asked, nearest
+    )

@@ -1,0 +1,438 @@
+"""`ToolUsage`: the toolbox's plan and executor, with CrewAI's cache, limits and records around."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Any, ClassVar
+
+from toolmend._calling import InstructorToolCalling, ToolCalling
+from toolmend._core import (
+    CallEvents,
+    Context,
+    DropUndeclared,
+    ForeignTool,
+    PlannedCall,
+    Policy,
+    Run,
+    ToolFailedError,
+    ToolResult,
+    ainvoke,
+    injected_values,
+    invoke,
+    labelled,
+    plan_call,
+    read_turn,
+    recheck,
+    refused,
+    text_turn,
+)
+from toolmend._providers import Call, new_id
+from toolmend._schema import Ending, copied
+from toolmend._steps import Steps, adrive, drive, either
+from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
+from toolmend.events import Event, event_bus
+from toolmend.parsing import parse_arguments
+from toolmend.usage import _records as records
+from toolmend.usage._catalogue import Catalogue, Entry, catalogue_of
+from toolmend.usage._restating import restate
+
+NO_CALL = (
+    'No tool call was found. Write "Action:" with the name of a tool, then on the next line '
+    '"Action Input:" with a JSON object.'
+)
+# Callers of CrewAI's class match on these words.
+_NOT_A_DICTIONARY = "Tool input must be a valid dictionary in JSON or Python literal format."
+_ONLY_FIRST = "Only the first call was run. Send the others one at a time."
+_DELEGATING_TOOLS = ("delegate_work_to_coworker", "ask_question_to_coworker")
+_UNSET: Any = object()
+
+
+@dataclass(frozen=True)
+class ToolFailure:
+    """Why the last call failed: `exception`, `usage_limit`, `unknown_tool` or `invalid_input`."""
+
+    message: str
+    reason: str
+    code: str | None = None
+    retryable: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class ToolUsage:
+    """Reads one tool call and runs it at most once, behind the interface of CrewAI's class.
+
+    Only `tools` is required. The other objects are duck-typed, and what they lack is skipped.
+
+    Args:
+        tools_handler: Holds the cache and the last call.
+        tools: A `Toolbox`, or what one takes.
+        task: Counts uses, errors and delegations.
+        function_calling_llm: A second model, which may restate a call that has no arguments object.
+        agent: Its `tools_results` gains each result.
+        action: Its `tool` and `tool_input` are the call. Without it, the text is read.
+        drop_undeclared: True drops undeclared commentary and nulls, and "all" any undeclared
+            argument, as CrewAI does. With False they refuse the call.
+        ending: What the provider said of the reply: "complete" or "cut_off".
+    """
+
+    drop_undeclared: DropUndeclared = True
+
+    _error_class: ClassVar[type[ToolUsageError]] = ToolUsageError
+    _calling_class: ClassVar[type[Any]] = ToolCalling
+    _restated_class: ClassVar[type[Any]] = InstructorToolCalling
+    _failure_class: ClassVar[type[Any]] = ToolFailure
+    _repeat_message = "That is the same call as the last one. Use its result, or call differently."
+    _max_parsing_attempts = 3
+    _offered_as: Iterable[str] | None = None
+    _check_usage_limit = staticmethod(records.usage_limit_message)
+
+    def __init__(
+        self,
+        tools_handler: Any = None,
+        tools: Iterable[Any] | None = None,
+        task: Any = None,
+        function_calling_llm: Any = None,
+        agent: Any = None,
+        action: Any = None,
+        fingerprint_context: dict[str, str] | None = None,
+        crew: Any = None,
+        *,
+        drop_undeclared: DropUndeclared | None = None,
+        ending: Ending | None = None,
+    ) -> None:
+        if tools is None:
+            raise TypeError("ToolUsage needs its tools: ToolUsage(tools=[...])")
+        self.tools_handler = tools_handler
+        self.tools = tools if hasattr(tools, "__len__") else list(tools)
+        self.task = task
+        self.function_calling_llm = function_calling_llm
+        self.agent = agent
+        self.action = action
+        self.fingerprint_context = fingerprint_context or {}
+        self.crew = crew
+        self.last_raw_result: Any = _UNSET
+        self.last_failure: Any = None
+        drop = self.drop_undeclared if drop_undeclared is None else drop_undeclared
+        self._ending = ending
+        self._policy = Policy(drop, first_call_only=True)
+        # What parsing returned and learnt, for when `use` is handed the same object.
+        self._parsed: Any = None
+        self._planned: PlannedCall | None = None
+        self._calls_skipped = 0
+
+    @cached_property
+    def tools_description(self) -> str:
+        """The tools and their parameters, as text for a prompt."""
+        return self._catalogue.description
+
+    @cached_property
+    def tools_names(self) -> str:
+        """The tools' names, joined by commas."""
+        return ", ".join(self._catalogue.entries)
+
+    def parse_tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
+        """The call in `action`, or else the first in `tool_string`. A refusal is returned."""
+        return self._tool_calling(tool_string or "")
+
+    def use(
+        self, calling: ToolCalling | Exception, tool_string: str = "", *, context: Context = None
+    ) -> str:
+        """Runs the call. The result is text for the model, whatever went wrong."""
+        return drive(self._using(calling, context))
+
+    async def ause(
+        self, calling: ToolCalling | Exception, tool_string: str = "", *, context: Context = None
+    ) -> str:
+        """`use` without blocking the event loop."""
+        return await adrive(self._using(calling, context))
+
+    def get_last_raw_result(self, fallback: Any) -> Any:
+        """What the tool returned before it became text, or `fallback` if nothing has run."""
+        return fallback if self.last_raw_result is _UNSET else self.last_raw_result
+
+    def on_tool_error(self, tool: Any, tool_calling: ToolCalling, e: BaseException) -> None:
+        """Emits the error event."""
+        if events := self._events(tool, tool_calling):
+            self._emit(events.ended(None, e))
+
+    def on_tool_use_finished(
+        self, tool: Any, tool_calling: ToolCalling, from_cache: bool, started_at: float, result: Any
+    ) -> None:
+        """Emits the finished event. `started_at` is in seconds since 1970."""
+        if events := self._events(tool, tool_calling):
+            events.started_at = datetime.fromtimestamp(started_at, timezone.utc)
+            self._emit(events.ended(result, from_cache=from_cache))
+
+    def _on_tool_use_started(self, tool: Any, tool_calling: ToolCalling) -> None:
+        if events := self._events(tool, tool_calling):
+            self._emit(events.started())
+
+    def _on_refusal(self, planned: PlannedCall) -> None:
+        if event_bus.has_handlers:
+            self._emit(CallEvents(planned, Run(self, labels=self._labels)).refused())
+
+    # Reading
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return catalogue_of(self.tools, self._offered_as)
+
+    def _current_catalogue(self) -> Catalogue:
+        """Looks at the list of tools anew, as it may have changed since the last call."""
+        vars(self).pop("_catalogue", None)
+        return self._catalogue
+
+    def _tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
+        self._planned, self._calls_skipped = None, 0
+        try:
+            self._parsed = self._original_tool_calling(tool_string)
+        except Exception as error:
+            self._parsed = self._error_class(self._count_error(str(error)))
+            self._parsed.__cause__ = error
+        return self._parsed  # type: ignore[no-any-return]
+
+    def _original_tool_calling(self, tool_string: str) -> ToolCalling:
+        catalogue, kind = self._current_catalogue(), self._calling_class
+        try:
+            planned = self._plan(self._written(tool_string))
+        except ToolmendError as error:
+            asked = "" if isinstance(error, UnknownToolError) else getattr(self.action, "tool", "")
+            call = Call(asked if isinstance(asked, str) else "", tool_string)
+            planned = refused(catalogue.toolbox, call, error)
+        # A second model may put words into the form of a call. It may not settle what is cut off
+        # or ambiguous, choose between names, or change arguments until they fit.
+        is_formless = isinstance(planned.error, ParseError) and planned.error.kind == "no_object"
+        if is_formless and (llm := self.function_calling_llm) is not None:
+            meant = catalogue.find(planned.call.name)
+            text = tool_string or (
+                f"{planned.call.name}: {planned.call.arguments}" if meant else ""
+            )
+            if restated := restate(
+                llm, text, catalogue, meant, self._plan, self._max_parsing_attempts
+            ):
+                planned, kind = restated, self._restated_class
+        self._planned = planned
+        if planned.error is not None:
+            self._on_refusal(planned)
+            raise planned.error
+        if repairs := dict.fromkeys(repair.name for repair in planned.repairs):
+            self._say(f"Repaired the call of {planned.tool_name}: {', '.join(repairs)}")
+        name = self._calling_name(catalogue.resolve(planned.tool_name))
+        return kind(tool_name=name, arguments=planned.arguments)  # type: ignore[no-any-return]
+
+    def _written(self, tool_string: str) -> Call:
+        if isinstance(getattr(self.action, "tool", _UNSET), str | None):
+            return Call(self.action.tool, getattr(self.action, "tool_input", None))
+        return self._first_call(tool_string)
+
+    def _first_call(self, text: str) -> Call:
+        plan, calls = read_turn(
+            self._catalogue.toolbox, text_turn(text, self._ending), self._policy
+        )
+        self._calls_skipped = plan.skipped
+        if calls:
+            return calls[0]
+        error = plan.calls[0].error if plan.calls else None
+        if plan.action and getattr(error, "kind", "") == "no_object":
+            return Call(plan.action.name, plan.action.input)
+        raise error or ParseError(NO_CALL, "no_object", 0)
+
+    def _plan(self, call: Call) -> PlannedCall:
+        return plan_call(self._catalogue.toolbox, call, self._ending, self._policy)
+
+    def _calling_name(self, entry: Entry) -> str:
+        return entry.name
+
+    def _select_tool(self, tool_name: str) -> Any:
+        try:
+            return self._current_catalogue().resolve(tool_name).given
+        except UnknownToolError as error:
+            self._on_refusal(refused(self._catalogue.toolbox, Call(tool_name, {}), error))
+            raise
+
+    def _validate_tool_input(self, tool_input: str | None) -> dict[str, Any]:
+        if tool_input is None:
+            return {}
+        try:
+            if not isinstance(tool_input, str) or not tool_input.strip():
+                raise ParseError("It is blank, or not text.", "no_object", 0)
+            return parse_arguments(tool_input)
+        except ParseError as cause:
+            error = ParseError(f"{_NOT_A_DICTIONARY} {cause}", cause.kind, cause.offset)
+            name = getattr(self.action, "tool", "")
+            self._on_refusal(PlannedCall(new_id(), name, Call(name, tool_input), error=error))
+            raise error from None
+
+    def _render(self) -> str:
+        return "\n--\n".join(entry.description for entry in self._catalogue.entries.values())
+
+    # Running
+
+    def _using(self, calling: ToolCalling | Exception, context: Context) -> Steps[str]:
+        if isinstance(calling, Exception):
+            if calling is not self._parsed:
+                self._count_error(str(calling))
+            return self._refused(calling)
+        try:
+            entry = self._catalogue.entry_of(self._select_tool(calling.tool_name))
+        except ToolmendError as error:
+            return self._count_error(self._refused(error))
+        self.last_failure = None
+        planned = self._planned = self._checked(entry, calling)
+        self._parsed = None  # The tool may change its arguments, so another use binds anew.
+        if planned.error is not None or (bound := planned.bound) is None:
+            self._on_refusal(planned)
+            return self._count_error(self._refused(planned.error))
+
+        tool, run = entry.given, self._catalogue.toolbox.new_run(self, context, {})
+        injected_values(bound.tool, run)
+        calling = self._calling_class(tool_name=entry.key, arguments=copied(bound.arguments))
+        if self._check_tool_repeated_usage(calling):
+            self.last_raw_result = self._repeat_message
+            return self._format_result(self._repeat_message)
+        started_at, uses = datetime.now().timestamp(), records.count(tool, "current_usage_count")
+        self._on_tool_use_started(tool, calling)
+        if message := self._check_usage_limit(tool, entry.key):
+            text = self._format_result(self._fail(message, "usage_limit"))
+            self.on_tool_use_finished(tool, calling, False, started_at, text)
+            return text
+        if (cached := self._cached(tool, calling)) is not None:
+            result = ToolResult(
+                entry.key,
+                bound.arguments,
+                cached,
+                max_output=bound.tool.max_output or run.max_output,
+            )
+            return self._deliver(entry, calling, result, started_at, from_cache=True)
+
+        if entry.key in _DELEGATING_TOOLS and hasattr(self.task, "increment_delegations"):
+            self.task.increment_delegations(bound.arguments.get("coworker"))
+        if bound.tool.original is not None:
+            config = records.fingerprint_config(self.agent, self.task)
+            bound = replace(bound, tool=ForeignTool.configured(bound.tool, config))
+        try:
+            result = yield either(invoke, ainvoke, bound, run)
+        except BaseException as interruption:
+            self.on_tool_error(tool, calling, interruption)
+            raise
+        if uses is not None and tool.current_usage_count == uses:  # CrewAI's count their own.
+            tool.current_usage_count += 1
+        if isinstance(result.error, ToolFailedError):
+            result.output, result.error = result.error.failure, None
+        if result.error is not None:
+            return self._raised(entry, calling, result.error)
+        records.write_cache(self.tools_handler, tool, calling, result.output)
+        return self._deliver(entry, calling, result, started_at, from_cache=False)
+
+    def _checked(self, entry: Entry, calling: ToolCalling) -> PlannedCall:
+        """The parsed call, bound again only if a hook has edited it since. Or else a new one."""
+        planned, toolbox = self._planned, self._catalogue.toolbox
+        if (
+            calling is self._parsed
+            and planned
+            and planned.bound
+            and planned.bound.tool is entry.tool
+        ):
+            planned.arguments = calling.arguments
+            recheck(toolbox, planned, self._policy)
+            return planned
+        if calling is not self._parsed:
+            self._calls_skipped = 0
+        return plan_call(toolbox, Call(calling.tool_name, calling.arguments), None, self._policy)
+
+    def _cached(self, tool: Any, calling: ToolCalling) -> Any:
+        return records.read_cache(self.tools_handler, calling)
+
+    def _raised(self, entry: Entry, calling: ToolCalling, error: Exception) -> str:
+        text = ToolResult(entry.key, {}, error=error).text
+        self._fail(text, "exception", type(error).__name__)
+        self.on_tool_error(entry.given, calling, error)
+        return self._count_error(text)
+
+    def _deliver(
+        self,
+        entry: Entry,
+        calling: ToolCalling,
+        result: ToolResult,
+        started_at: float,
+        *,
+        from_cache: bool,
+    ) -> str:
+        tool = entry.given
+        self.last_raw_result = shown = result.output
+        try:
+            if hasattr(type(shown), "as_agent_message"):
+                self.last_failure, shown = shown, shown.as_agent_message()
+            elif hasattr(tool, "format_output_for_agent"):
+                formatted = tool.format_output_for_agent(shown)
+                shown = formatted if isinstance(formatted, str) else shown
+        except Exception as error:
+            return self._raised(entry, calling, error)
+        record: dict[str, Any] = {"tool_name": entry.key, "tool_args": calling.arguments}
+        text = self._format_result(self._with_notes(replace(result, output=shown)))
+        if getattr(tool, "result_as_answer", False) is True and self.last_failure is None:
+            # It goes to the user, whole, and without notes to the model.
+            text = ToolResult(entry.key, output=shown, max_output=None).text
+            record["result_as_answer"] = True
+        if hasattr(self.agent, "tools_results"):
+            self.agent.tools_results.append({"result": text, **record})
+        self.on_tool_use_finished(tool, calling, from_cache, started_at, text)
+        return text
+
+    def _with_notes(self, result: ToolResult) -> str:
+        bound = self._planned and self._planned.bound
+        notes = result.notes + (_ONLY_FIRST,) * bool(self._calls_skipped)
+        return replace(result, dropped=bound.dropped if bound else (), notes=notes).text
+
+    def _format_result(self, result: Any) -> str:
+        if records.count(self.task, "used_tools") is not None:
+            self.task.used_tools += 1
+        return str(result)
+
+    def _check_tool_repeated_usage(self, calling: ToolCalling) -> bool:
+        last = getattr(self.tools_handler, "last_used_tool", None)
+        if last is None:
+            return False
+        return (last.tool_name, last.arguments or {}) == (calling.tool_name, calling.arguments)
+
+    # Reporting
+
+    def _refused(self, error: Any) -> str:
+        unknown = any(isinstance(each, UnknownToolError) for each in (error, error.__cause__))
+        return self._fail(str(error), "unknown_tool" if unknown else "invalid_input")
+
+    def _fail(self, message: str, reason: str, code: str | None = None) -> str:
+        self.last_failure = self._failure_class(message=message, reason=reason, code=code)
+        self.last_raw_result = message
+        return message
+
+    def _count_error(self, message: str) -> str:
+        if hasattr(self.task, "increment_tools_errors"):
+            self.task.increment_tools_errors()
+        self._say(message)
+        return message
+
+    def _say(self, message: str) -> None:
+        if getattr(self.agent, "verbose", False):
+            # A model's text must not steer the terminal.
+            print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message))
+
+    @cached_property
+    def _labels(self) -> dict[str, Any]:
+        return labelled(records.attribution(self.agent, self.task))
+
+    def _events(self, tool: Any, calling: ToolCalling) -> CallEvents | None:
+        if not event_bus.has_handlers:
+            return None
+        call = Call(calling.tool_name, calling.arguments)
+        planned = self._planned or PlannedCall(new_id(), "", call)
+        name = self._catalogue.entry_of(tool).name
+        fields = {"tool_class": type(tool).__name__, "run_attempts": 1}
+        fields["delegations"] = getattr(self.task, "delegations", None)
+        planned = replace(planned, tool_name=name, arguments=calling.arguments)
+        return CallEvents(planned, Run(self, labels=self._labels | fields))
+
+    def _emit(self, event: Event | None) -> None:
+        if event:
+            event_bus.emit(self, event)
