@@ -9,7 +9,11 @@ import pytest
 from tests.llm.protocols import PROTOCOLS, closed
 from tests.llm.server import ModelServer
 from tests.routes.table import ROWS, check, make_tools
-from toolmend import LLM, ParseError, Toolbox, ToolmendError, ToolUsage, convert_tools_to_openai_schema
+from toolmend import (
+    LLM,
+    Toolbox,
+    ToolUsage,
+)
 from toolmend.llm import CutOffError, ToolCallError
 
 pytestmark = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
