@@ -57,7 +57,7 @@ def json_documents(text: str) -> list[Any]:
             position = _skip_gap(text, end)
     try:
         # What is left is not plain JSON. With cut_off, a file that ends early is never completed.
-        reader = Reader(text, cut_off=True) if position < len(text) else None
+        reader = Reader(text, cut_off=True, exact=False) if position < len(text) else None
         while reader and position < len(text):
             if text[position] not in "[{":
                 raise ParseError("", "no_object", position)

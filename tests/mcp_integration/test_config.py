@@ -1,4 +1,7 @@
+import json
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +11,28 @@ from toolmend.integrations.mcp._config import read_entry, server_entries
 ENTRY = {"command": "serve"}
 
 
-@pytest.mark.parametrize("config", [{"mcpServers": {"a": ENTRY}}, {"servers": {"a": ENTRY}}])
+def settings(config):
+    return {name: entry.settings for name, entry in server_entries(config).items()}
+
+
+def read(config):
+    return read_entry(server_entries(config)["a"])
+
+
+def saved(path, entry):
+    """A config file whose one server has this entry, which may be text as it was typed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    text = entry if isinstance(entry, str) else json.dumps(entry)
+    path.write_text(f'{{"servers": {{"a": {text}}}, "inputs": []}}', "utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    "config",
+    [{"mcpServers": {"a": ENTRY}}, {"servers": {"a": ENTRY}}, {"mcp": {"servers": {"a": ENTRY}}}],
+)
 def test_the_wrappers_of_usual_clients(config):
-    assert server_entries({**config, "theme": "dark"}) == {"a": ENTRY}
+    assert settings({**config, "theme": "dark"}) == {"a": ENTRY}
 
 
 def test_a_server_is_switched_off_by_either_key():
@@ -22,13 +44,13 @@ def test_a_server_is_switched_off_by_either_key():
 def test_a_file_as_an_editor_saves_it(tmp_path, encoding):
     path = tmp_path / "mcp.json"
     path.write_text('// mine\r\n{"mcpServers": {"a": {"command": "serve",}, /* b */}}', encoding)
-    assert server_entries(path) == server_entries(str(path)) == {"a": ENTRY}
+    assert settings(path) == settings(str(path)) == {"a": ENTRY}
 
 
 def test_variables_and_numbers_become_text(monkeypatch):
     monkeypatch.setenv("KEY", "${NOT_AGAIN}")
     env = {"A": "${KEY}", "B": "x${env:KEY}", "C": "${TOOLMEND_UNSET:-c}", "D": 80, "E": True}
-    assert read_entry({**ENTRY, "env": env}).env == {
+    assert read({"a": {**ENTRY, "env": env}}).env == {
         "A": "${NOT_AGAIN}",
         "B": "x${NOT_AGAIN}",
         "C": "c",
@@ -54,6 +76,12 @@ def test_variables_and_numbers_become_text(monkeypatch):
         ({"a": {**ENTRY, "env": {"KEY": "${TOOLMEND_UNSET}"}}}, "TOOLMEND_UNSET, which is not set"),
         ({"a": {**ENTRY, "env": {"KEY": "${input:key}"}}}, "asks an editor"),
         ({"a": {"url": "http://127.0.0.1", "headers": {"Key": "SECRET\nX"}}}, "one line of ASCII"),
+        ({"a": {**ENTRY, "args": ["${command:pick}"]}}, "asks an editor"),
+        ({"a": {**ENTRY, "envFile": "no-such.env"}}, "no-such.env can't be read"),
+        ({"a": {"url": "http://127.0.0.1", "envFile": ".env"}}, 'is for a "command"'),
+        ({"a": {"command": "bin\tool"}}, "write each backslash twice"),
+        ({"my db": ENTRY, "My-DB": ENTRY}, "can't be told apart"),
+        ({"db": ENTRY, "db__old": ENTRY}, "can't be told apart"),
         ({"a": {"url": "SECRET"}}, "must start with http"),
         ({"a": {"url": "SECRET", "type": "sse"}}, "SSE transport is not supported"),
     ],
@@ -66,7 +94,69 @@ def test_a_bad_config_names_the_cause_and_no_value(config, cause):
 
 def test_secrets_in_env_and_arguments_are_redacted():
     args = ["/srv/files", "--api-key", "sk-11111", "--token=sk-22222", "db://me:p%40ssword@h/d"]
-    config = read_entry({**ENTRY, "args": args, "env": {"KEY": "sk-33333", "DEBUG": "1"}})
+    config = read({"a": {**ENTRY, "args": args, "env": {"KEY": "sk-33333", "DEBUG": "1"}}})
     message = "1 of /srv/files: sk-11111 sk-22222 sk-33333 p@ssword"
-    assert config.redact(message) == "1 of /srv/files: *** *** *** ***"
+    assert config.redact(message) == "1 of /srv/files:" + 4 * " [redacted]"
     assert "sk-" not in repr(config)
+
+
+@pytest.mark.parametrize("folder", [".vscode", ".cursor", "."])
+def test_the_variables_of_editors(tmp_path, folder):
+    args = [
+        "${workspaceFolder}${/}src",
+        "${userHome}${pathSeparator}",
+        "${workspaceFolderBasename}",
+    ]
+    config = read(saved(tmp_path / folder / "mcp.json", {**ENTRY, "args": args}))
+    assert config.args == [str(tmp_path / "src"), f"{Path.home()}{os.sep}", tmp_path.name]
+    assert config.cwd == ("" if folder == "." else str(tmp_path))
+
+
+def test_the_workspace_of_a_config_for_all_projects_is_not_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    path = saved(tmp_path / ".cursor/mcp.json", {**ENTRY, "args": ["${workspaceFolder}"]})
+    assert read(path).args == [os.getcwd()]
+
+
+def test_env_overrides_an_env_file_and_null_unsets(tmp_path):
+    lines = ["# keys", "export A=1 # one", 'B="two words"', "C=${A}", "D=x", r'E="C:\tools\new"']
+    (tmp_path / ".env").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    entry = {**ENTRY, "envFile": "${workspaceFolder}/.env", "env": {"A": "own", "D": None}}
+    env = read(saved(tmp_path / ".vscode/mcp.json", entry)).env
+    assert env == {"A": "own", "B": "two words", "C": "${A}", "D": None, "E": r"C:\tools\new"}
+
+
+def test_a_malformed_line_of_an_env_file_is_located_and_not_quoted(tmp_path):
+    (tmp_path / ".env").write_text('A=1\n\nB="SECRET\n')
+    with pytest.raises(MCPServerError, match=r"line 3 is not NAME=value$"):
+        read(saved(tmp_path / "mcp.json", {**ENTRY, "envFile": ".env"}))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"C:\tools\build",
+        r"D:\new\reports",
+        r"C:\Users\Jörg\My Files\units",
+        r"--root=c:\temp",
+        r".\node_modules\run",
+        r"%APPDATA%\npm",
+        r"\\nas\team\notes",
+        r"dist\node.js",
+        r"target\bin",
+    ],
+)
+def test_a_windows_path_is_read_as_typed_or_as_escaped(tmp_path, path):
+    for written in (f'"{path}"', json.dumps(path)):
+        entry = f'{{"command": "x", /* " */ "args": [{written}]}}'
+        assert read(saved(tmp_path / "mcp.json", entry)).args == [path]
+
+
+@pytest.mark.parametrize("text", ["if x:\n\tpass", "one\ntwo", "\t", 'C:"é"', r"\d+\.py"])
+def test_other_escapes_keep_their_meaning(tmp_path, text):
+    assert read(saved(tmp_path / "mcp.json", {**ENTRY, "args": [text]})).args == [text]
+
+
+def test_a_half_escaped_path_is_refused(tmp_path):
+    with pytest.raises(MCPServerError, match="line 1, column 31: a path has both"):
+        read(saved(tmp_path / "mcp.json", r'{"command": "C:\\tools\new"}'))

@@ -1,16 +1,20 @@
 """Several servers, and servers that fail."""
 
 import asyncio
+import errno
 import json
 import logging
 import os
+import socket
 import subprocess
 import sys
 import urllib.request
+from urllib.parse import urlsplit
 
 import pytest
 
 from tests.docs import run_page
+from tests.mcp_integration.raw_server import eventually
 from tests.mcp_integration.server import stdio_config
 from toolmend import UnknownToolError
 from toolmend.integrations.mcp import MCPServerError, aconnect, connect
@@ -24,6 +28,11 @@ def python(code, *arguments):
 
 def described(toolbox, prefix=""):
     return json.loads(toolbox.call(f"{prefix}describe_process").output)
+
+
+def is_refused(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == errno.ECONNREFUSED
 
 
 def assert_ended(process_id):
@@ -51,11 +60,14 @@ def test_servers_stay_apart_and_outlive_each_other(caplog):
             assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
 
         assert "may have run" in toolbox.call("east__crash").text
-        assert "Connection closed" in toolbox.call("east__add", {"a": 1, "b": 2}).text
+        assert "was not sent." in toolbox.call("east__add", {"a": 1, "b": 2}).text
+        assert "Connection closed" in str(toolbox.failures["east"])
         west = described(toolbox, "far_west__")
     assert west["label"] == "west"
     assert_ended(west["pid"])
-    assert toolbox.call("far_west__add", {"a": 1, "b": 2}).text == "MCP server 'far west' is closed"
+    assert toolbox.call("far_west__add", {"a": 1, "b": 2}).text.endswith(
+        "is closed. The call was not sent."
+    )
     toolbox.close()
 
 
@@ -83,12 +95,15 @@ def test_endless_pages_are_an_error():
 
 
 def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(small_url):
-    with connect({"remote": {"url": small_url}}, call_timeout=2) as toolbox:
+    with connect({"remote": {"url": small_url}}) as toolbox:
         urllib.request.urlopen(small_url.replace("/mcp", "/outage")).close()
         assert "HTTP 503" in toolbox.call("add", {"a": 1, "b": 2}).text
         assert described(toolbox)["calls"] == ["describe_process"]
         assert "may have run" in toolbox.call("crash").text
-        assert "MCP server 'remote'" in str(toolbox.call("add", {"a": 1, "b": 2}).error)
+        eventually(lambda: is_refused(small_url))
+        for _ in range(2):
+            assert "may have run" not in toolbox.call("add", {"a": 1, "b": 2}).text
+            assert list(toolbox.failures) == ["remote"]
 
 
 @posix_only
@@ -126,7 +141,7 @@ def test_secrets_stay_out_of_errors_logs_and_reprs(remote, caplog):
         assert "HTTP 401" in str(toolbox.failures["denied"])
         echo = {"content": [{"type": "text", "text": f"Bad key {token}."}], "isError": True}
         error = toolbox.call("good__answer", echo).error
-    assert str(error).endswith("Bad key ***.")
+    assert str(error).endswith("Bad key [redacted].")
     errors = [(e, e.__cause__, e.__context__) for e in (error, *toolbox.failures.values())]
     shown = repr([toolbox, vars(toolbox), errors]) + caplog.text
     assert "SECRET" not in shown

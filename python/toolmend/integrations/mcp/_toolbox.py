@@ -1,23 +1,20 @@
-"""A `Toolbox` over MCP servers. The servers live on a background loop, which any caller can use."""
+"""A `Toolbox` over MCP servers, which follows the changes of their lists."""
 
 import asyncio
 import atexit
+import itertools
 import logging
-import os
-import threading
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from concurrent.futures import Future
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
-from functools import cache
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn
 
-from toolmend._core import Tool, Toolbox
+from toolmend._core import Toolbox
 from toolmend.embeddings import Embed
-from toolmend.integrations.mcp._config import Config, MCPServerError, server_entries
-from toolmend.integrations.mcp._output import MCPOutput, read_output
+from toolmend.integrations.mcp._config import Config, server_entries
+from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._server import Server
-
-T = TypeVar("T")
+from toolmend.integrations.mcp._tool import Background, MCPTool, qualified
+from toolmend.names import fold
 
 CONNECT_TIMEOUT = 30.0
 CALL_TIMEOUT = 120.0
@@ -26,19 +23,40 @@ logger = logging.getLogger("toolmend.mcp")
 
 
 class MCPToolbox(Toolbox):
-    """The tools of some MCP servers, made by `connect` or `aconnect`.
+    """The `MCPTool`s of some servers, made by `connect` or `aconnect`.
 
-    `failures` holds the error of each server that could not be reached, by the server's name.
+    Unlike other toolboxes it changes: it holds the tools that the servers listed last.
     """
 
-    def __init__(self, servers: "_Servers", embed: Embed | None) -> None:
-        super().__init__(servers.tools, embed=embed)
-        self.failures = servers.failures
-        self._servers = servers
+    def __init__(self, config: Config, timeouts: tuple[float, float], embed: Embed | None) -> None:
+        if not all(seconds > 0 for seconds in timeouts):
+            raise ValueError("connect_timeout and call_timeout must be above 0")
+        entries = server_entries(config)
+        if not entries:
+            raise MCPServerError("The MCP config has no server that is enabled")
+        super().__init__([])
+        self._namespaces = _namespaces(entries)
+        self._servers = [Server(*each, timeouts, self._take_change) for each in entries.items()]
+        self._embed_function = embed
+        self._background = Background()
+        self._has_started = False
+        self._watchers: list[Callable[[], None]] = []
+
+    @property
+    def failures(self) -> dict[str, MCPServerError]:
+        """The error of each server that is down now, by the server's name."""
+        return {each.name: failure for each in self._servers if (failure := each.failure)}
+
+    @property
+    def instructions(self) -> dict[str, str]:
+        """What servers say of how their tools should be used, by the server's name."""
+        return {each.name: each.instructions for each in self._servers if each.instructions}
 
     def close(self) -> None:
         """Ends the sessions, and waits until the servers' processes have ended."""
-        self._servers.close()
+        atexit.unregister(self.close)
+        if not self._background.is_forked:
+            self._background.run(self._close())
 
     def __enter__(self) -> "MCPToolbox":
         return self
@@ -48,6 +66,39 @@ class MCPToolbox(Toolbox):
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("An MCPToolbox holds open connections, so it can't be pickled or copied")
+
+    async def _start(self) -> None:
+        atexit.register(self.close)
+        await asyncio.gather(*(server.start() for server in self._servers))
+        if len(self.failures) == len(self._servers):
+            raise MCPServerError("\n".join(map(str, self.failures.values())))
+        for failure in self.failures.values():
+            logger.warning("%s", failure)
+        self._has_started = True
+        self._take_change()
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self._servers))
+
+    def _take_change(self) -> None:
+        if not self._has_started:
+            return
+        tools = [
+            MCPTool(self._namespaces[server.name], server, definition, self._background)
+            for server in self._servers
+            for definition in server.tools.values()
+        ]
+        Toolbox.__init__(self, tools, embed=self._embed_function)
+        for watcher in self._watchers:
+            watcher()
+
+    def _missing_names(self) -> list[str]:
+        """Those of tools that are malformed or gone, which must not pass for a neighbour's."""
+        return [
+            qualified(self._namespaces[server.name], name)
+            for server in self._servers
+            for name in server.known_names - server.tools.keys()
+        ]
 
 
 def connect(
@@ -61,14 +112,17 @@ def connect(
 
     With several servers, each tool is named `SERVER__TOOL`. A server that fails is left out and
     logged; MCPServerError is raised if all do. Close the toolbox, or use it in a `with` block.
+
+    A server has `connect_timeout` seconds to start and list its tools, and `call_timeout` seconds
+    to answer a call. `embed` is as for `Toolbox`.
     """
-    servers = _Servers(config, connect_timeout, call_timeout)
+    toolbox = MCPToolbox(config, (connect_timeout, call_timeout), embed)
     try:
-        servers.start().result()
-        return MCPToolbox(servers, embed)
+        toolbox._background.run(toolbox._start())
     except BaseException:
-        servers.close()
+        toolbox.close()
         raise
+    return toolbox
 
 
 @asynccontextmanager
@@ -80,99 +134,25 @@ async def aconnect(
     embed: Embed | None = None,
 ) -> AsyncIterator[MCPToolbox]:
     """`connect` for an `async with` block. Neither opening nor closing blocks the event loop."""
-    servers = _Servers(config, connect_timeout, call_timeout)
+    toolbox = MCPToolbox(config, (connect_timeout, call_timeout), embed)
     try:
-        await asyncio.wrap_future(servers.start())
-        yield MCPToolbox(servers, embed)
+        await toolbox._background.arun(toolbox._start())
+        yield toolbox
     finally:
-        await asyncio.to_thread(servers.close)
+        await asyncio.to_thread(toolbox.close)
 
 
-class _Servers:
-    """Hands work from any thread or loop to the servers."""
-
-    def __init__(self, config: Config, connect_timeout: float, call_timeout: float) -> None:
-        if not (connect_timeout > 0 and call_timeout > 0):
-            raise ValueError("connect_timeout and call_timeout must be above 0")
-        self._servers = [
-            Server(name, entry, connect_timeout, call_timeout)
-            for name, entry in server_entries(config).items()
-        ]
-        if not self._servers:
-            raise MCPServerError("The MCP config has no server that is enabled")
-        self.tools: list[Tool] = []
-        self.failures: dict[str, MCPServerError] = {}
-        self._process = os.getpid()
-        self._loop = _background_loop(self._process)
-
-    def start(self) -> Future[None]:
-        atexit.register(self.close)
-        return self._submit(self._start())
-
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        if os.getpid() == self._process:
-            self._submit(self._close()).result()
-
-    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        if os.getpid() != self._process:
-            work.close()
-            raise MCPServerError("MCP connections don't survive a fork: connect in each process")
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
-
-    async def _start(self) -> None:
-        starts = (server.start() for server in self._servers)
-        outcomes = await asyncio.gather(*starts, return_exceptions=True)
-        for server, outcome in zip(self._servers, outcomes, strict=True):
-            if isinstance(outcome, MCPServerError):
-                self.failures[server.name] = outcome
-            elif isinstance(outcome, BaseException):
-                raise outcome
-            else:
-                self.tools += self._tools_of(server, outcome)
-        if len(self.failures) == len(self._servers):
-            raise MCPServerError("\n".join(map(str, self.failures.values())))
-        for failure in self.failures.values():
-            logger.warning("%s", failure)
-
-    async def _close(self) -> None:
-        await asyncio.gather(*(server.close() for server in self._servers))
-
-    def _tools_of(self, server: Server, definitions: list[dict[str, Any]]) -> Iterator[Tool]:
-        # Not only on a clash: a name must mean the same tool whichever servers are up today.
-        prefix = f"{'_'.join(server.name.split())}__" if len(self._servers) > 1 else ""
-        # Pages overlap when a server's list changes while it is being read.
-        for name, definition in {each["name"]: each for each in definitions}.items():
-            if name.strip():
-                yield self._tool(prefix + name, server, definition)
-
-    def _tool(self, name: str, server: Server, definition: dict[str, Any]) -> Tool:
-        def send(arguments: dict[str, Any]) -> Future[MCPOutput]:
-            return self._submit(_call(server, definition["name"], arguments))
-
-        def call(**arguments: Any) -> MCPOutput:
-            return send(arguments).result()
-
-        async def acall(**arguments: Any) -> MCPOutput:
-            return await asyncio.wrap_future(send(arguments))
-
-        description = definition.get("description") or definition.get("title") or ""
-        tool = Tool(name, description, definition["inputSchema"], call)
-        tool.async_function = acall
-        return tool
-
-
-async def _call(server: Server, tool: str, arguments: dict[str, Any]) -> MCPOutput:
-    result = await server.call(tool, arguments)
-    output = read_output(result)
-    if result.get("isError"):
-        raise server.error(f"reports that {tool} failed: {output or 'it gave no reason'}")
-    return output
-
-
-@cache
-def _background_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork leaves the loop's thread behind."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="toolmend-mcp", daemon=True).start()
-    return loop
+def _namespaces(servers: Iterable[str]) -> dict[str, str]:
+    """Each server's prefix. It rests on the config alone, never on which servers are up today."""
+    namespaces = {name: "_".join(name.split()) for name in servers}
+    if len(namespaces) == 1:
+        return dict.fromkeys(namespaces, "")
+    for name, namespace in namespaces.items():
+        if not fold(namespace):
+            raise MCPServerError(f"The MCP server name {name!r} needs a letter or a digit")
+    for (one, prefix), (other, longer) in itertools.permutations(namespaces.items(), 2):
+        if fold(prefix) == fold(longer) or longer.startswith(f"{prefix}__"):
+            raise MCPServerError(
+                f"The tools of MCP servers {one!r} and {other!r} can't be told apart: rename one"
+            )
+    return namespaces

@@ -1,0 +1,218 @@
+"""Both eras of the protocol over both transports, and servers that bend it."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.mcp_integration.raw_server import entry, eventually, has_ended, running, tool
+from toolmend.integrations.mcp import connect
+from toolmend.integrations.mcp._output import read_output
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="looks for processes by signal")
+
+REGION = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
+TOOLS = [
+    tool("größe", inputSchema=REGION, annotations={"readOnlyHint": True}),
+    tool("answer_count", outputSchema=COUNT),
+]
+
+
+def state(toolbox):
+    return json.loads(toolbox.call("state").output)
+
+
+def text(*values):
+    return [{"type": "text", "text": value} for value in values]
+
+
+@pytest.fixture(scope="module", params=["stdio", "http", "stdio stateless", "http stateless"])
+def server(request):
+    transport, *stateless = request.param.split()
+    with running(transport, stateless=bool(stateless), tools=TOOLS) as config:
+        yield config
+
+
+@pytest.fixture(scope="module")
+def toolbox(server):
+    with connect({"raw": server}) as toolbox:
+        yield toolbox
+
+
+@pytest.mark.parametrize("region", ["eu", " Zürich\n", "=?base64?ZXU=?="])
+def test_a_call_arrives_with_the_headers_that_repeat_it(toolbox, region):
+    output = toolbox.call("größe", {"region": region}).output
+    assert json.loads(output) == {"ran": "größe", "arguments": {"region": region}}
+
+
+def test_what_a_server_says_of_itself_and_its_tools_is_kept(toolbox):
+    assert toolbox.instructions == {"raw": "Ask before you drop."}
+    assert toolbox["größe"].annotations == {"readOnlyHint": True}
+    assert toolbox["answer_count"].output_schema == COUNT
+    assert (toolbox["answer_count"].server, toolbox["answer_count"].definition) == ("raw", TOOLS[1])
+
+
+def test_an_answer_must_fit_its_output_schema(toolbox):
+    assert toolbox.call("answer_count", {"structuredContent": {"count": 1}}).ok
+    for misfit in ({"structuredContent": {"count": "many"}}, {"content": text("1")}):
+        assert "ran answer_count, but" in toolbox.call("answer_count", misfit).text
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ({"content": "SECRET"}, "malformed"),
+        ({"content": [{"key": "SECRET"}]}, "malformed"),
+        ({"resultType": "input_required", "requestState": "SECRET"}, "wants further input"),
+    ],
+)
+def test_what_is_no_result_fails_without_being_quoted(toolbox, answer, cause):
+    result = toolbox.call("answer", answer)
+    assert cause in result.text
+    assert not result.ok
+    assert "SECRET" not in result.text
+
+
+def test_a_protocol_error_keeps_its_code_and_data(toolbox):
+    error = {"code": -32000, "message": "Over quota", "data": {"retry": None}}
+    result = toolbox.call("fail", error)
+    assert result.text == "MCP server 'raw' answered with an error: Over quota"
+    assert result.error.protocol_error == error
+
+
+def test_an_answer_of_megabytes_arrives(toolbox):
+    assert len(toolbox.call("answer", {"content": text("x" * 1_500_000)}).output) == 1_500_000
+
+
+def test_a_cancelled_call_is_cancelled_at_the_server(toolbox):
+    async def cancel():
+        call = asyncio.create_task(toolbox.acall("hang"))
+        await asyncio.to_thread(eventually, lambda: "hang" in state(toolbox)["calls"])
+        call.cancel()
+
+    before = state(toolbox)["cancelled"]
+    asyncio.run(cancel())
+    eventually(lambda: state(toolbox)["cancelled"] == before + 1)
+
+
+def test_the_toolbox_follows_the_list(toolbox):
+    toolbox.call("set_tools", {"tools": [*TOOLS, tool("drop_table"), tool("db.drop_table")]})
+    eventually(lambda: "drop_table" in toolbox)
+    assert toolbox.search("drop a table")[0].name.endswith("drop_table")
+    toolbox.call("set_tools", {"tools": [*TOOLS, tool("db.drop_table")]})
+    eventually(lambda: "drop_table" not in toolbox)
+    assert toolbox.call("db.drop_table").ok
+
+
+def test_a_time_out_cancels_the_call(server):
+    with connect({"raw": server}, call_timeout=1) as toolbox:
+        before = state(toolbox)
+        assert "may have run" in toolbox.call("hang").text
+        eventually(lambda: state(toolbox)["cancelled"] == before["cancelled"] + 1)
+        assert state(toolbox)["calls"].count("hang") == before["calls"].count("hang") + 1
+
+
+def test_a_tool_that_a_call_adds_is_there_when_it_returns():
+    with connect({"raw": entry()}) as toolbox:
+        toolbox.call("set_tools", {"tools": [tool("fresh")]})
+        assert toolbox.call("fresh").ok
+
+
+@pytest.mark.parametrize("code", [-32600, -32601, -32602])
+def test_a_stateless_server_may_reject_the_handshake_with_any_code(code):
+    with connect({"raw": entry(stateless=True, code=code)}) as toolbox:
+        assert toolbox.call("state").ok
+
+
+@pytest.mark.parametrize(
+    ("after_empty", "names"),
+    [
+        ({"tools": [tool("b")]}, ("a", "b")),
+        ({"tools": [tool("a")], "nextCursor": ""}, ("a",)),
+        (None, ("a",)),
+    ],
+    ids=["goes on", "starts again", "is rejected"],
+)
+def test_an_empty_cursor(after_empty, names):
+    pages = {"first": {"tools": [tool("a")], "nextCursor": ""}, "": after_empty}
+    with connect({"raw": entry(pages=pages)}) as toolbox:
+        assert toolbox.names == names
+
+
+def test_a_malformed_tool_costs_only_itself(caplog):
+    odd = tool("odd", description=5, annotations="safe", outputSchema={"type": "nonsense"})
+    tools = [None, {"name": 7}, {"name": "drop", "inputSchema": "{}"}, odd, tool("db.drop")]
+    with connect({"raw": entry(tools=tools)}) as toolbox:
+        assert toolbox.names[-2:] == ("odd", "db.drop")
+        assert toolbox.call("odd").ok
+    assert caplog.text.count("it is left out") == 3
+
+
+def test_bytes_that_are_not_utf8_cost_only_themselves(caplog):
+    with connect({"raw": entry(banner="Démarré avec SECRET")}) as toolbox:
+        output = toolbox.call("answer", {"content": text("cafNOT_UTF8 HALF_EMOJI")}).output
+    assert output == "caf\ufffd ?"
+    assert "prints lines that are not MCP messages" in caplog.text
+    assert "SECRET" not in caplog.text
+
+
+def test_a_failed_request_says_whether_it_may_have_run_and_spares_the_others(caplog):
+    caplog.set_level(logging.INFO)
+    with running("http") as config, ThreadPoolExecutor(1) as pool:
+        with connect({"raw": {"url": config["url"].replace("/mcp", "/old")}}) as toolbox:
+            waiting = pool.submit(toolbox.call, "hang")
+            assert "did not run" in toolbox.call("answer", {"http_status": 429}).text
+            assert "may have run" in toolbox.call("answer", {"http_status": 502}).text
+            assert "ended without" in toolbox.call("answer", {"http_status": 200}).text
+            unreadable = toolbox.call("answer", {"content": text("HALF_EMOJI SECRET")})
+            assert "may have run" in unreadable.text
+            assert "SECRET" not in unreadable.text + caplog.text
+            assert (waiting.done(), toolbox.failures) == (False, {})
+        assert "it was closed" in waiting.result().text
+
+
+@posix_only
+@pytest.mark.parametrize("dies", [False, True])
+def test_the_children_of_a_server_end_with_it(dies):
+    with connect({"raw": entry()}) as toolbox:
+        child = int(toolbox.call("spawn").output)
+        if dies:
+            os.kill(state(toolbox)["pid"], signal.SIGKILL)
+            eventually(lambda: toolbox.failures)
+            assert toolbox.call("state").text.endswith("The call was not sent.")
+    assert has_ended(child)
+
+
+def test_null_keeps_a_variable_from_the_server():
+    with connect({"raw": {**entry(), "env": {"PATH": None}}}) as toolbox:
+        assert "PATH" not in state(toolbox)["env"]
+
+
+@pytest.mark.parametrize("echo", [r"pa\"ss\/word+123456", "pa%22ss%2Fword%2B123456", 'pa"s...3456'])
+def test_a_secret_is_redacted_in_any_spelling(echo):
+    with connect({"raw": {**entry(), "env": {"LOGIN": 'pa"ss/word+123456'}}}) as toolbox:
+        failed = toolbox.call("answer", {"content": text(f"Bad: {echo}"), "isError": True}).error
+        rejected = toolbox.call("fail", {"code": 1, "message": echo, "data": [echo]}).error
+    assert "3456" not in repr(
+        [failed, vars(failed), rejected, vars(rejected), rejected.__context__]
+    )
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured", "shown"),
+    [
+        (["Found 2 rows."], {"rows": [1, 2]}, 'Found 2 rows.\n{"rows": [1, 2]}'),
+        (["Done"], 0, "Done\n0"),
+        (['{ "a": 1, "b": 2 }'], {"b": 2, "a": 1}, '{ "a": 1, "b": 2 }'),
+        (["hello"], {"result": "hello"}, "hello"),
+        (["1", "two"], {"result": [1, "two"]}, "1\ntwo"),
+        ([], {"result": []}, '{"result": []}'),
+    ],
+)
+def test_structured_content_is_shown_unless_the_text_repeats_it(texts, structured, shown):
+    assert read_output({"content": text(*texts), "structuredContent": structured}) == shown
