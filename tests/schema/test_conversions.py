@@ -12,15 +12,6 @@ from tests.data import cases
 from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
 
 
-@pytest.fixture(params=["model", "schema"])
-def parameters_for(request):
-    def make(type_, name="x"):
-        model = create_model("Parameters", **{name: type_})
-        return model if request.param == "model" else model.model_json_schema()
-
-    return make
-
-
 @pytest.mark.parametrize(
     "case", [case for case in cases("arguments") if "schema" in case], ids=lambda case: case["id"]
 )
@@ -70,8 +61,8 @@ def test_lossless_steps(parameters_for, type_, written, meant):
         *((float, each) for each in (False, "12,5", "1,204", "1.204,5", "nan", "1e999", "1e-999")),
         *((bool, each) for each in ("yes", "on", "1", 1, 0.0, None)),
         *((str, each) for each in (1.10, 2.0, True, None, ["a"], {"a": 1})),
-        *((list[int], each) for each in (1, "1", "1, 2", "[1, 2", "[1] [2]", [True])),
-        *((Iterable[str], each) for each in ("abc", {"a": 1}, ["a", 1.5])),
+        *((list[int], each) for each in ("1, 2", "[1, 2", "[1] [2]", [True])),
+        *((Iterable[str], each) for each in ("a bc", {"a": 1}, ["a", 1.5])),
         (list[str], "[+4930123]"),
         (list[int], (1, True)),
         (int, 1e23),
@@ -151,4 +142,7 @@ TYPES = st.recursive(
 def test_valid_arguments_are_never_changed(type_, data):
     arguments = {"x": data.draw(st.from_type(type_))}
     result = box_of(record(x=TypeAdapter(type_).json_schema())).call("act", arguments)
-    assert (repr(result.output), result.repairs) == (repr(arguments), ())
+    if result.ok:
+        assert (repr(result.output), result.repairs) == (repr(arguments), ())
+    else:
+        assert "double each backslash" in result.text

@@ -153,10 +153,28 @@ class TestUndeclared:
             {"recipeint": "a"},
             {"Recipients": ["a"]},
             {"path": "a"},
+            {"pattern": "*.tmp"},
+            {"older_than_days": 30},
+            {"reason": {"code": 4}},
+            {"metadata": {"folder": "x"}},
         ],
     )
-    def test_not_dropped_where_that_would_change_the_act(self, extra):
-        assert "not declared" in refusal(SEND, {"text": "a", **extra}, drop_undeclared=True)
+    def test_all_else_is_dropped_only_on_request(self, extra):
+        arguments = {"text": "a", **extra}
+        assert "not declared" in refusal(SEND, arguments, drop_undeclared=True)
+        assert received(SEND, arguments, drop_undeclared="all") == {"text": "a"}
+
+    def test_commentary_that_may_be_a_parameter_is_not_dropped(self):
+        schema = record(reason_text=STRING)
+        assert "not declared" in refusal(schema, {"reason": "a"}, drop_undeclared=True)
+
+    def test_a_key_is_renamed_before_any_is_dropped(self):
+        arguments = {"path": "a", "dryRun": True}
+        assert received(DELETE, arguments, drop_undeclared="all") == {"path": "a", "dry_run": True}
+
+    def test_another_word_is_an_error(self):
+        with pytest.raises(ValueError, match="not 'none'"):
+            box_of(DELETE).call("act", {"path": "a"}, drop_undeclared="none")
 
     @pytest.mark.parametrize(
         "asking",

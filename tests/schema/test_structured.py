@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from toolmend import StructuredOutputError, ToolDefinitionError, validate_structured_output
-from toolmend._reasoning import CLOSER_OF
+from toolmend.parsing.markers import REASONING_PAIRS
 
 
 class Book(BaseModel):
@@ -68,6 +68,15 @@ def test_the_value_that_fits(text):
         ("yes\n", Literal["yes", "no"], "yes"),
         ("**yes**", Literal["yes", "no"], "yes"),
         ("\ufeff```\r\n42\r\n```\r\n", int, 42),
+        ("<answer>42</answer>", int, 42),
+        ("<mm:think>41?</mm:think>42<|im_end|>", int, 42),
+        (f"<answer>{JSON}</answer>", Book, DUNE),
+        (f"{Book.model_json_schema()}\n{JSON}", Book, DUNE),
+        *((each, list[int], [1]) for each in ("[1]", "The ids are [1].", "Ids:\n```\n[1]\n```")),
+        *((each, list[int], [1]) for each in ("<think>Hm.</think>[1]", "[THINK]Hm.[/THINK][1]")),
+        ("I chose [2, 3, 5] for you.", list[int], [2, 3, 5]),
+        ("Nothing matches, so [] it is.", list[int], []),
+        ('["a"], as [1] says.', list[str], ["a"]),
         ("1.10", str, "1.10"),
         ("`ls`", str, "`ls`"),
         ("a [b] c", str | list[str], "a [b] c"),
@@ -92,6 +101,19 @@ def test_other_types(text, model, value):
         ('{"title": "Dune"', Book, "`pages` may have been cut off"),
         (f'{JSON} No, rather {{"title": "Em', Book, "no valid Book"),
         (f"[{JSON}, {JSON}]", Book, "it needs an object"),
+        (f'Example: {JSON}\nAnswer: {{"title": "Emma", "pages": "12,5"}}', Book, "second value"),
+        (f'{{"Pages": "12,5"}}\nIn the form of {JSON}', Book, "second value"),
+        (f'Like {JSON}, but {{"error": "unknown"}}', Book, "second value"),
+        ('Like [1, 2, 3]: ["x"]', list[int], "second value"),
+        (f"Example: {JSON}\nAnswer: I don't know.", Book, "reads as an example"),
+        *(
+            (each, list[int], "citation")
+            for each in ("None found, see [1].", "Sources: [1, 2]", "None [1][1]", "[1] Smith")
+        ),
+        ("- [ ] look again", list[int], "citation"),
+        ("Use rows[0] instead.", list[int], "no valid"),
+        ("None are known [citation needed].", list[str], "no valid"),
+        ("See [docs](https://example.com).", list[str], "no valid"),
         ("about 42", int, "it needs an integer"),
         ('"Du', str, "cut off"),
         ("<think>42", int, "cut off"),
@@ -108,7 +130,8 @@ def test_refusals(text, model, complaint):
 @pytest.mark.parametrize(
     "reasoning",
     [
-        *(f"{opener}Rome?{closer}" for opener, closer in CLOSER_OF.items()),
+        *(f"{opener}Rome?{closer}" for opener, closer in REASONING_PAIRS.items()),
+        "<mm:think>Rome?</mm:think>",
         "\ufeff\n<think>a</think>\n<thought>b</thought>\n\n",
         "Rome?\n</think>\n\n",
         "Rome?\n</thinking>\n",

@@ -1,8 +1,10 @@
 """Schemas: binding values to them, and converting them for providers."""
 
-from toolmend._schema.binding import BoundCall, Ending, Repairs, bind, copied, is_cut_off
+from toolmend._schema.answers import read_answer
+from toolmend._schema.binding import BoundCall, Ending, Repairs, bind, is_cut_off
+from toolmend._schema.conversions import copied
 from toolmend._schema.display import plain_description, plain_parameters, sent_parameters
-from toolmend._schema.fitting import Adjustment, Fitter, read_bare_text
+from toolmend._schema.fitting import Adjustment
 from toolmend._schema.json_schema import SchemaContract
 from toolmend._schema.messages import Problem, Unfit, clip, listing
 from toolmend._schema.models import ModelContract, TypeContract, schema_of
@@ -15,7 +17,6 @@ __all__ = [
     "BoundCall",
     "DropUndeclared",
     "Ending",
-    "Fitter",
     "ModelContract",
     "NotStrictError",
     "Problem",
@@ -32,7 +33,7 @@ __all__ = [
     "listing",
     "plain_description",
     "plain_parameters",
-    "read_bare_text",
+    "read_answer",
     "schema_of",
     "sent_parameters",
     "strict_schema",

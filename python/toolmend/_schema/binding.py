@@ -1,36 +1,43 @@
-"""Fits arguments to a tool's parameters with lossless steps only, then validates them."""
+"""Binds a tool's arguments, or a typed answer: fits them without loss, then validates them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from toolmend import parsing
-from toolmend._schema import envelopes, guards, positional, undeclared
-from toolmend._schema.conversions import copied
-from toolmend._schema.fitting import Adjustment, Fitter, is_settled
+from toolmend._schema import envelopes, guards, positional, undeclared, written
+from toolmend._schema.fitting import ESCAPE_ADVICE, Adjustment, Fitter
+from toolmend._schema.json_schema import SchemaContract
 from toolmend._schema.messages import Misfit, Problem, Unfit, clip, shown
+from toolmend._schema.models import ModelContract, TypeContract
+from toolmend._schema.written import LARGE_TEXT, Written
 from toolmend.errors import ArgumentsError, UnknownToolError
-from toolmend.names import NameIndex
+from toolmend.names import NameIndex, fold
 
 if TYPE_CHECKING:
-    from toolmend._core import Tool
     from toolmend.parsing.replies import FoundCall
-
-__all__ = ["Adjustment", "BoundCall", "Ending", "Repairs", "bind", "copied", "is_cut_off"]
 
 Ending = Literal["complete", "cut_off"]
 Repairs = tuple[parsing.Repair | Adjustment, ...]
 
 _RESOLVED_NAME = Adjustment("tool_name")
-_NONE_UNTYPED = frozenset[str]()
-_UNWRAPPED = Adjustment("wrapper_removed")
+
+
+class Bindable(Protocol):
+    """What binding needs of a tool."""
+
+    name: str
+    original: Any
+
+    @property
+    def contract(self) -> SchemaContract | ModelContract: ...
 
 
 @dataclass(slots=True)
 class BoundCall:
     """A call that is ready to run. `arguments` are JSON values; `keywords` go to the function."""
 
-    tool: "Tool"
+    tool: Any
     asked: str
     arguments: dict[str, Any]
     keywords: dict[str, Any]
@@ -38,8 +45,20 @@ class BoundCall:
     dropped: tuple[str, ...] = ()
 
 
+class _Options(NamedTuple):
+    """Everything in which tools and typed answers differ."""
+
+    rule: undeclared.Rule
+    null_is_absent: bool | None
+    wrappers: frozenset[str]
+    is_own_name: Callable[[str], bool]
+
+
+_Fitted = tuple[Any, Repairs, Sequence[Misfit], tuple[str, ...]]
+
+
 def bind(
-    tool: "Tool",
+    tool: Bindable,
     arguments: "str | Mapping[str, Any] | FoundCall | None",
     *,
     asked: str | None = None,
@@ -53,7 +72,8 @@ def bind(
 
     `arguments` may be a call found in the text `reply`. `asked` is the name as the model wrote it,
     and `ending` what the provider said of the reply. `drop_undeclared` drops harmless undeclared
-    arguments instead of refusing them. `resolve` gives the tool that a name in a wrapper means.
+    arguments instead of refusing them, or with "all" every one. `resolve` gives the tool that a
+    name in a wrapper means.
 
     `null_is_absent` says whether null, for an optional argument that can't be null, leaves it out.
     By default it does in an object that lists every declared field, as strict mode forces.
@@ -61,37 +81,41 @@ def bind(
     if asked is None:
         asked = tool.name
     contract = tool.contract
-    shape = contract.shape
+    cut_off = ending is not None and is_cut_off(ending)
+    rule = undeclared.rule_for(drop_undeclared) if drop_undeclared else undeclared.refuse_all
+    repairs: Repairs = ()
     misfits: Sequence[Misfit] = ()
     dropped: tuple[str, ...] = ()
+    source, is_misfit = None, False
     try:
-        value, mended, text, ends_open, untyped = _read(arguments, is_cut_off(ending), reply)
-        repairs: Repairs = mended
-        if text is not arguments and (unnamed := getattr(arguments, "positional", ())):
-            value = positional.named(unnamed, value, shape)
-            repairs += (Adjustment("positional_named"),)
-        if mended and text is arguments and (callee := parsing.callee(text, mended)):
-            envelopes.check_name(callee, _name_test(tool, asked, resolve))
-        if ends_open or untyped or not is_settled(value, shape):
-            inner = envelopes.unwrap(value, shape, _name_test(tool, asked, resolve))
-            if ends_open and ending != "complete":
-                guards.check_nothing_lost(inner, shape, text)
-            fitter = Fitter(
-                closed=contract.closed,
-                rule=undeclared.rule_for(drop_undeclared),
-                null_is_absent=null_is_absent,
-                untyped=untyped,
-                text=text,
-            )
-            if inner is not value:
-                repairs += (_UNWRAPPED,)
-            value = fitter.fit(inner, shape)
-            repairs += tuple(fitter.adjustments)
-            misfits, dropped = fitter.misfits, tuple(fitter.dropped)
+        # The usual call is clean, and then no record of its writing is needed.
+        if isinstance(arguments, str):
+            value, read = parsing.read_arguments(arguments, cut_off=cut_off)
+            is_large = len(arguments) > LARGE_TEXT
+            has_tags = "<" in arguments or ("\\" in arguments and "\\u003" in arguments)
+            if read or has_tags or not contract.screen.passes(value):
+                source = written.from_text(value, read, arguments, 0, len(arguments))
+                is_misfit = not (read or has_tags)
+                if read and (callee := parsing.callee(arguments, read)):
+                    envelopes.check_name(callee, _name_test(tool, asked, resolve))
+        elif (
+            type(arguments) is dict
+            and written.is_plain(arguments)
+            and contract.screen.passes(arguments)
+        ):
+            value, is_large = arguments.copy(), False
+        else:
+            source = _written(arguments, reply)
+        if source:
+            value, repairs, is_large = source.value, source.repairs, source.is_large
+            if is_misfit or not _is_clean(source, contract):
+                is_own_name = _name_test(tool, asked, resolve)
+                options = _Options(rule, null_is_absent, envelopes.WRAPPERS, is_own_name)
+                value, repairs, misfits, dropped = _fitted(source, contract, ending, options)
         if asked != tool.name:
             guards.check_name_holds_no_arguments(asked, tool.name, value)
             repairs = (_RESOLVED_NAME, *repairs)
-        keywords = contract.keywords(value, misfits)
+        keywords = contract.keywords(value, misfits, is_large)
     except (Unfit, RecursionError) as error:
         reason = error if isinstance(error, Unfit) else "the arguments are nested too deeply."
         message = f"The call of `{clip(tool.name, 100)}` was refused: {reason}"
@@ -101,6 +125,18 @@ def bind(
     return BoundCall(tool, asked, value, keywords, repairs, dropped)
 
 
+def bind_answer(source: Written, contract: TypeContract, ending: Ending | None) -> Any:
+    """The instance that a value in a reply stands for. Raises Unfit or ParseError."""
+    if _is_clean(source, contract):
+        return contract.validate(source.value, (), source.is_large)
+    titles = set(map(fold, contract.shape.keyword("title")))
+    options = _Options(
+        undeclared.keep_unrelated, True, envelopes.ANSWER_WRAPPERS, lambda n: fold(n) in titles
+    )
+    value, _, misfits, _ = _fitted(source, contract, ending, options)
+    return contract.validate(value, misfits, source.is_large)
+
+
 def is_cut_off(ending: Ending | None) -> bool:
     """Raises ValueError for a provider's own word, lest "length" pass for a whole reply."""
     if ending not in (None, "complete", "cut_off"):
@@ -108,32 +144,62 @@ def is_cut_off(ending: Ending | None) -> bool:
     return ending == "cut_off"
 
 
-def _read(
-    arguments: Any, cut_off: bool, reply: str
-) -> tuple[dict[str, Any], tuple[parsing.Repair, ...], str, bool, frozenset[str]]:
-    """The values, their repairs, their text, whether it ends open, and which values are untyped."""
-    if isinstance(arguments, str):
-        value, repairs = parsing.read_arguments(arguments, cut_off=cut_off)
-        ends_open = parsing.ends_open(arguments, repairs) if repairs else False
-        return value, repairs, arguments, ends_open, _NONE_UNTYPED
-    if type(arguments) is dict or arguments is None or isinstance(arguments, Mapping):
-        return copied(arguments or {}), (), "", False, _NONE_UNTYPED
-    if not hasattr(arguments, "untyped"):
-        raise Unfit([Problem((), f"the arguments must be an object, not {shown(arguments)}")])
-    call: FoundCall = arguments
-    text = reply[call.start : call.end]
-    return call.arguments, tuple(call.repairs), text, call.ends_open, call.untyped
+def _written(arguments: Any, reply: str) -> Written:
+    if hasattr(arguments, "untyped"):
+        return written.from_call(arguments, reply)
+    if arguments is None or isinstance(arguments, Mapping):
+        return written.from_decoded(arguments or {})
+    raise Unfit([Problem((), f"the arguments must be an object, not {shown(arguments)}")])
+
+
+def _is_clean(source: Written, contract: SchemaContract | TypeContract) -> bool:
+    if source.has_doubts or source.ends_open or source.untyped or source.positional:
+        return False
+    return contract.screen.passes(source.value)
+
+
+def _fitted(
+    source: Written,
+    contract: SchemaContract | TypeContract,
+    ending: Ending | None,
+    options: _Options,
+) -> _Fitted:
+    """The value with every mend, its repairs, its misfits and the keys that were dropped."""
+    shape, value = contract.shape, source.value
+    steps = []
+    if source.positional:
+        value = positional.named(source.positional, value, shape)
+        steps.append("positional_named")
+    inner, is_decoded = envelopes.unwrap(value, shape, options.is_own_name, options.wrappers)
+    if inner is not value:
+        steps.append("wrapper_removed")
+        if source.untyped:
+            source.untyped = frozenset(() if is_decoded else inner)
+    if parameter := envelopes.parameter_for(inner, shape):
+        steps.append("wrapper_added")
+        inner = {parameter: inner}
+        if source.untyped:
+            source.untyped = frozenset({parameter})
+    if source.ends_open and ending != "complete":
+        text = source.text[source.start : source.end]
+        guards.check_nothing_lost(inner, shape, text, added=parameter is not None)
+    fitter = Fitter(
+        source, closed=contract.closed, rule=options.rule, null_is_absent=options.null_is_absent
+    )
+    value = fitter.fit(inner, shape, is_decoded=is_decoded)
+    if source.has_doubtful_escape:
+        raise Unfit([Problem((), f"a backslash was read as an escape: {ESCAPE_ADVICE}")])
+    repairs: Repairs = source.repairs
+    repairs += (*map(Adjustment, steps), *fitter.adjustments)
+    return value, repairs, fitter.misfits, tuple(fitter.dropped)
 
 
 def _name_test(
-    tool: "Tool", asked: str, resolve: Callable[[str], str] | None
+    tool: Bindable, asked: str, resolve: Callable[[str], str] | None
 ) -> Callable[[str], bool]:
-    def is_own_name(written: str) -> bool:
+    def is_own_name(name: str) -> bool:
         try:
-            return (
-                written == asked
-                or (resolve or NameIndex([tool.name]).resolve)(written) == tool.name
-            )
+            return name == asked or (resolve or NameIndex([tool.name]).resolve)(name) == tool.name
         except UnknownToolError:
             return False
 

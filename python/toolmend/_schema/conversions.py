@@ -4,14 +4,17 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from toolmend._schema.shapes import Shape
 from toolmend.errors import ParseError
 from toolmend.names import split_words
-from toolmend.parsing import Reader
+from toolmend.parsing import Reader, RoundedFloat
 
 NOTHING: Any = object()
+EXACT_FLOATS = 2**53
+"""Below this, a float holds every integer."""
 
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 # "1.000" is a thousand in much of the world, so it is no way to write the integer 1.
@@ -24,7 +27,8 @@ _OCTAL = re.compile(r"0[0-7]{2,4}")
 _OCTAL_NAMES = frozenset(
     {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
 )
-_EXACT_FLOATS = 2**53
+_SHORT_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?")
+_SEVERAL_WORDS = re.compile(r"""[\s,;|，、；()\[\]{}]|\A["']""")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -58,7 +62,9 @@ def from_text(text: str, name: str) -> Any:
     if _DECIMAL.fullmatch(text):
         number = float(text)
         underflowed = number == 0 and text.lower().partition("e")[0].strip("+-.0")
-        return NOTHING if underflowed or math.isinf(number) else number
+        if underflowed or math.isinf(number):
+            return NOTHING
+        return RoundedFloat(text) if number and Decimal(repr(number)) != Decimal(text) else number
     return _WORDS.get(text.lower(), NOTHING)
 
 
@@ -70,13 +76,59 @@ def unquoted(text: str) -> str:
         return text
 
 
-def is_number(text: str) -> bool:
-    return bool(_DECIMAL.fullmatch(text.strip().removesuffix(".")))
+def short_number(text: str, shape: Shape) -> float | None:
+    """A quicker `from_text` for the usual number, if a shape of numbers takes it."""
+    if not _SHORT_NUMBER.fullmatch(text):
+        return None
+    if "." not in text:
+        return int(text)
+    if text.endswith((".0", ".00")):
+        return int(float(text))
+    return float(text) if "number" in shape.kinds else None
+
+
+def read_bare_text(text: str, shape: Shape, name: str) -> Any:
+    """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
+    if not text.strip() and not shape.allows(text):
+        empties = [make() for make in (list, dict) if shape.allows(make())]
+        return empties[0] if len(empties) == 1 else text
+    value = from_text(text, name)
+    if not shape.allows(value):
+        return text
+    if not fits(text, shape) or text in (json.dumps(value), repr(value)):
+        return value
+    try:
+        if isinstance(value, list | dict):
+            json.loads(text)
+            return value
+    except ValueError:
+        pass
+    return text
+
+
+def fits(value: Any, shape: Shape) -> bool:
+    return shape.allows(value) and (type(value) is not str or shape.takes_text(value))
+
+
+def is_one_word(text: str) -> bool:
+    """Whether the text can't be a list of several items, or of none."""
+    return text.lower() not in ("", "null", "none") and not _SEVERAL_WORDS.search(text)
+
+
+def is_item(value: dict[str, Any], shape: Shape) -> bool:
+    """Whether an object is surely one item of this shape, not a wrapper or a list with keys."""
+    if not value or shape.kinds - {"null"} != {"object"}:
+        return False
+    if shape.fields:
+        return all(
+            key in shape.fields or key in shape.aliases or shape.respelled(key) for key in value
+        )
+    return not all(str(key).isdigit() or type(item) in (dict, list) for key, item in value.items())
 
 
 def is_whole(number: float, shape: Shape) -> bool:
     """Whether the float is surely the integer that was written, and the shape takes that."""
-    return number.is_integer() and abs(number) < _EXACT_FLOATS and shape.allows(int(number))
+    return number.is_integer() and abs(number) < EXACT_FLOATS and shape.allows(int(number))
 
 
 def _container(text: str) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolmend._schema.conversions import from_text
+from toolmend._schema.conversions import from_text, is_item
 from toolmend._schema.messages import Problem, Unfit, shown
 from toolmend._schema.options import KINDS
 from toolmend._schema.shapes import Shape
@@ -16,6 +16,7 @@ WRAPPERS = frozenset(
         *("kwargs", "parameters", "params", "properties", "tool_args", "tool_call", "tool_input"),
     }
 )
+ANSWER_WRAPPERS = WRAPPERS | {"answer", "data", "items", "output", "response", "result", "results"}
 # These may also be a model's own name for an argument.
 _CARRIERS = frozenset({"data", "payload", "request"})
 _NAME_KEYS = frozenset({"action", "function", "function_name", "name", "tool", "tool_name"})
@@ -28,21 +29,51 @@ def is_wrapper(name: str, wrappers: frozenset[str] = WRAPPERS) -> bool:
 
 
 def unwrap(
-    value: Any,
-    shape: Shape,
-    is_own_name: Callable[[str], bool],
-    wrappers: frozenset[str] = WRAPPERS,
-) -> Any:
-    """The value inside every needless wrapper. Raises Unfit if a wrapper names something else."""
+    value: Any, shape: Shape, is_own_name: Callable[[str], bool], wrappers: frozenset[str]
+) -> tuple[Any, bool]:
+    """The value inside every needless wrapper, and whether it was taken out of a string.
+
+    Raises Unfit if a wrapper names something else.
+    """
+    is_decoded = False
     for _ in range(MAX_DEPTH):
         # An object with a wrapper has a few keys at most.
         if type(value) is not dict or len(value) > 7:
             break
+        # Some servers write this for a tool without parameters.
+        if (
+            not shape.fields
+            and value == {"": {}}
+            and not any(shape.keyword("additionalProperties"))
+        ):
+            return {}, is_decoded
         inner = _inside(value, shape, is_own_name, wrappers)
         if inner is None:
             break
+        is_decoded = is_decoded or not any(inner is each for each in value.values())
         value = inner
-    return value
+    return value, is_decoded
+
+
+def parameter_for(value: Any, shape: Shape) -> str | None:
+    """The only parameter, if it is an object and these arguments are all its fields."""
+    if type(value) is not dict or len(shape.fields) != 1 or not shape.is_record or shape.is_open:
+        return None
+    [(name, inner)] = shape.fields.items()
+    for key, item in value.items():
+        if not isinstance(key, str):
+            return None
+        if name in (key, shape.aliases.get(key), shape.respelled(key)):
+            # The parameter has a field of its own name.
+            is_object = type(item) is dict or (type(item) is str and item.lstrip()[:1] == "{")
+            if is_object or inner.allows(item):
+                return None
+    return name if inner.fields and is_item(value, inner) else None
+
+
+def is_schema(value: dict[str, Any]) -> bool:
+    """Whether a model repeated the schema that it was given."""
+    return _echoes_schema(value.get("properties"))
 
 
 def check_name(written: str, is_own_name: Callable[[str], bool]) -> None:
@@ -88,17 +119,18 @@ def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
 
 def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
     """Whether the schema takes the key, with this value, as an argument."""
-    inner = shape.field(key)
+    name = shape.respelled(key) or key
+    inner = shape.field(name)
     if inner is None:
         return False
-    if key in shape.fields or key in shape.aliases:
+    if name in shape.fields or name in shape.aliases:
         return "object" in inner.kinds or inner.allows(value[key])
     return shape.required <= value.keys()
 
 
 def _check_hides_no_field(key: str, inner: Any, value: dict[str, Any], shape: Shape) -> None:
     """A tool that takes any key would run with its defaults, and the wrapper as one key more."""
-    if key in shape.fields or key in shape.aliases or not is_wrapper(key):
+    if key in shape.fields or key in shape.aliases or shape.respelled(key) or not is_wrapper(key):
         return
     if type(inner) is dict and inner and inner.keys() <= set(shape.unset(value)):
         raise Unfit([Problem((key,), "is not declared: give what it holds at the top level")])

@@ -1,20 +1,22 @@
-"""Walks a value beside its shape, converting what is of the wrong type where nothing is lost."""
+"""Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
 import json
-import re
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from toolmend._schema import conversions
-from toolmend._schema.conversions import NOTHING
-from toolmend._schema.messages import Misfit, Problem, Unfit, field_name, listing, shown
+from toolmend._schema import conversions, markup, numbers, undeclared
+from toolmend._schema.conversions import NOTHING, short_number
+from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, shown
 from toolmend._schema.options import KINDS
 from toolmend._schema.paths import is_mangled_path
-from toolmend._schema.shapes import Path, Shape
-from toolmend._schema.undeclared import Rule
-from toolmend.parsing import MAX_DEPTH
+from toolmend._schema.shapes import READS, Path, Shape
+from toolmend._schema.written import Written, inspect, lost_backslash
+from toolmend.names import fold
+from toolmend.parsing import MAX_DEPTH, RoundedFloat
 
-_RESPELT_INTEGER = re.compile(r"[:=,\[(]\s*(\+\d[\d_]*|-0|-?0[xXoObB]\w+|-?\d+_[\d_]+)(?![\w.])")
+ESCAPE_ADVICE = "double each backslash, or write a real control character like \\u0009"
+
+_MAX_LABEL = 80
+_MAX_READINGS = 4096
 
 
 class Adjustment(NamedTuple):
@@ -25,125 +27,274 @@ class Adjustment(NamedTuple):
 
 
 class Fitter:
-    """Fits values to shapes. The input is never changed, and a valid one comes back equal.
+    """Fits one written value to a shape. The input is never changed.
 
-    `rule` judges undeclared keys: those of nested objects only with `closed`. `text` is what the
-    value was parsed from. For `null_is_absent` see `bind`, and for `untyped` see `FoundCall`.
+    `rule` judges undeclared keys: those of nested objects only with `closed`. For `null_is_absent`
+    see `bind`. The methods take each place twice: as a `path`, and as the `label` that shows it.
     """
 
     def __init__(
-        self,
-        *,
-        closed: bool,
-        rule: Rule,
-        null_is_absent: bool | None = None,
-        untyped: frozenset[str] = frozenset(),
-        text: str = "",
+        self, written: Written, *, closed: bool, rule: undeclared.Rule, null_is_absent: bool | None
     ) -> None:
-        self._closed = closed
-        self._rule = rule
-        self._null_is_absent = null_is_absent
-        self._untyped = untyped
-        self._text = text
-
-    def fit(self, value: Any, shape: Shape) -> Any:
-        """The fitted value. `adjustments`, `dropped` and `misfits` then tell how that went."""
-        self._problems: list[Problem] = []
         self.adjustments: list[Adjustment] = []
         self.dropped: list[str] = []
         self.misfits: list[Misfit] = []
-        value = self._value(value, shape, (), "")
+        self._problems: list[Problem] = []
+        self._written = written
+        self._closed = closed
+        self._rule = rule
+        self._null_is_absent = null_is_absent
+        self._untyped = written.untyped
+        self._most_misfits: float = MAX_FAULTS
+        self._is_doomed = False
+        # These describe the part that is being fitted.
+        self._thorough = written.has_doubts
+        self._is_decoded = written.is_decoded
+        self._is_bare = False
+        self._readings = 1
+        self._objects: list[tuple[dict[str, Any], Shape]] = []
+
+    def fit(self, value: Any, shape: Shape, *, is_decoded: bool = False) -> Any:
+        """The fitted value. `adjustments`, `dropped` and `misfits` then tell how that went.
+
+        `is_decoded` says that the value was taken out of a string. Raises Unfit.
+        """
+        self._root = shape
+        value = (self._decoded if is_decoded else self._value)(value, shape, (), "")
         if self._problems:
             raise Unfit(self._problems)
         return value
 
-    def _value(self, value: Any, shape: Shape, path: Path, name: str) -> Any:
-        if len(path) > MAX_DEPTH:
-            raise Unfit([Problem(path[:1], f"is nested more than {MAX_DEPTH} levels deep")])
-        if type(value) in KINDS and not _fits(value, shape):
-            converted = self._converted(value, shape, path, name)
-            if converted is NOTHING:
-                self.misfits.append(Misfit(path, shape, value))
-                return value
-            value = converted
-        if type(value) is dict and (dict not in shape.settled or not path):
-            shape = shape.narrowed(value, closed=self._closed)
-            value = self._object(value, shape, path)
-        elif type(value) is list:
-            value = self._array(value, shape, path, name)
-        elif type(value) is str and is_mangled_path(value) and shape.holds_path(name):
-            complaint = f"is a path with a control character, {shown(value)}: double each backslash"
-            self._problems.append(Problem(path, complaint))
-        may_slip_by = self._closed and shape.is_loose and type(value) not in shape.settled
-        if may_slip_by and (errors := shape.errors(value)):
-            self.misfits.append(Misfit(path, shape, value, errors[0]))
+    def _value(self, value: Any, shape: Shape, path: Path, label: str) -> Any:
+        kind = type(value)
+        if kind is dict and shape.is_record:
+            return self._object(value, shape, path, label)
+        if kind is str and self._is_bare:
+            return self._bare(value, shape, path, label)
+        if kind is RoundedFloat or kind is float or kind is int:
+            try:
+                value = numbers.exact(value, shape, closed=self._closed, decoded=self._is_decoded)
+            except ValueError as error:
+                self._refuse(path, str(error))
+                return None
+        elif kind is str:
+            self._check_text(value, shape, path)
+        if kind in KINDS and not conversions.fits(value, shape):
+            return self._mended(value, shape, path, label)
+        if kind is dict:
+            value = self._member(value, shape, path, label)
+        elif kind is list:
+            value = self._array(value, shape, path, label)
+        if shape.is_loose and self._closed and type(value) not in shape.settled:
+            self._check_in_full(value, shape, path)
         return value
 
-    def _converted(self, value: Any, shape: Shape, path: Path, name: str) -> Any:
+    def _check_in_full(self, value: Any, shape: Shape, path: Path) -> None:
+        if not (self._is_doomed or self._problems) and (errors := shape.errors(value)):
+            self.misfits.append(Misfit(path, shape, value, errors[0]))
+            self._is_doomed = True
+
+    def _bare(self, text: str, shape: Shape, path: Path, label: str) -> Any:
+        self._is_bare = False
+        value = conversions.read_bare_text(text, shape, _name(path))
+        value = (self._value if value is text else self._decoded)(value, shape, path, label)
+        self._is_bare = True
+        return value
+
+    def _decoded(self, value: Any, shape: Shape, path: Path, label: str) -> Any:
+        """Fits a value that was taken out of a string, and that nobody has looked at yet."""
+        outer = self._thorough, self._is_decoded
+        self._thorough = self._thorough or inspect([value], is_decoded=True)[0]
+        self._is_decoded = True
+        value = self._value(value, shape, path, label)
+        self._thorough, self._is_decoded = outer
+        return value
+
+    def _mended(self, value: Any, shape: Shape, path: Path, label: str) -> Any:
         if type(value) is float and conversions.is_whole(value, shape):
-            return int(value)  # To JSON, 3.0 and 3 are one number: this is no repair.
-        if type(value) is str:
-            converted = conversions.from_text(conversions.unquoted(value), name)
-        elif type(value) is int and value.bit_length() < 10_000 and value not in self._respelt:
+            return self._value(int(value), shape, path, label)  # To JSON they are one number.
+        step, mended = self._conversion(value, shape, _name(path))
+        if mended is NOTHING and self._is_lone_item(value, shape, path):
+            step, mended = "item_to_array", [value]
+        if mended is NOTHING:
+            self.misfits.append(Misfit(path, shape, value))
+            if len(self.misfits) > self._most_misfits:
+                self._give_up()
+            return value
+        self.adjustments.append(Adjustment(step, label))
+        fit = self._decoded if step in ("text_to_array", "text_to_object") else self._value
+        return fit(mended, shape, path, label)
+
+    def _conversion(self, value: Any, shape: Shape, name: str) -> tuple[str, Any]:
+        """The name of the step that makes a scalar fit, and its result; else NOTHING."""
+        converted, kind = NOTHING, type(value)
+        if kind is str:
+            text = conversions.unquoted(value)
+            converted = conversions.from_text(text, name)
+            if not conversions.fits(converted, shape):
+                member = text if text in shape.texts else shape.members.meant(text)
+                return "enum_respelled", NOTHING if member is None else member
+            if type(converted) is int and not numbers.holds(shape, converted):
+                return "", NOTHING
+            made = "number" if type(converted) is int else KINDS[type(converted)]
+            return f"text_to_{made}", converted
+        if kind is int and value.bit_length() < 10_000 and not self._written.is_respelt(value):
             converted = str(value)
-        else:
-            return NOTHING
-        if not _fits(converted, shape):
-            return NOTHING
-        kind = "number" if type(converted) is int else KINDS[type(converted)]
-        step = "integer_to_text" if kind == "string" else f"text_to_{kind}"
-        self.adjustments.append(Adjustment(step, field_name(path)))
-        return converted
+            return "integer_to_text", converted if conversions.fits(converted, shape) else NOTHING
+        if kind is bool or (kind is float and shape.texts and self._written.spells(value)):
+            converted = shape.members.meant(json.dumps(value)) or NOTHING
+        return "enum_respelled", converted
 
-    @cached_property
-    def _respelt(self) -> set[int]:
-        """Integers that were not written in plain digits: as text, +4930123 would lose its sign."""
-        found = set()
-        for written in _RESPELT_INTEGER.findall(self._text):
-            try:
-                found.add(int(written, 0))
-            except ValueError:
-                continue
-        return found
+    def _is_lone_item(self, value: Any, shape: Shape, path: Path) -> bool:
+        # In an array of arrays, the lone items might belong together.
+        if "array" not in shape.kinds or (path and isinstance(path[-1], int)):
+            return False
+        inner = shape.only_item
+        if not inner or shape.keyword(READS) or not (path or type(value) is dict):
+            return False
+        if type(value) is str and value.lstrip().startswith("{"):
+            if inner.allows(value):
+                return False
+            value = conversions.from_text(value, "")
+        if type(value) is dict:
+            return conversions.is_item(value, inner)
+        if value is None or (type(value) is str and not conversions.is_one_word(value)):
+            return False
+        return (
+            conversions.fits(value, inner)
+            or (type(value) is float and conversions.is_whole(value, inner))
+            or self._conversion(value, inner, _name(path))[1] is not NOTHING
+        )
 
-    def _array(self, value: list[Any], shape: Shape, path: Path, name: str) -> list[Any]:
-        unsettled = {str, list} if shape.holds_path(name) else set()
-        fitted = list(value)
+    def _check_text(self, text: str, shape: Shape, path: Path) -> None:
+        if not text.isprintable():
+            if shape.holds_path(_name(path)) and is_mangled_path(text):
+                complaint = f"is a path with a control character, {shown(text)}"
+                self._refuse(path, f"{complaint}: double each backslash")
+            elif self._may_have_lost_backslash and lost_backslash(text):
+                complaint = f"has a backslash that was read as an escape, {shown(text)}"
+                self._refuse(path, f"{complaint}: {ESCAPE_ADVICE}")
+        if not self._thorough:
+            return
+        if "<" in text and (named := set(map(fold, markup.parameters_named(text, _name(path))))):
+            unset = (name for given, outer in self._objects for name in outer.unset(given))
+            if swallowed := next((name for name in unset if fold(name) in named), None):
+                complaint = f"holds the markup of `{swallowed}`, which is unset"
+                self._refuse(path, f"{complaint}: give each as an argument of its own")
+        if text in self._written.bare_words:
+            listed = shape.items[0] if "array" in shape.kinds and not shape.texts else shape
+            if text not in listed.texts and (shape.allows(text) or not listed.members.meant(text)):
+                self._refuse(path, f"is {text}, which is no literal value: put text in quotes")
+
+    @property
+    def _may_have_lost_backslash(self) -> bool:
+        return self._thorough and (self._is_decoded or self._written.has_doubtful_escape)
+
+    def _array(self, value: list[Any], shape: Shape, path: Path, label: str) -> list[Any]:
+        if len(path) > MAX_DEPTH:
+            raise _too_deep(path)
+        inner = shape.only_item
+        settled: frozenset[type] = frozenset()
+        if inner and not (self._thorough or self._is_bare):
+            settled = inner.settled
+            if str in settled or list in settled:
+                settled = settled - {str, list} if shape.holds_path(_name(path)) else settled
+        if len(label) > _MAX_LABEL:
+            label = clip(label, _MAX_LABEL)
+        fitted = value.copy()
         for index, item in enumerate(value):
-            inner = shape.item(index)
-            if type(item) not in inner.settled or type(item) in unsettled:
-                fitted[index] = self._value(item, inner, (*path, index), name)
+            kind = type(item)
+            if kind not in settled:
+                place = inner or shape.item(index)
+                fit = self._object if kind is dict and place.is_record else self._value
+                fitted[index] = fit(item, place, (*path, index), f"{label}[{index}]")
         return fitted
 
-    def _object(self, value: dict[str, Any], shape: Shape, path: Path) -> dict[str, Any]:
-        fitted = {}
-        undeclared = []
+    def _member(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:
+        """Fits an object to the members of a union that it may be meant for."""
+        value = self._renamed(value, shape, path, label)
+        shape = shape.narrowed(value, closed=self._closed)
+        outer = self._readings
+        if self._closed:
+            self._readings *= len(shape.options)
+            if self._readings > _MAX_READINGS:
+                complaint = "is nested too deeply in forms that nothing tells apart"
+                raise Unfit([Problem(path, complaint)])
+        value = self._object(value, shape, path, label)
+        self._readings = outer
+        return value
+
+    def _object(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise _too_deep(path)
+        if len(label) > _MAX_LABEL:
+            label = clip(label, _MAX_LABEL)
+        prefix = f"{label}." if path else ""
+        is_quick = not (self._thorough or self._is_bare or (self._untyped and not path))
+        fields = shape.field_rules
+        if value.keys() <= fields.keys():
+            fitted = value.copy()
+        else:
+            value = self._renamed(value, shape, path, label)
+            fitted = self._judged(value, shape, path, prefix)
+        self._objects.append((value, shape))
         for name, item in value.items():
-            if not isinstance(name, str):
-                raise Unfit([Problem(path, f"has a key that is not a string, {shown(name)}")])
-            inner = shape.field(name)
-            if inner is None:
-                is_judged = self._closed or not path
-                verdict = self._rule(name, value, shape) if is_judged else "keep"
-                if verdict == "keep":
-                    fitted[name] = item
-                elif verdict == "drop":
-                    self.dropped.append(field_name((*path, name)))
-                    self.adjustments.append(Adjustment("undeclared_dropped", self.dropped[-1]))
-                else:
-                    undeclared.append(name)
-            elif item is None and self._is_absent(name, inner, shape, value):
-                self.adjustments.append(Adjustment("null_left_out", field_name((*path, name))))
-            elif not path and name in self._untyped:
-                fitted[name] = self._value(_typed(item, inner, name), inner, (name,), name)
-            elif type(item) in shape.settled_fields.get(name, ()):
-                fitted[name] = item
+            kind = type(item)
+            if is_quick and name in fields:
+                settled, inner, kind_tested, test = fields[name]
+                if kind in settled or (kind is kind_tested and test(item)):
+                    continue
+                number = short_number(item, inner) if kind is str and inner.is_number else None
+                if number is not None:
+                    fitted[name] = number
+                    self.adjustments.append(_new(Adjustment, ("text_to_number", prefix + name)))
+                    continue
+            elif name in fitted:
+                inner = shape.field(name) or shape.anything
+                self._is_bare = self._is_bare if path else name in self._untyped
             else:
-                fitted[name] = self._value(item, inner, (*path, name), name)
-        if undeclared:
-            self._problems += _undeclared(undeclared, shape, path)
-        if shape.aliases:
-            self._problems += _given_twice(value, shape, path)
+                continue
+            if item is None and self._is_absent(name, inner, shape, value):
+                self.adjustments.append(Adjustment("null_left_out", prefix + name))
+                del fitted[name]
+            else:
+                fitted[name] = self._value(item, inner, (*path, name), prefix + name)
+        self._objects.pop()
+        return fitted
+
+    def _renamed(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:
+        """The object with each key that differs from an unset field only in case or separators."""
+        meant: dict[str, str] = {}
+        unset = set(shape.unset(value))
+        for key in value:
+            if not isinstance(key, str):
+                raise Unfit([Problem(path, f"has a key that is not a string, {shown(key)}")])
+            if unset and (name := shape.respelled(key)) in unset:
+                meant[key] = name
+                unset.remove(name)
+                self.adjustments.append(Adjustment("key_renamed", f"{label}.{name}".lstrip(".")))
+                if not path and key in self._untyped:
+                    self._untyped |= {name}
+        return {meant.get(key, key): item for key, item in value.items()} if meant else value
+
+    def _judged(self, given: dict[str, Any], shape: Shape, path: Path, prefix: str) -> Any:
+        """A copy without the undeclared keys that are dropped or refused."""
+        fitted = given.copy()
+        rule = self._rule if self._closed or not path else undeclared.pass_on
+        refused = []
+        for name in given:
+            if shape.field(name) is not None:
+                continue
+            verdict = rule(name, given, shape)
+            if verdict != "keep":
+                del fitted[name]
+            if verdict == "drop":
+                self.dropped.append(clip(prefix + name, _MAX_LABEL))
+                self.adjustments.append(Adjustment("undeclared_dropped", self.dropped[-1]))
+            elif verdict == "refuse":
+                refused.append(name)
+        for problem in undeclared.problems(refused, given, shape, path):
+            self._refuse(*problem)
         return fitted
 
     def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: dict[str, Any]) -> bool:
@@ -155,87 +306,33 @@ class Fitter:
             return shape.fields.keys() <= siblings.keys()
         return self._null_is_absent
 
+    def _refuse(self, path: Path, complaint: str) -> None:
+        self._problems.append(Problem(path, complaint))
+        if len(self._problems) > MAX_FAULTS:
+            raise Unfit(self._problems)
 
-def is_settled(value: dict[str, Any], shape: Shape) -> bool:
-    """Whether an object surely needs no fitting: the usual case, and so a quick one."""
-    settled = shape.settled_fields
-    for name, item in value.items():
-        if type(item) not in settled.get(name, ()):
-            inner = shape.fields.get(name)
-            if inner is None or not _stands(item, inner, name):
-                return False
-    return not shape.is_union
-
-
-def _stands(value: Any, shape: Shape, name: str) -> bool:
-    if shape.is_loose:
-        return False
-    if type(value) is dict:
-        return "object" in shape.kinds and is_settled(value, shape)
-    if type(value) is str:
-        return (str in shape.settled or _fits(value, shape)) and not is_mangled_path(value)
-    if type(value) is not list:
-        return shape.allows(value)
-    inner = shape.items[0]
-    settled = () if shape.holds_path(name) else inner.settled
-    for item in value:
-        if type(item) not in settled and not _stands(item, inner, name):
-            return False
-    return "array" in shape.kinds and len(shape.items) == 1
+    def _give_up(self) -> None:
+        """Stops at so many misfits, unless a validator may yet take them."""
+        if self._closed:
+            places = (m.path[:end] for m in self.misfits for end in range(len(m.path) + 1))
+            is_sure = not any(s.keyword(READS) for s in map(self._root.at, places) if s)
+        else:
+            is_sure = not any(each.shape.allows(each.value) for each in self.misfits)
+        if is_sure:
+            raise Unfit(self._problems, self.misfits)
+        self._most_misfits = float("inf")
 
 
-def _fits(value: Any, shape: Shape) -> bool:
-    # Pydantic would read "20240115" as seconds since 1970.
-    if shape.is_time and type(value) is str and conversions.is_number(value):
-        return False
-    return shape.allows(value)
+_new = tuple.__new__  # Twice as quick as a named tuple's own.
 
 
-def _typed(value: Any, shape: Shape, name: str) -> Any:
-    """A value whose leaves are all bare text, with each read by its schema."""
-    if type(value) is list:
-        return [_typed(item, shape.item(index), name) for index, item in enumerate(value)]
-    if type(value) is dict:
-        shape = shape.narrowed(value, closed=False)
-        return {
-            key: _typed(item, inner, key) if (inner := shape.field(key)) else item
-            for key, item in value.items()
-        }
-    if type(value) is not str:
-        return value
-    if not value.strip() and not shape.allows(value):
-        empties: list[Any] = [each for each in ([], {}) if shape.allows(each)]
-        return empties[0] if len(empties) == 1 else value
-    return read_bare_text(value, shape, name)
+def _name(path: Path) -> str:
+    """The parameter that a place belongs to."""
+    for step in reversed(path):
+        if isinstance(step, str):
+            return step
+    return ""
 
 
-def read_bare_text(text: str, shape: Shape, name: str) -> Any:
-    """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
-    value = conversions.from_text(text, name)
-    if not shape.allows(value):
-        return text
-    if not shape.allows(text) or text in (json.dumps(value), repr(value)):
-        return value
-    try:
-        return json.loads(text) if isinstance(value, list | dict) else text
-    except ValueError:
-        return text
-
-
-def _undeclared(names: list[str], shape: Shape, path: Path) -> list[Problem]:
-    strays = listing((f"`{field_name((*path, name))}`" for name in names), 100)
-    declared = [*shape.fields, *(f"/{p}/" for e in shape.keyword("patternProperties") for p in e)]
-    taken = f"only {listing(declared, 180)}" if declared else "none"
-    return [
-        Problem((), f"{strays} {'is' if len(names) == 1 else 'are'} not declared"),
-        Problem(path, ("" if path else "it ") + f"takes {taken}"),
-    ]
-
-
-def _given_twice(value: dict[str, Any], shape: Shape, path: Path) -> list[Problem]:
-    first: dict[str, str] = {}
-    return [
-        Problem((*path, name), f"is another name for `{earlier}`: give only one")
-        for name in value
-        if (earlier := first.setdefault(shape.aliases.get(name, name), name)) != name
-    ]
+def _too_deep(path: Path) -> Unfit:
+    return Unfit([Problem(path[:1], f"is nested more than {MAX_DEPTH} levels deep")])

@@ -12,8 +12,11 @@ from toolmend.parsing import Reader
 _TRAILING_BRACES = re.compile(r"[\s}]*")
 
 
-def check_nothing_lost(value: Any, shape: Shape, text: str) -> None:
-    """Refuse a value whose text stopped without its closing braces, if more could have followed."""
+def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> None:
+    """Refuse a value whose text stopped without its closing braces, if more could have followed.
+
+    `added` says that the outermost object is ours, and had no braces in the text.
+    """
     unclosed: list[tuple[Path, dict[str, Any], Shape]] = []
     path: Path = ()
     inner: Shape | None = shape
@@ -21,10 +24,12 @@ def check_nothing_lost(value: Any, shape: Shape, text: str) -> None:
         inner = inner.narrowed(value, closed=False)
         unclosed.append((path, value, inner))
         last = next(reversed(value), "")
-        path, value, inner = (*path, last), value.get(last), inner.field(last)
+        field = inner.field(inner.respelled(last) or last)
+        path, value, inner = (*path, last), value.get(last), field
     closed = _TRAILING_BRACES.match(text[::-1])[0].count("}")  # type: ignore[index]
-    for path, value, inner in unclosed[: max(len(unclosed) - closed, 1)]:
-        unset = [f"`{field_name((*path, name))}`" for name in inner.unset(value)]
+    for path, value, inner in unclosed[: max(len(unclosed) - closed, 1 + added)]:
+        given = {inner.respelled(key) or key: item for key, item in value.items()}
+        unset = [f"`{field_name((*path, name))}`" for name in inner.unset(given)]
         if unset or inner.is_open:
             raise ParseError(
                 f"The text ends before its closing brace, so {listing(unset, 200) or 'more'} "

@@ -7,8 +7,11 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from toolmend._schema.shapes import Path, Shape
+from toolmend.parsing import RoundedFloat
 
 _MAX_PROBLEMS = 6
+MAX_FAULTS = 10 * _MAX_PROBLEMS
+"""The most faults that are looked for. Many repeat one another."""
 _NOUNS = {
     "string": "a string",
     "integer": "an integer",
@@ -55,7 +58,7 @@ class Unfit(Exception):
         covered = {misfit.path for misfit in misfits}
         others = (problem for problem in problems if problem.path not in covered)
         every = chain((misfit.problem for misfit in misfits), others)
-        distinct = list(dict.fromkeys(islice(every, 10 * _MAX_PROBLEMS)))
+        distinct = list(dict.fromkeys(islice(every, MAX_FAULTS)))
         lines = [clip(str(problem), 280).rstrip(".") for problem in distinct[:_MAX_PROBLEMS]]
         more = "; and more" if len(distinct) > _MAX_PROBLEMS else ""
         super().__init__("; ".join(lines) + more + ".")
@@ -74,6 +77,8 @@ def field_name(path: Path) -> str:
 
 
 def shown(value: Any) -> str:
+    if type(value) is RoundedFloat:
+        return clip(value.literal, 50)
     if value is None or isinstance(value, str | bool | float):
         return clip(json.dumps(value, ensure_ascii=False), 50)
     if isinstance(value, int) and value.bit_length() > 256:

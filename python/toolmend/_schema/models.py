@@ -1,7 +1,8 @@
 """Validation against a Pydantic model, or any type that Pydantic takes."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice
 from typing import Any
 
 from pydantic import (
@@ -15,9 +16,12 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from toolmend._schema.messages import Misfit, Problem, Unfit, missing, path_in
+from toolmend._schema.core_schemas import PASSED_OVER, exact_validator
+from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, missing, path_in
 from toolmend._schema.options import Schema
-from toolmend._schema.shapes import ALIASES, LAZY, Shapes
+from toolmend._schema.problems import local_problems
+from toolmend._schema.screens import Screen
+from toolmend._schema.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
 from toolmend.errors import ToolDefinitionError
 
 
@@ -27,32 +31,52 @@ class TypeContract:
     closed = True
 
     def __init__(self, name: str, type_: Any) -> None:
-        adapter = _adapter(name, type_)
+        self._adapter = _adapter(name, type_)
         self.shape = Shapes(schema_of(name, type_, _ForBinding)).root
-        self._validate = adapter.validator.validate_python
+        self.screen = Screen(self.shape, closed=True)
+        self._validate = self._validator(fail_fast=False)
 
-    def validate(self, value: Any, misfits: Sequence[Misfit]) -> Any:
+    def _validator(self, *, fail_fast: bool) -> Callable[..., Any]:
+        exact = exact_validator(self._adapter.core_schema, _shape_of, fail_fast=fail_fast)
+        return (exact or self._adapter.validator).validate_python
+
+    @cached_property
+    def _validate_large(self) -> Callable[..., Any]:
+        return self._validator(fail_fast=True)
+
+    def validate(self, value: Any, misfits: Sequence[Misfit], is_large: bool) -> Any:
+        """The instance. Raises Unfit."""
         # Other misfits go on to Pydantic: it refuses them, unless a user's validator reads them.
-        if misfits and any(map(_would_be_guessed, misfits)):
-            raise Unfit((), misfits)
+        if misfits and any(each.error or _would_be_guessed(each) for each in misfits):
+            raise self._refusal(misfits)
         try:
             # A strict model would refuse the text of a date, which is all that JSON can give.
-            instance = self._validate(value, strict=False)
+            return (self._validate_large if is_large else self._validate)(value, strict=False)
         except ValidationError as error:
-            problems = list(self._problems(error, value))
+            problems = list(islice(self._problems(error, value), MAX_FAULTS))
             failed = {problem.path for problem in problems}
-            mistyped = [each for each in misfits if each.path in failed and not each.error]
+            mistyped = [each for each in misfits if each.path in failed]
             raise Unfit(problems, mistyped) from error
         except Exception as error:
             # Pydantic passes on whatever else a user's validator raises at a strange value.
             complaint = f"a validator raised {type(error).__name__}: {error}"
             raise Unfit([Problem((), complaint)], misfits) from error
-        if misfits and any(each.error for each in misfits):
-            raise Unfit((), misfits)
-        return instance
+
+    def _refusal(self, misfits: Sequence[Misfit]) -> Unfit:
+        """Of a container that fits no member of its union, the parts say best what is wrong."""
+        mistyped = [each for each in misfits if not each.error]
+        whole = next((each for each in misfits if each.error), None)
+        if whole is None:
+            return Unfit((), misfits)
+        if mistyped:
+            return Unfit((), mistyped)
+        problems = list(islice(local_problems(whole.value, whole.shape, whole.path), MAX_FAULTS))
+        return Unfit(problems or [whole.problem])
 
     def _problems(self, error: ValidationError, root: Any) -> Iterator[Problem]:
-        for detail in error.errors(include_url=False):
+        for detail in error.errors(include_url=False, include_context=False, include_input=False):
+            if detail["type"] == PASSED_OVER:
+                continue
             location = detail["loc"]
             if detail["type"] == "missing":
                 yield missing((*path_in(root, location[:-1]), *location[-1:]), self.shape)
@@ -72,8 +96,11 @@ class ModelContract(TypeContract):
             field for field in model.model_fields if renamed.get(field, field) in needed
         }
 
-    def keywords(self, arguments: dict[str, Any], misfits: Sequence[Misfit]) -> dict[str, Any]:
-        instance = self.validate(arguments, misfits)
+    def keywords(
+        self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
+    ) -> dict[str, Any]:
+        """What to call the function with. Raises Unfit."""
+        instance = self.validate(arguments, misfits, is_large)
         values = instance.__dict__
         given = instance.__pydantic_fields_set__
         if self._renamed or instance.__pydantic_extra__ or len(given) != len(values):
@@ -121,6 +148,12 @@ def schema_of(
         return _adapter(name, type_).json_schema(schema_generator=generator)
     except PydanticUserError as error:
         raise _undescribable(name, error) from error
+    except RecursionError:
+        raise ToolDefinitionError(f"{name!r} has a type that is nested too deeply.") from None
+
+
+def _shape_of(schema: Any) -> Shape:
+    return Shapes(_ForBinding().generate(schema)).root
 
 
 def _undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
@@ -137,6 +170,19 @@ class _ForBinding(GenerateJsonSchema):
 
     def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
         return {**super().generator_schema(schema), LAZY: True}
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        number, text = super().decimal_schema(schema)["anyOf"]
+        return {**number, **text, "type": ["number", "string"], DECIMAL: True}
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        return {**super().function_before_schema(schema), READS: True}
+
+    def function_wrap_schema(self, schema: Any) -> JsonSchemaValue:
+        return {**super().function_wrap_schema(schema), READS: True}
+
+    def function_plain_schema(self, schema: Any) -> JsonSchemaValue:
+        return {**super().function_plain_schema(schema), READS: True}
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         described = super().model_schema(schema)

@@ -10,6 +10,8 @@ from typing import Any
 
 from toolmend._schema.references import References
 from toolmend._schema.validators import validator_of
+from toolmend.errors import ToolDefinitionError
+from toolmend.parsing import RoundedFloat
 
 Schema = dict[str, Any]
 Option = tuple[Schema, ...]
@@ -19,6 +21,7 @@ KINDS: dict[type, str] = {
     str: "string",
     int: "integer",
     float: "number",
+    RoundedFloat: "number",
     bool: "boolean",
     list: "array",
     dict: "object",
@@ -29,6 +32,7 @@ EXTRA_KEYWORDS = ("additionalProperties", "unevaluatedProperties")
 
 _ALL_KINDS = frozenset(KINDS.values())
 _MAX_OPTIONS = 1024
+_MAX_REFERENCES = 128
 
 
 class Expander:
@@ -50,6 +54,9 @@ class Expander:
         if id(schema) in self._expanded:
             return self._expanded[id(schema)]
         within += (id(schema),)
+        if len(within) > _MAX_REFERENCES:
+            limit = f"more than {_MAX_REFERENCES} references and unions lead to one value"
+            raise ToolDefinitionError(f"The schema is nested too deeply: {limit}.")
         included = [self._references.target(schema.get("$ref")), *schema.get("allOf", ())]
         options = _combine([(schema,)], self.all_of(included, within))
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):

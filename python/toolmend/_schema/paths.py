@@ -9,6 +9,10 @@ from toolmend.names import split_words
 _MANGLED = re.compile(
     r"""[ "']*(?:file:/+|\\+[?.]\\)?[A-Za-z]:(?:\\[^\x00-\x1f]*)?[\x00-\x1f](?![\x00-\x1f]* )"""
 )
+# A relative path that lost a backslash: one line of names, and a control character before one.
+_NAMES = re.compile(r"[\w .~%$:()@+*\\\t\n\r\f\b-]{2,400}")
+_BEFORE_NAME = re.compile(r"[\t\n\r\f\b][a-z0-9_.\\-]")
+_EXTENSION = re.compile(r"\w\.[A-Za-z]\w{0,4}(?:\r?\n|\Z)")
 _PATH_WORD = re.compile(
     r".*(path|file|dir|directory|directorie|folder)(name)?s?"
     r"|(cwd|dest|destination|dst|location|root|source|src|target)s?"
@@ -18,7 +22,15 @@ _TEXT_WORDS = frozenset({"body", "code", "content", "contents", "data", "message
 
 
 def is_mangled_path(text: str) -> bool:
-    return _MANGLED.match(text) is not None
+    """Whether the value of a parameter that is a path has lost a backslash to an escape."""
+    if _MANGLED.match(text):
+        return True
+    if not (_NAMES.fullmatch(text) and _BEFORE_NAME.search(text)):
+        return False
+    extensions = _EXTENSION.findall(text)
+    if any(each.endswith("\n") for each in extensions) and not re.search(r"[\t\f\b]", text):
+        return False  # A file on each line.
+    return " " not in text or bool(extensions)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """What a JSON Schema says about one place in a value."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -24,15 +25,26 @@ from toolmend._schema.options import (
     required_by,
 )
 from toolmend._schema.paths import holds_path
+from toolmend._schema.spellings import Keys, Members
 from toolmend._schema.validators import validator_of
+from toolmend.names import fold
+from toolmend.parsing import RoundedFloat
 
 Path = tuple[str | int, ...]
+FieldRule = tuple[frozenset[type], "Shape", type | None, Callable[[Any], object]]
+"""A field's settled types, its shape, one more type, and a quick test that settles values of it."""
 
 ALIASES = "x-toolmend-aliases"
 LAZY = "x-toolmend-lazy"
 """Marks an `Iterable`, whose items Pydantic checks only as the function reads them."""
+DECIMAL = "x-toolmend-decimal"
+READS = "x-toolmend-reads"
+"""Marks where a user's validator gets the value first, and may take more than the schema says."""
+FORMATTED_TEXT = re.compile(r"^(?:[0-9]{4}-[0-9]|[0-9]{2}:|P|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-)")
+"""How the usual date, time, duration or UUID starts."""
 
-_TIME_FORMATS = ("date", "date-time", "duration", "time")
+_FORMATS = ("date", "date-time", "duration", "time", "uuid")
+_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
 _INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS)
 _PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
 
@@ -93,21 +105,33 @@ class Shape:
         """Whether the value's type, and the value itself where there is an enum, is allowed."""
         kind = KINDS.get(type(value))
         for kinds, choices in self._kinds_and_choices:
-            if kind in kinds and (choices is None or value in choices):
+            if kind in kinds and (
+                choices is None or (value in choices and type(value) is not RoundedFloat)
+            ):
                 return True
         return False
 
-    def errors(self, value: Any) -> list[str]:
-        """The full check, which is slower: for each option a complaint, or none if one holds."""
+    def takes_text(self, text: str) -> bool:
+        """False for a number where a format is wanted: Pydantic would make a date of "20240115"."""
+        if not self.is_formatted or not _NUMBER.fullmatch(text):
+            return True
+        return len(text) == 32 and "uuid" in self.keyword("format")
+
+    def accepts(self, value: Any) -> bool:
+        """The full check, which is slower. What it can't judge passes."""
         try:
-            if any(branch._validator.is_valid(value) for branch in self.branches):
-                return []
-            if isinstance(value, dict | list):
-                return ["it fits none of the allowed forms"]
-            of_its_kind = (branch for branch in self.branches if branch.allows(value))
-            return [next(each._validator.iter_errors(value)).message for each in of_its_kind]
+            return any(branch._validator.is_valid(value) for branch in self.branches)
         except ValueError:  # A Python object, or a pattern in Python's dialect.
+            return True
+
+    def errors(self, value: Any) -> list[str]:
+        """For each option of the value's type a complaint, or none if the shape accepts it."""
+        if self.accepts(value):
             return []
+        if isinstance(value, dict | list):
+            return ["it fits none of the allowed forms"]
+        of_its_kind = (branch for branch in self.branches if branch.allows(value))
+        return [next(each._validator.iter_errors(value)).message for each in of_its_kind]
 
     @cached_property
     def _validator(self) -> Any:
@@ -124,12 +148,39 @@ class Shape:
         return None if None in listed else [choice for each in listed for choice in each or ()]
 
     @cached_property
-    def is_time(self) -> bool:
-        """Whether the only strings allowed are dates, times or durations."""
+    def texts(self) -> frozenset[str]:
+        """The strings that an enum lists."""
+        listed = (choices or () for _, choices in self._kinds_and_choices)
+        return frozenset(each for choices in listed for each in choices if type(each) is str)
+
+    @cached_property
+    def members(self) -> Members:
+        return Members(self.texts)
+
+    @cached_property
+    def is_formatted(self) -> bool:
+        """Whether the only strings allowed are dates, times, durations or UUIDs."""
         texts = [option for option in self.options if "string" in kinds_of(option)]
         return bool(texts) and all(
-            any(part.get("format") in _TIME_FORMATS for part in option) for option in texts
+            any(part.get("format") in _FORMATS for part in option) for option in texts
         )
+
+    @cached_property
+    def is_number(self) -> bool:
+        """Whether it takes any integer, and no text."""
+        return int in self.settled and "string" not in self.kinds and not self.is_union
+
+    @cached_property
+    def is_float(self) -> bool:
+        """Whether it takes integers only as floats."""
+        stated = [[each] if isinstance(each, str) else each for each in self.keyword("type")]
+        types = {kind for kinds in stated for kind in kinds}
+        return "number" in types and "integer" not in types and not self.keyword(DECIMAL)
+
+    @cached_property
+    def anything(self) -> "Shape":
+        """The shape that allows every value."""
+        return self._shapes.of([[]])
 
     @cached_property
     def settled(self) -> frozenset[type]:
@@ -138,13 +189,13 @@ class Shape:
         if self.is_union:
             plain = (o for o in self.options if all(part.keys() <= _PLAIN_KEYWORDS for part in o))
             kinds = {kind for option in plain for kind in kinds_of(option)}
-        elif self.choices is not None and kinds - {"null"} != {"string"}:
-            kinds.clear()
-        if self.is_time:
+        elif self.choices is not None:
+            kinds &= {"null"}
+        if self.is_formatted:
             kinds.discard("string")
         if any(self.keyword(each) for each in _INNER_KEYWORDS):
             kinds -= {"array", "object"}
-        return frozenset(type_ for type_, kind in KINDS.items() if kind in kinds)
+        return frozenset(each for each, kind in KINDS.items() if kind in kinds) - {RoundedFloat}
 
     def holds_path(self, name: str) -> bool:
         """Whether a parameter of this name and shape is a file system path."""
@@ -168,6 +219,11 @@ class Shape:
         return [option for option in self.options if "object" in kinds_of(option)]
 
     @cached_property
+    def is_record(self) -> bool:
+        """Whether it takes objects of just one form."""
+        return len(self._objects) == 1 and not self.is_loose and self.choices is None
+
+    @cached_property
     def aliases(self) -> dict[str, str]:
         """The further names under which Pydantic takes a field, each with the field's own."""
         return {alias: name for each in self.keyword(ALIASES) for alias, name in each.items()}
@@ -179,11 +235,35 @@ class Shape:
         return {name: self._property(name) for name in names}
 
     @cached_property
-    def settled_fields(self) -> dict[str, frozenset[type]]:
-        return {
-            name: shape.settled - {str, list} if shape.holds_path(name) else shape.settled
-            for name, shape in self.fields.items()
-        }
+    def field_rules(self) -> dict[str, "FieldRule"]:
+        return {name: shape._rule(name) for name, shape in self.fields.items()}
+
+    def _rule(self, name: str) -> "FieldRule":
+        is_path = self.holds_path(name)
+        settled = self.settled - {str, list} if is_path else self.settled
+        if str in self.settled:
+            return settled, self, str, str.isprintable
+        if self.is_loose:
+            return settled, self, None, bool
+        if self.is_formatted or self.texts:
+            return (
+                settled,
+                self,
+                str,
+                self.texts.__contains__ if self.texts else FORMATTED_TEXT.match,
+            )
+        if "array" in self.kinds and self.only_item and self.choices is None:
+            types = self.only_item.settled - ({str, list} if is_path else set())
+            return settled, self, list, lambda items: types.issuperset(map(type, items))
+        return settled, self, dict if self.is_record else None, self.is_flat_fit
+
+    def is_flat_fit(self, value: dict[str, Any]) -> bool:
+        """Whether an object has only declared fields, each of a type that needs no look."""
+        rules = self.field_rules
+        for name, item in value.items():
+            if name not in rules or type(item) not in rules[name][0]:
+                return False
+        return True
 
     @cached_property
     def required(self) -> frozenset[str]:
@@ -200,16 +280,31 @@ class Shape:
         if declared := self.fields.get(self.aliases.get(name, name)):
             return declared
         if not self._has_patterns:
-            return self._unnamed
+            return self.unnamed
         asked = any(is_open(option) or by_pattern(option, name) for option in self._objects)
         return self._property(name) if asked else None
+
+    def respelled(self, key: str) -> str | None:
+        """The one field that an undeclared key differs from only in case or separators."""
+        if not self.fields or key in self.fields or key in self.aliases:
+            return None
+        if self._has_patterns and any(by_pattern(option, key) for option in self._objects):
+            return None
+        name = self._keys.meant(key)
+        return name and self.aliases.get(name, name)
+
+    @cached_property
+    def _keys(self) -> Keys:
+        forms = set(map(fold, self.fields))
+        return Keys([*self.fields, *(each for each in self.aliases if fold(each) not in forms)])
 
     @cached_property
     def _has_patterns(self) -> bool:
         return bool(self.keyword("patternProperties"))
 
     @cached_property
-    def _unnamed(self) -> "Shape | None":
+    def unnamed(self) -> "Shape | None":
+        """The shape of the properties that an open object takes besides the declared ones."""
         if not self.is_open:
             return None
         taking = filter(is_open, self._objects)
@@ -235,21 +330,32 @@ class Shape:
         if len(self.options) < 2 or not self._objects:
             return self
         branches = [each for each in self.branches if "object" in each.kinds]
-        branches = [each for each in branches if each._may_be(value)] or branches
+        tagged = [each for each in branches if each._has_tags(value, respelled=False)]
+        tagged = tagged or [each for each in branches if each._has_tags(value, respelled=True)]
+        whole = [each for each in tagged if each.required.isdisjoint(each.unset(value))]
+        branches = whole or tagged or branches
         if closed:
             strays = {each: sum(each.field(name) is None for name in value) for each in branches}
             exact = [each for each in branches if not strays[each]]
             branches = exact or [min(branches, key=strays.__getitem__)]
         return self._shapes.shared(each.options[0] for each in branches)
 
-    def _may_be(self, value: dict[str, Any]) -> bool:
-        return self.required.isdisjoint(self.unset(value)) and all(
-            shape.choices is None or value[name] in shape.choices
+    def _has_tags(self, value: dict[str, Any], *, respelled: bool) -> bool:
+        """Whether each enum among its fields lists the object's value."""
+        return all(
+            shape.choices is None
+            or tag in shape.choices
+            or (respelled and type(tag) is str and shape.members.meant(tag) is not None)
             for name, shape in self.fields.items()
-            if value.get(name) is not None
+            if (tag := value.get(name)) is not None
         )
 
     # Arrays
+
+    @cached_property
+    def only_item(self) -> "Shape | None":
+        """The shape of every item, unless it is a tuple."""
+        return self.items[0] if len(self.items) == 1 else None
 
     def item(self, index: int) -> "Shape":
         return self.items[min(index, len(self.items) - 1)]

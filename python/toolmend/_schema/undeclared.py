@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from toolmend._schema.envelopes import is_wrapper
-from toolmend._schema.shapes import Shape
+from toolmend._schema.messages import Problem, field_name, listing
+from toolmend._schema.shapes import Path, Shape
 from toolmend.names import fold, is_misspelling, split_words
 
 Verdict = Literal["keep", "drop", "refuse"]
@@ -58,7 +59,40 @@ def keep_unrelated(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
         return "refuse"
     if is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields:
         return "refuse"
-    return "refuse" if any(is_misspelling(name, field) for field in shape.unset(given)) else "keep"
+    is_misspelt = any(is_misspelling(name, field) for field in shape.unset(given))
+    return "refuse" if is_misspelt or _is_second_spelling(name, given, shape) else "keep"
+
+
+def pass_on(name: str, given: dict[str, Any], shape: Shape) -> Verdict:
+    """For a nested key that a JSON Schema allows: the tool gets it, unless it is a field's typo."""
+    near = (field for field in shape.unset(given) if abs(len(fold(field)) - len(fold(name))) < 2)
+    is_misspelt = any(is_misspelling(name, field) for field in near)
+    return "refuse" if is_misspelt or _is_second_spelling(name, given, shape) else "keep"
+
+
+def _is_second_spelling(name: str, given: dict[str, Any], shape: Shape) -> bool:
+    field = shape.respelled(name)
+    return field is not None and given.get(field, given) != given[name]
+
+
+def problems(refused: list[str], given: dict[str, Any], shape: Shape, path: Path) -> list[Problem]:
+    """What to say of an object's refused keys, and of a field that it gives under two names."""
+    first: dict[str, str] = {}
+    found = [
+        Problem((*path, name), f"is another name for `{earlier}`: give only one")
+        for name in (given if shape.aliases else ())
+        if (earlier := first.setdefault(shape.aliases.get(name, name), name)) != name
+    ]
+    if not refused:
+        return found
+    strays = listing((f"`{field_name((*path, name))}`" for name in refused), 100)
+    declared = [*shape.fields, *(f"/{p}/" for e in shape.keyword("patternProperties") for p in e)]
+    taken = f"only {listing(declared, 180)}" if declared else "none"
+    return [
+        Problem((), f"{strays} {'is' if len(refused) == 1 else 'are'} not declared"),
+        Problem(path, ("" if path else "it ") + f"takes {taken}"),
+        *found,
+    ]
 
 
 def _stands_for(written: str, field: str) -> bool:

@@ -1,0 +1,160 @@
+"""Which part of a reply is the typed answer."""
+
+import json
+import re
+from typing import Any
+
+from toolmend import parsing
+from toolmend._schema import envelopes, markup, written
+from toolmend._schema.binding import Ending, bind_answer, is_cut_off
+from toolmend._schema.conversions import read_bare_text
+from toolmend._schema.messages import Problem, Unfit
+from toolmend._schema.models import TypeContract
+from toolmend._schema.shapes import Shape
+from toolmend.errors import ParseError
+from toolmend.parsing.markers import answer_text
+
+_CONTAINERS = frozenset({"object", "array"})
+_FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)
+_MARKED = re.compile(r"(`|'|\*\*)([^`'*]+)\1")
+
+_REACH = 80
+_INDEXED = re.compile(r"[A-Za-z0-9_\])]\Z")
+_INTRODUCED = re.compile(r"(?:[:=：是为は]|\b(?:is|are|was|were))[\s*`]*\Z")
+_STARTS_LINE = re.compile(r"(?:\A|[\n>\]▷]|```\w*)[\ufeff \t*`]*\Z")
+_ENDS_LINE = re.compile(r"[ \t*`.]*(?:[\r\n<\[]|\Z)")
+_LINKED = re.compile(r"[(:]|\[\d")
+# These words only add refusals.
+_CITING = re.compile(r"(?i)\b(?:cf|citations?|footnotes?|ref(?:erence)?s?|see|sources?)\W*\Z")
+_EXAMPLE = re.compile(r"(?i)\b(?:e\.g|example|format|sample|template)\b[^\w\n]*\s*(?:```\w*\s*)?\Z")
+_LABEL = re.compile(r"(?m)^[ *#]*[^\W\d][\w ]{0,30}\**:")
+
+_Found = tuple[Any, tuple[parsing.Repair, ...], int, int]
+
+
+def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any:
+    """The instance that a reply stands for. Raises Unfit or ParseError."""
+    shape = contract.shape
+    cut_off = ending is not None and is_cut_off(ending)
+    if shape.kinds <= _CONTAINERS:
+        found = parsing.read_values(text, cut_off=cut_off)
+        # The usual answer is clean JSON and nothing else.
+        if len(found) == 1:
+            value, repairs, start, _ = found[0]
+            is_plain = not (repairs or start or markup.may_be_in_json(text))
+            if is_plain and contract.screen.passes(value):
+                return contract.validate(value, (), len(text) > written.LARGE_TEXT)
+        return _only_fit(text, found, contract, ending)
+    if shape.kinds & _CONTAINERS and ("{" in text or "[" in text):
+        found = parsing.read_values(text, cut_off=cut_off)
+        if not all(_is_citation(text, each) for each in found):
+            return _only_fit(text, found, contract, ending)
+    if cut_off:
+        raise _cut_off(text)
+    return bind_answer(_scalar(text, shape), contract, ending)
+
+
+def _only_fit(text: str, found: list[_Found], contract: TypeContract, ending: Ending | None) -> Any:
+    """The one value that fits, if no other may have been meant as the answer."""
+    shape = contract.shape
+    fitting: list[tuple[Any, Any]] = []
+    failures: list[tuple[tuple[bool, bool], Unfit]] = []
+    is_offered = False
+    for each in found:
+        value, repairs, start, end = each
+        is_citation = _is_citation(text, each)
+        if is_citation and not (shape.allows(value) and all(map(shape.item(0).allows, value))):
+            continue
+        is_answer = not (is_citation or _is_example(text, start, end))
+        source = written.from_text(value, repairs, text, start, end)
+        if type(value) is list and len(value) == 1 and "array" not in shape.kinds:
+            source.value = value[0] if type(value[0]) is dict else value
+        try:
+            instance = bind_answer(source, contract, ending)
+        except Unfit as failure:
+            is_rival = _is_attempt(value, shape) or (bool(fitting) and type(value) is dict)
+            failures.append(((is_rival, shape.allows(value)), failure))
+            continue
+        # The same JSON again may give an unequal instance, through a default such as a new id.
+        if fitting and instance != fitting[0][1] and (source.has_doubts or value != fitting[0][0]):
+            raise Unfit([Problem((), "it holds two different values that fit: give only one")])
+        fitting.append((value, instance))
+        is_offered = is_offered or is_answer
+    (has_rival, _), refusal = max(failures, key=lambda f: f[0], default=((False, False), None))
+    if refusal and not fitting:
+        raise refusal
+    if refusal and has_rival:
+        complaint = f"it holds a second value, which doesn't fit ({str(refusal).rstrip('.')})"
+        raise Unfit([Problem((), complaint), Problem((), "give only the answer")])
+    if not fitting:
+        raise Unfit([Problem((), "it holds no JSON value")])
+    if not is_offered:
+        raise Unfit([Problem((), "its JSON reads as an example or a citation: give it alone")])
+    return fitting[0][1]
+
+
+def _is_attempt(value: Any, shape: Shape) -> bool:
+    """Whether a value that doesn't fit may be meant to: it is of the kind, or has a field."""
+    if type(value) is dict and envelopes.is_schema(value):
+        return False
+    record = shape.item(0) if "array" in shape.kinds and not shape.fields else shape
+    if shape.allows(value) and not (type(value) is dict and shape.fields):
+        return True
+    parts = [value]
+    for part in parts:
+        if type(part) is dict and any(k in record.fields or record.respelled(k) for k in part):
+            return True
+        if type(part) is list and "array" in shape.kinds:
+            return True
+        if type(part) in (dict, list):
+            parts += part.values() if type(part) is dict else part
+    return False
+
+
+def _is_citation(text: str, found: _Found) -> bool:
+    """Whether brackets may be part of the prose: `see [1]`, `[sic]`, `- [ ]` or `rows[0]`."""
+    value, repairs, start, end = found
+    if type(value) is not list or any(type(item) in (dict, list) for item in value):
+        return False
+    before = text[max(start - _REACH, 0) : start]
+    stands_alone = _STARTS_LINE.search(before) and _ENDS_LINE.match(text, end)
+    if _INDEXED.search(before) and (not stands_alone or re.search(r"\d\]\Z", before)):
+        return True
+    has_words = any(repair.name == "unquoted_value" for repair in repairs)
+    is_numbers = bool(value) and all(type(item) in (int, float) for item in value)
+    if not (has_words or is_numbers or text[start:end] == "[ ]"):
+        return False
+    if _CITING.search(before) or _LINKED.match(text, end):
+        return True
+    return not (stands_alone or _INTRODUCED.search(before) or (is_numbers and len(value) > 2))
+
+
+def _is_example(text: str, start: int, end: int) -> bool:
+    """Whether it is called an example, and a label follows, as in `Answer: none`."""
+    is_called_so = _EXAMPLE.search(text, max(start - _REACH, 0), start)
+    return bool(is_called_so and _LABEL.search(text, end, end + 4 * _REACH))
+
+
+def _scalar(reply: str, shape: Shape) -> written.Written:
+    """The whole reply as one string, number, boolean or null."""
+    text = answer_text(reply)
+    if text is None:
+        raise _cut_off(reply)
+    if not text and reply.removeprefix("\ufeff").strip():
+        raise Unfit([Problem((), "it holds reasoning but no answer")])
+    if fenced := _FENCE.fullmatch(text):
+        text = fenced[1].strip()
+    if text.startswith('"'):
+        try:
+            return written.from_decoded(json.loads(text))
+        except ValueError:
+            if text.count('"') == 1:
+                raise _cut_off(reply) from None
+    if (marked := _MARKED.fullmatch(text)) and not shape.allows(text):
+        text = marked[2]
+    value = read_bare_text(text, shape, "")
+    return written.Written(value, False, False) if value is text else written.from_decoded(value)
+
+
+def _cut_off(text: str) -> ParseError:
+    return ParseError("it was cut off.", "truncated", len(text))

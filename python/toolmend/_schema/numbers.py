@@ -1,0 +1,59 @@
+"""Numbers that a float can't hold."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+from toolmend._schema.conversions import EXACT_FLOATS
+from toolmend._schema.messages import shown
+from toolmend._schema.shapes import DECIMAL, Shape
+from toolmend.parsing import RoundedFloat
+
+
+def exact(number: float, shape: Shape, *, closed: bool, decoded: bool) -> Any:
+    """The number as its shape can hold it. Raises ValueError, with a complaint, if it can't.
+
+    With `closed`, Pydantic will make a float of an integer. `decoded` says that another parser
+    made the number, so that infinity is what became of 1e999.
+    """
+    if type(number) is RoundedFloat:
+        return _rounded(number, shape)
+    if -EXACT_FLOATS < number < EXACT_FLOATS:
+        return number
+    if type(number) is int:
+        if closed and not holds(shape, number):
+            raise _too_long(number)
+    elif decoded and not math.isfinite(number):
+        raise ValueError(f"needs a finite number, not {shown(number)}")
+    elif decoded and shape.keyword(DECIMAL):
+        raise ValueError("may have been rounded: write its digits as a string")
+    return number
+
+
+def holds(shape: Shape, integer: int) -> bool:
+    """False if the shape would make a float of the integer, and that is another number."""
+    if abs(integer) <= EXACT_FLOATS or not shape.is_float:
+        return True
+    try:
+        return integer in (float(integer), Decimal(repr(float(integer))))
+    except OverflowError:
+        return False
+
+
+def _rounded(number: RoundedFloat, shape: Shape) -> Any:
+    """Digits far behind the point may go, as they do in any float: no others."""
+    if shape.keyword(DECIMAL):
+        if str in shape.settled and shape.is_union:  # As text, it would go to another member.
+            raise _too_long(number)
+        return number.literal
+    if math.isinf(number) or not number:
+        raise ValueError(f"is out of the range of numbers, {shown(number)}")
+    if "number" not in shape.kinds or shape.choices is not None:
+        return number  # A misfit, which must not pass for the whole number next to it.
+    if abs(number) >= EXACT_FLOATS and "e" not in number.literal.lower():
+        raise _too_long(number)
+    return float(number)
+
+
+def _too_long(number: float) -> ValueError:
+    return ValueError(f"has more digits than a floating-point number holds, {shown(number)}")

@@ -1,0 +1,132 @@
+"""Tells at once that a value needs no fitting, which is the usual case."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from toolmend._schema.options import KINDS, Schema
+from toolmend._schema.shapes import FORMATTED_TEXT, LAZY, FieldRule, Shape
+
+_MAX_SHAPES = 2000
+_NOTHING: Schema = {"not": {}}
+_NO_CONTROL = r"^[^\x00-\x1f]*$"
+
+
+class Screen:
+    """`passes` is true only of values that fitting would leave as they are, with no complaint.
+
+    Flat objects are looked up field by field. Others go to jsonschema-rs, with a schema that has
+    the types and keys of the shape and none of its leeway.
+    """
+
+    def __init__(self, shape: Shape, *, closed: bool) -> None:
+        self._shape = shape
+        self._closed = closed
+
+    def passes(self, value: Any) -> bool:
+        rules = self._rules
+        if rules is not None and type(value) is dict and (rules or not value):
+            for name, item in value.items():
+                if name not in rules:
+                    return False
+                settled, _, kind_tested, test = rules[name]
+                if type(item) not in settled:
+                    if type(item) is not str:
+                        break
+                    if not (kind_tested is str and test(item)):
+                        return False
+            else:
+                return True
+        try:
+            return self._is_valid(value)
+        except ValueError:  # A lone surrogate, a Python object, or deep nesting.
+            return False
+
+    @cached_property
+    def _rules(self) -> dict[str, FieldRule] | None:
+        return self._shape.field_rules if self._shape.is_record else None
+
+    @cached_property
+    def _is_valid(self) -> Callable[[Any], bool]:
+        from jsonschema_rs import Draft4Validator  # The one draft in which 3.0 is no integer.
+
+        root = self._shape
+        try:
+            schema = _Builder(self._closed).document(root)
+            if not root.fields:
+                schema["not"] = {"type": "object", "required": [""]}
+            return Draft4Validator(schema).is_valid
+        except ValueError:
+            return lambda value: False
+
+
+class _Builder:
+    def __init__(self, closed: bool) -> None:
+        self._closed = closed
+        self._names: dict[tuple[Shape, bool], str] = {}
+        self._pending: list[tuple[Shape, bool]] = []
+
+    def document(self, root: Shape) -> Schema:
+        schema = self._schema(root, False, is_root=True)
+        definitions = {}
+        for place in self._pending:
+            definitions[self._names[place]] = self._schema(*place)
+        return {**schema, "definitions": definitions}
+
+    def _inner(self, shape: Shape, is_path: bool) -> Schema:
+        if shape.kinds.isdisjoint(("array", "object")) or (
+            not is_path and shape.kinds == {KINDS[each] for each in shape.settled}
+        ):
+            return self._schema(shape, is_path)
+        place = shape, is_path
+        if place not in self._names:
+            if len(self._names) == _MAX_SHAPES:
+                return _NOTHING
+            self._names[place] = str(len(self._names))
+            self._pending.append(place)
+        return {"$ref": f"#/definitions/{self._names[place]}"}
+
+    def _schema(self, shape: Shape, is_path: bool, *, is_root: bool = False) -> Schema:
+        settled = shape.settled - {str, list} if is_path else shape.settled
+        if is_root:
+            settled -= {dict}
+        kinds = {KINDS[each] for each in settled}
+        forms = [{"type": sorted(kinds)}] if kinds else []
+        # Pydantic forces what fails one member's constraints into another, unless a tag chooses.
+        is_exact = not (self._closed and shape.is_union) or shape.keyword("discriminator")
+        if is_exact and not shape.keyword(LAZY):
+            for branch in shape.branches:
+                if branch.kinds - kinds:
+                    forms += self._forms(branch, branch.kinds - kinds, is_path)
+        return forms[0] if len(forms) == 1 else {"anyOf": forms} if forms else dict(_NOTHING)
+
+    def _forms(self, shape: Shape, kinds: frozenset[str], is_path: bool) -> list[Schema]:
+        """For a shape of one option, a schema for each of these kinds."""
+        if shape.choices is not None:
+            scalars = kinds - {"array", "object"}
+            if not any(type(each) is float for each in shape.choices):
+                scalars -= {"number"}
+            choices = list({repr(each): each for each in shape.choices}.values())
+            return [{"type": sorted(scalars), "enum": choices}] if scalars else []
+        forms: list[Schema] = []
+        for kind in sorted(kinds):
+            form: Schema = {"type": kind}
+            if kind == "string" and (shape.is_formatted or is_path):
+                form["pattern"] = FORMATTED_TEXT.pattern if shape.is_formatted else _NO_CONTROL
+            elif kind == "array":
+                *leading, rest = (self._inner(each, is_path) for each in shape.items)
+                form |= {"items": leading, "additionalItems": rest} if leading else {"items": rest}
+            elif kind == "object":
+                form |= self._members(shape)
+            forms.append(form)
+        return forms
+
+    def _members(self, shape: Shape) -> Schema:
+        if shape.fields or shape.keyword("patternProperties") or not shape.unnamed:
+            fields = shape.fields.items()
+            members: Schema = {
+                "properties": {name: self._inner(s, s.holds_path(name)) for name, s in fields},
+                "additionalProperties": False,
+            }
+            return {**members, "required": sorted(shape.required)} if shape.required else members
+        return {"additionalProperties": self._inner(shape.unnamed, shape.unnamed.holds_path(""))}

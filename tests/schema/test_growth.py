@@ -1,0 +1,111 @@
+"""The work of binding grows with the input. Work is counted here, never timed."""
+
+import json
+import tracemalloc
+from datetime import date
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt, create_model
+
+from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
+from toolmend import ToolDefinitionError
+from toolmend._schema import bind, written
+from toolmend.parsing.replies import FoundCall
+
+VISITS = []
+Leaf = Annotated[date, BeforeValidator(lambda value: VISITS.append(value) or value)]
+
+
+class Add(BaseModel):
+    x: "Add | Times | Leaf"
+    op: Literal["+"]
+
+
+class Times(BaseModel):
+    x: "Add | Times | Leaf"
+    op: Literal["*"]
+
+
+class Twin(BaseModel):
+    x: "Twin | OtherTwin | int"
+
+
+class OtherTwin(BaseModel):
+    x: "Twin | OtherTwin | int"
+
+
+def tree(leaf, **fields):
+    for _ in range(40):
+        leaf = {"x": leaf, **fields}
+    return leaf
+
+
+def test_a_recursive_union_reaches_its_leaf_once():
+    VISITS.clear()
+    assert isinstance(received(Times, tree("2030-01-02", op="*"))["x"], Times)
+    assert VISITS == ["2030-01-02"]
+
+
+@pytest.mark.parametrize(
+    ("leaf", "complaint"),
+    [(True, "not true"), ({"op": "+"}, "x.x` is missing"), ("2030-13-45", "valid date")],
+)
+def test_a_bad_leaf_deep_in_a_recursive_union(leaf, complaint):
+    assert complaint in refusal(Times, tree(leaf, op="*"))
+
+
+def test_members_that_nothing_tells_apart_have_a_limit():
+    assert "nothing tells apart" in refusal(Twin, tree(1))
+
+
+@pytest.mark.parametrize(
+    ("type_", "item"), [(int, "x"), (PositiveInt, -1), (create_model("Row", a=int), {})]
+)
+def test_a_long_array_is_refused_at_its_first_faults(parameters_for, type_, item):
+    box = box_of(parameters_for(list[type_] | None))
+    text = json.dumps({"x": [item] * 70_000})
+    box.call("act", {"x": [item]})
+    tracemalloc.start()
+    try:
+        result = box.call("act", text)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert "`x[0]" in result.text
+    assert peak < 40 * len(text)
+
+
+def test_validators_run_once_on_a_long_array():
+    seen = []
+    model = create_model("Parameters", x=list[Annotated[int, AfterValidator(seen.append)]])
+    assert box_of(model).call("act", {"x": [1] * 20_000}).ok
+    assert len(seen) == 20_000
+
+
+def test_calls_that_share_a_text_search_it_once():
+    reply = json.dumps([{"id": 0}] * 50)
+    tool = box_of(record(id=STRING))["act"]
+    searches = written._respelt_integers.cache_info().misses
+    for _ in range(50):
+        call = FoundCall("act", {"id": 0}, (), 0, len(reply))
+        assert bind(tool, call, reply=reply).arguments == {"id": "0"}
+    assert written._respelt_integers.cache_info().misses == searches + 1
+
+
+def deep_schema():
+    schema = INTEGER
+    for _ in range(400):
+        schema = record(x=schema)
+    return schema
+
+
+def long_chain():
+    steps = {f"d{i}": {"$ref": f"#/$defs/d{i + 1}"} for i in range(400)}
+    return {**record(x={"$ref": "#/$defs/d0"}), "$defs": {**steps, "d400": INTEGER}}
+
+
+@pytest.mark.parametrize("make", [deep_schema, long_chain])
+def test_a_schema_has_a_limit_of_depth(make):
+    with pytest.raises(ToolDefinitionError, match="128"):
+        box_of(make()).prepare("act", {"x": "1"})
