@@ -1,4 +1,4 @@
-"""Search: recall beside bm25s and MiniLM, the time of a query, and the cost of a large toolbox."""
+"""Search: recall and time beside bm25s, MiniLM and tantivy, and the cost of a large toolbox."""
 
 import gc
 import itertools
@@ -6,25 +6,29 @@ import json
 import re
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import bm25s
 import numpy as np
+import tantivy
 from Stemmer import Stemmer
 
 from benches import data
 from benches.data import Record
-from benches.harness import Bench, Contender, Table, Target, duration, figure, isolated, size
+from benches.harness import Bench, Contender, Table, Target, duration, isolated, size, times
 from toolmend import Tool, Toolbox
+from toolmend._search import SearchIndex
 from toolmend._search.bm25 import Fields, fields
-from toolmend._search.terms import spelled_out
+from toolmend._search.terms import _word_terms, spelled_out
 from toolmend._search.vectors import embedded_text
 from toolmend.embeddings import Embed, MiniLM
 
 LIMIT = 10
 WORDS, HYBRID = "toolmend", "toolmend, hybrid"
 USE_WHEN = re.compile(r"\s+Use (?:this \w* ?)?when (?:you (?:need|want) to )?(.+?)(?:\.\s|\.?$)")
+PLAIN_WORD = re.compile("[a-z0-9]+")
+STOP_WORDS = frozenset(bm25s.stopwords.STOPWORDS_EN)
 
 Search = Callable[[str], list[str]]
 
@@ -32,7 +36,7 @@ Search = Callable[[str], list[str]]
 def run(bench: Bench) -> Iterator[Table | Target]:
     tools, queries = data.tools(), data.queries()
     yield from recall_report(bench, tools, queries)
-    yield from query_time(bench, tools, queries)
+    yield from beside_peers(bench, queries)
     yield from build_cost(bench)
 
 
@@ -45,18 +49,41 @@ def fields_of(tool: Record) -> Fields:
     return fields(tool["name"], tool["description"], tool["parameters"])
 
 
-class Peer:
-    """bm25s with its stop words and stemmer, over the same text with names split into words."""
+def flat_texts(tools: list[Record]) -> list[str]:
+    """The text that toolmend searches, with names split into words."""
+    return [
+        f"{spelled_out(name)} {spelled_out(parameters)} {description} {' '.join(rest)}"
+        for name, description, parameters, *rest in map(fields_of, tools)
+    ]
 
-    def __init__(self, tools: list[Record]) -> None:
+
+class Tantivy:
+    def __init__(self, texts: list[str]) -> None:
+        schema = tantivy.SchemaBuilder()
+        schema.add_text_field("text", tokenizer_name="en_stem", index_option="freq")
+        self.index = tantivy.Index(schema.build())
+        writer = self.index.writer()
+        for text in texts:
+            writer.add_document(tantivy.Document(text=text))
+        writer.commit()
+        writer.wait_merging_threads()
+        self.index.reload()
+        self.searcher = self.index.searcher()
+
+    def search(self, query: str) -> list[object]:
+        words = [word for word in PLAIN_WORD.findall(query.lower()) if word not in STOP_WORDS]
+        parsed = self.index.parse_query(" ".join(words), ["text"])
+        return self.searcher.search(parsed, LIMIT, count=False).hits
+
+
+class Peer:
+    """bm25s with its stop words and stemmer."""
+
+    def __init__(self, tools: list[Record], backend: str = "numpy") -> None:
         self.names = [tool["name"] for tool in tools]
         self.stemmer = Stemmer("english")
-        self.index = bm25s.BM25()
-        texts = [
-            f"{spelled_out(name)} {spelled_out(parameters)} {description} {' '.join(rest)}"
-            for name, description, parameters, *rest in map(fields_of, tools)
-        ]
-        self.index.index(self.tokens(texts), show_progress=False)
+        self.index = bm25s.BM25(backend=backend)
+        self.index.index(self.tokens(flat_texts(tools)), show_progress=False)
 
     def tokens(self, texts: list[str]) -> list[list[str]]:
         return bm25s.tokenize(texts, stemmer=self.stemmer, return_ids=False, show_progress=False)
@@ -107,7 +134,7 @@ def platform_catalogue() -> tuple[list[Record], list[Record]]:
 def recall_report(
     bench: Bench, tools: list[Record], queries: list[Record]
 ) -> Iterator[Table | Target]:
-    model = None if bench.quick else MiniLM()
+    model = None if bench.quick else MiniLM(cache=False)
     bench.progress("recall on BFCL")
     contenders = searches(tools, model)
     sets = {"BFCL, even requests": queries[::2], "BFCL, odd requests": queries[1::2]}
@@ -144,41 +171,71 @@ def recall_report(
     )
 
 
-def query_time(
-    bench: Bench, tools: list[Record], queries: list[Record]
-) -> Iterator[Table | Target]:
-    texts = [each["query"] for each in queries[:: bench.size(2, 20)]]
-    toolbox, peer = toolbox_of(tools), Peer(tools)
-    nothing = [None] * len(texts)
+def copies(count: int) -> list[Record]:
+    """BFCL's tools, repeated under new names, with no object shared between them."""
+    numbered = zip(range(count), itertools.cycle(data.tools()))
+    return json.loads(json.dumps([{**t, "name": f"s{n // 1000}_{t['name']}"} for n, t in numbered]))
 
-    def unchecked(_: object) -> None:
-        """The rankings differ by design; the recall table checks them."""
 
-    seconds = bench.race(
-        "one query",
-        {
-            WORDS: Contender(toolbox.search, texts, nothing, unchecked),
-            "bm25s": Contender(peer.search, texts, nothing, unchecked),
-            "bm25s, all in one batch": Contender(peer.search_many, [texts], [None], unchecked),
-        },
-    )
-    seconds["bm25s, all in one batch"] /= len(texts)
+def unchecked(call: Callable, inputs: Sequence[object]) -> Contender:
+    """The rankings differ by design, so any tools will do: the recall table judges them."""
+    return Contender(call, inputs, [True] * len(inputs), lambda found: len(found) > 0)
+
+
+def beside_peers(bench: Bench, queries: list[Record]) -> Iterator[Table | Target]:
+    rows = []
+    for count in bench.size((2_000, 20_000), (500,)):
+        tools = copies(count)
+        toolbox, texts = toolbox_of(tools), flat_texts(tools)
+        # Compiling numba's code takes longer than a quick run may.
+        sparse, engine = Peer(tools, bench.size("numba", "numpy")), Tantivy(texts)
+        asked = [each["query"] for each in queries[:: bench.size(8, 40)]]
+        asked = [query for query in asked if toolbox.search(query) and engine.search(query)]
+        batch = "bm25s with numba, all in one batch"
+        query = bench.race(
+            f"one query among {count:,} tools",
+            {
+                WORDS: unchecked(toolbox.search, asked),
+                "tantivy": unchecked(engine.search, asked),
+                "bm25s with numba": unchecked(sparse.search, asked),
+                batch: unchecked(sparse.search_many, [asked]),
+            },
+        )
+        query[batch] /= len(asked)
+        build = bench.race(
+            f"indexing {count:,} tools",
+            {
+                WORDS: unchecked(first_search, [list(toolbox)]),
+                "tantivy": unchecked(lambda texts: Tantivy(texts).search("get"), [texts]),
+            },
+        )
+        for work, seconds, reach in (("One query", query, 0.5), ("Building the index", build, 1.5)):
+            ours = seconds.pop(WORDS)
+            for peer, theirs in seconds.items():
+                cells = [duration(ours), peer, duration(theirs), times(ours / theirs)]
+                rows.append([work, f"{count:,}", *cells])
+                if peer != batch:
+                    label = f"Search: {work.lower()}, {count:,} tools"
+                    yield Target(label, f"time beside {peer}", ours / theirs, at_most=reach)
     yield Table(
-        f"Search: one query among {len(tools):,} tools",
-        ["Search", "Time", "Time / toolmend's"],
-        [[name, duration(s), f"{figure(s / seconds[WORDS])}x"] for name, s in seconds.items()],
-        "From the request's text to the best ten, without embeddings, once the index is built and "
-        "the stemmers' caches are warm. bm25s runs on numpy; toolmend's search is plain Python.",
+        "Search: time",
+        ["Work", "Tools", "toolmend", "Peer", "Peer's time", "Time / the peer's"],
+        rows,
+        "BFCL's tools, repeated under new names. A query runs from the request's text to the best "
+        "ten, without embeddings and with warm stemmers; both peers leave out stop words. To "
+        "build its index, toolmend walks each schema and starts with no cached stems, whereas "
+        "tantivy is handed flat text, keeps its index in memory and may use every core.",
     )
-    yield Target("Search", "query speed / bm25s's", seconds["bm25s"] / seconds[WORDS], at_least=1)
+
+
+def first_search(tools: list[Tool]) -> list[Tool]:
+    _word_terms.cache_clear()
+    return SearchIndex(tools).search("get")
 
 
 def build_steps(count: int, traced: bool) -> list[float]:
     """Seconds, or if `traced` bytes kept, for the toolbox and then for its search index."""
-    numbered = zip(range(count), itertools.cycle(data.tools()))
-    tools = json.loads(
-        json.dumps([{**t, "name": f"s{n // 1000}_{t['name']}"} for n, t in numbered])
-    )
+    tools = copies(count)
     toolbox_of([{"name": "warm", "description": "", "parameters": {}}]).search("imports")
     gc.collect()
     if traced:
@@ -209,7 +266,8 @@ def build_cost(bench: Bench) -> Iterator[Table | Target]:
         ["Tools", "Toolbox", "Its memory", "First search", "The index's memory"],
         rows,
         "BFCL's tools, repeated under new names, in a fresh process. Memory is what Python keeps "
-        "beyond the definitions, by tracemalloc, which doesn't see the Rust core's table of names. "
+        "beyond the definitions, by tracemalloc, which sees neither the Rust core's table of names "
+        "nor its postings (12 bytes for each term of each tool). "
         "A tool's validator is made on its first call.",
     )
     measure = f"time a tool, {counts[1]:,} tools / {counts[0]:,}"

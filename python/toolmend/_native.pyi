@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, final
 
 from toolmend.names import Match
@@ -18,6 +18,21 @@ class Ranker:
 class Vocabulary:
     def __new__(cls, words: Sequence[str]) -> Vocabulary: ...
     def near(self, written: str) -> list[str]: ...
+
+@final
+class Postings:
+    def __new__(
+        cls,
+        fields: Sequence[tuple[Sequence[str], float, Collection[str]]],
+        terms: Callable[[str], list[str]],
+        term_weights: dict[str, float],
+        saturation: float,
+        length_penalty: float,
+    ) -> Postings: ...
+    def scores(self, terms: list[str]) -> list[float]: ...
+    def best(
+        self, terms: list[str], limit: int, among: Sequence[int] | None = None
+    ) -> list[int]: ...
 
 class Refusal(Exception): ...
 

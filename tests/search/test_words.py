@@ -1,6 +1,7 @@
 """Search without a model."""
 
 import pickle
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.data import public_data
-from toolmend import Tool, Toolbox
+from toolmend import BACKEND, Tool, Toolbox, _fallback
 from toolmend import _search as search
+from toolmend._search.terms import FILLER_WORDS, terms
 
 
 def described(**descriptions):
@@ -154,6 +156,45 @@ def test_ties_are_in_catalogue_order(limit):
 def test_a_search_among_some_tools_returns_no_other(query, among, expected, collection):
     tools = search.SearchIndex(OFFICE).search(query, 1, among=collection(among))
     assert [tool.name for tool in tools] == expected
+
+
+@pytest.mark.parametrize("embed", [None, lambda texts: [[len(text) % 7, 1] for text in texts]])
+def test_some_tools_rank_as_they_do_among_all(embed):
+    if embed:
+        pytest.importorskip("numpy")
+    rng, words = random.Random(0), ["red", "green", "blue", "cyan"]
+    toolbox = described(**{f"t{n}": " ".join(rng.choices(words, k=3)) for n in range(60)})
+    index = search.SearchIndex(toolbox, embed=embed)
+    for _ in range(300):
+        query, limit = rng.choice([*words, "red blue", "t7"]), rng.randrange(1, 6)
+        ranked = [tool.name for tool in index.search(query, 60)]
+        hidden = rng.choice([ranked[: rng.randrange(30)], rng.sample(toolbox.names, 45)])
+        among = set(toolbox.names).difference(hidden)
+        expected = [name for name in ranked if name in among][:limit]
+        assert [tool.name for tool in index.search(query, limit, among)] == expected
+
+
+@pytest.mark.skipif(BACKEND != "rust", reason="compares both backends, so once is enough")
+def test_the_twins_give_the_same_scores_to_the_bit():
+    from toolmend import _native
+
+    rng = random.Random(0)
+    pieces = [*" _-.=<'\n\x00\u0301\u0338\u3099\u00a0\ud83c²ßİ＿，ｶﾞ天気は음ก्", "a" * 40, "42"]
+    pieces += ["get", "URLs", "the ", " of ", "Café", "lists ", "ﬁle", "GitHub ", "किताब"]
+
+    def text():
+        return "".join(rng.choices(pieces, k=rng.randrange(9)))
+
+    for count in [0, 1, *[40] * 30]:
+        columns = [([text() for _ in range(count)], 3.0, ())]
+        columns.append(([text() for _ in range(count)], 0.75, FILLER_WORDS))
+        settings = columns, terms, dict.fromkeys(FILLER_WORDS, 0.2), 2.0, 0.65
+        rust, twin = _native.Postings(*settings), _fallback.Postings(*settings)
+        for _ in range(20):
+            asked, limit = terms(f"{text()} {text()}"), rng.choice([0, 1, 5, 100])
+            among = rng.choice([None, rng.sample(range(count), count // 2)])
+            assert rust.scores(asked) == twin.scores(asked)
+            assert rust.best(asked, limit, among) == twin.best(asked, limit, among)
 
 
 def test_bad_arguments_name_the_cause():

@@ -1,11 +1,10 @@
-"""BM25F over the parts of a tool's definition. Every score is worked out ahead of the query."""
+"""The parts of a tool's definition, and their weights in BM25F. The backend does the sums."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from toolmend._backend import core
 from toolmend._search.terms import FILLER_WORDS, terms
 
 _SATURATION = 2.0  # BM25's k1
@@ -15,6 +14,7 @@ _TIE_BREAK = 0.2
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+_KEYWORDS = frozenset((*_NAMED_SCHEMAS, *_SCHEMAS, "description", "enum", "const"))
 
 
 class Fields(NamedTuple):
@@ -42,6 +42,7 @@ def fields(name: str, description: str, schema: object) -> Fields:
     descriptions: list[object] = []
     values: list[object] = []
     pending: list[object] = [schema]
+    gathered = {"description": descriptions, "enum": values, "const": values}
     seen = set()
     while pending:
         node = pending.pop()
@@ -49,66 +50,28 @@ def fields(name: str, description: str, schema: object) -> Fields:
             continue
         seen.add(id(node))
         for keyword, value in node.items():
-            members = value if isinstance(value, list) else [value]
-            if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
+            if keyword not in _KEYWORDS:
+                continue
+            if keyword not in _NAMED_SCHEMAS:
+                gathered.get(keyword, pending).extend(value if isinstance(value, list) else [value])
+            elif isinstance(value, dict):
                 pending += value.values()
                 names += value if keyword == "properties" else ()
-            elif keyword in _SCHEMAS:
-                pending += members
-            elif keyword in ("enum", "const"):
-                values += members
-            elif keyword == "description":
-                descriptions += members
-    return Fields(name, description, *map(_joined, (names, descriptions, values)))
+    return Fields(name, description, _joined(names), _joined(descriptions), _joined(values))
 
 
-def _joined(values: Iterable[object]) -> str:
-    return " ".join(value for value in values if isinstance(value, str))
+def _joined(values: list[Any]) -> str:
+    try:
+        return " ".join(values)
+    except TypeError:
+        return " ".join(value for value in values if isinstance(value, str))
 
 
-class BM25:
-    """An inverted index. Tools are known by their position."""
-
-    def __init__(self, tools: Sequence[Fields]) -> None:
-        self._postings: dict[str, dict[int, float]] = {}
-        for term, frequencies in _frequencies(tools).items():
-            rarity = math.log((len(tools) + 1) / (len(frequencies) + 0.5))
-            if term in FILLER_WORDS:
-                rarity *= _TIE_BREAK
-            self._postings[term] = {
-                position: rarity * frequency / (frequency + _SATURATION)
-                for position, frequency in frequencies.items()
-            }
-
-    def scores(self, query: str) -> dict[int, float]:
-        """The score of each tool that shares a term with the query."""
-        postings = sorted(
-            filter(None, map(self._postings.get, dict.fromkeys(terms(query)))), key=len
-        )
-        # The longest posting is copied, which is far quicker than adding it.
-        scores = postings.pop().copy() if postings else {}
-        for posting in postings:
-            for position, score in posting.items():
-                if position in scores:
-                    scores[position] += score
-                else:
-                    scores[position] = score
-        return scores
-
-
-def _frequencies(tools: Sequence[Fields]) -> dict[str, dict[int, float]]:
-    """How often each tool has each term, weighted by the field and its length."""
-    frequencies: dict[str, dict[int, float]] = defaultdict(dict)
-    positions = list(range(len(tools)))  # one int object for each tool, shared by its postings
-    for field, weight in _WEIGHTS.items():
-        texts = map(attrgetter(field), tools)
-        ignored = () if field == "name" else FILLER_WORDS
-        column = [[term for term in terms(text) if term not in ignored] for text in texts]
-        lengths = [len(found) for found in column if found]
-        usual_length = sum(lengths) / len(lengths) if lengths else 1
-        for position, found in zip(positions, column, strict=True):
-            share = weight / (1 + _LENGTH_PENALTY * (len(found) / usual_length - 1))
-            for term in found:
-                posting = frequencies[term]
-                posting[position] = posting.get(position, 0.0) + share
-    return frequencies
+def postings(tools: Sequence[Fields]) -> "core.Postings":
+    """The inverted index of the tools, which it knows by their positions."""
+    columns = [
+        ([*map(attrgetter(field), tools)], weight, () if field == "name" else FILLER_WORDS)
+        for field, weight in _WEIGHTS.items()
+    ]
+    rarity_factors = dict.fromkeys(FILLER_WORDS, _TIE_BREAK)
+    return core.Postings(columns, terms, rarity_factors, _SATURATION, _LENGTH_PENALTY)

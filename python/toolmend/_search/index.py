@@ -1,11 +1,11 @@
 """`SearchIndex`: ranks tools by their words and, given an embedding function, by meaning."""
 
 from collections.abc import Collection, Iterable
-from heapq import heappushpop
 from typing import Any, Generic, Protocol, TypeVar
 
 from toolmend._schema import plain_description
-from toolmend._search.bm25 import BM25, fields
+from toolmend._search.bm25 import fields, postings
+from toolmend._search.terms import terms
 from toolmend.embeddings import Embed
 
 
@@ -22,6 +22,8 @@ class Described(Protocol):
 
 T = TypeVar("T", bound=Described)
 
+_SPARES = 4
+
 
 class SearchIndex(Generic[T]):
     """Immutable, so threads may share one."""
@@ -30,7 +32,7 @@ class SearchIndex(Generic[T]):
         self._tools = tuple(tools)
         self._positions = {tool.name: position for position, tool in enumerate(self._tools)}
         texts = [fields(t.name, plain_description(t.description), t.schema) for t in self._tools]
-        self._words = BM25(texts)
+        self._words = postings(texts)
         self._meanings = None
         if embed is not None and texts:
             from toolmend._search.vectors import Vectors
@@ -49,22 +51,22 @@ class SearchIndex(Generic[T]):
         query = query.strip()
         if not query or not limit:
             return []
-        scores = self._words.scores(query)
-        if self._meanings is not None:
-            scores = self._meanings.blend(query, scores)
-        if query in self._positions:
-            scores[self._positions[query]] = float("inf")
+        positions = self._best(query, min(limit, len(self._tools)), among)
+        if query in self._positions and (among is None or query in among):
+            positions = [*dict.fromkeys([self._positions[query], *positions])][:limit]
+        return [self._tools[position] for position in positions]
+
+    def _best(self, query: str, limit: int, among: Collection[str] | None) -> list[int]:
+        words = terms(query)
+        if among is not None and self._meanings is None and len(among) * 2 > len(self._tools):
+            # Most tools may be returned, so the leaders likely hold enough of them.
+            leaders = self._words.best(words, limit * _SPARES)
+            kept = [position for position in leaders if self._tools[position].name in among]
+            if len(kept) >= limit or len(leaders) < limit * _SPARES:
+                return kept[:limit]
+        positions = None
         if among is not None:
-            scores = {p: score for p, score in scores.items() if self._tools[p].name in among}
-        return [self._tools[position] for position in _best(scores, limit)]
-
-
-def _best(scores: dict[int, float], limit: int) -> list[int]:
-    # Quicker than heapq.nlargest, since most scores fall to one comparison and no key is called.
-    bar = -1.0
-    leaders = [(bar, 0)] * min(limit, len(scores))
-    for position, score in scores.items():
-        if score >= bar:
-            heappushpop(leaders, (score, -position))
-            bar = leaders[0][0]
-    return [-negated for _, negated in sorted(leaders, reverse=True)]
+            positions = [self._positions[name] for name in among if name in self._positions]
+        if self._meanings is not None:
+            return self._meanings.best(query, self._words.scores(words), limit, positions)
+        return self._words.best(words, limit, positions)

@@ -1,6 +1,7 @@
 """Text as search terms: stems where words are written apart, pairs of characters where not."""
 
 import re
+import threading
 import unicodedata
 from functools import lru_cache
 from itertools import chain, pairwise
@@ -18,13 +19,22 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 _HAN_CHARACTER = re.compile(f"[{_HAN}]")
 # Bounded, so that the cache of words never holds a large text.
-_WORD = re.compile(rf"[\w{_INDIC}]{{1,64}}")
+_LONGEST_WORD = 64
+_WORD = re.compile(rf"[\w{_INDIC}]{{1,{_LONGEST_WORD}}}")
 _PART = re.compile(r"[A-Z]+s?(?![^\W\dA-Z_])|[A-Z]?[^\dA-Z_]+|[A-Z]+|\d+")
 
 
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.stemmer = stemmer("english")  # threads can't share one
+        self.stemmer.maxCacheSize = 0  # PyStemmer's cache costs more than it saves behind ours
+
+
+_LOCAL = _Local()
+
+
 def _stems(words: list[str]) -> list[str]:
-    # A stemmer of its own, since threads can't share one.
-    stems: list[str] = stemmer("english").stemWords([word.casefold() for word in words])
+    stems: list[str] = _LOCAL.stemmer.stemWords([*map(str.casefold, words)])
     return stems
 
 
@@ -44,6 +54,9 @@ _ACTIONS = {
 
 @lru_cache(maxsize=1 << 15)
 def _word_terms(word: str) -> tuple[str, ...]:
+    if word.isalpha() and word[1:].islower():  # most words, which have one part
+        stem = _LOCAL.stemmer.stemWord(word.casefold())
+        return (stem, _ACTIONS[stem]) if stem in _ACTIONS else (stem,)
     parts = _PART.findall(word)
     if len(parts) > 1:
         parts.append(word)  # "github" must find GitHub
@@ -52,7 +65,13 @@ def _word_terms(word: str) -> tuple[str, ...]:
 
 
 def terms(text: str) -> list[str]:
-    """The terms of the text, whatever its case, width and accents."""
+    """The terms of the text, whatever its case, width and accents.
+
+    ASCII punctuation and spaces must always part terms: the Rust core splits a catalogue's texts
+    there, and asks for the terms of each distinct piece once.
+    """
+    if text.isalnum() and text.isascii() and len(text) <= _LONGEST_WORD:
+        return [*_word_terms(text)]
     found: list[str] = []
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))

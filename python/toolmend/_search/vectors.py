@@ -52,14 +52,17 @@ class Vectors:
                 progress.update(len(batches[-1]))
         self._matrix = np.concatenate(batches)
 
-    def blend(self, query: str, word_scores: dict[int, float]) -> dict[int, float]:
-        """A score for every tool: the weighted sum of both kinds, each scaled from 0 to 1."""
-        words = np.zeros(len(self._matrix), np.float32)
-        words[list(word_scores)] = list(word_scores.values())
+    def best(
+        self, query: str, word_scores: list[float], limit: int, among: list[int] | None
+    ) -> list[int]:
+        """The positions of the tools that lead by both kinds of score, each scaled from 0 to 1."""
+        words = np.array(word_scores, np.float32)
         # Not `@`: BLAS would start threads that then spin on the cores that the model needs.
         meanings = np.einsum("ij,j->i", self._matrix, self._unit_vectors([query])[0])
         blended = _MEANING_SHARE * _scaled(meanings) + (1 - _MEANING_SHARE) * _scaled(words)
-        return dict(enumerate(blended.tolist()))
+        positions = np.arange(len(blended)) if among is None else np.unique(np.array(among, int))
+        best: list[int] = positions[np.argsort(-blended[positions], kind="stable")[:limit]].tolist()
+        return best
 
     def _unit_vectors(self, texts: list[str]) -> "NDArray[np.float32]":
         answer = self._embed([text[:_MAX_CHARACTERS] for text in texts])

@@ -6,11 +6,14 @@ mod keys;
 mod names;
 mod objects;
 mod parse;
+mod search;
 mod stream;
+mod text;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     names::register(module)?;
     parse::register(module)?;
+    search::register(module)?;
     stream::register(module)
 }

@@ -5,13 +5,14 @@
 //! is extended and handed out again. Complete members are shared.
 
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyString};
+use pyo3::types::{IntoPyDict, PyDict, PyList, PyString};
 use pyo3::{ffi, intern};
 use toolmend_core::parse::{Builder, Scalar};
 use toolmend_core::stream::{Container, Follower, Sink};
 
 use crate::keys::{Fingerprint, Keys};
 use crate::objects::Objects;
+use crate::text::{string_of, utf8};
 
 /// One copy for the reader to hold, one to extend, and some for a reader that holds a few.
 const COPIES: usize = 4;
@@ -109,9 +110,9 @@ impl Parts {
 
     fn show_string<'py>(&mut self, py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
         let string = match self.string.take_unused() {
-            None => object_of(py, Scalar::String(bytes))?,
+            None => string_of(py, bytes)?,
             Some(copy) => {
-                let more = object_of(py, Scalar::String(&bytes[copy.filled..]))?;
+                let more = string_of(py, &bytes[copy.filled..])?;
                 let mut string = copy.object.into_ptr();
                 // SAFETY: both are live strs. The call takes over the reference in `string`, and
                 // leaves there a new one, or null with an exception set. Unlike any safe way to
@@ -142,10 +143,8 @@ fn put(
 }
 
 fn object_of<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Bound<'py, PyAny>> {
-    if let Scalar::String(bytes) = scalar
-        && let Ok(string) = PyString::from_bytes(py, bytes)
-    {
-        return Ok(string.into_any());
+    if let Scalar::String(bytes) = scalar {
+        return string_of(py, bytes);
     }
     let mut objects = Objects::new(py, None);
     let object = objects.scalar(scalar);
@@ -170,7 +169,7 @@ impl Sink for Filling<'_, '_> {
     }
 
     fn key(&mut self, key: &[u8]) -> PyResult<()> {
-        let made = || object_of(self.py, Scalar::String(key)).map(Bound::unbind);
+        let made = || string_of(self.py, key).map(Bound::unbind);
         let key = match (Keys::borrow(), Fingerprint::of(key)) {
             (Some(mut keys), Some(print)) => match keys.slot(print) {
                 Some((cached, string)) if *cached == print => string.clone_ref(self.py),
@@ -231,14 +230,7 @@ impl Preview {
     #[pyo3(signature = (text, /))]
     fn feed(&mut self, text: &Bound<'_, PyString>) -> PyResult<Option<usize>> {
         let py = text.py();
-        let encoded;
-        let bytes = match text.to_str() {
-            Ok(text) => text.as_bytes(),
-            Err(_) => {
-                encoded = text.call_method1("encode", ("utf-8", "surrogatepass"))?;
-                encoded.cast::<PyBytes>()?.as_bytes()
-            }
-        };
+        let bytes = &*utf8(text)?;
         let parts = &mut self.parts;
         let stop = self.follower.feed(bytes, &mut Filling { py, parts })?;
         let starts_character = |byte: &&u8| *byte & 0xC0 != 0x80;

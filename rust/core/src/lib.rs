@@ -2,4 +2,5 @@
 
 pub mod names;
 pub mod parse;
+pub mod search;
 pub mod stream;
