@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from toolmend.parsing._arguments import parse as parse
     from toolmend.parsing._arguments import parse_arguments as parse_arguments
     from toolmend.parsing.replies import extract_calls as extract_calls
+    from toolmend.parsing.stream import StreamParser as StreamParser
     from toolmend.structured import validate_structured_output as validate_structured_output
     from toolmend.usage import ToolUsage as ToolUsage
 else:
@@ -70,6 +71,7 @@ else:
         "parsing": ["Parsed", "Repair", "parse", "parse_arguments"],
         "_calling": ["InstructorToolCalling", "ToolCalling"],
         "parsing.replies": ["extract_calls"],
+        "parsing.stream": ["StreamParser"],
         "structured": ["validate_structured_output"],
         "_core": ["Image", "Injected", "Outcome", "Plan", "PlannedCall", "ToolResult"],
         "_core.definitions": ["convert_tools_to_openai_schema"],

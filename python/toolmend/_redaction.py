@@ -16,7 +16,7 @@ _SECRET_WORD = r"(?:key|token|secret|passw(?:or)?d|pwd|auth|authorization|creden
 _SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?<!^pwd)(?<!oldpwd)$", re.I)
 _VALUE_PART = re.compile(r"[^\s/?#&=:@;,]+")
 # Pydantic and reprlib shorten a long value to both its ends.
-_SHORTENED = re.compile(r"[^\s'\"=]{0,100}(?:\.\.\.|…)[^\s'\",]{0,100}")
+_SHORTENED = re.compile(r"(?<!\S)\S{0,200}(?:\.\.\.|…)\S{0,200}")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{12,500}(?=@)")
 _QUERY_VALUE = re.compile(r"([?&][\w.%\[\]-]{1,100}=)([^\s&#'\"<>)]+)")
 _HEADER_VALUE = re.compile(

@@ -4,7 +4,7 @@ from toolmend._core.definitions import SentDefinition, ToolFunction, convert_too
 from toolmend._core.execute import Approvals, CallEvents, execute_call, execute_plan, labelled, veto
 from toolmend._core.foreign import ToolFailedError, is_foreign
 from toolmend._core.injection import Injected
-from toolmend._core.invoke import Run, ainvoke, injected_values, invoke
+from toolmend._core.invoke import Run, injected_values, invoking
 from toolmend._core.outcome import Outcome, mended_call, outcome_of
 from toolmend._core.plan import (
     CUT_OFF,
@@ -47,14 +47,13 @@ __all__ = [
     "ToolLike",
     "ToolResult",
     "Toolbox",
-    "ainvoke",
     "as_tool",
     "convert_tools_to_openai_schema",
     "execute_call",
     "execute_plan",
     "function_of",
     "injected_values",
-    "invoke",
+    "invoking",
     "is_foreign",
     "labelled",
     "mended_call",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
-from toolmend._core.invoke import Run, ainvoke, injected_values, interrupted, invoke
+from toolmend._core.invoke import Run, injected_values, interrupted, invoking
 from toolmend._core.plan import Plan, PlannedCall, recheck
 from toolmend._core.results import ToolResult
 from toolmend._schema import copied
@@ -96,7 +96,7 @@ def execute_call(planned: PlannedCall, run: Run) -> Steps[ToolResult]:
     try:
         if events and (event := events.started()):
             yield either(event_bus.emit, event_bus.aemit, run.source, event)
-        result = _record(planned, (yield either(invoke, ainvoke, bound, run)))
+        result = _record(planned, (yield from invoking(planned.id, bound, run)))
     except BaseException as interruption:
         if events and (event := events.ended(None, interruption)):
             event_bus.emit(run.source, event)

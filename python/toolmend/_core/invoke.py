@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from toolmend._core.current_call import running_id
 from toolmend._core.rendering import MAX_ITEMS
 from toolmend._core.results import MAX_OUTPUT, ToolResult
 from toolmend._core.tool import Tool
 from toolmend._schema import BoundCall
-from toolmend._steps import run_coroutine, start_task
+from toolmend._steps import Steps, either, run_coroutine, start_task
 from toolmend._threads import start_thread
 from toolmend.errors import MissingContextError, ToolInterruptedError, ToolTimeoutError
 
@@ -44,6 +45,16 @@ def injected_values(tool: Tool, run: Run) -> dict[str, Any]:
         if is_required and name not in context:
             raise MissingContextError(f"Tool {tool.name!r} needs context={{{name!r}: ...}}.")
     return {name: context[name] for name in tool.injected if name in context}
+
+
+def invoking(call_id: str, bound: BoundCall, run: Run) -> Steps[ToolResult]:
+    """`invoke` or `ainvoke`, as the caller is sync or async."""
+    earlier = running_id.get()
+    running_id.set(call_id)
+    try:
+        return (yield either(invoke, ainvoke, bound, run))  # type: ignore[no-any-return]
+    finally:
+        running_id.set(earlier)
 
 
 def invoke(bound: BoundCall, run: Run) -> ToolResult:

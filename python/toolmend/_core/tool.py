@@ -298,7 +298,7 @@ def tool(
     if isinstance(function, Tool) or foreign.is_foreign(function):
         old = as_tool(function)
         labels = name or old.name, description or old.description
-        changed = Tool(*labels, old.parameters, old.function, **{**old.options, **options})
+        changed = Tool(*labels, old.parameters, old.function, **(old.options | options))
         changed.original, changed.async_function = old.original, old.async_function
         changed.injected, changed.namespace = old.injected, "" if name else old.namespace
         return changed

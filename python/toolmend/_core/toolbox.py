@@ -264,7 +264,7 @@ class Toolbox:
         """
         checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
         run = self._plain_run if context is None else self.new_run(self, context)
-        if type(checked) is BoundCall and not event_bus.has_handlers:
+        if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
             return invoke(checked, run)
         return drive(execute_call(_planned(checked), run))
 
@@ -281,7 +281,7 @@ class Toolbox:
         """`call` without blocking the event loop."""
         checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
         run = self._plain_run if context is None else self.new_run(self, context)
-        if type(checked) is BoundCall and not event_bus.has_handlers:
+        if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
             return await ainvoke(checked, run)
         return await adrive(execute_call(_planned(checked), run))
 

@@ -17,9 +17,8 @@ from toolmend._core import (
     Run,
     ToolFailedError,
     ToolResult,
-    ainvoke,
     injected_values,
-    invoke,
+    invoking,
     labelled,
     plan_call,
     read_turn,
@@ -29,7 +28,7 @@ from toolmend._core import (
 )
 from toolmend._providers import Call, new_id
 from toolmend._schema import Ending, copied
-from toolmend._steps import Steps, adrive, drive, either
+from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.events import Event, event_bus
 from toolmend.parsing import parse_arguments
@@ -312,7 +311,7 @@ class ToolUsage:
             config = records.fingerprint_config(self.agent, self.task)
             bound = replace(bound, tool=ForeignTool.configured(bound.tool, config))
         try:
-            result = yield either(invoke, ainvoke, bound, run)
+            result = yield from invoking(planned.id, bound, run)
         except BaseException as interruption:
             self.on_tool_error(tool, calling, interruption)
             raise
