@@ -19,22 +19,23 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BACKENDS = ("rust", "python")
-# The first Python on which an extra can't be installed.
-TOO_NEW = {"crewai": (3, 14), "embeddings": (3, 15), "litellm": (3, 16)}
+# The minor versions of Python on which an extra can be installed, where that is not all of them.
+PYTHONS = {"crewai": range(14), "embeddings": range(15), "litellm": range(16)}
+PYTHONS.update(dict.fromkeys(("gateway", "langchain", "pydantic-ai"), range(11, 100)))
 WHEEL_SOURCES = ["*.toml", "Cargo.lock", "README.md", "build_backend/*.py", "python/**/*"]
 WHEEL_SOURCES += ["rust/*/Cargo.toml", "rust/*/src/**/*"]
 
 # CrewAI and LiteLLM hold other packages back, so a second environment does without them.
 DEV_EXTRAS = ("crewai", "embeddings", "litellm", "mcp")
-NEWEST_EXTRAS = ("embeddings", "gateway", "langchain", "otel", "pydantic-ai")
-TESTS_IN_NEWEST = [
-    "tests/gateway",
-    "tests/langchain_integration",
-    "tests/otel_integration",
-    "tests/pydantic_ai_integration",
-]
+NEWEST_EXTRAS = ("embeddings", "gateway", "langchain", "mcp", "otel", "pydantic-ai")
+TESTS_IN_NEWEST = {
+    "tests/gateway": "gateway",
+    "tests/langchain_integration": "langchain",
+    "tests/otel_integration": "otel",
+    "tests/pydantic_ai_integration": "pydantic-ai",
+}
 TESTS_IN_BOTH = ["tests/mcp_integration", "tests/routes", "tests/search/test_meanings.py"]
-MODULES_IN_NEWEST = ("gateway", "langchain", "otel", "pydantic_ai")
+MODULES_IN_NEWEST = ("_gateway", "langchain", "otel", "pydantic_ai")
 
 # A command, and the variables to add to its environment.
 Job = tuple[Sequence[object], Mapping[str, str]]
@@ -120,18 +121,23 @@ def environment(name: str, extras: Iterable[str] = (), *options: str) -> Path:
     return python
 
 
-def installable(extras: Sequence[str], *, required: bool = False) -> list[str]:
-    """Those of the extras that this Python is not too new for."""
-    usable = [extra for extra in extras if sys.version_info < TOO_NEW.get(extra, (4,))]
-    if missing := ", ".join(extra for extra in extras if extra not in usable):
-        if required:
-            sys.exit(f"This command needs {missing}, and so Python 3.10 to 3.13.")
-        print(f"Leaving out what this Python is too new for: {missing}", flush=True)
-    return usable
+def fits(extra: str) -> bool:
+    return sys.version_info.minor in PYTHONS.get(extra, range(100))
 
 
-def dev(group: str, *, required: bool = False) -> Path:
-    return environment("dev", installable(DEV_EXTRAS, required=required), f"--group={group}")
+def installable(extras: Sequence[str]) -> list[str]:
+    if missing := ", ".join(extra for extra in extras if not fits(extra)):
+        print(f"Leaving out what this Python can't install: {missing}", flush=True)
+    return [extra for extra in extras if fits(extra)]
+
+
+def require_every_extra() -> None:
+    if missing := ", ".join(extra for extra in PYTHONS if not fits(extra)):
+        sys.exit(f"This command needs {missing}, and so Python 3.11 to 3.13.")
+
+
+def dev(group: str) -> Path:
+    return environment("dev", installable(DEV_EXTRAS), f"--group={group}")
 
 
 def newest(group: str) -> Path:
@@ -166,7 +172,7 @@ def test(arguments: Sequence[str]) -> None:
     options = [each for each in arguments if each not in named]
     named = [each for each in named if Path(each) != Path("tests")]
     first = [each for each in named if not is_within(each, TESTS_IN_NEWEST)]
-    shared = TESTS_IN_NEWEST + TESTS_IN_BOTH
+    shared = [*(path for path, extra in TESTS_IN_NEWEST.items() if fits(extra)), *TESTS_IN_BOTH]
     present = [each for each in shared if Path(each).exists()]
     second = [each for each in named or present if is_within(each, shared)]
     jobs = {}
@@ -175,6 +181,8 @@ def test(arguments: Sequence[str]) -> None:
         jobs |= pytest_jobs("beside CrewAI", dev("test"), selection)
     if second:
         jobs |= pytest_jobs("at the newest releases", newest("test-newest"), second + options)
+    if not jobs:
+        sys.exit("Those tests need an extra that this Python can't install.")
     if not arguments:
         run("cargo", "test", "--quiet", "--package=toolmend-core")
     # With -k, one environment may have no test to run, for which pytest's status is 5.
@@ -191,7 +199,9 @@ def test_lowest(arguments: Sequence[str]) -> None:
 
 def test_newest(arguments: Sequence[str]) -> None:
     """run all of pytest on the newest releases, which CrewAI and LiteLLM would hold back"""
-    side_by_side(pytest_jobs("at the newest releases", newest("test-newest"), arguments))
+    unfit = [path for path, extra in TESTS_IN_NEWEST.items() if not fits(extra)]
+    selection = [*ignoring(unfit), *arguments]
+    side_by_side(pytest_jobs("at the newest releases", newest("test-newest"), selection))
 
 
 def extras(arguments: Sequence[str]) -> None:
@@ -210,7 +220,8 @@ def extras(arguments: Sequence[str]) -> None:
 
 def lint(arguments: Sequence[str]) -> None:
     """run ruff, mypy, rustfmt and clippy"""
-    python = dev("lint", required=True)
+    require_every_extra()
+    python = dev("lint")
     run(python, "-m", "ruff", "check")
     run(python, "-m", "ruff", "format", "--check")
     # Each module is judged where its packages are, and read silently in the other place.
@@ -235,7 +246,8 @@ def lint(arguments: Sequence[str]) -> None:
 
 def bench(arguments: Sequence[str]) -> None:
     """run the benchmarks; takes section names and --quick"""
-    python = dev("bench", required=True)
+    require_every_extra()
+    python = dev("bench")
     os.environ["TOOLMEND_NEWEST_PYTHON"] = str(newest("bench-newest"))
     run(python, "-m", "benches", *arguments)
 

@@ -27,6 +27,7 @@ jobs:
           - { os: ubuntu-latest, python: "3.13", command: bench --quick }
           - { os: ubuntu-latest, python: "3.13", command: extras }
           - { os: ubuntu-latest, python: "3.10", command: test }
+          - { os: ubuntu-latest, python: "3.13", command: test }
           - { os: macos-latest, python: "3.13", command: test }
           - { os: windows-latest, python: "3.13", command: test }
           - { os: ubuntu-latest, python: "3.10", command: test-lowest }

@@ -35,8 +35,9 @@ def is_plain_pattern(pattern: object) -> bool:
 
 def is_names(value: object) -> bool:
     """Whether it is a list of distinct strings."""
-    is_strings = isinstance(value, list) and all(isinstance(each, str) for each in value)
-    return is_strings and len(set(value)) == len(value)  # type: ignore[arg-type]
+    if not isinstance(value, list):
+        return False
+    return len({each for each in value if isinstance(each, str)}) == len(value)
 
 
 def _is_type(value: object) -> bool:
