@@ -138,7 +138,8 @@ def test_only_the_models_own_title_and_description_go(strict):
 
 def test_a_toolbox_converts_each_tool_once():
     box = Toolbox(named("a"))
-    assert convert_tools_to_openai_schema(box)[0][0] is convert_tools_to_openai_schema(box)[0][0]
+    first, second = (convert_tools_to_openai_schema(box)[0][0]["function"] for _ in range(2))
+    assert first["parameters"] is second["parameters"]
 
 
 class Cat(BaseModel):
@@ -271,7 +272,7 @@ def test_a_null_that_would_clear_a_field_is_never_forced(email):
     definitions = {"Email": STRING, "Nullable": {**STRING, "nullable": True}}
     properties = {"id": {**INTEGER, "required": True}, "email": email}
     tool = Tool("update_user", "", {"properties": properties, "$defs": definitions}, echo)
-    parameters = sent(tool.schema, strict=True)
+    parameters = convert_tools_to_openai_schema([tool])[0][0]["function"]["parameters"]
     assert parameters["required"] == ["id"]
     for arguments in ({"id": 1}, {"id": 1, "email": None}, {"id": 1, "email": "a@b"}):
         assert jsonschema_rs.is_valid(parameters, arguments)
