@@ -1,12 +1,15 @@
 import asyncio
+import sys
 from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator, BaseModel
 
+from tests.llm.protocols import Say, as_chat
 from tests.tools.boxes import INTEGER, record
 from toolmend import ArgumentsError, Toolbox, ToolCalling, ToolUsage, tool
+from toolmend.errors import MissingContextError
 
 
 class Amount(BaseModel):
@@ -168,3 +171,73 @@ def test_a_renamed_tool_is_not_given_values_that_its_validators_changed():
 def test_an_invoke_with_no_readable_signature_is_given_input_by_name():
     toolbox = Toolbox([SimpleNamespace(name="echo", invoke=dict)])
     assert toolbox.call("echo", {"n": 1}).output == {"input": {"n": 1}}
+
+
+@pytest.fixture
+def langchain():
+    return pytest.importorskip("langchain_core.tools")
+
+
+@pytest.fixture(params=["sync", "async"])
+def call(request):
+    def call(original, arguments=None, **options):
+        box = Toolbox([original])
+        if request.param == "sync":
+            return box.call(original.name, arguments, **options)
+        return asyncio.run(box.acall(original.name, arguments, **options))
+
+    return call
+
+
+def test_a_langchain_class_without_a_schema_has_its_whole_signature(langchain, call, ran):
+    class Point(BaseModel):
+        x: int
+
+    class Move(langchain.BaseTool):
+        name: str = "move"
+        description: str = "Moves."
+
+        def _run(self, to: Point, fast: bool = False):
+            ran.append(to)
+
+    assert call(Move(), {"to": {"x": "1"}}).ok
+    assert "`to`" in call(Move(), {"fast": True}).text
+    assert isinstance(call(Move(), {"to": {}}).error, ArgumentsError)
+    assert ran == [{"x": 1}]
+
+
+@pytest.mark.parametrize(
+    ("handler", "text"), [(True, "No such city."), ("Try again.", "Try again."), (repr, "city")]
+)
+def test_a_handled_tool_exception_is_a_failure(langchain, call, handler, text):
+    def weather(city: str) -> str:
+        """Gives the weather."""
+        if city != "Oslo":
+            raise langchain.ToolException("No such city.")
+        return "Rain"
+
+    original = langchain.StructuredTool.from_function(weather, handle_tool_error=handler)
+    failed = call(original, {"city": "Mu"})
+    assert not failed.ok
+    assert text in failed.text
+    assert call(original, {"city": "Oslo"}).output == "Rain"
+    usage = ToolUsage(tools=[original])
+    assert text in usage.use(ToolCalling(tool_name="weather", arguments={"city": "Mu"}))
+    assert usage.last_failure
+
+
+def test_an_artifact_is_kept_and_not_shown_to_the_model(langchain, call):
+    @langchain.tool(response_format="content_and_artifact")
+    def rows():
+        """Reads rows."""
+        return "2 rows", [1, 2]
+
+    result = call(rows)
+    assert (result.text, result.output, result.output.artifact) == ("2 rows", "2 rows", [1, 2])
+
+
+def test_the_signature_of_invoke_is_read_once(monkeypatch):
+    box = Toolbox([SimpleNamespace(name="echo", invoke=lambda input: input)])
+    assert box.call("echo", {"n": 1}).ok
+    monkeypatch.setattr("inspect.signature", lambda *_: pytest.fail("It was read again."))
+    assert box.call("echo", {"n": 2}).output == {"n": 2}

@@ -1,12 +1,14 @@
-"""Tools of CrewAI and LangChain, known by their shape so that neither package is imported."""
+"""Tools of CrewAI and LangChain, known by their shape so that neither package is needed."""
 
 from collections.abc import Awaitable, Callable
-from inspect import Parameter, iscoroutinefunction
+from functools import cache, lru_cache
+from inspect import Parameter, iscoroutinefunction, isfunction, ismethod
+from types import MethodType
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
-from toolmend._core import signatures
+from toolmend._core import langchain_tools, signatures
 from toolmend._threads import in_thread
 from toolmend.errors import ToolmendError
 
@@ -34,13 +36,12 @@ def is_foreign(candidate: object) -> bool:
 
 
 def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
-    declared = getattr(original, "args_schema", None)
-    if isinstance(declared, dict):
+    if langchain_tools.is_one(original):
+        declared = langchain_tools.shown_schema(original)
+    else:
+        declared = getattr(original, "args_schema", None)
+    if isinstance(declared, dict) or is_model(declared):
         return declared
-    if is_model(declared):
-        # LangChain's view for models leaves out the arguments that the program injects.
-        shown = getattr(original, "tool_call_schema", declared)
-        return declared if shown.model_fields.keys() == declared.model_fields.keys() else shown
     for export in ("model_json_schema", "schema"):  # The second is Pydantic 1's.
         if hasattr(declared, export) and isinstance(schema := getattr(declared, export)(), dict):
             return schema
@@ -49,6 +50,14 @@ def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
     if inner := _inner_function(original) or getattr(original, "run", None):
         return signatures.model_of(original.name, inner)
     return {"type": "object"}
+
+
+def injected_of(original: Any) -> dict[str, bool]:
+    """The parameters that come from `context`, each with whether it must."""
+    inner = _inner_function(original) or getattr(original, "run", None)
+    if langchain_tools.is_one(original):
+        return langchain_tools.injected_of(original, inner)
+    return signatures.injected_of(inner) if inner else {}
 
 
 def entry_points(
@@ -62,17 +71,33 @@ def entry_points(
     takes_dict = entry.endswith("invoke")
     async_entry = "ainvoke" if takes_dict else f"a{entry}"
 
+    wrap: Callable[[dict[str, Any]], Any] = dict
+    unwrap: Callable[[Any], Any] = _unless_failure
+    if langchain_tools.is_one(original):
+        envelope = langchain_tools.Envelope(original, _inner_function(original))
+        wrap, unwrap = envelope.wrap, envelope.unwrap
+
+    @cache
+    def how_to_invoke(name: str) -> tuple[bool, bool]:
+        method = getattr(original, name)
+        if ismethod(method) and isfunction(method.__func__):
+            return _how_to_invoke_method(method.__func__, config is not None)
+        return _how_to_invoke(method, config is not None)
+
     def enter(name: str, arguments: dict[str, Any]) -> Any:
         method = getattr(original, name)
-        if takes_dict:
-            return _invoke(method, _as_input(original, arguments), config)
-        return method(**arguments)
+        if not takes_dict:
+            return method(**arguments)
+        by_name, takes_config = how_to_invoke(name)
+        options = {"config": config or {}} if takes_config else {}
+        given = wrap(arguments)
+        return method(input=given, **options) if by_name else method(given, **options)
 
     def call(**arguments: Any) -> Any:
-        return _unless_failure(enter(entry, arguments))
+        return unwrap(enter(entry, arguments))
 
     async def acall(**arguments: Any) -> Any:
-        return _unless_failure(await enter(async_entry, arguments))
+        return unwrap(await enter(async_entry, arguments))
 
     async def call_in_thread(**arguments: Any) -> Any:
         return await in_thread(lambda: call(**arguments))
@@ -88,24 +113,20 @@ def entry_points(
     return call, acall if has_async else None
 
 
-def _as_input(original: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """LangChain would take such arguments for its envelope of a call, so they get one."""
-    if arguments.get("type") == "tool_call" and hasattr(original, "tool_call_schema"):
-        return {"type": "tool_call", "id": None, "args": arguments}
-    return arguments
-
-
-def _invoke(method: Callable[..., Any], given: Any, config: dict[str, Any] | None) -> Any:
-    """`method(input=, config=)`, as far as it takes them."""
+def _how_to_invoke(method: Callable[..., Any], has_config: bool) -> tuple[bool, bool]:
+    """Whether `invoke` takes `input` by name, and whether it takes `config`."""
     parameters = {each.name: each for each in signatures.parameters_taken(method)}
     kinds = {each.kind for each in parameters.values()}
     takes_any = Parameter.VAR_KEYWORD in kinds
-    takes_config = "config" in parameters or (takes_any and config is not None)
-    options = {"config": config or {}} if takes_config else {}
+    takes_config = "config" in parameters or (takes_any and has_config)
     by_name = "input" in parameters or (takes_any and Parameter.POSITIONAL_OR_KEYWORD not in kinds)
-    if by_name and Parameter.POSITIONAL_ONLY not in kinds:
-        return method(input=given, **options)
-    return method(given, **options)
+    return by_name and Parameter.POSITIONAL_ONLY not in kinds, takes_config
+
+
+@lru_cache(maxsize=256)
+def _how_to_invoke_method(function: Callable[..., Any], has_config: bool) -> tuple[bool, bool]:
+    """Shared by a class's tools, since `ToolUsage` asks for new entry points at each call."""
+    return _how_to_invoke(MethodType(function, object()), has_config)
 
 
 def _inner_function(original: Any) -> Any:
