@@ -25,3 +25,9 @@ def remote():
 @pytest.fixture
 def small_url():
     yield from _serve_http("--tools", "10")
+
+
+@pytest.fixture
+def stateless_url():
+    pytest.importorskip("mcp_types", reason="only version 2 of the SDK serves revision 2026-07-28")
+    yield from _serve_http("--tools", "10", "--stateless")

@@ -33,7 +33,7 @@ SPECIAL = {
 ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
 PAIR = {
     "type": "object",
-    "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}},
+    "properties": {"a": {"type": "integer", "x-mcp-header": "A"}, "b": {"type": "integer"}},
     "required": ["a", "b"],
 }
 ANYTHING = {"type": "object", "additionalProperties": True}
@@ -113,7 +113,7 @@ async def serve_stdio(server):
         await server.run(read, write, server.create_initialization_options())
 
 
-async def serve_http(server, token):
+async def serve_http(server, token, stateless):
     """Prints its URL. Answers 401 without the bearer token, and 503 once after GET /outage."""
     import uvicorn
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -129,6 +129,8 @@ async def serve_http(server, token):
             respond = Response()
         elif token and (b"authorization", f"Bearer {token}".encode()) not in scope["headers"]:
             respond = Response(status_code=401)
+        elif stateless and (b"mcp-protocol-version", b"2026-07-28") not in scope["headers"]:
+            respond = Response(status_code=400)
         elif outages and scope["method"] == "POST":
             respond = outages.pop()
         await respond(scope, receive, send)
@@ -147,8 +149,9 @@ if __name__ == "__main__":
     parser.add_argument("--endless", action="store_true", help="the last page leads to the first")
     parser.add_argument("--http", action="store_true")
     parser.add_argument("--token")
+    parser.add_argument("--stateless", action="store_true", help="only 2026-07-28; needs SDK 2")
     options = parser.parse_args()
     if options.http:
-        anyio.run(serve_http, build(options), options.token)
+        anyio.run(serve_http, build(options), options.token, options.stateless)
     else:
         anyio.run(serve_stdio, build(options))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.mcp_integration.server import stdio_config
-from toolmend import ArgumentsError
+from toolmend import ArgumentsError, Image
 from toolmend.integrations.mcp import MCPServerError, connect
 
 IMAGE = {"type": "image", "data": "aGVsbG8=", "mimeType": "image/png"}
@@ -58,7 +58,7 @@ def test_structured_content_accompanies_the_text(toolbox):
     assert (output, output.structured) == ("3", {"result": 3})
 
 
-def test_binary_content_is_kept_but_not_shown_to_the_model(toolbox):
+def test_binary_content_is_kept_but_not_spelled_out(toolbox):
     blocks = [
         {"type": "text", "text": "Done."},
         IMAGE,
@@ -68,6 +68,7 @@ def test_binary_content_is_kept_but_not_shown_to_the_model(toolbox):
     result = toolbox.call("answer", {"content": blocks})
     assert result.text == "Done.\n[image: image/png]\nalpha\n[resource_link: file:///b.pdf]"
     assert result.output.content[1] == IMAGE
+    assert result.images == [Image(b"hello", "image/png")]
 
 
 def test_is_error_is_a_failed_result(toolbox):

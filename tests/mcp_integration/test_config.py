@@ -160,3 +160,8 @@ def test_other_escapes_keep_their_meaning(tmp_path, text):
 def test_a_half_escaped_path_is_refused(tmp_path):
     with pytest.raises(MCPServerError, match="line 1, column 31: a path has both"):
         read(saved(tmp_path / "mcp.json", r'{"command": "C:\\tools\new"}'))
+
+
+def test_spaces_that_were_pasted_along_are_dropped():
+    assert read({"a": {"command": " serve "}}).command == "serve"
+    assert read({"a": {"url": " http://127.0.0.1/mcp\n"}}).url == "http://127.0.0.1/mcp"

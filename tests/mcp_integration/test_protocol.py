@@ -107,6 +107,19 @@ def test_the_toolbox_follows_the_list(toolbox):
     toolbox.call("set_tools", {"tools": [*TOOLS, tool("db.drop_table")]})
     eventually(lambda: "drop_table" not in toolbox)
     assert toolbox.call("db.drop_table").ok
+    assert toolbox.find("drop_table") is None
+
+
+@pytest.mark.parametrize("stateless", [False, True])
+def test_a_key_in_the_url_is_not_logged(stateless, caplog):
+    caplog.set_level(logging.DEBUG)
+    with (
+        running("http", stateless=stateless) as config,
+        connect({"raw": {"url": config["url"] + "/SECRET-path"}}) as toolbox,
+    ):
+        assert toolbox.call("answer").ok
+    assert "HTTP Request" in caplog.text
+    assert "SECRET" not in caplog.text
 
 
 def test_a_time_out_cancels_the_call(server):
@@ -146,11 +159,14 @@ def test_an_empty_cursor(after_empty, names):
 
 def test_a_malformed_tool_costs_only_itself(caplog):
     odd = tool("odd", description=5, annotations="safe", outputSchema={"type": "nonsense"})
-    tools = [None, {"name": 7}, {"name": "drop", "inputSchema": "{}"}, odd, tool("db.drop")]
+    odd["inputSchema"]["properties"] = []
+    bad = tool("bad", inputSchema={"properties": 5})
+    tools = [None, {"name": 7}, {"name": "drop", "inputSchema": "{}"}, bad, odd, tool("db.drop")]
     with connect({"raw": entry(tools=tools)}) as toolbox:
         assert toolbox.names[-2:] == ("odd", "db.drop")
         assert toolbox.call("odd").ok
-    assert caplog.text.count("it is left out") == 3
+        assert toolbox.find("drop") is None
+    assert caplog.text.count("it is left out") == 4
 
 
 def test_bytes_that_are_not_utf8_cost_only_themselves(caplog):

@@ -55,8 +55,8 @@ def test_servers_stay_apart_and_outlive_each_other(caplog):
         assert "no-such-program" in str(toolbox.failures["absent"])
         assert "MCP server 'quitter' is unavailable: Connection closed" in caplog.text
         assert described(toolbox, "east__")["label"] == "east"
-        assert toolbox.resolve("delete_billing_invoice").name == "far_west__delete_billing_invoice"
-        for name in ("add", "absent__delete_billing_invoice"):
+        assert toolbox.resolve("FarWest.delete_billing_invoice").server == "far west"
+        for name in ("add", "delete_billing_invoice", "absent__delete_billing_invoice"):
             assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
 
         assert "may have run" in toolbox.call("east__crash").text
@@ -87,6 +87,11 @@ def test_a_call_that_times_out_is_sent_once(remote):
         before = described(toolbox)["calls"].count("sleep")
         assert "no answer within 0.5 seconds" in toolbox.call("sleep", {"seconds": 5}).text
         assert described(toolbox)["calls"].count("sleep") == before + 1
+
+
+def test_the_sdks_own_stateless_server_is_reached(stateless_url):
+    with connect({"remote": {"url": stateless_url}}) as toolbox:
+        assert toolbox.call("add", {"a": 1, "b": 2}).output == "3"
 
 
 def test_endless_pages_are_an_error():

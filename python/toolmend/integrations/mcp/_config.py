@@ -113,7 +113,7 @@ def read_entry(entry: Entry) -> ServerConfig:
         args=[_text(argument, "args", workspace) for argument in args],
         env=env,
         cwd=str(workspace / cwd) if entry.starts_in_workspace else cwd,
-        url=_text(url or "", "url", workspace),
+        url=_text(url or "", "url", workspace).strip(),
         # A key read from a file brings its line break along.
         headers={name: value.strip() for name, value in headers.items() if value is not None},
     )
@@ -139,7 +139,7 @@ def _table(entry: Entry, key: str) -> dict[str, str | None]:
 
 
 def _path(entry: Entry, key: str) -> str:
-    path = _text(entry.settings.get(key) or "", key, entry.workspace)
+    path = _text(entry.settings.get(key) or "", key, entry.workspace).strip(" ")
     if any(char < " " for char in path):
         raise MCPServerError(f'"{key}" holds a control character; write each backslash twice')
     return os.path.expanduser(path)

@@ -45,8 +45,8 @@ class HTTP:
     because closing it is how such a request is cancelled.
     """
 
-    def __init__(self, url: str, client: Any, session: Session) -> None:
-        self._url = url
+    def __init__(self, config: ServerConfig, client: Any, session: Session) -> None:
+        self._config = config
         self._client = client
         self._session = session
         self._shared = self._start_line(None)
@@ -78,7 +78,8 @@ class HTTP:
         return line
 
     async def _run(self, line: "_Line", number: int | None) -> None:
-        transport = streamable_http_client(self._url, http_client=self._client, **_OPTIONS)
+        log_redaction.set(self._config.redact)
+        transport = streamable_http_client(self._config.url, http_client=self._client, **_OPTIONS)
         try:
             with line.scope:
                 async with transport as (read, write, *_), anyio.create_task_group() as group:
@@ -158,9 +159,8 @@ class _Line:
 
 @asynccontextmanager
 async def open_http(config: ServerConfig, session: Session) -> AsyncIterator[HTTP]:
-    log_redaction.set(config.redact)
     async with create_mcp_http_client(config.headers) as client:
-        http = HTTP(config.url, client, session)
+        http = HTTP(config, client, session)
         try:
             yield http
         finally:

@@ -1,7 +1,11 @@
 """What an MCP tool answered."""
 
 import json
+from base64 import b64decode
+from contextlib import suppress
 from typing import Any
+
+from toolmend._core import Image
 
 
 class MCPOutput(str):
@@ -15,6 +19,18 @@ class MCPOutput(str):
     content: list[dict[str, Any]]
     structured: Any
 
+    @property
+    def images(self) -> list[Image]:
+        """The pictures among the blocks, embedded resources included. A model is shown these."""
+        images = []
+        for block in self.content:
+            match block.get("resource", block):
+                case {"mimeType": str(kind), "data": data} | {"mimeType": str(kind), "blob": data}:
+                    with suppress(TypeError, ValueError):  # A damaged one is still named.
+                        if kind.startswith("image/"):
+                            images.append(Image(b64decode(data), kind))
+        return images
+
 
 def read_output(result: dict[str, Any]) -> MCPOutput:
     """Raises ValueError if this is not a tool's result."""
@@ -22,7 +38,7 @@ def read_output(result: dict[str, Any]) -> MCPOutput:
     if not isinstance(content, list):
         raise ValueError('its "content" is not a list')
     lines = list(map(_block_text, content))
-    if structured is not None and not _is_repeated(structured, lines):
+    if structured is not None and not is_repeated(structured, lines):
         lines.append(json.dumps(structured, ensure_ascii=False))
     output = MCPOutput("\n".join(lines))
     output.result, output.content, output.structured = result, content, structured
@@ -38,7 +54,7 @@ def _block_text(block: Any) -> str:
     raise ValueError('a block of its content has no "type"')
 
 
-def _is_repeated(value: Any, texts: list[str]) -> bool:
+def is_repeated(value: Any, texts: list[str]) -> bool:
     """Whether the texts already say it: as JSON, or without the one key that servers wrap it in."""
     if any(_spells(text, value) for text in texts):
         return True

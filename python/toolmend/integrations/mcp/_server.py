@@ -20,6 +20,7 @@ from toolmend.integrations.mcp._stdio import open_stdio
 
 _CLOSED = "it was closed"
 _LISTING_PAUSE = 0.05  # lest a server that announces changes without end keep the loop busy
+_LONGEST_WAIT_FOR_LIST = 2.0
 _NOT_PROSE = ("type", "mimeType", "data", "blob")
 
 logger = logging.getLogger("toolmend.mcp")
@@ -93,7 +94,7 @@ class Server:
             failure = self.error(f"failed: {error}. The call {outcome}.")
         else:
             # A tool that this call has added can be called as soon as it returns.
-            await link.wait_for_list(self._connect_timeout)
+            await link.wait_for_list()
             return result
         raise failure  # out here, since its context would hold the server's words unredacted
 
@@ -139,10 +140,13 @@ class Server:
                 self.warn(f"lists a tool without a name, as number {number}; it is left out")
                 continue
             self.known_names.add(name)
-            if isinstance(entry.get("inputSchema"), dict):
+            schema = entry.get("inputSchema")
+            if isinstance(schema, dict) and not schema.get("properties", True):
+                schema["properties"] = {}  # PHP writes an empty one as [], and Go as null.
+            if isinstance(schema, dict) and isinstance(schema.get("properties", {}), dict):
                 tools[name] = entry  # Pages overlap when a list changes while it is being read.
             else:
-                self.warn(f'lists {name!r:.100} without an object as "inputSchema"; it is left out')
+                self.warn(f'lists {name!r:.100} with a malformed "inputSchema"; it is left out')
         has_changed = tools != self.tools or len(self.known_names) > known
         self.tools = session.tools = tools
         self.instructions, self.failure = session.instructions, None
@@ -167,6 +171,7 @@ class _Link:
         self.session = Session(self._note_change, self._note_end)
         self.settled = asyncio.Event()
         self._server = server
+        self._timeout = timeout
         self._is_stale = asyncio.Event()
         self._next_list: asyncio.Future[None] | None = None
         self._deadline = asyncio.get_running_loop().call_later(
@@ -174,11 +179,13 @@ class _Link:
         )
         self.task = asyncio.create_task(self._hold(config))
 
-    async def wait_for_list(self, timeout: float) -> None:
+    async def wait_for_list(self) -> None:
         """Returns when the changes that the server has announced so far have been read."""
         if self._next_list and not self._next_list.done():
             awaited: list[asyncio.Future[Any]] = [self._next_list, self.session.ended]
-            await asyncio.wait(awaited, timeout=timeout, return_when="FIRST_COMPLETED")
+            await asyncio.wait(
+                awaited, timeout=_LONGEST_WAIT_FOR_LIST, return_when="FIRST_COMPLETED"
+            )
 
     def _note_change(self) -> None:
         if not self._is_stale.is_set():
@@ -220,8 +227,9 @@ class _Link:
             self._is_stale.clear()
             read = self._next_list
             try:
-                self._server.take_list(self.session, await self.session.list_tools())
-            except (ProtocolError, NoAnswerError) as error:
+                entries = await asyncio.wait_for(self.session.list_tools(), self._timeout)
+                self._server.take_list(self.session, entries)
+            except Exception as error:  # The old list stands, and the next change is read.
                 self._server.warn(f"changed its tools, but didn't list them: {describe(error)}")
             if read:
                 read.set_result(None)

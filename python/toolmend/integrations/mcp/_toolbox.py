@@ -37,7 +37,7 @@ class MCPToolbox(Toolbox):
         super().__init__([])
         self._namespaces = _namespaces(entries)
         self._servers = [Server(*each, timeouts, self._take_change) for each in entries.items()]
-        self._embed_function = embed
+        self._embed = embed
         self._background = Background()
         self._has_started = False
         self._watchers: list[Callable[[], None]] = []
@@ -88,7 +88,8 @@ class MCPToolbox(Toolbox):
             for server in self._servers
             for definition in server.tools.values()
         ]
-        Toolbox.__init__(self, tools, embed=self._embed_function)
+        absent = self._missing_names()
+        Toolbox.__init__(self, tools, embed=self._embed, reserved=absent, **self.options)
         for watcher in self._watchers:
             watcher()
 
