@@ -67,12 +67,16 @@ def test_lite_agent():
     assert ran == [("lock_account", None)]
 
 
-def test_a_planned_step(route):
+WRITTEN = ["<tool_call>{'name': 'lock_account', 'arguments': {'id': None}}</tool_call>"]
+
+
+@pytest.mark.parametrize("calls", [CALLS, WRITTEN])
+def test_a_planned_step(route, calls):
     ran = []
     step = {"step_number": 1, "description": "Lock", "tool_to_use": "lock_account"}
     plan = json.dumps({"plan": "Lock it", "steps": [{**step, "depends_on": []}], "ready": True})
     planner = Scripted("native", [plan])
-    llm = Scripted(route, CALLS)
+    llm = Scripted(route, calls)
     config = PlanningConfig(llm=planner, reasoning_effort="low", max_attempts=1)
     agent = agent_of(llm, [recorder("lock_account", ran)], planning_config=config)
     crew_of(agent).kickoff()

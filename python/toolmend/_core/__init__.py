@@ -20,13 +20,14 @@ from toolmend._core.plan import (
     text_turn,
 )
 from toolmend._core.rendering import Image
-from toolmend._core.results import ToolResult
+from toolmend._core.results import MAX_OUTPUT, ToolResult
 from toolmend._core.tool import ForeignTool, FunctionTool, Tool, ToolLike, as_tool, function_of
 from toolmend._core.tool import tool as renamed
 from toolmend._core.toolbox import Context, Toolbox
 
 __all__ = [
     "CUT_OFF",
+    "MAX_OUTPUT",
     "Approvals",
     "CallEvents",
     "Context",

@@ -117,7 +117,7 @@ def check(
 ) -> BoundCall:
     """Resolve, parse and bind one call. A refusal is raised."""
     tool = toolbox.resolve(name)
-    if ending is not None and is_cut_off(ending) and not reply:
+    if ending is not None and is_cut_off(ending):
         # Some providers close the brackets of a cut-off call, so valid JSON proves nothing.
         message = f"{CUT_OFF} Send it again, shorter or in parts."
         raise ParseError(message, "truncated", len(arguments) if type(arguments) is str else 0)
@@ -147,7 +147,7 @@ def check(
 
 
 def plan_call(toolbox: "Toolbox", call: Call, ending: Ending | None, policy: Policy) -> PlannedCall:
-    ending = ending if call.whole else "cut_off"
+    ending = "cut_off" if not call.whole else "complete" if ending == "complete" else None
     try:
         bound = check(toolbox, call.name, call.arguments, ending, policy, call.reply)
     except ToolmendError as error:
@@ -252,7 +252,12 @@ def _calls_in_text(plan: Plan, history: Sequence[Any], *, cut_off: bool) -> list
     if (error := reading.error) is None:
         if reading.calls and is_native:
             plan.content = reading.lead_in or None
-        return [Call(found.name, found, reply=text) for found in reading.calls]
+        # A call that was cut off where it could have ended shows no sign of it.
+        limit = len(text.rstrip()) if cut_off else len(text) + 1
+        calls = [Call(found.name, found, reply=text) for found in reading.calls]
+        if calls and reading.calls[-1].end >= limit:
+            calls[-1].whole = False
+        return calls
     if not (cut_off or reading.doubtful) and (call := _action_without_input(plan)):
         return [call]
     message = f"No tool was run. {error}"

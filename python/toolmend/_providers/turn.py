@@ -21,7 +21,8 @@ DROPPED = "dropped_stream"
 _FINISH_REASONS: dict[TurnEnding, str] = {
     "complete": "stop|tool_calls?|function_call|end_turn|tool_use|eos|eos_token|end|stop_sequence"
     "|completed?|finish(?:ed)?",
-    "cut_off": "length|max_tokens|max_output_tokens|model_length|model_context_window_exceeded",
+    "cut_off": "length|incomplete|max_tokens|max_output_tokens|model_length"
+    "|model_context_window_exceeded",
     "paused": "pause_turn",
     "filtered": "content_filter.*|refusal|.*safety|.*recitation|blocklist|.*prohibited_content|spii"
     "|guardrail_intervened|sensitive|language",

@@ -22,12 +22,19 @@ def usage_limit_message(tool: Any, tool_name: str) -> str | None:
     return f"`{tool_name}` has reached its usage limit of {limit} times. Go on without it."
 
 
-def read_cache(handler: Any, calling: ToolCalling) -> Any:
+def may_cache(tool: Any, arguments: Any, output: Any) -> bool:
+    decide = getattr(getattr(tool, "_original_tool", None) or tool, "cache_function", None)
+    return decide is None or bool(decide(arguments, output))
+
+
+def read_cache(handler: Any, tool: Any, calling: ToolCalling) -> Any:
+    """Entries go by name, so another tool's may match one that would never have stored it."""
     if (cache := getattr(handler, "cache", None)) is None:
         return None
     key = json.dumps(calling.arguments, default=repr) if calling.arguments else ""
     try:
-        return cache.read(tool=calling.tool_name, input=key)
+        cached = cache.read(tool=calling.tool_name, input=key)
+        return cached if cached is not None and may_cache(tool, calling.arguments, cached) else None
     except Exception:
         logger.exception("The cache could not be read for %s", calling.tool_name)
         return None
@@ -36,9 +43,8 @@ def read_cache(handler: Any, calling: ToolCalling) -> Any:
 def write_cache(handler: Any, tool: Any, calling: ToolCalling, output: Any) -> None:
     if not hasattr(handler, "on_tool_use"):
         return
-    decide = getattr(getattr(tool, "_original_tool", None) or tool, "cache_function", None)
     try:
-        wanted = decide is None or decide(calling.arguments, output)
+        wanted = may_cache(tool, calling.arguments, output)
         handler.on_tool_use(calling=calling, output=output, should_cache=wanted)
     except Exception:
         # The tool has run: an error in place of its result would make the model run it again.

@@ -27,7 +27,7 @@ from toolmend._core import (
     text_turn,
 )
 from toolmend._providers import Call, new_id
-from toolmend._schema import Ending, copied
+from toolmend._schema import Ending, copied, is_cut_off
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.events import Event, event_bus
@@ -222,7 +222,8 @@ class ToolUsage:
 
     def _written(self, tool_string: str) -> Call:
         if isinstance(getattr(self.action, "tool", _UNSET), str | None):
-            return Call(self.action.tool, getattr(self.action, "tool_input", None))
+            arguments = getattr(self.action, "tool_input", None)
+            return Call(self.action.tool, arguments, whole=not is_cut_off(self._ending))
         return self._first_call(tool_string)
 
     def _first_call(self, text: str) -> Call:
@@ -296,7 +297,7 @@ class ToolUsage:
             text = self._format_result(self._fail(message, "usage_limit"))
             self.on_tool_use_finished(tool, calling, False, started_at, text)
             return text
-        if (cached := self._cached(tool, calling)) is not None:
+        if (cached := records.read_cache(self.tools_handler, tool, calling)) is not None:
             result = ToolResult(
                 entry.key,
                 bound.arguments,
@@ -339,9 +340,6 @@ class ToolUsage:
         if calling is not self._parsed:
             self._calls_skipped = 0
         return plan_call(toolbox, Call(calling.tool_name, calling.arguments), None, self._policy)
-
-    def _cached(self, tool: Any, calling: ToolCalling) -> Any:
-        return records.read_cache(self.tools_handler, calling)
 
     def _raised(self, entry: Entry, calling: ToolCalling, error: Exception) -> str:
         text = ToolResult(entry.key, {}, error=error).text

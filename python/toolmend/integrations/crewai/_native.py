@@ -3,29 +3,33 @@
 import json
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from crewai.tools.tool_failure import handle_tool_failure
 from crewai.utilities import agent_utils
 
 from toolmend import usage
-from toolmend._core import Policy, ToolResult, read_turn
+from toolmend._core import MAX_OUTPUT, Policy, ToolResult, read_turn
 from toolmend._providers import Call, Turn, as_object
 from toolmend._redaction import redact
 from toolmend._schema import copied
-from toolmend.errors import ParseError, ToolmendError
-from toolmend.integrations.crewai._text import Reply
+from toolmend.errors import ParseError
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments
-from toolmend.structured import validate_structured_output
-from toolmend.usage import catalogue_of
+from toolmend.usage import catalogue_of, may_cache
 
 # A call that was written as text keeps its reply, and its place among that reply's calls.
-_FOUND_IN = "toolmend_found_in"
+FOUND_IN = "toolmend_found_in"
+UNFINISHED = "toolmend_unfinished"
+
+_running: ContextVar["_NativeCall | None"] = ContextVar("toolmend_native_call", default=None)
 
 
 class _NativeCall(ToolUsage):
     """Either `refusal` is the text for the model, or `mended` is the call to run."""
+
+    max_output: int | None = MAX_OUTPUT
 
     def __init__(self, call: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
         super().__init__(tools=tools, **owners)
@@ -42,7 +46,7 @@ class _NativeCall(ToolUsage):
             self.mended = _call(self.id, self.name, copied(parsed.arguments))
             return
         self.refusal = self._refused(parsed)
-        arguments = _as_written(call).arguments
+        arguments = as_written(call).arguments
         self.arguments = arguments if isinstance(arguments, dict) else str(arguments)
         tool = self.entry and self.entry.given
         handle_tool_failure(
@@ -50,13 +54,17 @@ class _NativeCall(ToolUsage):
         )
 
     def _written(self, tool_string: str) -> Call:
-        call = _as_written(self._native)
-        if isinstance(self._native, dict) and _FOUND_IN in self._native:
-            reply, place = self._native[_FOUND_IN]
-            plan, calls = read_turn(self._catalogue.toolbox, _turn(reply), Policy())
+        call = as_written(self._native)
+        if isinstance(self._native, dict) and FOUND_IN in self._native:
+            reply, reason, place = self._native[FOUND_IN]
+            plan, calls = read_turn(
+                self._catalogue.toolbox, native_turn(reply, (), reason), Policy()
+            )
             if plan.calls and (error := plan.calls[0].error):
                 raise error
             call = calls[place]
+        elif isinstance(self._native, dict) and UNFINISHED in self._native:
+            call.whole = False
         call.id = self.id
         return call
 
@@ -73,11 +81,14 @@ class _NativeCall(ToolUsage):
             time.time(),
         )
         own._on_tool_use_started(self, tool, calling)
+        running = _running.set(self)
         try:
             outcome = crewai_run(self.mended)
         except BaseException as error:
             own.on_tool_error(self, tool, calling, error)
             raise
+        finally:
+            _running.reset(running)
         text = read(outcome, "result")
         if isinstance(text, str) and text.startswith("Error executing tool: "):
             own.on_tool_error(self, tool, calling, RuntimeError(text := redact(text)))
@@ -86,49 +97,32 @@ class _NativeCall(ToolUsage):
                 self, tool, calling, read(outcome, "from_cache"), started_at, text
             )
         if isinstance(text, str) and not tool.result_as_answer:
-            text = self._with_notes(ToolResult(self.name, output=text))
+            text = self._with_notes(ToolResult(self.name, output=text, max_output=self.max_output))
         return outcome, text
 
 
-def read_calls(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
-    """Calls that a server left in the reply's text would become the task's final answer."""
-    answer = original(*args, **request)
-    executor: Any = request.get("executor_context")
-    tools = getattr(executor, "_tool_name_mapping", None)
-    if not (tools and request.get("tools")):
-        return Reply.of(answer, executor)
-    toolbox = catalogue_of(tools.values(), tools).toolbox
-    if isinstance(answer, list) and all(map(agent_utils.extract_tool_call_info, answer)):
-        written = list(map(_as_written, answer))
-        _, calls = read_turn(toolbox, _turn("", written), Policy())
-        kept = {id(call): native for call, native in zip(written, answer, strict=True)}
-        return [kept.get(id(call)) or call.as_dict() for call in calls]
-    if not isinstance(answer, str):
-        return answer
-    plan, calls = read_turn(toolbox, _turn(answer), Policy(), executor.messages)
-    if plan.answer is not None or _fits(answer, executor.response_model):
-        return answer
-    return [
-        {**call.as_dict(), _FOUND_IN: (answer, place)}
-        for place, call in enumerate(calls or [Call("unreadable_call", {})])
-    ]
+def native_turn(text: str, calls: Iterable[Call], finish_reason: str | None) -> Turn:
+    return Turn({"role": "assistant", "content": text}, list(calls), finish_reason, "chat")
 
 
-def _turn(text: str, calls: Iterable[Call] = ()) -> Turn:
-    return Turn({"role": "assistant", "content": text}, list(calls), provider="chat")
-
-
-def _fits(text: str, model: Any) -> bool:
-    try:
-        return model is not None and validate_structured_output(text, model) is not None
-    except ToolmendError:
-        return False
+def read_cache(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """As in `ToolUsage`, a tool is not answered with what it would never have stored."""
+    cached, call = original(*args, **kwargs), _running.get()
+    if cached is None or call is None or call.entry is None or kwargs.get("tool") != call.name:
+        return cached
+    return (
+        cached
+        if may_cache(call.entry.given, call.mended["function"]["arguments"], cached)
+        else None
+    )
 
 
 def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -> Any:
     tools = executor._tool_name_mapping
     owners = {"agent": executor.agent, "task": executor.task, "crew": executor.crew}
     call = _NativeCall(tool_call, tools.values(), tools, **owners)
+    if getattr(executor, "use_better_compaction", False):
+        call.max_output = None  # CrewAI saves a long result to a file, for the model to read.
     if call.refusal is None:
         outcome, text = call.run(lambda mended: original(executor, mended), dict.get)
         return {**outcome, "result": text}
@@ -166,7 +160,7 @@ def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: l
     catalogue = catalogue_of(tools.values(), tools)
     resolved = list(tool_calls)
     for index, call in enumerate(tool_calls):
-        if entry := catalogue.find(_as_written(call).name):
+        if entry := catalogue.find(as_written(call).name):
             resolved[index] = _call("", entry.key, {})
     return original(executor, resolved)
 
@@ -183,7 +177,7 @@ def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     return *info[:2], json.dumps(arguments)
 
 
-def _as_written(call: Any) -> Call:
+def as_written(call: Any) -> Call:
     """Any provider's call, before CrewAI sanitises its name."""
     function = _first(call, "function", "function_call") or call
     arguments = _first(function, "arguments", "args", "input")

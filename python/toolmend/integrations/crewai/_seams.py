@@ -28,7 +28,10 @@ class Seam(NamedTuple):
     theirs: str
     parameters: str
     ours: str
+    in_every_release: bool = True
 
+
+_CONVERSION = "result output_pydantic output_json agent converter_cls"
 
 # `theirs` is under crewai, `ours` under this package, and `parameters` are the ones we rely on.
 SEAMS = (
@@ -58,7 +61,7 @@ SEAMS = (
     Seam(
         "utilities.agent_utils:get_llm_response",
         "tools executor_context",
-        "_native:read_calls",
+        "_replies:for_agent",
     ),
     Seam("utilities.agent_utils:extract_tool_call_info", "tool_call", "_native:for_history"),
     Seam(
@@ -76,6 +79,37 @@ SEAMS = (
         "tool_call available_functions original_tools agent task crew",
         "_native:run_for_step",
     ),
+    Seam("agents.cache.cache_handler:CacheHandler.read", "tool input", "_native:read_cache"),
+    Seam("events.event_bus:CrewAIEventsBus.emit", "self source event", "_replies:note_ending"),
+    Seam("agents.step_executor:StepExecutor._execute_native", "self", "_replies:for_step"),
+    Seam("agents.step_executor:StepExecutor._execute_text_parsed", "self", "_replies:for_step"),
+    Seam("utilities.converter:convert_to_model", _CONVERSION, "_answers:converting"),
+    Seam("utilities.converter:Converter.to_pydantic", "self", "_answers:without_asking"),
+    Seam("utilities.converter:async_convert_to_model", _CONVERSION, "_answers:converting"),
+    Seam(
+        "utilities.converter:Converter._coerce_response_to_pydantic",
+        "self response",
+        "_answers:coercing",
+        in_every_release=False,
+    ),
+    Seam(
+        "agents.agent_executor:_fit_response_model",
+        "model text",
+        "_answers:fitting",
+        in_every_release=False,
+    ),
+    Seam(
+        "llms.base_llm:BaseLLM._validate_structured_output",
+        "response response_format",
+        "_answers:reading",
+    ),
+    Seam(
+        "mcp.tool_resolver:MCPToolResolver._json_schema_to_pydantic",
+        "tool_name json_schema",
+        "_mcp:model_of_schema",
+    ),
+    Seam("tools.mcp_native_tool:MCPNativeTool.__init__", "tool_schema", "_mcp:set_up_tool"),
+    Seam("tools.mcp_tool_wrapper:MCPToolWrapper.__init__", "tool_schema", "_mcp:set_up_tool"),
 )
 
 # Private members that our subclass calls, and so must be there.
@@ -105,7 +139,7 @@ def install(*, drop_undeclared: bool | Literal["all"] = True) -> None:
         load("_usage:ToolUsage").drop_undeclared = drop_undeclared
         if _installed:
             return
-        patches = [_prepare(seam) for seam in SEAMS]
+        patches = [_prepare(seam) for seam in SEAMS if seam.in_every_release or _exists(seam)]
         for name in INHERITED:
             _find(f"crewai.tools.tool_usage:ToolUsage.{name}")
         for patch in patches:
@@ -145,6 +179,13 @@ def _find(path: str) -> tuple[Any, str, Any]:
         raise UnsupportedCrewAIError(str(error)) from error
 
 
+def _exists(seam: Seam) -> bool:
+    try:
+        return bool(_find(f"crewai.{seam.theirs}"))
+    except UnsupportedCrewAIError:
+        return False
+
+
 def _prepare(seam: Seam) -> _Patch:
     ours = load(seam.ours)
     owner, name, original = _find(f"crewai.{seam.theirs}")
@@ -157,6 +198,8 @@ def _prepare(seam: Seam) -> _Patch:
     def replacement(*args: Any, **kwargs: Any) -> Any:
         return ours(original, *args, **kwargs)
 
+    if isinstance(static := vars(owner).get(name), staticmethod):
+        return _Patch(owner, name, static, staticmethod(replacement))
     return _Patch(owner, name, original, replacement)
 
 

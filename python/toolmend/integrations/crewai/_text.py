@@ -7,6 +7,8 @@ from typing import Any
 from crewai.agents.parser import AgentAction
 
 from toolmend._core import Policy, read_turn, text_turn
+from toolmend._providers import ending_of
+from toolmend._schema import Ending
 from toolmend.usage import catalogue_of
 
 
@@ -15,20 +17,23 @@ class WrittenAction(AgentAction):
     """An action with the whole reply that it stands in, which decides whether it is meant."""
 
     reply: str = ""
+    ending: Ending | None = None
 
 
 class Reply(str):
-    """A reply's text with its agent's tools, which CrewAI doesn't hand to its parser."""
+    """A reply's text with the tools and the ending, which CrewAI doesn't hand to its parser."""
 
     tools: Any
+    ending: Ending | None
 
     @classmethod
-    def of(cls, answer: Any, executor: Any) -> Any:
-        tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", None)
+    def of(cls, answer: Any, tools: Any, finish_reason: str | None) -> Any:
         if not (isinstance(answer, str) and isinstance(tools, list)):
             return answer
         reply = cls(answer)
-        reply.tools = tools
+        # CrewAI sets stop sequences, so even a finished reply may have ended inside a call.
+        is_whole = ending_of(finish_reason) in ("complete", None)
+        reply.tools, reply.ending = tools, None if is_whole else "cut_off"
         return reply
 
     def __str__(self) -> str:
@@ -43,19 +48,22 @@ def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: 
     if not isinstance(answer, str):
         return original(answer, *args, **kwargs)
     text, toolbox = answer[:], catalogue_of(getattr(answer, "tools", ())).toolbox
-    plan, calls = read_turn(toolbox, text_turn(text, None), Policy())
+    ending = getattr(answer, "ending", None)
+    plan, calls = read_turn(toolbox, text_turn(text, ending), Policy())
     if action := plan.action:
         thought = text[: action.start].replace("```", "").strip()
         # What follows the action was written without its result. Were it kept, the real
         # observation would seem to answer a later action.
         shown = text[: action.end] if calls else text
-        return WrittenAction(thought, action.name, action.input, shown, reply=text)
+        return WrittenAction(thought, action.name, action.input, shown, reply=text, ending=ending)
     read = original(text, *args, **kwargs)
     # CrewAI would run an action that was only mentioned or thought about, and would end the task
     # with a call that it can't read.
     could_call = len(toolbox) > 0 or "Thought:" in text
     if isinstance(read, AgentAction) or (plan.answer is None and could_call):
-        return WrittenAction("", calls[0].name if calls else "", "", text, reply=text)
+        return WrittenAction(
+            "", calls[0].name if calls else "", "", text, reply=text, ending=ending
+        )
     return read
 
 

@@ -20,7 +20,7 @@ from toolmend import errors, usage
 from toolmend._core import PlannedCall, Tool, Toolbox, ToolResult, plan_call
 from toolmend._providers import Call
 from toolmend.integrations.crewai._text import WrittenAction
-from toolmend.integrations.crewai._toolbox import AS_WRITTEN, CallTool
+from toolmend.integrations.crewai._toolbox import AS_WRITTEN, CallTool, OwnTool
 from toolmend.parsing import read_arguments
 from toolmend.usage import NO_CALL, Entry
 
@@ -63,6 +63,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         """The reply decides, not what CrewAI's parser has made of it."""
         action = self.action
         if isinstance(action, WrittenAction) or _was_parsed(action):
+            self._ending = getattr(action, "ending", None) or self._ending
             try:
                 return self._first_call(getattr(action, "reply", action.text))
             except errors.ParseError as error:
@@ -88,6 +89,8 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
             except errors.ToolmendError as error:
                 planned.refuse(error)
             return planned
+        if isinstance(tool, OwnTool) and tool.toolbox:
+            return self._plan_with(tool.toolbox[tool.name].schema, entry, call)
         planned = super()._plan(call)
         if isinstance(planned.error, errors.ArgumentsError) and _has_before_hooks():
             # A hook may supply a required argument. The call is validated again after it.
