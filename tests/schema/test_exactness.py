@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, PrivateAttr, create_
 from pydantic.dataclasses import dataclass
 
 from tests.tools.boxes import BOOLEAN, STRING, box_of, received, record, refusal
-from toolmend import StructuredOutputError, validate_structured_output
+from toolmend import StructuredOutputError, Toolbox, validate_structured_output
 
 REFUSED = object()
 
@@ -139,6 +139,17 @@ def test_lines_in_a_parameter_that_may_be_a_path(text):
     assert received(record(source=STRING), {"source": text}) == {"source": text}
 
 
+def test_lines_in_a_parameter_whose_description_only_mentions_a_path():
+    schema = record(command={**STRING, "description": "What to run in the working directory."})
+    assert received(schema, {"command": "ls\npwd"}) == {"command": "ls\npwd"}
+
+
+def test_bound_arguments_bind_again_to_the_same():
+    box = box_of(create_model("Parameters", x=list[Decimal]))
+    first = box.call("act", '{"x": [12345678901234567.89, 1e20, 0.1]}')
+    assert box.call("act", json.loads(json.dumps(first.arguments))).output == first.output
+
+
 class TestSwallowedArguments:
     SCHEMA = record(summary=STRING, more={"type": "object"}, dry_run=BOOLEAN)
 
@@ -186,3 +197,16 @@ def test_models_with_unions_keep_their_behaviour():
     assert (type(row), row._stamp, seen) == (Row, 4, ["a"])
     assert (row.key, row.span, row.label) == (Path("1"), Span(Path("2")), "a")
     assert received(create_model("Parameters", x=Row), {"x": row})["x"] is row
+
+
+def test_a_tool_that_validates_again_gets_the_same_member():
+    from langchain_core.tools import tool
+
+    @tool
+    def act(keys: list[int | Path], day: date) -> list:
+        """Answers with what it got."""
+        return [keys, day]
+
+    result = Toolbox([act]).call("act", '{"keys": ["007", 7], "day": "2030-01-02"}')
+    assert result.output == [[Path("007"), 7], date(2030, 1, 2)]
+    assert result.arguments == {"keys": ["007", 7], "day": "2030-01-02"}

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, BeforeValidator, PositiveInt, create_model
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, create_model
 
 from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
@@ -20,6 +20,7 @@ Leaf = Annotated[date, BeforeValidator(lambda value: VISITS.append(value) or val
 class Add(BaseModel):
     x: "Add | Times | Leaf"
     op: Literal["+"]
+    notes: list[int] = Field([], max_length=1)
 
 
 class Times(BaseModel):
@@ -53,6 +54,11 @@ def test_a_recursive_union_reaches_its_leaf_once():
 )
 def test_a_bad_leaf_deep_in_a_recursive_union(leaf, complaint):
     assert complaint in refusal(Times, tree(leaf, op="*"))
+
+
+def test_a_constraint_that_fails_deep_in_a_recursive_union():
+    leaf = {"x": "2030-01-02", "op": "+", "notes": [1, 2]}
+    assert "x.notes` is invalid" in refusal(Times, tree(leaf, op="*"))
 
 
 def test_members_that_nothing_tells_apart_have_a_limit():

@@ -72,6 +72,10 @@ class TestKeys:
     def test_a_second_spelling_or_a_typo_is_refused(self, parameters_for, inner):
         assert "not declared" in refusal(parameters_for(Options), {"x": inner})
 
+    def test_not_where_another_member_takes_the_key(self, parameters_for):
+        arguments = {"x": {"dryRun": True}}
+        assert mended(parameters_for(Options | dict[str, bool]), arguments) == (arguments, [])
+
     def test_not_where_two_parameters_match(self):
         assert "not declared" in refusal(record(userId=INTEGER, user_id=INTEGER), {"UserID": 1})
 
@@ -106,6 +110,7 @@ class TestEnums:
             (("15",), "1.5"),
             (("12",), "1-2"),
             (("open",), "opened"),
+            (("none", None), "None"),
         ],
     )
     def test_refused(self, parameters_for, members, written):

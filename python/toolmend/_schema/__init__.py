@@ -11,6 +11,7 @@ from toolmend._schema.models import ModelContract, TypeContract, schema_of
 from toolmend._schema.shapes import Shape
 from toolmend._schema.strict import NotStrictError, Schema, strict_schema
 from toolmend._schema.undeclared import DropUndeclared
+from toolmend._schema.validators import validator_of
 
 __all__ = [
     "Adjustment",
@@ -37,4 +38,5 @@ __all__ = [
     "schema_of",
     "sent_parameters",
     "strict_schema",
+    "validator_of",
 ]

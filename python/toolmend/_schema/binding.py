@@ -120,8 +120,8 @@ def bind(
         reason = error if isinstance(error, Unfit) else "the arguments are nested too deeply."
         message = f"The call of `{clip(tool.name, 100)}` was refused: {reason}"
         raise ArgumentsError(message) from error.__cause__
-    if tool.original is not None:
-        keywords = value  # Another framework's tool runs its validators itself.
+    if tool.original is not None and isinstance(contract, ModelContract):
+        keywords = contract.for_revalidation(value, keywords)  # Another framework's tool.
     return BoundCall(tool, asked, value, keywords, repairs, dropped)
 
 

@@ -27,7 +27,7 @@ _OCTAL = re.compile(r"0[0-7]{2,4}")
 _OCTAL_NAMES = frozenset(
     {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
 )
-_SHORT_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{1,6})?")
+_SHORT_FRACTION = re.compile(r"-?[0-9]{1,9}\.[0-9]{1,6}")
 _SEVERAL_WORDS = re.compile(r"""[\s,;|，、；()\[\]{}]|\A["']""")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -78,19 +78,18 @@ def unquoted(text: str) -> str:
 
 def short_number(text: str, shape: Shape) -> float | None:
     """A quicker `from_text` for the usual number, if a shape of numbers takes it."""
-    if not _SHORT_NUMBER.fullmatch(text):
-        return None
-    if "." not in text:
-        return int(text)
-    if text.endswith((".0", ".00")):
-        return int(float(text))
-    return float(text) if "number" in shape.kinds else None
+    if text.isdecimal():
+        return int(text) if len(text) < 10 and text.isascii() and text[0] != "0" else None
+    if "number" in shape.kinds and _SHORT_FRACTION.fullmatch(text):
+        number = float(text)
+        return int(number) if number.is_integer() else number
+    return None
 
 
 def read_bare_text(text: str, shape: Shape, name: str) -> Any:
     """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
     if not text.strip() and not shape.allows(text):
-        empties = [make() for make in (list, dict) if shape.allows(make())]
+        empties: list[Any] = [make() for make in (list, dict) if shape.allows(make())]
         return empties[0] if len(empties) == 1 else text
     value = from_text(text, name)
     if not shape.allows(value):

@@ -7,6 +7,7 @@ it was written.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
@@ -50,6 +51,15 @@ def exact_validator(
     return SchemaValidator(rewritten, _config(schema, definitions))
 
 
+class _Fit(IntEnum):
+    """How well a member takes a value as it was written."""
+
+    OTHER_KIND = 0
+    INVALID = 1
+    LOSSY = 2
+    EXACT = 3
+
+
 @dataclass
 class _Gate:
     """Stands before one member of a union."""
@@ -60,22 +70,24 @@ class _Gate:
     def passed(self, value: Any) -> Any:
         if type(value) in KINDS:
             fit = _fit(value, self.own)
-            if fit < 2 and any(_fit(value, each) > fit for each in self.members):
+            if fit < _Fit.EXACT and any(_fit(value, each) > fit for each in self.members):
                 raise PydanticCustomError(PASSED_OVER, "Another member takes it as it is")
         return value
 
 
-def _fit(value: Any, shape: Shape) -> int:
-    """0 if the shape doesn't take the value as it is, 1 if it takes it with a loss, else 2."""
-    if not (shape.allows(value) and shape.accepts(value)):
-        return 0
-    if type(value) is dict:
-        return 2 if all(map(shape.field, value)) else 1
+def _fit(value: Any, shape: Shape) -> _Fit:
+    if not shape.allows(value) or (type(value) is dict and not shape.has_tags(value)):
+        return _Fit.OTHER_KIND
+    if not shape.accepts(value):
+        return _Fit.INVALID
+    if type(value) is dict and not all(map(shape.field, value)):
+        return _Fit.LOSSY
     if type(value) is str and shape.is_formatted:
         if not shape.takes_text(value):
-            return 0
-        return 1 if shape.keyword("format") == ["date" if ":" in value else "date-time"] else 2
-    return 2
+            return _Fit.OTHER_KIND
+        if shape.keyword("format") == ["date" if ":" in value else "date-time"]:
+            return _Fit.LOSSY
+    return _Fit.EXACT
 
 
 class _Rewriter:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from toolmend._schema import conversions, markup, numbers, undeclared
 from toolmend._schema.conversions import NOTHING, short_number
-from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, shown
+from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
 from toolmend._schema.options import KINDS
 from toolmend._schema.paths import is_mangled_path
 from toolmend._schema.shapes import READS, Path, Shape
@@ -69,6 +69,8 @@ class Fitter:
         kind = type(value)
         if kind is dict and shape.is_record:
             return self._object(value, shape, path, label)
+        if kind is list and shape.is_list:
+            return self._array(value, shape, path, label)
         if kind is str and self._is_bare:
             return self._bare(value, shape, path, label)
         if kind is RoundedFloat or kind is float or kind is int:
@@ -131,10 +133,13 @@ class Fitter:
         if kind is str:
             text = conversions.unquoted(value)
             converted = conversions.from_text(text, name)
-            if not conversions.fits(converted, shape):
+            member = None
+            if shape.texts:
                 member = text if text in shape.texts else shape.members.meant(text)
+            if not conversions.fits(converted, shape):
                 return "enum_respelled", NOTHING if member is None else member
-            if type(converted) is int and not numbers.holds(shape, converted):
+            # "None" may be null as well as the member "none".
+            if member or (type(converted) is int and not numbers.holds(shape, converted)):
                 return "", NOTHING
             made = "number" if type(converted) is int else KINDS[type(converted)]
             return f"text_to_{made}", converted
@@ -168,12 +173,13 @@ class Fitter:
 
     def _check_text(self, text: str, shape: Shape, path: Path) -> None:
         if not text.isprintable():
-            if shape.holds_path(_name(path)) and is_mangled_path(text):
+            if is_mangled_path(text, _name(path), shape.notes):
                 complaint = f"is a path with a control character, {shown(text)}"
                 self._refuse(path, f"{complaint}: double each backslash")
             elif self._may_have_lost_backslash and lost_backslash(text):
                 complaint = f"has a backslash that was read as an escape, {shown(text)}"
-                self._refuse(path, f"{complaint}: {ESCAPE_ADVICE}")
+                advice = "double each backslash" if self._is_decoded else ESCAPE_ADVICE
+                self._refuse(path, f"{complaint}: {advice}")
         if not self._thorough:
             return
         if "<" in text and (named := set(map(fold, markup.parameters_named(text, _name(path))))):
@@ -185,6 +191,8 @@ class Fitter:
             listed = shape.items[0] if "array" in shape.kinds and not shape.texts else shape
             if text not in listed.texts and (shape.allows(text) or not listed.members.meant(text)):
                 self._refuse(path, f"is {text}, which is no literal value: put text in quotes")
+            elif text in shape.texts:
+                self.adjustments.append(Adjustment("bare_word", field_name(path)))
 
     @property
     def _may_have_lost_backslash(self) -> bool:
@@ -230,22 +238,25 @@ class Fitter:
         if len(label) > _MAX_LABEL:
             label = clip(label, _MAX_LABEL)
         prefix = f"{label}." if path else ""
-        is_quick = not (self._thorough or self._is_bare or (self._untyped and not path))
-        fields = shape.field_rules
-        if value.keys() <= fields.keys():
+        rules = shape.field_rules
+        if value.keys() <= rules.keys():
             fitted = value.copy()
         else:
             value = self._renamed(value, shape, path, label)
             fitted = self._judged(value, shape, path, prefix)
+        if self._thorough or self._is_bare or (self._untyped and not path):
+            rules = {}
         self._objects.append((value, shape))
         for name, item in value.items():
-            kind = type(item)
-            if is_quick and name in fields:
-                settled, inner, kind_tested, test = fields[name]
-                if kind in settled or (kind is kind_tested and test(item)):
+            if name in rules:
+                settled, inner, kind_tested, test = rules[name]
+                kind = type(item)
+                if kind in settled:
                     continue
-                number = short_number(item, inner) if kind is str and inner.is_number else None
-                if number is not None:
+                if kind is kind_tested:
+                    if test(item):
+                        continue
+                elif kind is str and inner.is_number and (number := short_number(item, inner)):
                     fitted[name] = number
                     self.adjustments.append(_new(Adjustment, ("text_to_number", prefix + name)))
                     continue
@@ -265,7 +276,8 @@ class Fitter:
     def _renamed(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:
         """The object with each key that differs from an unset field only in case or separators."""
         meant: dict[str, str] = {}
-        unset = set(shape.unset(value))
+        # A member that takes any key takes this one as it is.
+        unset = set() if shape.is_union and shape.is_open else set(shape.unset(value))
         for key in value:
             if not isinstance(key, str):
                 raise Unfit([Problem(path, f"has a key that is not a string, {shown(key)}")])
@@ -293,8 +305,7 @@ class Fitter:
                 self.adjustments.append(Adjustment("undeclared_dropped", self.dropped[-1]))
             elif verdict == "refuse":
                 refused.append(name)
-        for problem in undeclared.problems(refused, given, shape, path):
-            self._refuse(*problem)
+        self._add(undeclared.problems(refused, given, shape, path))
         return fitted
 
     def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: dict[str, Any]) -> bool:
@@ -307,7 +318,10 @@ class Fitter:
         return self._null_is_absent
 
     def _refuse(self, path: Path, complaint: str) -> None:
-        self._problems.append(Problem(path, complaint))
+        self._add([Problem(path, complaint if path else f"it {complaint}")])
+
+    def _add(self, problems: list[Problem]) -> None:
+        self._problems += problems
         if len(self._problems) > MAX_FAULTS:
             raise Unfit(self._problems)
 

@@ -18,7 +18,7 @@ from pydantic_core import core_schema
 
 from toolmend._schema.core_schemas import PASSED_OVER, exact_validator
 from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, missing, path_in
-from toolmend._schema.options import Schema
+from toolmend._schema.options import KINDS, Schema
 from toolmend._schema.problems import local_problems
 from toolmend._schema.screens import Screen
 from toolmend._schema.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
@@ -34,15 +34,15 @@ class TypeContract:
         self._adapter = _adapter(name, type_)
         self.shape = Shapes(schema_of(name, type_, _ForBinding)).root
         self.screen = Screen(self.shape, closed=True)
-        self._validate = self._validator(fail_fast=False)
-
-    def _validator(self, *, fail_fast: bool) -> Callable[..., Any]:
-        exact = exact_validator(self._adapter.core_schema, _shape_of, fail_fast=fail_fast)
-        return (exact or self._adapter.validator).validate_python
+        own = self._adapter.validator.validate_python  # This builds a schema that was deferred.
+        exact = exact_validator(self._adapter.core_schema, _shape_of, fail_fast=False)
+        self._has_gates = exact is not None
+        self._validate: Callable[..., Any] = exact.validate_python if exact else own
 
     @cached_property
     def _validate_large(self) -> Callable[..., Any]:
-        return self._validator(fail_fast=True)
+        exact = exact_validator(self._adapter.core_schema, _shape_of, fail_fast=True)
+        return exact.validate_python if exact else self._validate
 
     def validate(self, value: Any, misfits: Sequence[Misfit], is_large: bool) -> Any:
         """The instance. Raises Unfit."""
@@ -111,6 +111,28 @@ class ModelContract(TypeContract):
             }
             values.update(instance.__pydantic_extra__ or ())
         return values  # type: ignore[no-any-return]
+
+    def for_revalidation(self, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
+        """The arguments for a tool that validates them itself, with Pydantic's own guesses."""
+        return _with_members(arguments, keywords, self.shape) if self._has_gates else arguments
+
+
+def _with_members(value: Any, validated: Any, shape: Shape) -> Any:
+    """The JSON value, but for each scalar that Pydantic might make a number or a boolean of."""
+    if type(value) is dict:
+        shape = shape.narrowed(value, closed=True)
+        fields = validated if isinstance(validated, dict) else getattr(validated, "__dict__", {})
+        return {
+            key: _with_members(item, fields.get(key, item), shape.field(key) or shape.anything)
+            for key, item in value.items()
+        }
+    if type(value) is list:
+        if not isinstance(validated, list | tuple) or len(validated) != len(value):
+            return value
+        pairs = enumerate(zip(value, validated, strict=True))
+        return [_with_members(*pair, shape.item(index)) for index, pair in pairs]
+    is_contested = shape.is_union and not shape.kinds.isdisjoint(("integer", "boolean"))
+    return validated if is_contested and type(validated) not in KINDS else value
 
 
 def _would_be_guessed(misfit: Misfit) -> bool:

@@ -25,7 +25,7 @@ def exact(number: float, shape: Shape, *, closed: bool, decoded: bool) -> Any:
             raise _too_long(number)
     elif decoded and not math.isfinite(number):
         raise ValueError(f"needs a finite number, not {shown(number)}")
-    elif decoded and shape.keyword(DECIMAL):
+    elif decoded and shape.keyword(DECIMAL) and float(f"{number:.15g}") != number:
         raise ValueError("may have been rounded: write its digits as a string")
     return number
 

@@ -21,11 +21,16 @@ _PATH_NOTE = re.compile(r"\b(path|director(y|ie)|folder|file ?(name|path))s?\b",
 _TEXT_WORDS = frozenset({"body", "code", "content", "contents", "data", "message", "str", "text"})
 
 
-def is_mangled_path(text: str) -> bool:
-    """Whether the value of a parameter that is a path has lost a backslash to an escape."""
+def is_mangled_path(text: str, name: str, notes: str) -> bool:
+    """Whether the parameter is a path, and its value has lost a backslash to an escape."""
+    if not holds_path(name[-100:], notes):
+        return False
     if _MANGLED.match(text):
         return True
     if not (_NAMES.fullmatch(text) and _BEFORE_NAME.search(text)):
+        return False
+    # Without a drive, the value is weak evidence: the notes must open by calling it a path.
+    if not holds_path(name[-100:], " ".join(notes.split(maxsplit=3)[:3])):
         return False
     extensions = _EXTENSION.findall(text)
     if any(each.endswith("\n") for each in extensions) and not re.search(r"[\t\f\b]", text):

@@ -92,12 +92,14 @@ class _Builder:
             settled -= {dict}
         kinds = {KINDS[each] for each in settled}
         forms = [{"type": sorted(kinds)}] if kinds else []
-        # Pydantic forces what fails one member's constraints into another, unless a tag chooses.
-        is_exact = not (self._closed and shape.is_union) or shape.keyword("discriminator")
-        if is_exact and not shape.keyword(LAZY):
+        if not shape.keyword(LAZY):
+            left = shape.kinds - kinds
+            # Pydantic forces what fails one member's constraints into another that may take it.
+            if self._closed and shape.is_union and not shape.keyword("discriminator"):
+                left = frozenset(kind for kind in left if _has_one_member(shape, kind))
             for branch in shape.branches:
-                if branch.kinds - kinds:
-                    forms += self._forms(branch, branch.kinds - kinds, is_path)
+                if branch.kinds & left:
+                    forms += self._forms(branch, branch.kinds & left, is_path)
         return forms[0] if len(forms) == 1 else {"anyOf": forms} if forms else dict(_NOTHING)
 
     def _forms(self, shape: Shape, kinds: frozenset[str], is_path: bool) -> list[Schema]:
@@ -130,3 +132,18 @@ class _Builder:
             }
             return {**members, "required": sorted(shape.required)} if shape.required else members
         return {"additionalProperties": self._inner(shape.unnamed, shape.unnamed.holds_path(""))}
+
+
+def _has_one_member(union: Shape, kind: str) -> bool:
+    """Whether any value of this kind belongs to just one member, by the kind itself or by a tag."""
+    first, *others = members = [each for each in union.branches if kind in each.kinds]
+    if not others:
+        return kind in ("array", "object")
+    if kind != "object":
+        return False
+    for name in first.required:
+        tags = [each.fields[name].choices if name in each.required else None for each in members]
+        listed = [repr(tag) for choices in tags for tag in choices or ()]
+        if all(tags) and len(set(listed)) == len(listed):
+            return True
+    return False

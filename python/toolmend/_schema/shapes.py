@@ -199,10 +199,11 @@ class Shape:
 
     def holds_path(self, name: str) -> bool:
         """Whether a parameter of this name and shape is a file system path."""
-        return holds_path(name[-100:], self._notes)
+        return holds_path(name[-100:], self.notes)
 
     @cached_property
-    def _notes(self) -> str:
+    def notes(self) -> str:
+        """Its formats and descriptions."""
         return " ".join(map(str, self.keyword("format") + self.keyword("description")))
 
     def at(self, path: Path) -> "Shape | None":
@@ -252,7 +253,7 @@ class Shape:
                 str,
                 self.texts.__contains__ if self.texts else FORMATTED_TEXT.match,
             )
-        if "array" in self.kinds and self.only_item and self.choices is None:
+        if self.is_list and self.only_item:
             types = self.only_item.settled - ({str, list} if is_path else set())
             return settled, self, list, lambda items: types.issuperset(map(type, items))
         return settled, self, dict if self.is_record else None, self.is_flat_fit
@@ -330,8 +331,8 @@ class Shape:
         if len(self.options) < 2 or not self._objects:
             return self
         branches = [each for each in self.branches if "object" in each.kinds]
-        tagged = [each for each in branches if each._has_tags(value, respelled=False)]
-        tagged = tagged or [each for each in branches if each._has_tags(value, respelled=True)]
+        tagged = [each for each in branches if each.has_tags(value)]
+        tagged = tagged or [each for each in branches if each.has_tags(value, respelled=True)]
         whole = [each for each in tagged if each.required.isdisjoint(each.unset(value))]
         branches = whole or tagged or branches
         if closed:
@@ -340,7 +341,7 @@ class Shape:
             branches = exact or [min(branches, key=strays.__getitem__)]
         return self._shapes.shared(each.options[0] for each in branches)
 
-    def _has_tags(self, value: dict[str, Any], *, respelled: bool) -> bool:
+    def has_tags(self, value: dict[str, Any], *, respelled: bool = False) -> bool:
         """Whether each enum among its fields lists the object's value."""
         return all(
             shape.choices is None
@@ -351,6 +352,11 @@ class Shape:
         )
 
     # Arrays
+
+    @cached_property
+    def is_list(self) -> bool:
+        """Whether it takes arrays of just one form."""
+        return "array" in self.kinds and not self.is_loose and self.choices is None
 
     @cached_property
     def only_item(self) -> "Shape | None":
