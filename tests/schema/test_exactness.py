@@ -103,6 +103,7 @@ def test_the_value_that_was_written(read, type_, text, meant):
         *((each, "0.99999999999999999") for each in (int, Literal[1], int | str, Level)),
         (int, '"0.99999999999999999"'),
         *((float, each) for each in ("9007199254740993", '"9007199254740993"')),
+        *((each, "9007199254740993") for each in (float | Decimal, float | Literal[1])),
         (float, "12345678901234567.89"),
         (Decimal | str, "12345678901234567.89"),
         (dict[str, int], '{"a": 1, "a": 1000}'),

@@ -6,7 +6,15 @@ from datetime import date
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    create_model,
+    field_validator,
+)
 
 from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
@@ -26,6 +34,22 @@ class Add(BaseModel):
 class Times(BaseModel):
     x: "Add | Times | Leaf"
     op: Literal["*"]
+
+
+class Plus(BaseModel):
+    x: "Plus | Minus | int"
+    op: Literal["+"]
+
+    @field_validator("x")
+    @classmethod
+    def is_not_zero(cls, value):
+        assert value != 0
+        return value
+
+
+class Minus(BaseModel):
+    x: "Plus | Minus | int"
+    op: Literal["-"]
 
 
 class Twin(BaseModel):
@@ -58,7 +82,11 @@ def test_a_bad_leaf_deep_in_a_recursive_union(leaf, complaint):
 
 def test_a_constraint_that_fails_deep_in_a_recursive_union():
     leaf = {"x": "2030-01-02", "op": "+", "notes": [1, 2]}
-    assert "x.notes` is invalid" in refusal(Times, tree(leaf, op="*"))
+    assert "x.notes` has too many items" in refusal(Times, tree(leaf, op="*"))
+
+
+def test_a_validator_that_fails_deep_in_a_recursive_union():
+    assert "x.x` is invalid" in refusal(Plus, tree(0, op="+"))
 
 
 def test_members_that_nothing_tells_apart_have_a_limit():

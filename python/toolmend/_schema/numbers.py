@@ -32,12 +32,24 @@ def exact(number: float, shape: Shape, *, closed: bool, decoded: bool) -> Any:
 
 def holds(shape: Shape, integer: int) -> bool:
     """False if the shape would make a float of the integer, and that is another number."""
-    if abs(integer) <= EXACT_FLOATS or not shape.is_float:
+    if abs(integer) <= EXACT_FLOATS or not _makes_float(shape, integer):
         return True
     try:
         return integer in (float(integer), Decimal(repr(float(integer))))
     except OverflowError:
         return False
+
+
+def _makes_float(shape: Shape, integer: int) -> bool:
+    """Whether a member of the shape is a float, and none is an integer that takes this one."""
+    has_float = False
+    for branch in shape.branches:
+        stated = ([each] if isinstance(each, str) else each for each in branch.keyword("type"))
+        types = {kind for kinds in stated for kind in kinds}
+        if "integer" in types and branch.accepts(integer):
+            return False
+        has_float = has_float or ("number" in types and not branch.keyword(DECIMAL))
+    return has_float
 
 
 def _rounded(number: RoundedFloat, shape: Shape) -> Any:

@@ -28,7 +28,9 @@ def local_problems(value: Any, root: Shape, start: Path = ()) -> Iterator[Proble
     for path, part, shape, _ in _places(value, root, start):
         if type(part) is list and shape.allows(part):
             if len(part) > min(shape.keyword("maxItems"), default=len(part)):
-                yield Problem(path, f"has more than {min(shape.keyword('maxItems'))} items")
+                yield Problem(
+                    path, f"has too many items: the most is {min(shape.keyword('maxItems'))}"
+                )
         elif type(part) is dict and shape.allows(part):
             if not shape.required <= part.keys():
                 unset = shape.required.intersection(shape.unset(part))

@@ -171,13 +171,6 @@ class Shape:
         return int in self.settled and "string" not in self.kinds and not self.is_union
 
     @cached_property
-    def is_float(self) -> bool:
-        """Whether it takes integers only as floats."""
-        stated = [[each] if isinstance(each, str) else each for each in self.keyword("type")]
-        types = {kind for kinds in stated for kind in kinds}
-        return "number" in types and "integer" not in types and not self.keyword(DECIMAL)
-
-    @cached_property
     def anything(self) -> "Shape":
         """The shape that allows every value."""
         return self._shapes.of([[]])
