@@ -117,8 +117,8 @@ def _difflib_loop(asked: str, names: Sequence[str]) -> str:
 # The work, its contenders, and how many times faster than the first peer it should be, by size.
 RACES = [
     ("`rank(limit=1, cutoff=0.85)`", Workload.best_match, {100: 2, 1_000: 8, 10_000: 25}),
-    ("`rank(limit=5)`", Workload.top_five, {100: 0.7, 1_000: 2, 10_000: 6}),
-    ("`rank_many(limit=1, cutoff=0.85)`", Workload.batch, {10_000: 5}),
+    ("`rank(limit=5)`", Workload.top_five, {100: 1.25, 1_000: 2, 10_000: 6}),
+    ("`rank_many(limit=1, cutoff=0.85)`", Workload.batch, {100: 1.25, 10_000: 5}),
     ("`resolve`", Workload.resolution, {10_000: 20_000}),
 ]
 CHARTED = {Workload.best_match: "Best match", Workload.resolution: "Mend a misspelt name"}

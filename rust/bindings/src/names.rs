@@ -45,7 +45,7 @@ fn code_points(text: &Bound<'_, PyString>) -> PyResult<Vec<u32>> {
 /// The key of an ASCII name is its snake case, if that fits. Others need Python's `key` function.
 fn key_of(name: &Bound<'_, PyAny>, key: &Py<PyAny>) -> PyResult<Key> {
     let ascii_name = name.cast::<PyString>().ok().and_then(ascii);
-    if let Some(key) = ascii_name.and_then(|name| Key::new(&names::snake_case(name))) {
+    if let Some(key) = ascii_name.and_then(Key::of_name) {
         return Ok(key);
     }
     let key = key.bind(name.py()).call1((name,))?;
@@ -100,8 +100,10 @@ impl Ranker {
         limit: usize,
         cutoff: f64,
     ) -> PyResult<Vec<Bound<'py, PyList>>> {
-        let keys = asked.iter().map(|name| key_of(name, &self.key));
-        let keys = keys.collect::<PyResult<Vec<_>>>()?;
+        let mut keys = Vec::with_capacity(asked.len());
+        for name in &asked {
+            keys.push(key_of(name, &self.key)?);
+        }
         let ranked = py.detach(|| self.index.rank_many(&keys, limit, cutoff));
         ranked.iter().map(|hits| self.matches(py, hits)).collect()
     }
@@ -109,12 +111,28 @@ impl Ranker {
 
 impl Ranker {
     fn matches<'py>(&self, py: Python<'py>, hits: &[Hit]) -> PyResult<Bound<'py, PyList>> {
-        let matches = PyList::empty(py);
-        for hit in hits {
-            let fields = (&self.names[hit.index], hit.score, hit.index);
-            matches.append(self.new_tuple.call1(py, (&self.match_type, fields))?)?;
-        }
-        Ok(matches)
+        PyList::new(py, hits.iter().map(|&hit| Match { ranker: self, hit }))
+    }
+}
+
+/// A hit on its way into a list, which can then be made at its final size.
+struct Match<'r> {
+    ranker: &'r Ranker,
+    hit: Hit,
+}
+
+impl<'py> IntoPyObject<'py> for Match<'_> {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let (ranker, Hit { index, score }) = (self.ranker, self.hit);
+        let fields = (&ranker.names[index], score, index);
+        ranker
+            .new_tuple
+            .bind(py)
+            .call1((&ranker.match_type, fields))
     }
 }
 

@@ -4,6 +4,7 @@
 //! The loops over a block have a fixed width, so the compiler turns them into vector code.
 
 use super::ratio::{WORD, matched_in_rows, ratio, similarity};
+use super::snake::snake_case;
 
 /// How many keys a block compares at once.
 pub const LANES: usize = 64;
@@ -25,17 +26,20 @@ pub struct Key {
 
 const PLAIN: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789_";
 
+/// The class of each byte of `PLAIN`, and `PADDING` for the others.
+const PLAIN_CLASSES: [u8; 256] = {
+    let mut table = [PADDING; 256];
+    let mut class = 0;
+    while class < PLAIN.len() {
+        table[PLAIN[class] as usize] = class as u8;
+        class += 1;
+    }
+    table
+};
+
 fn plain_class(letter: char) -> Option<u8> {
-    const TABLE: [Option<u8>; 128] = {
-        let mut table = [None; 128];
-        let mut class = 0;
-        while class < PLAIN.len() {
-            table[PLAIN[class] as usize] = Some(class as u8);
-            class += 1;
-        }
-        table
-    };
-    *TABLE.get(letter as usize)?
+    let class = *PLAIN_CLASSES.get(letter as usize)?;
+    (class != PADDING).then_some(class)
 }
 
 impl Key {
@@ -54,6 +58,30 @@ impl Key {
             classes,
             len: len as u8,
             spelling,
+        })
+    }
+
+    /// The key of a name's snake case.
+    pub fn of_name(name: &str) -> Option<Self> {
+        Self::if_snake_case(name.as_bytes()).or_else(|| Self::new(&snake_case(name)))
+    }
+
+    /// Most names are plain snake case already, which one pass without branches shows.
+    fn if_snake_case(name: &[u8]) -> Option<Self> {
+        if name.len() > WORD || !name.first()?.is_ascii_lowercase() {
+            return None;
+        }
+        let (mut classes, mut other, mut underscores) = ([PADDING; WORD], false, 0_u64);
+        for (class, &byte) in classes.iter_mut().zip(name) {
+            *class = PLAIN_CLASSES[usize::from(byte)];
+            other |= *class == PADDING;
+            underscores = underscores << 1 | u64::from(byte == b'_');
+        }
+        let doubled_or_last = underscores & (underscores << 1 | 1) != 0;
+        (!other && !doubled_or_last).then_some(Self {
+            classes,
+            len: name.len() as u8,
+            spelling: None,
         })
     }
 
@@ -104,7 +132,6 @@ pub struct Query<'k> {
     positions: [u64; CLASSES],
     /// One bit for each class in the key.
     present: u64,
-    counts: [u8; CLASSES],
 }
 
 impl<'k> Query<'k> {
@@ -114,13 +141,11 @@ impl<'k> Query<'k> {
             key,
             positions: [0; CLASSES],
             present: 0,
-            counts: [0; CLASSES],
         };
         for (at, &class) in key.classes().iter().enumerate() {
             let class = usize::from(class) % CLASSES;
             query.positions[class] |= 1 << at;
             query.present |= 1 << class;
-            query.counts[class] += 1;
         }
         query
     }
@@ -135,7 +160,10 @@ impl<'k> Query<'k> {
     pub fn shared(&self, block: &Block) -> [u8; LANES] {
         let mut shared = [0; LANES];
         for class in bits(self.present) {
-            let (counts, wanted) = (&block.counts[class], self.counts[class]);
+            let (counts, wanted) = (
+                &block.counts[class],
+                self.positions[class].count_ones() as u8,
+            );
             for lane in 0..LANES {
                 shared[lane] += counts[lane].min(wanted);
             }
@@ -187,7 +215,7 @@ impl<'k> Query<'k> {
         for (row, &class) in rows.iter_mut().zip(key.classes()) {
             *row = self.positions(class);
         }
-        let matched = matched_in_rows(&rows[..key.len()], 0..self.key.len());
+        let matched = matched_in_rows(&rows[..key.len()], self.key.len());
         ratio(matched, key.len() + self.key.len())
     }
 }

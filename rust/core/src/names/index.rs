@@ -7,10 +7,14 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::bounds::{Block, Key, LANES, Query, SCALE, bits};
 
 /// How far each round of a search lowers the score that a key's histogram must allow.
 const LEVEL_STEP: u16 = 16;
+const FEW_BLOCKS: usize = 4;
+const HIGH_LEVEL: u16 = SCALE / 4 * 3;
 /// With no score to beat, every key gets scored: first gather this many for each runner-up.
 const CHOICE: usize = 8;
 /// How many subsequence bounds are computed side by side.
@@ -24,6 +28,9 @@ pub struct Hit {
     pub index: usize,
     pub score: f64,
 }
+
+/// A search for the one best key, the commonest, allocates nothing for its answer.
+pub type Hits = SmallVec<[Hit; 1]>;
 
 pub struct Index {
     /// Shortest first, so that the keys whose length allows a score lie together.
@@ -54,7 +61,7 @@ impl Index {
     }
 
     /// Up to `limit` keys that score above `cutoff`: best first, ties in catalogue order.
-    pub fn rank(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+    pub fn rank(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
             // SAFETY: the processor has the features that the function is compiled for.
@@ -64,9 +71,9 @@ impl Index {
     }
 
     /// `rank` for each of `asked`. Its threads end with the call, so a later fork is safe.
-    pub fn rank_many(&self, asked: &[Key], limit: usize, cutoff: f64) -> Vec<Vec<Hit>> {
+    pub fn rank_many(&self, asked: &[Key], limit: usize, cutoff: f64) -> Vec<Hits> {
         let batch = BATCH_COMPARISONS.div_ceil(self.keys.len().max(1024));
-        let mut ranked = vec![Vec::new(); asked.len()];
+        let mut ranked = vec![Hits::new(); asked.len()];
         let batches = Mutex::new(asked.chunks(batch).zip(ranked.chunks_mut(batch)));
         let next_batch = || batches.lock().ok()?.next();
         let work = || {
@@ -94,16 +101,16 @@ impl Index {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,popcnt")]
-    fn rank_avx2(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+    fn rank_avx2(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
         self.rank_portable(asked, limit, cutoff)
     }
 
     /// Works down from the most promising keys in rounds, so that good scores are found early
     /// and rule out the rest. Inlined, with the bounds, to be compiled for each instruction set.
     #[inline(always)]
-    pub(super) fn rank_portable(&self, asked: &Key, limit: usize, cutoff: f64) -> Vec<Hit> {
+    pub(super) fn rank_portable(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
         if limit == 0 || cutoff.is_nan() {
-            return Vec::new();
+            return Hits::new();
         }
         let query = Query::new(asked);
         let mut best = Best {
@@ -112,9 +119,13 @@ impl Index {
             cutoff,
         };
         // For each block reached so far: its shared characters, and the lanes not yet taken.
-        let mut reached = vec![None; self.blocks.len()];
-        let mut slots = Vec::with_capacity(LANES);
+        let mut reached: SmallVec<[_; FEW_BLOCKS]> = smallvec![None; self.blocks.len()];
+        let mut slots = SmallVec::<[_; 2 * LANES]>::new();
         let mut level = SCALE + 1;
+        if self.blocks.len() <= FEW_BLOCKS && best.level() >= HIGH_LEVEL {
+            // So few keys reach the cutoff that rounds would cost more than they save.
+            level = level.min(best.level().saturating_add(1));
+        }
         while level > best.level() {
             level = level.saturating_sub(LEVEL_STEP).max(best.level());
             for at in self.blocks_reaching(asked.len(), level) {
@@ -130,7 +141,7 @@ impl Index {
                 }
             }
             let enough = best.to_beat().is_some() || slots.len() / CHOICE >= limit - 1;
-            if enough || level == best.level() {
+            if !slots.is_empty() && (enough || level == best.level()) {
                 self.score_best_first(&query, &slots, &mut best);
                 slots.clear();
             }
@@ -141,6 +152,10 @@ impl Index {
     /// Scores the keys at `slots` in order of their subsequence bounds, while those allow a hit.
     #[inline(always)]
     fn score_best_first(&self, query: &Query<'_>, slots: &[usize], best: &mut Best) {
+        if let &[slot] = slots {
+            let (index, score) = (self.indices[slot], query.score(&self.keys[slot]));
+            return best.offer(Hit { index, score });
+        }
         let mut bounded = Vec::with_capacity(slots.len());
         for group in slots.chunks(ABREAST) {
             let keys = std::array::from_fn(|at| &self.keys[group[at.min(group.len() - 1)]]);
@@ -148,12 +163,14 @@ impl Index {
                 let index = self.indices[slot];
                 let bound = Hit { index, score };
                 if best.admits(bound) {
-                    bounded.push((bound, slot));
+                    bounded.push(Reverse((order(bound), slot)));
                 }
             }
         }
-        bounded.sort_unstable_by_key(|&(bound, _)| order(bound));
-        for (bound, slot) in bounded {
+        // Few of them get scored, so they are not sorted.
+        let mut bounded = BinaryHeap::from(bounded);
+        while let Some(Reverse((bound, slot))) = bounded.pop() {
+            let bound = hit(bound);
             if !best.admits(bound) {
                 break;
             }
@@ -179,6 +196,11 @@ type Order = (Reverse<u64>, usize);
 
 fn order(hit: Hit) -> Order {
     (Reverse(hit.score.to_bits()), hit.index)
+}
+
+fn hit((Reverse(bits), index): Order) -> Hit {
+    let score = f64::from_bits(bits);
+    Hit { index, score }
 }
 
 /// The best hits so far, the worst of them on top.
@@ -215,11 +237,7 @@ impl Best {
         }
     }
 
-    fn into_hits(self) -> Vec<Hit> {
-        let hit = |(Reverse(bits), index)| Hit {
-            index,
-            score: f64::from_bits(bits),
-        };
+    fn into_hits(self) -> Hits {
         self.hits.into_sorted_vec().into_iter().map(hit).collect()
     }
 }

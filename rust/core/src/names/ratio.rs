@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::bounds::bits;
+
 /// The longest text whose positions fit in the bits of a word.
 pub const WORD: usize = u64::BITS as usize;
 
@@ -23,7 +25,7 @@ pub fn similarity<T: Copy + Eq + std::hash::Hash>(a: &[T], b: &[T]) -> f64 {
         for (row, item) in rows.iter_mut().zip(a) {
             *row = positions(b, item);
         }
-        matched_in_rows(&rows[..a.len()], 0..b.len())
+        matched_in_rows(&rows[..a.len()], b.len())
     } else {
         LongMatcher::new(a, b).matched()
     };
@@ -42,37 +44,72 @@ fn positions<T: Eq>(text: &[T], item: &T) -> u64 {
     hits.enumerate().fold(0, |bits, (at, hit)| bits | hit << at)
 }
 
-/// Counts matched characters in `b[within]`, where bit `j` of `rows[i]` says that `a[i] == b[j]`.
-pub fn matched_in_rows(rows: &[u64], within: Range<usize>) -> usize {
-    if rows.is_empty() || within.is_empty() {
-        return 0;
+/// Counts matched characters, where bit `j` of `rows[i]` says that `a[i] == b[j]`.
+#[inline(always)]
+pub fn matched_in_rows(rows: &[u64], b_len: usize) -> usize {
+    let mut pairs = 0;
+    for (at, (row, next)) in rows.iter().zip(rows.iter().skip(1)).enumerate() {
+        pairs |= u64::from(row & next >> 1 != 0) << at;
     }
-    let window = (u64::MAX >> (WORD - within.len())) << within.start;
-    let mut best = Run { a: 0, b: 0, len: 0 };
-    let mut start = 0;
-    while start + best.len < rows.len() {
-        // Only a run that also matches `best.len` characters further on can be longer.
-        let mut starts = rows[start] & window & (rows[start + best.len] & window) >> best.len;
-        let mut len = 1;
-        while starts != 0 {
-            if len > best.len {
-                let b = starts.trailing_zeros() as usize;
-                best = Run { a: start, b, len };
+    Rows { rows, pairs }.matched(0..rows.len(), 0..b_len)
+}
+
+struct Rows<'r> {
+    rows: &'r [u64],
+    /// One bit for each row at which a run of two or more starts. Few do.
+    pairs: u64,
+}
+
+impl Rows<'_> {
+    fn matched(&self, mut in_a: Range<usize>, mut in_b: Range<usize>) -> usize {
+        let mut matched = 0;
+        while !in_a.is_empty() && !in_b.is_empty() {
+            let (rows, window) = (&self.rows[..in_a.end], mask(&in_b));
+            let mut best = Run { a: 0, b: 0, len: 1 };
+            for start in bits(self.pairs & mask(&in_a)) {
+                // Only a run that also matches `best.len` characters further on can be longer.
+                let Some(further) = rows.get(start + best.len) else {
+                    break;
+                };
+                let mut starts = rows[start] & window & (further & window) >> best.len;
+                let (mut len, mut longest) = (0, 0);
+                while starts != 0 {
+                    (len, longest) = (len + 1, starts);
+                    starts &= rows.get(start + len).map_or(0, |row| (row & window) >> len);
+                }
+                if len > best.len {
+                    let b = longest.trailing_zeros() as usize;
+                    best = Run { a: start, b, len };
+                }
             }
-            let Some(row) = rows.get(start + len) else {
-                break;
-            };
-            starts &= (row & window) >> len;
-            len += 1;
+            if best.len == 1 {
+                return matched + singles(&rows[in_a.start..], window);
+            }
+            matched += best.len;
+            if in_a.start < best.a && in_b.start < best.b {
+                matched += self.matched(in_a.start..best.a, in_b.start..best.b);
+            }
+            (in_a.start, in_b.start) = (best.a + best.len, best.b + best.len);
         }
-        start += 1;
+        matched
     }
-    if best.len == 0 {
-        return 0;
+}
+
+/// Where no run is longer than one, each row in turn takes its first match after the last.
+fn singles(rows: &[u64], mut window: u64) -> usize {
+    let mut matched = 0;
+    for row in rows {
+        let hits = row & window;
+        matched += usize::from(hits != 0);
+        // The bits above the lowest hit, or with no hit all of them.
+        window &= (hits ^ hits.wrapping_neg()) | u64::from(hits == 0).wrapping_neg();
     }
-    best.len
-        + matched_in_rows(&rows[..best.a], within.start..best.b)
-        + matched_in_rows(&rows[best.a + best.len..], best.b + best.len..within.end)
+    matched
+}
+
+/// The bits of a range that is not empty.
+fn mask(range: &Range<usize>) -> u64 {
+    (u64::MAX >> (WORD - range.len())) << range.start
 }
 
 /// Matches texts of any length, by following the places where each character occurs in `b`.

@@ -70,8 +70,8 @@ fn every_instruction_set_ranks_as_scoring_every_key_does() {
             ] {
                 let above = all.iter().copied().filter(|hit| hit.score > cutoff);
                 let expected: Vec<_> = above.take(limit).collect();
-                assert_eq!(index.rank(&key(&asked), limit, cutoff), expected);
-                assert_eq!(index.rank_portable(&key(&asked), limit, cutoff), expected);
+                assert_eq!(*index.rank(&key(&asked), limit, cutoff), expected);
+                assert_eq!(*index.rank_portable(&key(&asked), limit, cutoff), expected);
             }
         }
     }
@@ -92,6 +92,15 @@ fn rank_many_keeps_the_order_of_its_queries() {
 fn keys_hold_up_to_64_characters() {
     assert!(Key::new(&"天".repeat(64)).is_some());
     assert!(Key::new(&"a".repeat(65)).is_none());
+}
+
+#[test]
+fn a_name_has_the_key_of_its_snake_case() {
+    for name in texts("ab1_A-", 6, 6).take(2000) {
+        let index = Index::new(vec![key(&snake_case(&name))]);
+        let hits = index.rank(&Key::of_name(&name).unwrap(), 1, 0.0);
+        assert_eq!(hits[0].score, 1.0, "{name}");
+    }
 }
 
 #[test]
