@@ -72,6 +72,7 @@ def test_only_whole_numbers_keys_and_escapes_are_shown(text, expected):
         ('<mm:Think>Perhaps {"a": 0}</mm:Think>{"a": "x', {"a": "x"}),
         ('Perhaps {"a": 0}? No :(\n</think>\n{"a": "x', {"a": "x"}),
         ('{"a": "<think> and </think> {}', {"a": "<think> and </think> {}"}),
+        ('{"a": 1}<think>Or not.</think>{"b": 2}', {"a": 1}),
         ('{"a": 1}\n<think>{"a": 2}</think>\nObservation: {"b": 2}', {"a": 1}),
     ],
 )

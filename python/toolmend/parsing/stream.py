@@ -64,7 +64,8 @@ class StreamParser(core.Stream):
     def _read_after(self, text: str, stop: int) -> None:
         """The Rust core calls this when the value that is shown stops inside a piece."""
         self._stop(self._shown, text[stop:], 0)
-        self._read(text[stop:])
+        if stop < len(text):
+            self._read(text[stop:])
 
     def _read(self, piece: str) -> None:
         """Reads words and values by turns."""
@@ -126,6 +127,8 @@ class _Words:
 
     def skip(self, text: str) -> str:
         """The text from that bracket on, or "" if there is none yet."""
+        if text[0] == "{" and self._wanted and not (self._brackets or self._closer or self._tail):
+            return text  # the usual start, which then never compiles the pattern of markers
         text, at, self._tail = self._tail + text, 0, ""
         while not self._ended:
             if self._closer:

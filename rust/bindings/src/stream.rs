@@ -31,22 +31,31 @@ struct Shown {
     len: usize,
 }
 
-/// The latest last.
 #[derive(Default)]
-struct Copies(Vec<Shown>);
+struct Copies {
+    slots: [Option<Shown>; COPIES],
+    /// The slot that gives way next if all are in use.
+    oldest: usize,
+}
 
 impl Copies {
-    fn take_unused(&mut self) -> Option<Shown> {
-        // SAFETY: the object is alive and the thread is attached. PyO3 has no safe way to ask.
-        let unused = |copy: &Shown| unsafe { ffi::Py_REFCNT(copy.object.as_ptr()) } == 1;
-        Some(self.0.remove(self.0.iter().rposition(unused)?))
+    /// A slot to fill, with the copy that was in it if nothing else refers to that.
+    #[inline(always)]
+    fn take_unused(&mut self) -> (usize, Option<Shown>) {
+        for (at, slot) in self.slots.iter_mut().enumerate() {
+            // SAFETY: the object is alive and the thread is attached. PyO3 has no safe way to ask.
+            let unused = |copy: &Shown| unsafe { ffi::Py_REFCNT(copy.object.as_ptr()) } == 1;
+            if slot.as_ref().is_none_or(unused) {
+                return (at, slot.take());
+            }
+        }
+        self.oldest = (self.oldest + 1) % COPIES;
+        (self.oldest, None)
     }
 
-    fn keep(&mut self, object: &Bound<'_, PyAny>, filled: usize, len: usize) {
-        if self.0.len() == COPIES {
-            self.0.remove(0).object.drop_ref(object.py());
-        }
-        self.0.push(Shown {
+    #[inline(always)]
+    fn keep(&mut self, slot: usize, object: &Bound<'_, PyAny>, filled: usize, len: usize) {
+        self.slots[slot] = Some(Shown {
             object: object.clone().unbind(),
             filled,
             len,
@@ -87,7 +96,10 @@ impl Parts {
         let values = &self.values[frame.first_value..inner.unwrap_or(self.values.len())];
         let (keys, count) = (&self.keys[frame.first_key..], values.len());
         let intact = |copy: &Shown| copy.object.bind(py).len().is_ok_and(|len| len == copy.len);
-        let (object, filled) = match (frame.copies.take_unused().filter(intact), frame.container) {
+        let (slot, unused) = frame.copies.take_unused();
+        let unused = unused.filter(intact);
+        let was_shown = unused.is_some();
+        let (object, filled) = match (unused, frame.container) {
             (Some(copy), _) => (copy.object.into_bound(py), copy.filled),
             (None, Container::Object) => (PyDict::new(py).into_any(), 0),
             (None, Container::Array) => (PyList::empty(py).into_any(), 0),
@@ -97,19 +109,22 @@ impl Parts {
         }
         if has_open_member {
             // The copy lets go of its open member first, so that this can be extended in turn.
-            put(&object, keys, count, py.None().bind(py))?;
+            if filled == count && was_shown {
+                put(&object, keys, count, py.None().bind(py))?;
+            }
             let member = self.show(py, depth + 1, string)?;
             let keys = &self.keys[self.frames[depth].first_key..];
             put(&object, keys, count, &member)?;
         }
         self.frames[depth]
             .copies
-            .keep(&object, count, object.len()?);
+            .keep(slot, &object, count, object.len()?);
         Ok(object)
     }
 
     fn show_string<'py>(&mut self, py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-        let string = match self.string.take_unused() {
+        let (slot, unused) = self.string.take_unused();
+        let string = match unused {
             None => string_of(py, bytes)?,
             Some(copy) => {
                 let more = string_of(py, &bytes[copy.filled..])?;
@@ -123,12 +138,13 @@ impl Parts {
                 }
             }
         };
-        self.string.keep(&string, bytes.len(), 0);
+        self.string.keep(slot, &string, bytes.len(), 0);
         Ok(string)
     }
 }
 
 /// Sets the member at `at` of a dict or list, which has all those before it.
+#[inline(always)]
 fn put(
     container: &Bound<'_, PyAny>,
     keys: &[Py<PyAny>],
@@ -138,7 +154,7 @@ fn put(
     match container.cast_exact::<PyList>() {
         Ok(list) if at < list.len() => list.set_item(at, value),
         Ok(list) => list.append(value),
-        Err(_) => container.set_item(&keys[at], value),
+        Err(_) => container.cast_exact::<PyDict>()?.set_item(&keys[at], value),
     }
 }
 
@@ -183,7 +199,7 @@ impl Sink for Filling<'_, '_> {
 
     fn scalar(&mut self, scalar: Scalar) -> PyResult<()> {
         self.parts.values.push(object_of(self.py, scalar)?.unbind());
-        self.parts.string.0.clear();
+        self.parts.string = Copies::default();
         Ok(())
     }
 
