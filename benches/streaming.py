@@ -11,7 +11,7 @@ from streaming_json_parser import StreamingJsonParser
 from benches import data, inputs
 from benches.data import Record
 from benches.harness import Bench, Contender, Result, Speedup, Table, Target, duration, times
-from toolmend.parsing.stream import StreamParser
+from toolmend import StreamParser
 
 PIECE = 16
 PEER = "streaming-json-parser"

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.data import ROOT
-from toolmend.parsing.stream import StreamParser
+from toolmend import StreamParser
 
 PAGE = (ROOT / "docs/streaming.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"^\| `(.+)` \| `(.+)` \|$", PAGE, re.MULTILINE)

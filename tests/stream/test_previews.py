@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from toolmend import ParseError, parse
+from toolmend import ParseError, StreamParser, parse
 from toolmend.parsing import markers
-from toolmend.parsing.stream import StreamParser
 
 
 def fed(*pieces):

@@ -7,8 +7,7 @@ from itertools import pairwise
 import pytest
 
 from tests.parsing.manglings import mangle, random_object, scramble
-from toolmend import BACKEND, ParseError, _fallback, parse
-from toolmend.parsing.stream import StreamParser
+from toolmend import BACKEND, ParseError, StreamParser, _fallback, parse
 
 LEAD_INS = ["", "", "[THINK][1, 2][/THINK]", 'Or {"z": 1}\n</think>\n', "See [2], {x} and [[", "{}"]
 TOKENS = [

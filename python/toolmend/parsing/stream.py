@@ -16,6 +16,13 @@ from toolmend.parsing._refusals import refusal
 _MARKER_LENGTH = 64
 # Words are read in slices, so that many brackets among them don't each copy a long piece.
 _SLICE = 2048
+# At the end of a piece, it is undecided whether these begin an array or a marker.
+_MARKER_STARTS = frozenset(
+    marker[:end]
+    for marker in (*markers.REASONING_PAIRS, *markers.LONE_CLOSERS)
+    if marker[0] == "["
+    for end in range(1, len(marker))
+)
 
 
 class StreamParser(core.Stream):
@@ -104,13 +111,11 @@ def _is_slight(preview: "core.Preview") -> bool:
 
 @cache
 def _landmarks() -> re.Pattern[str]:
-    framing = (*markers.REASONING_PAIRS, *markers.LONE_CLOSERS)
-    starts = {each[:end] for each in framing if each[0] == "[" for end in range(1, len(each))}
+    """Markers and brackets. Each alternative begins with a literal, which makes search quick."""
+    undecided = [rf"{re.escape(start)}\Z" for start in _MARKER_STARTS]
+    brackets = map(re.escape, "{}[]()")
     return re.compile(
-        rf"""(?P<opener>{"|".join(markers.OPENER_PATTERNS)})"""
-        rf"""|(?P<closer>{"|".join(markers.CLOSER_PATTERNS)})"""
-        rf"""|(?P<undecided>{"|".join(map(re.escape, sorted(starts)))})\Z"""
-        r"|[][{}()]"
+        "|".join([*markers.OPENER_PATTERNS, *markers.CLOSER_PATTERNS, *undecided, *brackets])
     )
 
 
@@ -137,19 +142,19 @@ class _Words:
                 at, self._closer, self.seen = end + len(self._closer), "", False
             found = _landmarks().search(text, at)
             self._note(text[at : found.start() if found else None])
-            if not found or found["undecided"]:
+            if not found or (found[0] in _MARKER_STARTS and found.end() == len(text)):
                 break
-            at = found.end()
-            if found["opener"]:
-                self._closer = markers.closer_of(found[0])
-            elif found["closer"]:
+            mark, at = found[0], found.end()
+            if mark.startswith("</") or mark in markers.LONE_CLOSERS:
                 # The prompt opened the reasoning, so all that came before was part of it.
                 self.seen, self._wanted, self._brackets = False, True, 0
-            elif found[0] in "{[" and self._wanted and not self._brackets:
+            elif len(mark) > 1:
+                self._closer = markers.closer_of(mark)
+            elif mark in "{[" and self._wanted and not self._brackets:
                 return text[found.start() :]
             else:
                 self.seen = True
-                self._brackets = max(self._brackets + (1 if found[0] in "{[(" else -1), 0)
+                self._brackets = max(self._brackets + (1 if mark in "{[(" else -1), 0)
         self._tail = text[max(at, len(text) - _MARKER_LENGTH) :]
         return ""
 
