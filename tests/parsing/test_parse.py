@@ -146,6 +146,10 @@ def test_decimals_of_every_length_round_as_python_does():
         for places in range(1, 21)
         for _ in range(10)
     ]
+    numbers += [f"{number}e-{rng.randrange(60):02}" for number in numbers]
+    numbers += [f"0.{'0' * rng.randrange(9)}{rng.randrange(10**20)}" for _ in range(1000)]
+    # Halfway between two floats, and just beside that.
+    numbers += [f"{2**52 + whole}.{part}" for whole in range(4) for part in (5, 499, 501)]
     assert repr(parse(f"[{', '.join(numbers)}]").value) == repr([*map(float, numbers)])
 
 

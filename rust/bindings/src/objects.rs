@@ -5,41 +5,65 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 use toolmend_core::parse::{Builder, Reason, Result, Scalar};
 
 use crate::keys::{Fingerprint, Keys};
+use crate::parse::Position;
 
 type Object<'py> = Bound<'py, PyAny>;
 
 /// What makes a rounded float of its literal, and what says whether two values are the same.
 pub type Exact<'py> = (Object<'py>, Object<'py>);
 
-/// An ASCII text and its own bytes, whose offsets are therefore the same.
-pub struct Ascii<'a, 'py> {
-    pub text: &'a Bound<'py, PyString>,
-    pub bytes: &'a [u8],
+/// A text and its own UTF-8.
+pub struct Source<'a, 'py> {
+    text: &'a Bound<'py, PyString>,
+    bytes: &'a [u8],
+    /// Absent if the text is ASCII, whose bytes and characters have the same offsets.
+    position: Option<Position>,
 }
 
-impl<'py> Ascii<'_, 'py> {
-    /// A slice of the text, if `part` lies in it. That spares a tenth of the time: no decoding.
+impl<'a, 'py> Source<'a, 'py> {
+    #[inline]
+    pub fn new(text: &'a Bound<'py, PyString>, bytes: &'a [u8], characters: usize) -> Self {
+        let position = (bytes.len() > characters).then(Position::default);
+        Self {
+            text,
+            bytes,
+            position,
+        }
+    }
+
+    /// A slice of the text, if `part` lies in it. That spares decoding: a tenth of the time for
+    /// ASCII, and half of it for Chinese.
     #[inline(always)]
-    fn substring(&self, part: &[u8]) -> Option<PyResult<Object<'py>>> {
+    fn substring(&mut self, part: &[u8]) -> Option<PyResult<Object<'py>>> {
         let start = part
             .as_ptr()
             .addr()
             .wrapping_sub(self.bytes.as_ptr().addr());
-        (start < self.bytes.len()).then(|| {
-            let (start, end) = (start as isize, (start + part.len()) as isize);
-            // SAFETY: `text` is a live str, and the function checks both offsets. It returns a new
-            // reference, or null with an exception set. PyO3 has no safe wrapper for it.
-            unsafe {
-                let substring = pyo3::ffi::PyUnicode_Substring(self.text.as_ptr(), start, end);
-                Bound::from_owned_ptr_or_err(self.text.py(), substring)
+        if start >= self.bytes.len() {
+            return None;
+        }
+        let (mut start, mut end) = (start, start + part.len());
+        if let Some(position) = &mut self.position {
+            // Keys come after their values, and the position would go back over those.
+            if part.is_ascii() || position.is_past(start) {
+                return None;
             }
+            start = position.character_at(self.bytes, start);
+            end = position.character_at(self.bytes, end);
+        }
+        // SAFETY: `text` is a live str, and the function checks both offsets. It returns a new
+        // reference, or null with an exception set. PyO3 has no safe wrapper for it.
+        Some(unsafe {
+            let text = self.text.as_ptr();
+            let substring = pyo3::ffi::PyUnicode_Substring(text, start as isize, end as isize);
+            Bound::from_owned_ptr_or_err(self.text.py(), substring)
         })
     }
 }
 
 pub struct Objects<'a, 'py> {
     py: Python<'py>,
-    source: Option<Ascii<'a, 'py>>,
+    source: Option<Source<'a, 'py>>,
     keys: Option<Keys>,
     /// Why the last `Reason::Builder` was given.
     pub error: Option<PyErr>,
@@ -51,7 +75,7 @@ pub struct Objects<'a, 'py> {
 
 impl<'a, 'py> Objects<'a, 'py> {
     #[inline]
-    pub fn new(py: Python<'py>, source: Option<Ascii<'a, 'py>>) -> Self {
+    pub fn new(py: Python<'py>, source: Option<Source<'a, 'py>>) -> Self {
         Self {
             py,
             source,
@@ -108,7 +132,7 @@ impl<'a, 'py> Objects<'a, 'py> {
     fn string(&mut self, bytes: &[u8]) -> Result<Object<'py>> {
         if let Some(substring) = self
             .source
-            .as_ref()
+            .as_mut()
             .and_then(|source| source.substring(bytes))
         {
             return self.checked(substring);

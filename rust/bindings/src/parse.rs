@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyString};
 use toolmend_core::parse::{self, Markers, Options, Outermost, Repair};
 
-use crate::objects::{Ascii, Exact, Objects};
+use crate::objects::{Exact, Objects, Source};
 
 pyo3::create_exception!(
     toolmend._native,
@@ -30,7 +30,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 /// A place in a text by both counts. It moves by steps, so a walk through the text is linear.
 #[derive(Default)]
-struct Position {
+pub struct Position {
     byte: usize,
     character: usize,
 }
@@ -39,10 +39,23 @@ fn starts_character(byte: u8) -> bool {
     byte & 0xC0 != 0x80
 }
 
+/// Sums of single bytes, which the compiler takes many at a time.
+#[inline]
+fn count(span: &[u8]) -> usize {
+    let in_chunk = |chunk: &[u8]| {
+        chunk
+            .iter()
+            .fold(0, |sum, &byte| sum + u8::from(starts_character(byte)))
+    };
+    span.chunks(224)
+        .map(|chunk| usize::from(in_chunk(chunk)))
+        .sum()
+}
+
 impl Position {
-    fn character_at(&mut self, text: &[u8], byte: usize) -> usize {
+    #[inline]
+    pub fn character_at(&mut self, text: &[u8], byte: usize) -> usize {
         let byte = byte.min(text.len());
-        let count = |span: &[u8]| span.iter().filter(|&&byte| starts_character(byte)).count();
         if byte >= self.byte {
             self.character += count(&text[self.byte..byte]);
         } else {
@@ -50,6 +63,10 @@ impl Position {
         }
         self.byte = byte;
         self.character
+    }
+
+    pub fn is_past(&self, byte: usize) -> bool {
+        self.byte > byte
     }
 
     fn byte_at(&mut self, text: &[u8], character: usize) -> usize {
@@ -84,14 +101,11 @@ impl Position {
 #[inline(always)]
 fn utf8<'a, 'py>(
     text: &'a Bound<'py, PyString>,
-) -> PyResult<(Cow<'a, [u8]>, Option<Ascii<'a, 'py>>)> {
+) -> PyResult<(Cow<'a, [u8]>, Option<Source<'a, 'py>>)> {
     let characters = text.code_point_len()?;
     check_size(characters)?;
     match text.to_str().map(str::as_bytes) {
-        Ok(bytes) => Ok((
-            bytes.into(),
-            (bytes.len() == characters).then_some(Ascii { text, bytes }),
-        )),
+        Ok(bytes) => Ok((bytes.into(), Some(Source::new(text, bytes, characters)))),
         Err(_) => Ok((with_surrogates(text)?.into(), None)),
     }
 }
@@ -121,8 +135,8 @@ fn scan<'py>(
     cut_off: bool,
     exact: Option<Exact<'py>>,
 ) -> PyResult<(Vec<Spanned<'py>>, Repairs)> {
-    let (py, (text, ascii)) = (text.py(), utf8(text)?);
-    let (mut objects, mut position) = (Objects::new(py, ascii), Position::default());
+    let (py, (text, source)) = (text.py(), utf8(text)?);
+    let (mut objects, mut position) = (Objects::new(py, source), Position::default());
     let options = options(cut_off, exact.is_some());
     let (found, repairs) = objects
         .read(exact.as_ref(), |objects| {
@@ -144,9 +158,9 @@ fn sole_object_or<'py>(
     text: &Bound<'py, PyString>,
     lenient: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let value = utf8(text)
-        .ok()
-        .and_then(|(bytes, ascii)| parse::sole_value(&bytes, &mut Objects::new(text.py(), ascii)));
+    let value = utf8(text).ok().and_then(|(bytes, source)| {
+        parse::sole_value(&bytes, &mut Objects::new(text.py(), source))
+    });
     match value {
         Some(object) if object.is_exact_instance_of::<PyDict>() => Ok(object),
         _ => otherwise.call(

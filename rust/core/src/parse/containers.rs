@@ -5,12 +5,14 @@ use std::borrow::Cow;
 use smallvec::SmallVec;
 
 use super::cursor::Cursor;
-use super::exactness::{Place, is_large, is_rounded};
+use super::exactness::{Commas, Place, is_large, is_rounded};
 use super::lookahead::{Member, Within};
 use super::scalars::Scalar;
 use super::strings::Content;
 use super::text::Text;
 use super::{Builder, Reason, Result};
+
+type Items<V> = SmallVec<[V; 8]>;
 
 /// The kinds of value that nothing encloses.
 #[derive(Clone, Copy, PartialEq)]
@@ -286,10 +288,10 @@ impl Cursor<'_> {
         }
         self.descend()?;
         self.take_mark();
-        let mut items = SmallVec::<[B::Value; 8]>::new();
+        let mut items = Items::new();
         let mut comma = None;
         let may_end_early = parent == Within::Object && !is_tuple;
-        let (mut spaced, mut between_digits) = (false, None);
+        let mut commas = Commas::default();
         loop {
             let item_end = self.at;
             let mark = self.skip_blanks_and_comments();
@@ -345,11 +347,8 @@ impl Cursor<'_> {
             } else if text.is_terminator(at) {
                 return Err(Reason::CutOff.at(at));
             } else {
-                if let Some(comma) = comma.filter(|_| self.options.exact) {
-                    spaced |= at > comma + 1;
-                    if between_digits.is_none() && text.is_between_digits(comma) {
-                        between_digits = Some(comma);
-                    }
+                if let Some(comma) = comma {
+                    commas.add(text, comma, at);
                 }
                 let item = if separated {
                     self.read_value(builder, mark, within)
@@ -364,15 +363,48 @@ impl Cursor<'_> {
                     }
                     Err(refusal) => return Err(refusal),
                 }
+                if mark.is_ascii_alphanumeric() || mark == b'-' {
+                    self.read_plain_items(builder, &mut items, &mut commas)?;
+                }
                 comma = Some(self.at).filter(|&at| text.byte(at) == b',');
                 self.at += usize::from(comma.is_some());
             }
         }
-        if let Some(comma) = between_digits.filter(|_| spaced) {
+        if let Some(comma) = commas.doubtful().filter(|_| self.options.exact) {
             self.note_comma_in_number(comma);
         }
         self.depth -= 1;
         builder.array(items.into_iter())
+    }
+
+    /// A shortcut for the numbers and keywords that follow an item. It stops after an item.
+    #[inline(never)]
+    fn read_plain_items<B: Builder>(
+        &mut self,
+        builder: &mut B,
+        items: &mut Items<B::Value>,
+        commas: &mut Commas,
+    ) -> Result<()> {
+        let (text, mut comma) = (self.text, self.at);
+        while text.byte(comma) == b',' {
+            let at = text.after_plain_blanks(comma + 1 + usize::from(text.byte(comma + 1) == b' '));
+            self.at = at;
+            let item = match text.byte(at) {
+                b'-' | b'0'..=b'9' => match self.read_plain_number(Within::Array) {
+                    Some(number) => builder.scalar(number)?,
+                    None => break,
+                },
+                _ => match self.read_plain_keyword() {
+                    Some(keyword) => builder.scalar(keyword)?,
+                    None => break,
+                },
+            };
+            items.push(item);
+            commas.add(text, comma, at);
+            comma = self.at;
+        }
+        self.at = comma;
+        Ok(())
     }
 
     /// `{"tags": ["a", "b", "text": "x"}`: goes back to the end of the last item.

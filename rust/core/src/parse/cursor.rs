@@ -24,6 +24,8 @@ pub struct Cursor<'a> {
     pub repairs: Vec<Repair>,
     /// The content of the last string that had escapes.
     pub decoded: Vec<u8>,
+    /// Those of its escapes that could be doubtful.
+    pub suspect_escapes: Vec<usize>,
     pub depth: usize,
     pub in_call: bool,
     /// Of the call or the pairs being read.
@@ -47,6 +49,7 @@ impl<'a> Cursor<'a> {
             at: 0,
             repairs: Vec::new(),
             decoded: Vec::new(),
+            suspect_escapes: Vec::new(),
             depth: 0,
             in_call: false,
             argument_names: None,

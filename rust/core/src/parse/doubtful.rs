@@ -28,27 +28,19 @@ pub fn is_latex_command(word: &[u8]) -> bool {
     LATEX.iter().any(|command| command.as_bytes() == word)
 }
 
-pub fn has_doubtful_escape(content: Text) -> bool {
-    let (mut from, mut path_end, mut quoted) = (0, 0, None);
-    while let Some(found) = memchr::memchr(b'\\', content.rest(from)) {
-        let at = from + found;
-        let doubtful = match content.rest(at + 1) {
-            [b'b', ..] | [b'r', b'a'..=b'z', ..] => true,
-            [b'f', next, ..] => is_word(*next),
-            [b'n' | b't', b'a'..=b'z', ..] => {
-                starts_command(content, at)
-                    || (at >= path_end && is_path(content, at, &mut path_end))
-            }
-            // In `printf '\x1b'` the escape is the inner string's own.
-            [b'x' | b'v' | b'U', ..] => quoted.get_or_insert_with(|| quotes(content)).contains(&at),
-            _ => false,
-        };
-        if doubtful {
-            return true;
+/// `escapes` are offsets in rising order.
+pub fn has_doubtful_escape(content: Text, mut escapes: impl Iterator<Item = usize>) -> bool {
+    let (mut path_end, mut quoted) = (0, None);
+    escapes.any(|at| match content.rest(at + 1) {
+        [b'b', ..] | [b'r', b'a'..=b'z', ..] => true,
+        [b'f', next, ..] => is_word(*next),
+        [b'n' | b't', b'a'..=b'z', ..] => {
+            starts_command(content, at) || (at >= path_end && is_path(content, at, &mut path_end))
         }
-        from = at + 2;
-    }
-    false
+        // In `printf '\x1b'` the escape is the inner string's own.
+        [b'x' | b'v' | b'U', ..] => quoted.get_or_insert_with(|| quotes(content)).contains(&at),
+        _ => false,
+    })
 }
 
 /// From the first quote to the last.

@@ -102,6 +102,20 @@ pub fn unicode_escape(text: Text, at: usize) -> Option<(usize, u32)> {
     Some((6, code))
 }
 
+/// Decodes the run of `\u` escapes at `at` that take three bytes each, as most scripts of Asia do.
+#[inline(always)]
+pub fn push_wide_run(text: Text, mut at: usize, out: &mut Vec<u8>) -> usize {
+    while let Some([b'\\', b'u', digits @ ..]) = text.rest(at).first_chunk::<6>()
+        && let Some(code @ (0x800..0xD800 | 0xE000..)) = Text(digits).hex(0, 4)
+    {
+        let bytes = 0x80_80E0 | code >> 12 | (code << 2 & 0x3F00) | (code << 16 & 0x3F_0000);
+        out.extend_from_slice(&bytes.to_le_bytes());
+        out.pop();
+        at += 6;
+    }
+    at
+}
+
 /// Appends UTF-8, encoding a lone surrogate like any other code point.
 #[inline(always)]
 pub fn push_character(out: &mut Vec<u8>, code: u32) {
@@ -165,12 +179,6 @@ fn rewrite(content: Text, mut choose: impl FnMut(Escape) -> Option<Meaning>) -> 
 }
 
 impl Cursor<'_> {
-    pub fn note_doubtful_escape(&mut self, content: Text, offset: usize) {
-        if self.options.exact && has_doubtful_escape(content) {
-            self.repair("doubtful_escape", offset);
-        }
-    }
-
     /// The value of a string's content. Repairs and refusals are reported at `offset`.
     pub fn decode(&mut self, content: &[u8], offset: usize) -> Result<Vec<u8>> {
         let content = Text(content);
@@ -195,7 +203,9 @@ impl Cursor<'_> {
             if !json {
                 self.repair("non_json_escape", offset);
             }
-            self.note_doubtful_escape(content, offset);
+            if self.options.exact && has_doubtful_escape(content, escapes(content).map(|e| e.at)) {
+                self.repair("doubtful_escape", offset);
+            }
             rewrite(content, |escape| Some(escape.meaning))
         } else {
             self.repair(

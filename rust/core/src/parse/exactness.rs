@@ -35,6 +35,29 @@ pub fn is_large(scalar: Scalar) -> bool {
     }
 }
 
+/// How the commas of an array are spaced.
+#[derive(Default)]
+pub struct Commas {
+    spaced: bool,
+    between_digits: Option<usize>,
+}
+
+impl Commas {
+    #[inline(always)]
+    pub fn add(&mut self, text: Text, comma: usize, item: usize) {
+        if item > comma + 1 {
+            self.spaced = true;
+        } else if self.between_digits.is_none() && text.is_between_digits(comma) {
+            self.between_digits = Some(comma);
+        }
+    }
+
+    /// The first that stands between digits, if others have blanks after them.
+    pub fn doubtful(&self) -> Option<usize> {
+        self.between_digits.filter(|_| self.spaced)
+    }
+}
+
 impl Cursor<'_> {
     /// In an array that has blanks after other commas, `1,500` and `12,5` may be one number each.
     #[cold]

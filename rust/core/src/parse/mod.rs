@@ -9,6 +9,7 @@ mod document;
 mod doubtful;
 mod escapes;
 mod exactness;
+mod floats;
 mod lookahead;
 mod markers;
 mod paths;

@@ -2,15 +2,12 @@
 
 use super::cursor::Cursor;
 use super::exactness::{EXACT_INTEGERS, is_rounded};
+use super::floats::{MAX_FAST_DIGITS, quotient};
 use super::lookahead::{Member, Within, is_word_byte};
 use super::text::Text;
 use super::{MAX_DIGITS, Reason, Result};
 
 const I64_DIGITS: usize = 18;
-const F64_DIGITS: usize = 15;
-const POWERS_OF_TEN: [f64; F64_DIGITS] = [
-    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
-];
 const NEAR_KEYWORDS: [&str; 9] = [
     "true",
     "false",
@@ -55,6 +52,24 @@ impl Text<'_> {
             at += 1;
         }
         (at, value)
+    }
+
+    /// `append_digits` for a fraction, which is often long: eight digits at a time.
+    #[inline(always)]
+    fn append_fraction(self, mut at: usize, mut value: i64) -> (usize, i64) {
+        const EACH: u64 = 0x0101_0101_0101_0101;
+        while let Some(&chunk) = self.rest(at).first_chunk() {
+            let digits = u64::from_le_bytes(chunk) ^ (EACH * 0x30);
+            if (digits | digits.wrapping_add(EACH * 6)) & (EACH * 0xF0) != 0 {
+                break;
+            }
+            let twos = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
+            let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
+            let eight = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
+            value = value.wrapping_mul(100_000_000).wrapping_add(eight as i64);
+            at += 8;
+        }
+        self.append_digits(at, value)
     }
 
     fn digits_end(self, at: usize) -> usize {
@@ -166,42 +181,45 @@ impl Text<'_> {
 }
 
 impl<'a> Cursor<'a> {
-    /// A shortcut for numbers as JSON writes them, without an exponent.
+    /// A shortcut for numbers as JSON writes them, with no exponent or a negative one.
     #[inline(always)]
     pub fn read_plain_number(&mut self, within: Within) -> Option<Scalar<'a>> {
-        let (text, start) = (self.text, self.at);
+        let (text, start, exact) = (self.text, self.at, self.options.exact);
         let negative = text.byte(start) == b'-';
         let first = start + usize::from(negative);
-        let (mut end, mut value) = text.append_digits(first, 0);
-        let (whole, mut decimals) = (end - first, 0);
+        let (point, value) = text.append_digits(first, 0);
+        let whole = point - first;
         if whole != 1 && (text.byte(first) == b'0' || !(2..=I64_DIGITS).contains(&whole)) {
             return None;
         }
-        if text.byte(end) == b'.' {
-            (end, value) = text.append_digits(end + 1, value);
-            decimals = Some(end - first - whole - 1).filter(|&decimals| decimals > 0)?;
-        }
-        let grouped = || matches!(text.rest(end), [b',', b'0'..=b'9', ..]);
-        if !is_plain_end(text.byte(end)) || (!within.is_sequence() && grouped()) {
-            return None;
-        }
-        let number = match POWERS_OF_TEN.get(decimals) {
-            _ if decimals == 0 && value.unsigned_abs() > EXACT_INTEGERS && self.options.exact => {
+        let ends_at = |end| {
+            let grouped = || matches!(text.rest(end), [b',', b'0'..=b'9', ..]);
+            is_plain_end(text.byte(end)) && (within.is_sequence() || !grouped())
+        };
+        if text.byte(point) != b'.' {
+            if !ends_at(point) || (value.unsigned_abs() > EXACT_INTEGERS && exact) {
                 return None;
             }
-            _ if decimals == 0 => Scalar::Integer(if negative { -value } else { value }),
-            // Both operands are exact, so the quotient is correctly rounded.
-            Some(power) if whole + decimals <= F64_DIGITS => {
-                Scalar::Float(value as f64 / if negative { -power } else { *power })
-            }
-            _ => {
-                let literal = text.slice(start, end);
-                let is_plain = |&value: &f64| !(self.options.exact && is_rounded(literal, value));
-                Scalar::Float(parse_float(literal).filter(is_plain)?)
-            }
+            self.at = point;
+            return Some(Scalar::Integer(if negative { -value } else { value }));
+        }
+        let (mut end, digits) = text.append_fraction(point + 1, value);
+        let mut decimals = Some(end - point - 1).filter(|&decimals| decimals > 0)?;
+        let fits = whole + decimals <= MAX_FAST_DIGITS
+            || (value == 0 && end - text.run_end(point + 1, |b| b == b'0') <= MAX_FAST_DIGITS);
+        if let [b'e', b'-', tens @ b'0'..=b'9', ones @ b'0'..=b'9', ..] = text.rest(end) {
+            decimals += usize::from((tens - b'0') * 10 + (ones - b'0'));
+            end += 4;
+        }
+        if !ends_at(end) {
+            return None;
+        }
+        let value = match quotient(digits as u64, decimals, exact).filter(|_| fits) {
+            Some(value) => f64::from_bits(value.to_bits() | u64::from(negative) << 63),
+            None => parse_plain_float(text.slice(start, end), exact)?,
         };
         self.at = end;
-        Some(number)
+        Some(Scalar::Float(value))
     }
 
     /// A shortcut for the keywords of JSON and Python.
@@ -340,6 +358,11 @@ impl<'a> Cursor<'a> {
 #[inline(always)]
 fn is_plain_end(byte: u8) -> bool {
     matches!(byte, b',' | b'}' | b']' | b'\n')
+}
+
+#[cold]
+fn parse_plain_float(literal: &[u8], exact: bool) -> Option<f64> {
+    parse_float(literal).filter(|&value| !(exact && is_rounded(literal, value)))
 }
 
 fn parse_float(literal: &[u8]) -> Option<f64> {

@@ -1,7 +1,10 @@
 //! Quoted strings and keys, in every style of quote.
 
 use super::cursor::Cursor;
-use super::escapes::{Escape, Meaning, escapes_inner_quote, push_character, unicode_escape};
+use super::doubtful::has_doubtful_escape;
+use super::escapes::{
+    Escape, Meaning, escapes_inner_quote, push_character, push_wide_run, unicode_escape,
+};
 use super::lookahead::{Close, Member, Quote, Within};
 use super::string_end::plainly_closes;
 use super::text::Text;
@@ -61,7 +64,10 @@ impl<'a> Cursor<'a> {
             self.repair("non_json_escape", start);
         }
         if let Content::Decoded = content {
-            self.note_doubtful_escape(Text(text.slice(start + 1, end - 1)), start);
+            let suspects = self.suspect_escapes.iter().map(|at| at - start - 1);
+            if has_doubtful_escape(Text(text.slice(start + 1, end - 1)), suspects) {
+                self.repair("doubtful_escape", start);
+            }
         }
         self.at = end;
         Some(content)
@@ -72,6 +78,7 @@ impl<'a> Cursor<'a> {
         let (text, mut at, mut is_json) = (self.text, self.at + 1, true);
         let mut decoded = std::mem::take(&mut self.decoded);
         decoded.clear();
+        self.suspect_escapes.clear();
         // Spares most strings a series of reallocations.
         decoded.reserve(text.rest(at).len().min(1 << 17));
         loop {
@@ -79,6 +86,10 @@ impl<'a> Cursor<'a> {
                 at = text.copy_plain_run(at, quote, &mut decoded);
             }
             let byte = match text.rest(at) {
+                [b'\\', b'n', b'a'..=b'z', ..] if self.options.exact => {
+                    self.suspect_escapes.push(at);
+                    b'\n'
+                }
                 [b'\\', b'n', ..] => b'\n',
                 [b'\\', b'\\', ..] => b'\\',
                 [b'\\', byte, ..] if *byte == quote => {
@@ -89,13 +100,16 @@ impl<'a> Cursor<'a> {
                 [b'\\', b'u', ..] => {
                     let (width, code) = unicode_escape(text, at)?;
                     push_character(&mut decoded, code);
-                    at += width;
+                    at = push_wide_run(text, at + width, &mut decoded);
                     continue;
                 }
                 [b'\\', ..] => {
                     let escape = Some(Escape::read(text, at)).filter(|escape| escape.is_json())?;
                     if let Meaning::Character(code) = escape.meaning {
                         push_character(&mut decoded, code);
+                    }
+                    if self.options.exact {
+                        self.suspect_escapes.push(at);
                     }
                     at = escape.end;
                     continue;

@@ -87,20 +87,22 @@ impl<'a> Text<'a> {
 
     #[inline(always)]
     pub fn hex(self, at: usize, digits: usize) -> Option<u32> {
-        const VALUES: [Option<u8>; 256] = {
-            let (mut table, mut value) = ([None; 256], 0);
+        // Any other byte sets the high bits, so one test at the end does for all.
+        const VALUES: [i8; 256] = {
+            let (mut table, mut value) = ([-1; 256], 0);
             while value < 16 {
                 let digit = b"0123456789abcdef"[value as usize];
-                table[digit as usize] = Some(value);
-                table[digit.to_ascii_uppercase() as usize] = Some(value);
+                table[digit as usize] = value;
+                table[digit.to_ascii_uppercase() as usize] = value;
                 value += 1;
             }
             table
         };
-        let mut digits = self.0.get(at..at + digits)?.iter();
-        digits.try_fold(0, |value, &digit| {
-            Some(value << 4 | u32::from(VALUES[usize::from(digit)]?))
-        })
+        let digits = self.0.get(at..at + digits)?.iter();
+        let value = digits.fold(0, |value, &digit| {
+            value << 4 | i64::from(VALUES[usize::from(digit)])
+        });
+        u32::try_from(value).ok()
     }
 
     #[inline]
