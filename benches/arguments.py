@@ -94,7 +94,7 @@ def _targets(rows: Sequence[Row]) -> Iterator[Target]:
 
 
 def _unusual(bench: Bench) -> Iterator[Result]:
-    rows = []
+    rows, ratios = [], []
     for shape, text in inputs.unusual_json().items():
         readers = {"toolmend": parse_arguments, "orjson": orjson.loads}
         ours, theirs = bench.race(
@@ -102,13 +102,15 @@ def _unusual(bench: Bench) -> Iterator[Result]:
             {name: Contender(read, [text], [json.loads(text)]) for name, read in readers.items()},
         ).values()
         rows.append([shape, duration(ours), duration(theirs), times(theirs / ours)])
+        ratios.append(ours / theirs)
         yield Speedup(f"Parse valid JSON, 2 KB of {shape}", "orjson", ours, theirs, charted=False)
+    work = "Parse floats, booleans and Chinese text"
+    yield Target(work, "time beside orjson, worst row", max(ratios), at_most=1.25)
     yield Table(
         "Parsing unusual arguments",
         ["2 KB of", "toolmend", "orjson", "Speed-up"],
         rows,
-        "Generated, valid JSON of one kind of value. The targets are for real arguments, so these "
-        "don't count towards them. A speed-up under 1x is a loss.",
+        "Generated, valid JSON of one kind of value. A speed-up under 1x is a loss.",
     )
 
 

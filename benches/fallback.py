@@ -7,7 +7,7 @@ from benches.harness import Bench, Contender, Result, Speedup, Table, Target, du
 from benches.names import Workload
 from toolmend import BACKEND, parse_arguments
 
-RESOLVE, JSON5 = "`resolve`, 10,000 names", "Parse JSON5"
+RESOLVE, JSON5, LITERAL = "`resolve`, 10,000 names", "Parse JSON5", "Parse Python literal"
 
 
 def _measure(bench: Bench) -> list[tuple[str, str, float, float]]:
@@ -33,6 +33,8 @@ def run(bench: Bench) -> Iterator[Result]:
     for wanted, goal in ((RESOLVE, 100), (JSON5, 10)):
         worst = min(theirs / ours for work, _, ours, theirs in measured if work == wanted)
         yield Target(f"{wanted}, without Rust", "speed beside CrewAI, worst row", worst, goal)
+    worst = max(ours / theirs for work, _, ours, theirs in measured if work == LITERAL)
+    yield Target(f"{LITERAL}, without Rust", "time beside CrewAI, worst row", worst, at_most=1.5)
     for work, given, ours, theirs in measured:
         yield Speedup(f"{work}, {given}, without Rust", "CrewAI", ours, theirs, charted=False)
     yield Table(

@@ -56,8 +56,10 @@ def unusual_json() -> dict[str, str]:
     rng, sentence = random.Random(0), "今天下午会下雨，请带伞。"
     return {
         "17-digit floats": json.dumps({"vector": [rng.uniform(-1, 1) for _ in range(100)]}),
+        "short floats": json.dumps({"path": [round(rng.uniform(-90, 90), 4) for _ in range(200)]}),
         "booleans": json.dumps({"mask": rng.choices([True, False], k=300)}),
         "Chinese text": json.dumps({"text": sentence * 55}, ensure_ascii=False),
+        "lines of Chinese text": json.dumps({"text": f"{sentence}\n" * 52}, ensure_ascii=False),
         "escaped Chinese text": json.dumps({"text": sentence * 28}),
         "text with no escapes": json.dumps({"text": "It will rain this afternoon. " * 70}),
     }

@@ -1,9 +1,10 @@
 //! No text panics, valid JSON means what serde_json says, and no prefix of it passes as complete.
+//! Reading exactly changes no value, and finds each rounded number.
 
 #![no_main]
 
 use serde_json::{Map, Value};
-use toolmend_core::parse::{self, Builder, Options, Outermost, Result, Scalar};
+use toolmend_core::parse::{self, Builder, Markers, Options, Outermost, Result, Scalar};
 
 struct Tree;
 
@@ -38,6 +39,12 @@ impl Builder for Tree {
     fn object(&mut self, members: Self::Members) -> Value {
         members.into()
     }
+
+    fn conflicts(&mut self, members: &Self::Members, key: &[u8], value: &Value) -> Result<bool> {
+        Ok(members
+            .get(&text(key))
+            .is_some_and(|earlier| earlier != value))
+    }
 }
 
 /// Panics unless the bytes are UTF-8 but for surrogates, which is what Python can decode.
@@ -51,12 +58,54 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8(bytes).expect("a string was cut inside a character")
 }
 
-libfuzzer_sys::fuzz_target!(|input: &str| {
-    let bytes = input.as_bytes();
-    let options = |cut_off| Options {
+fn options(cut_off: bool) -> Options {
+    Options {
         cut_off,
         list_repairs: true,
+        exact: true,
+    }
+}
+
+/// One marker of each sort.
+fn markers() -> Markers {
+    Markers {
+        tags: vec!["think".into()],
+        pairs: vec![("◁think▷".into(), "◁/think▷".into())],
+        lone: vec!["◁/think▷".into()],
+        ends: vec!["<eos>".into(), "[e~[".into()],
+    }
+}
+
+/// Spells a decimal with the input's bytes, as few texts would by chance.
+fn check_decimal(bytes: &[u8]) {
+    let [exponent, point, rest @ ..] = bytes else {
+        return;
     };
+    let digits: String = rest
+        .iter()
+        .take(20)
+        .map(|b| char::from(b'0' + b % 10))
+        .collect();
+    let (whole, fraction) = digits.split_at(usize::from(*point) % (digits.len() + 1));
+    let whole = whole.parse().unwrap_or(0u128);
+    let literal = format!("{whole}.{fraction}0e-{:02}", exponent % 64);
+    let literal = literal.replace(".0e", ".1e").replace("0e", "e");
+    let value: f64 = literal.parse().unwrap();
+    let (found, repairs) =
+        parse::scan(format!("[{literal}]").as_bytes(), options(false), &mut Tree).unwrap();
+    assert_eq!(found[0].0[0], value, "{literal}");
+    let significant = |text: &str| {
+        let digits = text.split('e').next().unwrap().replace('.', "");
+        digits.trim_matches('0').to_owned()
+    };
+    let is_exact = significant(&literal) == significant(&Value::from(value).to_string());
+    assert_eq!(repairs.is_empty(), is_exact, "{literal}");
+}
+
+libfuzzer_sys::fuzz_target!(init: parse::set_markers(markers()), |input: &str| {
+    let bytes = input.as_bytes();
+    check_decimal(bytes);
+    let mut has_placeholder = false;
     let sole = match parse::scan(bytes, options(false), &mut Tree) {
         Ok((mut found, repairs)) => {
             assert!(
@@ -64,6 +113,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
                     .iter()
                     .all(|repair| input.is_char_boundary(repair.at))
             );
+            has_placeholder = repairs.iter().any(|r| r.name == "comment_for_values");
             found
                 .pop()
                 .filter(|_| found.is_empty())
@@ -74,7 +124,8 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
             None
         }
     };
-    assert_eq!(sole, parse::sole_value(bytes, &mut Tree));
+    let shortcut = parse::sole_value(bytes, &mut Tree);
+    assert!(sole == shortcut || (has_placeholder && shortcut.is_none()));
 
     for kind in [Outermost::Value, Outermost::CallArguments] {
         if let Ok((_, end, _)) = parse::read_at(bytes, 0, kind, options(true), &mut Tree) {

@@ -1,5 +1,6 @@
 """Rust against the twin. To fuzz: `python -m tests.parsing.twins SECONDS [SEED]`."""
 
+import json
 import random
 import sys
 import time
@@ -81,7 +82,14 @@ def random_input(rng):
     pieces = "".join(rng.choices(FRAGMENTS + RARE_FRAGMENTS, k=rng.randrange(1, 9)))
     if roll < 0.3:
         return rng.choice(FRAMES).format(pieces)
-    text = rng.choice(SEEDS) if roll < 0.7 else mangle(random_object(rng), rng)
+    if roll < 0.6:
+        text = rng.choice(SEEDS)
+    elif roll < 0.85:
+        text = mangle(random_object(rng), rng)
+    else:
+        text = rng.choice([repr, json.dumps])(random_object(rng) | {"z": pieces})
+        if rng.random() < 0.5:
+            return text
     at = rng.randrange(len(text) + 1)
     return scramble(text[:at] + rng.choice(["", *RARE_FRAGMENTS]) + text[at:], rng)
 

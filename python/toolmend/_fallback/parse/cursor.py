@@ -8,6 +8,7 @@ from toolmend._fallback.parse.lookahead import FULL_WIDTH, after_blanks, is_comm
 
 MAX_DEPTH = 256
 
+Repairs = list[tuple[str, int]]
 # What makes a rounded float of its literal, and what says whether two values are the same.
 Exact = tuple[Callable[[str], float], Callable[[Any, Any], bool]]
 
@@ -26,7 +27,7 @@ class Cursor:
         self.cut_off = cut_off
         self.exact = exact
         self.at = 0
-        self.repairs: list[tuple[str, int]] = []
+        self.repairs: Repairs = []
         self.depth = 0
         self.in_call = False
         self.after_comment = False

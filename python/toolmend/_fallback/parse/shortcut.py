@@ -4,11 +4,16 @@ import json
 import re
 from typing import Any
 
-from toolmend._fallback.parse.cursor import MAX_DEPTH
+from toolmend._fallback.parse.cursor import MAX_DEPTH, Repairs
 from toolmend._fallback.parse.doubtful import has_doubtful_escape
 from toolmend._fallback.parse.exactness import EXACT_INTEGERS, is_rounded
 
-_STRING = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"')
+# A string that never ends takes the rest of the text, so no quote is tried twice.
+_TOKEN = re.compile(
+    r"""('[^'\\]*(?:\\.[^'\\]*)*'?|"[^"\\]*(?:\\.[^"\\]*)*"?|True|False|None)""", re.S
+)
+_KEYWORDS = {"True": "true", "False": "false", "None": "null"}
+_OTHER_ESCAPE = re.compile(r"\\[^'nrt]")
 _BETWEEN_DIGITS = re.compile(",(?<=[0-9],)[0-9]")
 _SPACED = re.compile(r",\s")
 
@@ -38,25 +43,51 @@ _PLAIN = json.JSONDecoder()
 _EXACT = json.JSONDecoder(object_pairs_hook=_members, parse_float=_float, parse_int=_integer)
 
 
-def plain_json(text: str, exact: bool) -> dict[str, Any] | None:
-    """The object, if the text is just that, in valid JSON and within the limit of depth."""
+def plain_object(text: str, exact: bool) -> tuple[dict[str, Any], Repairs] | None:
+    """The object and its repairs, if the text is just that, as `json.dumps` or `repr` writes it."""
     if not (text.startswith("{") and text.endswith("}")):
         return None
     try:
-        value: dict[str, Any] = (_EXACT if exact else _PLAIN).decode(text)
+        source, repairs = _as_json(text) if text.startswith("{'") else (text, [])
+        value: dict[str, Any] = (_EXACT if exact else _PLAIN).decode(source)
     except (ValueError, RecursionError):
         return None
     is_shallow = text.count("{") + text.count("[") <= MAX_DEPTH or _is_shallow(value)
-    return value if is_shallow and not (exact and _may_mislead(text)) else None
+    return (value, repairs) if is_shallow and not (exact and _may_mislead(text)) else None
+
+
+def _as_json(text: str) -> tuple[str, Repairs]:
+    """Respells the strings and keywords of a Python literal. All else is left for JSON to refuse."""
+    pieces = _TOKEN.split(text)
+    repairs: Repairs = []
+    at = 0
+    for index in range(1, len(pieces), 2):
+        token = pieces[index]
+        at += len(pieces[index - 1])
+        if token[0] == "'":
+            repairs.append(("single_quotes", at))
+            content = token[1:-1]
+            if "\\" in content:
+                if _OTHER_ESCAPE.search(content.replace("\\\\", "")):
+                    raise ValueError
+                if "'" in content:
+                    repairs.append(("non_json_escape", at))
+                    content = content.replace("\\'", "'")
+            pieces[index] = '"' + content.replace('"', '\\"') + '"'
+        elif token[0] != '"':
+            repairs.append(("non_json_keyword", at))
+            pieces[index] = _KEYWORDS[token]
+        at += len(token)
+    return "".join(pieces), repairs
 
 
 def _may_mislead(text: str) -> bool:
     if _BETWEEN_DIGITS.search(text):
-        structure = _STRING.sub('""', text)
+        structure = _TOKEN.sub("''", text)
         if _BETWEEN_DIGITS.search(structure) and _SPACED.search(structure):
             return True
     return "\\" in text and any(
-        has_doubtful_escape(content) for content in _STRING.findall(text) if "\\" in content
+        has_doubtful_escape(token[1:-1]) for token in _TOKEN.findall(text) if "\\" in token
     )
 
 

@@ -103,17 +103,30 @@ pub fn unicode_escape(text: Text, at: usize) -> Option<(usize, u32)> {
 }
 
 /// Decodes the run of `\u` escapes at `at` that take three bytes each, as most scripts of Asia do.
-#[inline(always)]
+#[inline(never)]
 pub fn push_wide_run(text: Text, mut at: usize, out: &mut Vec<u8>) -> usize {
-    while let Some([b'\\', b'u', digits @ ..]) = text.rest(at).first_chunk::<6>()
-        && let Some(code @ (0x800..0xD800 | 0xE000..)) = Text(digits).hex(0, 4)
-    {
-        let bytes = 0x80_80E0 | code >> 12 | (code << 2 & 0x3F00) | (code << 16 & 0x3F_0000);
-        out.extend_from_slice(&bytes.to_le_bytes());
-        out.pop();
-        at += 6;
+    const BATCH: usize = 32;
+    // Filling an array spares a check of the vector's capacity for each character.
+    let mut batch = [0; BATCH * 3 + 1];
+    loop {
+        let mut count = 0;
+        for escape in text.rest(at).chunks_exact(6).take(BATCH) {
+            let code = Text(escape)
+                .hex(2, 4)
+                .filter(|_| escape.starts_with(b"\\u"));
+            let Some(code @ (0x800..0xD800 | 0xE000..)) = code else {
+                break;
+            };
+            let bytes = 0x80_80E0 | code >> 12 | (code << 2 & 0x3F00) | (code << 16 & 0x3F_0000);
+            batch[count * 3..][..4].copy_from_slice(&bytes.to_le_bytes());
+            count += 1;
+        }
+        out.extend_from_slice(&batch[..count * 3]);
+        at += count * 6;
+        if count < BATCH {
+            return at;
+        }
     }
-    at
 }
 
 /// Appends UTF-8, encoding a lone surrogate like any other code point.

@@ -2,7 +2,7 @@
 
 /// So many digits fit in a `u64`.
 pub const MAX_FAST_DIGITS: usize = 19;
-/// So many digits survive the way through a float.
+/// A decimal whose digits are below this always survives the way through a float.
 const EXACT_DIGITS: u64 = 10u64.pow(15);
 const POWERS_OF_TEN: [f64; 23] = {
     let (mut table, mut at) = ([1.0; 23], 1);

@@ -100,7 +100,10 @@ impl<'a> Cursor<'a> {
                 [b'\\', b'u', ..] => {
                     let (width, code) = unicode_escape(text, at)?;
                     push_character(&mut decoded, code);
-                    at = push_wide_run(text, at + width, &mut decoded);
+                    at += width;
+                    if code >= 0x800 && text.has(at, "\\u") {
+                        at = push_wide_run(text, at, &mut decoded);
+                    }
                     continue;
                 }
                 [b'\\', ..] => {
