@@ -137,6 +137,7 @@ def test_doubtful_escapes(content):
         r"import os\nos.path.join(a)\nmid = 3\ni = 0\ne = 2",
         r"func f() {\n\text := x\n\temp := 1\n\terr.Msg\n}",
         r"name\tage\nAda\t36",
+        r"#define F(x) \\\n\tint x",
         r"a.txt\nout.txt",
         r"build\ndist\nnpm.log",
         r"git add .\necho done",

@@ -113,7 +113,7 @@ class Spellings:
             (other, name)
             for other in self._vocabulary.near(word)
             for name in self._folded.get(before + other + after)
-            or tails.get(before + other + after, ())
+            or tails.get(before + other + after, [])
         ]
 
     def _table(self, spellings: Callable[[str], Iterable[str]]) -> _Table:

@@ -107,11 +107,6 @@ def read_arguments(text: str, *, cut_off: bool = False, exact: bool = True) -> P
     raise refusal(text, "no_object", 0)
 
 
-def parse_all(text: str, *, cut_off: bool = False) -> list[Parsed]:
-    """`read_values` without the offsets."""
-    return [Parsed(*found[:2]) for found in read_values(text, cut_off=cut_off)]
-
-
 def read_values(
     text: str, *, cut_off: bool = False
 ) -> list[tuple[Any, tuple[Repair, ...], int, int]]:

@@ -9,7 +9,7 @@ _REACH = 40
 # Names of files and folders that are no words without their first letter.
 _NAMES = """
     name network new nginx node node_modules nodejs notebook notebooks notes npm table target task
-    tasks temp template templates test testing tests text tmp todo tool tools train trash
+    tasks temp template templates test testing tests tmp todo tool tools train trash
 """.split()  # noqa: SIM905
 LATEX = """
     nabla ne neg neq newcommand newline newpage nexists ngeq ni nleq nmid noindent nonumber not
@@ -74,8 +74,12 @@ def _path(content: str, at: int) -> tuple[bool, int]:
     # `A:`, `B:` and `Q:` label the lines of a dialogue.
     drive = paths.follows_drive(content, at) and content[at - 2] not in "ABQ"
     start = at - 2 if drive else paths.name_start(content, at)
-    doubled = content.endswith("\\\\", 0, start)
-    start += content.endswith("\\", 0, start) and not doubled
+    backslashes = 0
+    while content.endswith("\\", 0, start - backslashes):
+        backslashes += 1
+    doubled = backslashes > 0 and backslashes % 2 == 0
+    # After an odd number, the first letter belongs to an escape.
+    start += backslashes % 2
     name, end = content[start:at], at
     if not name:
         return False, end

@@ -57,7 +57,7 @@ def plain_object(text: str, exact: bool) -> tuple[dict[str, Any], Repairs] | Non
 
 
 def _as_json(text: str) -> tuple[str, Repairs]:
-    """Respells the strings and keywords of a Python literal. All else is left for JSON to refuse."""
+    """Respells the strings and keywords of a Python literal. JSON will refuse all else."""
     pieces = _TOKEN.split(text)
     repairs: Repairs = []
     at = 0

@@ -12,7 +12,7 @@ const REACH: usize = 40;
 const NAMES: &[&str] = &[
     "name", "network", "new", "nginx", "node", "node_modules", "nodejs", "notebook", "notebooks",
     "notes", "npm", "table", "target", "task", "tasks", "temp", "template", "templates", "test",
-    "testing", "tests", "text", "tmp", "todo", "tool", "tools", "train", "trash",
+    "testing", "tests", "tmp", "todo", "tool", "tools", "train", "trash",
 ];
 /// The commands that start like an escape.
 #[rustfmt::skip]
@@ -98,8 +98,10 @@ fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
     } else {
         content.run_start(at, in_name)
     };
-    let doubled = content.has_before(start, "\\\\");
-    start += usize::from(content.before(start) == b'\\' && !doubled);
+    let backslashes = start - content.run_start(start, |byte| byte == b'\\');
+    let doubled = backslashes > 0 && backslashes.is_multiple_of(2);
+    // After an odd number, the first letter belongs to an escape.
+    start += backslashes % 2;
     let mut name = content.slice(start, at);
     if name.is_empty() {
         return false;
