@@ -64,10 +64,37 @@ def show(written, result):
     print()
 
 
+def scripted_model(messages, tools):
+    """Answers as Chat Completions would: with a call in broken JSON, and then with its result."""
+    if messages[-1]["role"] == "tool":
+        message = {"content": f"That will be {messages[-1]['content']}."}
+        return {"choices": [{"message": message, "finish_reason": "stop"}]}
+    function = {"name": "total_price", "arguments": "{prices: [12.5, 7.5],}"}
+    message = {"tool_calls": [{"id": "call_1", "function": function}]}
+    return {"choices": [{"message": message, "finish_reason": "tool_calls"}]}
+
+
+def own_loop():
+    history = [{"role": "user", "content": "What do a book at 12.50 and a pen at 7.50 cost?"}]
+    while True:
+        response = scripted_model(messages=history, tools=toolbox.definitions("chat"))
+        outcome = toolbox.handle(response, history)
+        history += outcome.messages
+        if outcome.answer is not None:
+            break
+    for message in history:
+        calls = [call["function"] for call in message.get("tool_calls", ())]
+        said = [f"{call['name']} {call['arguments']}" for call in calls]
+        print(f"{message['role']:<10}{message['content'] or ', '.join(said)}")
+    print()
+
+
 if __name__ == "__main__":
     print(f"toolmend, {BACKEND} backend\n")
     for name, arguments in CALLS:
         show(f"{name} {arguments}", toolbox.call(name, arguments))
     for result in toolbox.run(REPLY):
         show(REPLY, result)
+    print("In your own loop, with a scripted model in place of a provider's SDK:\n")
+    own_loop()
     print(f"Accounts locked: {len(locked)}. Files left: {', '.join(sorted(files))}.")

@@ -1,3 +1,4 @@
+import ast
 import re
 
 import pytest
@@ -12,11 +13,22 @@ def read(path):
     return (ROOT / path).read_text(encoding="utf-8")
 
 
+def pages_run_by(path):
+    """The pages that the file's tests pass to `run_page`."""
+    tests = [
+        node for node in ast.parse(read(path)).body if getattr(node, "name", "").startswith("test_")
+    ]
+    calls = [node for test in tests for node in ast.walk(test) if isinstance(node, ast.Call)]
+    return [
+        ast.literal_eval(call.args[0]) for call in calls if ast.unparse(call.func) == "run_page"
+    ]
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)])
 def test_examples_run(page, monkeypatch):
     # A page that needs a server names the test that runs it with one.
     if runner := re.match(r"<!-- run by: (\S+) -->", read(page)):
-        assert page in read(runner[1])
+        assert page in pages_run_by(runner[1])
         return
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -50,7 +51,8 @@ def test_a_broken_stream_is_named(redirection, message):
 def test_the_manual(tmp_path):
     page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
     (tmp_path / "tools.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
-    examples = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    examples = re.findall(r"^\$ (.*)\n((?:(?![$`]).*\n)*)", page, re.MULTILINE)
     assert examples
     for command, shown in examples:
         assert shell(command, cwd=tmp_path, stderr=subprocess.STDOUT).stdout == shown

@@ -7,6 +7,7 @@ import anthropic
 import openai
 import pytest
 
+from tests.docs import run_page
 from tests.llm.protocols import PROTOCOLS, SIGNATURE, Events, Say, chunk, completion
 from tests.llm.server import ModelServer
 from tests.routes.table import OSLO, make_tools, tagged
@@ -309,3 +310,10 @@ class TestApproval:
         with pytest.raises(VetoError):
             convert_tools_to_openai_schema(toolbox)[1]["delete_files"](path="/a")
         assert ran == []
+
+
+def test_the_docs_page(server):
+    asked = Say(calls=[("get_weather", "{'city': 'Oslo'}")])
+    server.script(asked, lambda request: request["messages"][-1]["content"], asked)
+    run_page("docs/own-loop.md", URL=server.url)
+    assert server.steps == []

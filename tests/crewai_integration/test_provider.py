@@ -44,6 +44,8 @@ def test_the_docs_page(server):
     server.script(
         call("functions.get_weather", "{'city': 'Oslo',}"),
         lambda request: request["messages"][-1]["content"],
+        call("count_orders"),
+        lambda request: request["messages"][-1]["content"],
         call("search_tools", query="refund"),
         call("call_tool", name="refund_order", arguments='{"order_id": 7}'),
         lambda request: request["messages"][-1]["content"],

@@ -131,13 +131,14 @@ def test_the_second_model_sees_a_few_tools_of_many(tools):
     assert len(model.requests[0][0]["content"]) < 9000
 
 
-def test_select_tool_is_never_wrong():
-    for case in cases("names"):
-        usage = ToolUsage(tools=[Recorder(name) for name in case["tools"]])
-        try:
-            assert usage._select_tool(case["asked"]).name == case["expect"], case
-        except UnknownToolError:
-            continue
+@pytest.mark.parametrize("case", cases("names"), ids=lambda case: case["id"])
+def test_select_tool(case):
+    usage = ToolUsage(tools=[Recorder(name) for name in case["tools"]])
+    try:
+        selected = usage._select_tool(case["asked"]).name
+    except UnknownToolError:
+        selected = None
+    assert selected == case["expect"]
 
 
 def test_validate_tool_input():

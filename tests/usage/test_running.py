@@ -1,8 +1,10 @@
 import asyncio
 from types import SimpleNamespace
+from typing import Annotated
 from unittest.mock import AsyncMock, MagicMock, Mock
 
 import pytest
+from pydantic import AfterValidator
 
 from tests.usage.fakes import Handler, Recorder, Task, usage_of, use
 from toolmend import Toolbox, ToolCalling, ToolUsage, ToolUsageError, event_bus, events
@@ -195,3 +197,16 @@ def test_a_tool_that_cannot_be_read_is_still_described():
 
 def test_no_text_is_no_call():
     assert "No tool call" in ToolUsage(tools=[]).parse_tool_calling(None).message
+
+
+def test_validators_run_once_unless_the_call_is_edited():
+    seen = []
+
+    def add(n: Annotated[int, AfterValidator(lambda n: seen.append(n) or n + 1)]):
+        return n
+
+    usage = ToolUsage(tools=[add])
+    assert (usage.use(usage.parse_tool_calling("[add(n=1)]")), seen) == ("2", [1])
+    calling = usage.parse_tool_calling("[add(n=1)]")
+    calling.arguments["n"] = 5
+    assert (usage.use(calling), seen) == ("6", [1, 1, 5])

@@ -1,5 +1,6 @@
 """The one way for a call: a turn is planned, the plan executed, and the outcome written."""
 
+from toolmend._core import langchain_tools
 from toolmend._core.definitions import SentDefinition, ToolFunction, convert_tools_to_openai_schema
 from toolmend._core.execute import Approvals, CallEvents, execute_call, execute_plan, labelled, veto
 from toolmend._core.foreign import ToolFailedError, is_foreign
@@ -57,6 +58,7 @@ __all__ = [
     "invoking",
     "is_foreign",
     "labelled",
+    "langchain_tools",
     "mended_call",
     "outcome_of",
     "plan_call",

@@ -1,14 +1,23 @@
 """The names of a catalogue: those that providers are sent, and which tool a written one means."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 from heapq import nlargest
 from itertools import count
 from typing import Any
 
+from toolmend._core.tool import Tool
 from toolmend._schema import clip
 from toolmend.errors import UnknownToolError
-from toolmend.names import MAX_NAME_LENGTH, NameIndex, name_key, sanitize_tool_name, similarity
+from toolmend.names import (
+    MAX_NAME_LENGTH,
+    NameIndex,
+    fold,
+    name_key,
+    sanitize_tool_name,
+    similarity,
+)
 
 _SUGGESTIONS = 5
 
@@ -75,6 +84,18 @@ def provider_names(names: Sequence[str]) -> list[str]:
             name = stem[: MAX_NAME_LENGTH - len(suffix)] + suffix
         legal.append(name)
     return legal
+
+
+def spells_namespace(asked: str, tool: Tool, sent_name: str) -> bool:
+    """Whether a name that resolved to a tool gives its namespace, and not only the rest."""
+    namespace, written = fold(tool.namespace), fold(asked)
+    heads = [fold(asked[: end.start()]) for end in re.finditer("__", asked)]
+    if heads and not any(head.endswith(namespace) for head in heads):
+        return asked == sent_name  # `db_old__drop` is not `db__old_drop`.
+    # The rest may hold the namespace too, as in `git__git_status`.
+    return fold(sent_name) in written or written.count(namespace) >= fold(tool.name).count(
+        namespace
+    )
 
 
 def not_among(asked: str, available: Collection[str]) -> UnknownToolError:

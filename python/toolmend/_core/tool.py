@@ -221,6 +221,10 @@ class ForeignTool(Tool):
     def async_function(self) -> Callable[..., Awaitable[Any]] | None:
         return self._entry_points[1]
 
+    @cached_property
+    def injected(self) -> dict[str, bool]:
+        return foreign.injected_of(self.original)
+
     @staticmethod
     def configured(tool: Tool, config: dict[str, Any]) -> Tool:
         """A copy of a tool with an `original`, which passes `config` on if it takes one."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from toolmend._core.execute import Approvals, execute_call, execute_plan, labelled
 from toolmend._core.invoke import Run, ainvoke, invoke
-from toolmend._core.names import ToolNames, not_among
+from toolmend._core.names import ToolNames, not_among, spells_namespace
 from toolmend._core.outcome import Outcome, outcome_of
 from toolmend._core.plan import (
     DropUndeclared,
@@ -33,7 +33,6 @@ from toolmend._schema import BoundCall, Ending, copied, plain_description, sent_
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ResponseError, ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus
-from toolmend.names import fold
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
@@ -172,7 +171,9 @@ class Toolbox:
         except UnknownToolError:
             if len(names.names) == len(self._tools):
                 raise
-        if tool is None or fold(tool.namespace) not in fold(asked):
+        if tool is None or (
+            tool.namespace and not spells_namespace(asked, tool, self.sent_name(tool))
+        ):
             raise not_among(asked, self._tools)
         return tool
 

@@ -8,7 +8,9 @@ import click
 
 from toolmend._backend import BACKEND
 from toolmend._files import place, read_catalogue
+from toolmend.cli._audit import audit
 from toolmend.cli._findings import KINDS, findings
+from toolmend.cli._serve import serve
 from toolmend.cli._status import Commands
 from toolmend.cli._terminal import load, say, say_json
 from toolmend.errors import ParseError, UnknownToolError
@@ -176,3 +178,7 @@ def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
             say(f"{finding.kind}: {finding.message}")
         say(f"Tools checked: {len(tools):,}. Findings: {len(found):,}.", err=True)
     return not found
+
+
+main.add_command(audit)
+main.add_command(serve)
