@@ -26,12 +26,15 @@ Approvals = Mapping[str, bool | str]
 MAX_CONCURRENT_CALLS = 32
 """The most calls of one reply that async code runs at a time."""
 
+_RUNNING = ToolResult("", error=ToolInterruptedError("The call is still running."))
+
 
 class CallEvents:
     """The events of one call. Each is None unless a handler wants it."""
 
     def __init__(self, planned: PlannedCall, run: Run) -> None:
         self._planned, self._labels = planned, run.labels
+        planned.snapshot()
         self.started_at = datetime.now(timezone.utc)
 
     def refused(self) -> ToolUsageEvent | None:
@@ -41,15 +44,15 @@ class CallEvents:
         return self._build(event_class, getattr(written, "arguments", written), error=error)
 
     def started(self) -> ToolUsageEvent | None:
-        return self._build(ToolUsageStartedEvent, self._planned.arguments)
+        return self._build(ToolUsageStartedEvent, self._planned.snapshot())
 
     def ended(
         self, output: Any, error: BaseException | None = None, *, from_cache: bool = False
     ) -> ToolUsageEvent | None:
         if error is not None:
-            return self._build(ToolUsageErrorEvent, self._planned.arguments, error=error)
+            return self._build(ToolUsageErrorEvent, self._planned.snapshot(), error=error)
         times = {"started_at": self.started_at, "finished_at": datetime.now(timezone.utc)}
-        arguments = self._planned.arguments
+        arguments = self._planned.snapshot()
         return self._build(
             ToolUsageFinishedEvent, arguments, output=output, from_cache=from_cache, **times
         )
@@ -91,13 +94,14 @@ def execute_call(planned: PlannedCall, run: Run) -> Steps[ToolResult]:
         return result
     bound = planned.bound
     injected_values(bound.tool, run)
-    stopped = ToolInterruptedError(f"`{planned.tool_name}` was interrupted. The call may have run.")
-    _record(planned, interrupted(bound, stopped))  # It stands until the call ends.
+    planned.result = _RUNNING
     try:
         if events and (event := events.started()):
             yield either(event_bus.emit, event_bus.aemit, run.source, event)
         result = _record(planned, (yield from invoking(planned.id, bound, run)))
     except BaseException as interruption:
+        message = f"`{planned.tool_name}` was interrupted. The call may have run."
+        _record(planned, interrupted(bound, ToolInterruptedError(message)))
         if events and (event := events.ended(None, interruption)):
             event_bus.emit(run.source, event)
         raise

@@ -87,11 +87,13 @@ def _well_formed(planned: PlannedCall) -> str:
     written = planned.call.arguments
     if not planned.call.whole:
         return "{}"
-    if isinstance(written, str) and as_object(written) is not None:
-        return written
+    if isinstance(written, str):
+        is_clean = planned.bound and not planned.repairs and written.startswith("{")
+        if is_clean or as_object(written) is not None:
+            return written
     try:
         if planned.bound and type(written) is not dict:
-            written = planned.arguments or planned.bound.arguments
+            written = planned.snapshot()
         elif isinstance(written, str):
             written = parse_arguments(written)
         meant = getattr(written, "arguments", written)

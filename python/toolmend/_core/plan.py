@@ -42,6 +42,9 @@ class Policy(NamedTuple):
     """Whether one may have ended the reply inside a call, which looks like a finished reply."""
 
 
+DEFAULT_POLICY = Policy()
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class PlannedCall:
     """One call of a `Plan`: ready to run, refused with an `error`, or `held` for approval.
@@ -50,8 +53,6 @@ class PlannedCall:
         id: The provider's id of the call, or a made one.
         tool_name: The tool's registered name, or the name as written if it means no tool. It is
             empty where a reply's text could not be read as calls.
-        arguments: The mended arguments as JSON values, or None if the call is refused. An edit
-            is checked again before the call runs.
         error: Why the call is refused, in words for the model.
         held: Whether it waits for approval.
     """
@@ -60,10 +61,27 @@ class PlannedCall:
     tool_name: str
     call: Call
     bound: BoundCall | None = None
-    arguments: dict[str, Any] | None = None
     error: ToolmendError | None = None
     held: bool = False
     result: ToolResult | None = None
+    _copy: dict[str, Any] | None = None
+    _may_be_edited: bool = False
+
+    @property
+    def arguments(self) -> dict[str, Any] | None:
+        """The mended arguments, or None if the call is refused. An edit is checked before it runs."""
+        self._may_be_edited = True
+        return self.snapshot() if self.error is None else None
+
+    @arguments.setter
+    def arguments(self, arguments: dict[str, Any] | None) -> None:
+        self._copy, self._may_be_edited = arguments or {}, True
+
+    def snapshot(self) -> dict[str, Any] | None:
+        """A copy of the arguments that the tool can't change. It is made when first asked for."""
+        if self._copy is None and self.bound:
+            self._copy = copied(self.bound.arguments)
+        return self._copy
 
     @property
     def repairs(self) -> Repairs:
@@ -72,7 +90,7 @@ class PlannedCall:
 
     def refuse(self, error: ToolmendError) -> None:
         """Keeps the call from running. The model is told the error's message."""
-        self.error, self.arguments, self.held = error, None, False
+        self.error, self.held = error, False
 
     def __repr__(self) -> str:
         state = f"error={self.error!r}" if self.error else f"arguments={self.arguments!r}"
@@ -117,6 +135,13 @@ def check(
 ) -> BoundCall:
     """Resolve, parse and bind one call. A refusal is raised."""
     tool = toolbox.resolve(name)
+    if (
+        policy is DEFAULT_POLICY
+        and ending is None
+        and name == tool.name
+        and not (tool.approval or tool.injected)
+    ):
+        return bind(tool, arguments, resolve=toolbox.name_meant)  # None of the below applies.
     if ending is not None and is_cut_off(ending):
         # Some providers close the brackets of a cut-off call, so valid JSON proves nothing.
         message = f"{CUT_OFF} Send it again, shorter or in parts."
@@ -152,8 +177,11 @@ def plan_call(toolbox: "Toolbox", call: Call, ending: Ending | None, policy: Pol
         bound = check(toolbox, call.name, call.arguments, ending, policy, call.reply)
     except ToolmendError as error:
         return refused(toolbox, call, error)
-    arguments, tool = copied(bound.arguments), bound.tool
-    return PlannedCall(call.id or new_id(), tool.name, call, bound, arguments, held=tool.approval)
+    tool = bound.tool
+    planned = PlannedCall(call.id or new_id(), tool.name, call, bound, None, tool.approval)
+    if bound.repairs or call.reply:
+        planned.snapshot()  # The history gets these, and not the text.
+    return planned
 
 
 def refused(toolbox: "Toolbox", call: Call, error: ToolmendError) -> PlannedCall:
@@ -168,7 +196,9 @@ def recheck(toolbox: "Toolbox", planned: PlannedCall, policy: Policy) -> None:
         return
     is_same_tool = planned.tool_name == first.tool.name
     # Not ==, to which 1, 1.0 and True are the same.
-    if is_same_tool and repr(planned.arguments) == repr(first.arguments):
+    if is_same_tool and not (
+        planned._may_be_edited and repr(planned._copy) != repr(first.arguments)
+    ):
         return
     try:
         # An approval covers an edit, but not another tool.
@@ -180,8 +210,11 @@ def recheck(toolbox: "Toolbox", planned: PlannedCall, policy: Policy) -> None:
     bound.asked = first.asked
     bound.repairs = tuple(dict.fromkeys(first.repairs + bound.repairs))
     bound.dropped = tuple(dict.fromkeys(first.dropped + bound.dropped))
-    planned.tool_name, planned.arguments = bound.tool.name, copied(bound.arguments)
-    planned.bound = bound
+    planned.tool_name, planned.bound, planned._copy = (
+        bound.tool.name,
+        bound,
+        copied(bound.arguments),
+    )
 
 
 def plan_turn(toolbox: "Toolbox", turn: Turn, policy: Policy, history: Sequence[Any] = ()) -> Plan:
@@ -366,5 +399,5 @@ def _give_lasting_ids(plan: Plan) -> None:
     """An approval names an id, so planning the same response again must give the same ones."""
     for place, planned in enumerate(plan.calls):
         if not planned.call.id:
-            identity = ascii((plan.turn.response_id, place, planned.tool_name, planned.arguments))
+            identity = ascii((plan.turn.response_id, place, planned.tool_name, planned.snapshot()))
             planned.id = hashlib.sha256(identity.encode()).hexdigest()[:9]

@@ -34,6 +34,8 @@ def render(output: Any) -> tuple[str, list[Image]]:
     """The text, in which each image is named, and those images."""
     if isinstance(output, str):
         return output, list(getattr(output, "images", ()))
+    if type(output) is int:
+        return str(output), []
     images: list[Image] = []
 
     def plain(value: Any) -> Any:
@@ -52,10 +54,11 @@ def render(output: Any) -> tuple[str, list[Image]]:
             return {each.name: getattr(value, each.name) for each in fields(value)}
         return to_jsonable_python(value, fallback=str)
 
-    if isinstance(output, Iterator):  # Reading it would use up what the caller gets.
-        return str(output), images
-    if isinstance(output, bytes | bytearray) or _as_image(output):
-        return plain(output), images
+    if type(output) not in (dict, list):
+        if isinstance(output, Iterator):  # Reading it would use up what the caller gets.
+            return str(output), images
+        if isinstance(output, bytes | bytearray) or _as_image(output):
+            return plain(output), images
     try:
         try:
             text = json.dumps(output, default=plain, ensure_ascii=False, separators=(",", ":"))

@@ -9,6 +9,7 @@ from toolmend._core.invoke import Run, ainvoke, invoke
 from toolmend._core.names import ToolNames, not_among, spells_namespace
 from toolmend._core.outcome import Outcome, outcome_of
 from toolmend._core.plan import (
+    DEFAULT_POLICY,
     DropUndeclared,
     Plan,
     PlannedCall,
@@ -29,7 +30,7 @@ from toolmend._providers import (
     read_response,
     unanswered,
 )
-from toolmend._schema import BoundCall, Ending, copied, plain_description, sent_parameters
+from toolmend._schema import BoundCall, Ending, plain_description, sent_parameters
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ResponseError, ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus
@@ -41,8 +42,6 @@ if TYPE_CHECKING:
     from toolmend.parsing.replies import TextCalls
 
 Context = Mapping[str, Any] | None
-
-_DEFAULT = Policy()
 
 
 class _Catalogue:
@@ -390,7 +389,7 @@ class Toolbox:
 
     def new_run(self, source: object, context: Context, labels: Json | None = None) -> Run:
         """What the calls of one run share: these limits, the context and their events' labels."""
-        if not isinstance(context, Mapping | None):
+        if context is not None and not isinstance(context, Mapping):
             raise TypeError(f"context is a dict of values by name, not {type(context).__name__}.")
         if labels is None:
             labels = labelled({}) if event_bus.has_handlers else {}
@@ -406,7 +405,7 @@ class Toolbox:
         self, name: str, arguments: Any, ending: Ending | None, drop: Any, null: bool | None
     ) -> BoundCall | PlannedCall:
         """The call ready to run, or refused."""
-        policy = Policy(drop, null) if drop or null is not None else _DEFAULT
+        policy = Policy(drop, null) if drop or null is not None else DEFAULT_POLICY
         try:
             return check(self, name, arguments, ending, policy)
         except ToolmendError as error:
@@ -446,4 +445,4 @@ def _planned(checked: BoundCall | PlannedCall) -> PlannedCall:
     if isinstance(checked, PlannedCall):
         return checked
     call = Call(checked.asked, checked.arguments)
-    return PlannedCall(new_id(), checked.tool.name, call, checked, copied(checked.arguments))
+    return PlannedCall(new_id(), checked.tool.name, call, checked)

@@ -1,6 +1,6 @@
 """Tells from a response or a history which provider wrote it, and reads it without any SDK."""
 
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -20,9 +20,11 @@ _ANTHROPIC_EVENTS = ("message_start", "content_block_start", "ping")
 
 def as_json(item: Any) -> Json:
     """An SDK's object as the dict that was sent."""
-    if isinstance(item, Mapping):
-        return item if type(item) is dict else dict(item)
+    if type(item) is dict:
+        return item
     if not hasattr(item, "model_dump"):
+        if isinstance(item, Mapping):
+            return dict(item)
         raise ResponseError(f"A {type(item).__name__} is no response or message. {_EXPECTED}")
     # Responses repeats the request's tools, which may be thousands.
     options = {"exclude_none": True, "by_alias": True, "warnings": False, "exclude": {"tools"}}
@@ -31,10 +33,12 @@ def as_json(item: Any) -> Json:
 
 def read_response(response: Any) -> Turn | list[Json]:
     """The turn in a response or a stream. A list of messages comes back as one."""
-    if isinstance(response, AsyncIterable) and not isinstance(response, Iterable):
+    is_stream = hasattr(response, "__next__") or (
+        hasattr(response, "__iter__")
+        and not (hasattr(response, "model_dump") or isinstance(response, (Mapping, bytes)))
+    )
+    if not is_stream and hasattr(response, "__aiter__"):
         raise ResponseError("An async stream needs ahandle, or a list of its events.")
-    is_single = isinstance(response, Mapping | bytes) or hasattr(response, "model_dump")
-    is_stream = isinstance(response, Iterator) or (not is_single and isinstance(response, Iterable))
     events = map(_checked, response if is_stream else [response])
     first = next(events, None)
     if first is None:

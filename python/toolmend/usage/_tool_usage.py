@@ -1,5 +1,6 @@
 """`ToolUsage`: the toolbox's plan and executor, with CrewAI's cache, limits and records around."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -15,6 +16,7 @@ from toolmend._core import (
     PlannedCall,
     Policy,
     Run,
+    Toolbox,
     ToolFailedError,
     ToolResult,
     injected_values,
@@ -179,7 +181,8 @@ class ToolUsage:
 
     def _current_catalogue(self) -> Catalogue:
         """Looks at the list of tools anew, as it may have changed since the last call."""
-        vars(self).pop("_catalogue", None)
+        if not isinstance(self.tools, Toolbox) or self._catalogue.tools is not self.tools:
+            vars(self).pop("_catalogue", None)
         return self._catalogue
 
     def _tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
@@ -291,7 +294,7 @@ class ToolUsage:
         if self._check_tool_repeated_usage(calling):
             self.last_raw_result = self._repeat_message
             return self._format_result(self._repeat_message)
-        started_at, uses = datetime.now().timestamp(), records.count(tool, "current_usage_count")
+        started_at, uses = time.time(), records.count(tool, "current_usage_count")
         self._on_tool_use_started(tool, calling)
         if message := self._check_usage_limit(tool, entry.key):
             text = self._format_result(self._fail(message, "usage_limit"))
@@ -367,7 +370,8 @@ class ToolUsage:
         except Exception as error:
             return self._raised(entry, calling, error)
         record: dict[str, Any] = {"tool_name": entry.key, "tool_args": calling.arguments}
-        text = self._format_result(self._with_notes(replace(result, output=shown)))
+        result.output = shown
+        text = self._format_result(self._with_notes(result))
         if getattr(tool, "result_as_answer", False) is True and self.last_failure is None:
             # It goes to the user, whole, and without notes to the model.
             text = ToolResult(entry.key, output=shown, max_output=None).text
@@ -379,8 +383,9 @@ class ToolUsage:
 
     def _with_notes(self, result: ToolResult) -> str:
         bound = self._planned and self._planned.bound
-        notes = result.notes + (_ONLY_FIRST,) * bool(self._calls_skipped)
-        return replace(result, dropped=bound.dropped if bound else (), notes=notes).text
+        result.notes += (_ONLY_FIRST,) * bool(self._calls_skipped)
+        result.dropped = bound.dropped if bound else ()
+        return result.text
 
     def _format_result(self, result: Any) -> str:
         if records.count(self.task, "used_tools") is not None:
@@ -427,7 +432,8 @@ class ToolUsage:
         name = self._catalogue.entry_of(tool).name
         fields = {"tool_class": type(tool).__name__, "run_attempts": 1}
         fields["delegations"] = getattr(self.task, "delegations", None)
-        planned = replace(planned, tool_name=name, arguments=calling.arguments)
+        planned = replace(planned, tool_name=name)
+        planned.arguments = calling.arguments
         return CallEvents(planned, Run(self, labels=self._labels | fields))
 
     def _emit(self, event: Event | None) -> None:
