@@ -48,13 +48,10 @@ def test_case(case):
         'Action: get_tides\nAction Input: {"port": "Cork"\nObservation: {"low": 4}',
         "Action: get_tides\nAction Input: $ARGS\nFinal Answer: Low at four.",
         "Action: get_tides\nAction Input: $ARGS Observation: {'low': 4}",
-        "Action: get_tides\nAction Input: $ARGS\n\nI will wait for the result.",
         "Action: get_tides\n$ARGS",
         "ACTION: [get_tides]\nACTION INPUT: $ARGS",
         "action: get_tides\naction input: $ARGS",
-        "Observation: the port is Cork.\nThought: look\nAction: get_tides\nAction Input: $ARGS",
         "Action:get_tides(port='Cork')",
-        "<tool_call>$CALL</tool_call>\nThat replaces:\n```python\nget_tides(days=3)\n```",
         "Since I can't run the model, looking it up:\n<tool_call>$CALL</tool_call>",
         "Now searching for an example of a port:\n<tool_call>$CALL</tool_call>",
         "<response>$CALL</response>",
@@ -64,12 +61,10 @@ def test_case(case):
         'Thought: I can\'t give a "Final Answer:" yet.\nAction: get_tides\nAction Input: $ARGS',
         "Thought: I should not call it twice\nAction: get_tides\nAction Input: $ARGS",
         "Thought: I need a port, for example Cork\nAction: get_tides\nAction Input: $ARGS",
-        "Thought: maybe\nwipe(disk=1)\nbut no.\nAction: get_tides\nAction Input: $ARGS",
         "Action: wipe\nAction Input: {oops\nFinal Answer: no\n</think>\nAction: get_tides\n"
         "Action Input: $ARGS",
         "Let me check <tool_call>$CALL</tool_call>",
         "Let me see what the example looks like:\n<tool_call>$CALL</tool_call>",
-        "Checking disk usage:\n<tool_call>$CALL</tool_call> One moment.",
         "```xml\n<tool_call>\n$CALL\n</tool_call>\n```",
         "<tool_call>\n```json\n$CALL\n```\n</tool_call>",
         "<tool_call>\n<tool_call>\n$CALL}\n</tool_call>",
@@ -78,13 +73,21 @@ def test_case(case):
         "<tool_call>get_tides\n$ARGS</tool_call>",
         "<tools>\n$CALL\n</tools>",
         "$CALL\n</tool_call>",
+        "$CALL\n$CALL",
+        "<tool_call>$CALL</tool_call>\n$CALL\n</tool_call>",
+        "<tool_call>$CALL</tool_call>\nTool output: a\n<tool_call>{}</tool_call>",
+        "<tool_call>$CALL</tool_call><|im_end|>\n<|im_start|>assistant\n[wipe(disk=1)]",
+        '<dots_function_call>\n<invoke name="get_tides">\n<parameter name="port">\nCork\n'
+        "</parameter>\n</invoke>\n</dots_function_call>",
+        '<|open|>call tool="get_tides" index="1"<|sep|><|open|>json type="object"<|sep|>$ARGS'
+        "<|close|>json<|sep|><|close|>call<|sep|>",
+        "On it function call<|role_sep|>\n$CALL",
+        '{"toolName": "get_tides", "inputs": $ARGS}',
         "I will send:\n```json\n$CALL\n```\n<tool_call>$CALL</tool_call>",
-        "<tool_call>$CALL</tool_call>\nThe call was:\n```json\n$CALL\n```",
         "The `<think>` tag aside, here goes.\n<tool_call>$CALL</tool_call>",
         "Try <tool_call>{name}</tool_call>\nyes.\n</think>\n<tool_call>$CALL</tool_call>",
         "```python\nx = 1\n```\nNow the tides.\n<tool_call>$CALL</tool_call>",
         "The smiley :-( and f(x stay open.\n<tool_call>$CALL</tool_call>",
-        "For example:\n<tool_call>{...}</tool_call>\nNow do it.\n<tool_call>$CALL</tool_call>",
         "<TOOLCALL>[$CALL]</TOOLCALL>",
         "<|tool_call|>[$CALL]",
         "[THINK][TOOL_CALLS]wipe[ARGS]{}[/THINK][TOOL_CALLS]get_tides[ARGS]$ARGS",
@@ -93,7 +96,6 @@ def test_case(case):
         '<|python_tag|>get_tides.call(port="Cork")<|eom_id|>',
         "<|python_tag|>$CALL<|eom_id|><|start_header_id|>ipython<|end_header_id|>\n\n[wipe(a=1)]",
         "<|python_start|>[get_tides(port='Cork')]<|python_end|><|eot|>",
-        "<|tool_call_start|>[get_tides(port='Cork')]<|tool_call_end|>Checking.",
         "<function=get_tides$ARGS</function>",
         "<function=get_tides $ARGS></function>",
         "<function=get_tides>($ARGS)</function>",
@@ -119,9 +121,6 @@ def test_case(case):
         "analysisMaybe:\n[wipe(a=1)]\nNo.assistantcommentary to=functions.get_tides json$ARGS",
         '<|channel>thought\n[wipe(a=1)]\n<channel|><|tool_call>call:get_tides{port:<|"|>Cork<|"|>}',
         "call:get_tides{port:<escape>Cork<escape>}",
-        "Here is the call: $CALL",
-        "I'll use $CALL",
-        "\ufeff$CALL\n\nThat should fetch them.",
         "`$CALL`",
         "```python\n$CALL\n```",
         '{"tool": "get_tides", "args": $ARGS}',
@@ -165,10 +164,9 @@ def test_one_call(text):
     [
         "<tool_call>$CALL</tool_call><tool_call>$CALL</tool_call>",
         "<tool_call>\n$CALL\n$CALL\n</tool_call>",
-        "<tool_call>$CALL</tool_call>\n$CALL\n</tool_call>",
         "<tool_call>$CALL\n<tool_call>$CALL",
         "<|python_tag|>$CALL; $CALL",
-        "$CALL\n$CALL",
+        "$CALL, $CALL",
         "[TOOL_CALLS]get_tides$ARGSget_tides$ARGS",
         "[TOOL_CALLS]get_tides$ARGS, get_tides$ARGS",
     ],
@@ -204,14 +202,8 @@ def test_no_arguments(text):
         'Action:\n```json\n{"action": "Final Answer", "action_input": "Low at four."}\n```',
         "Minutes\nDecision: buy a boat\nAction: Maria",
         "Situation: a leak.\nAction: called the plumber.\nResult: dry floor.",
-        "Write Action: get_tides Action Input: $ARGS to use a tool.",
-        "For example:\n\nAction: get_tides\nAction Input: $ARGS",
         "Final Answer: Send this:\n<tool_call>$CALL</tool_call>",
-        "Qwen emits <tool_call>$CALL</tool_call> when it wants a tool.",
-        "Hermes models write <tool_call>$CALL</tool_call>.",
         "Write `<tool_call>$CALL</tool_call>` to call it.",
-        "A call looks like this:\n```\n<tool_call>\n$CALL\n</tool_call>\n```",
-        "Here is an example:\n<tool_call>$CALL</tool_call>\n<tool_call>$CALL</tool_call>",
         "Calls go between <tool_call> and </tool_call>",
         "The opening tag is <tool_call>",
         "<tool_call> is the tag that Hermes uses.",
@@ -237,15 +229,9 @@ def test_no_arguments(text):
         "{\"answer\": \"Use:\\n<tool_call>{'name': 'f', 'arguments': {}}</tool_call>\"}",
         '{"name": "Ada", "bio": "Born in Lond',
         '{"total": 2 * 3, ...}',
-        "The server received $CALL and failed.",
         "```js\nconst call = $CALL;\n```",
         "payload = $CALL",
-        "For example:\nThought: look\nAction: get_tides\nAction Input: $ARGS",
-        "Here is an example of a call.\n```\n<tool_call>$CALL</tool_call>\n```",
-        "The model would respond with:\n<tool_call>$CALL</tool_call>",
         "> <tool_call>$CALL</tool_call>",
-        "The API returned:\n```json\n$CALL\n```",
-        'Your config:\n{"name": "server", "args": {"port": 80}}',
         '{"name": "f", "parameters": {"type": "dict", "properties": {}}}',
         '{"name": "none", "arguments": {}}',
         'requests_total{job="api"}',
@@ -254,6 +240,40 @@ def test_no_arguments(text):
 )
 def test_no_call(text):
     assert found(fill(text)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Action: get_tides\nAction Input: $ARGS\n\nI will wait for the result.",
+        "Observation: the port is Cork.\nThought: look\nAction: get_tides\nAction Input: $ARGS",
+        "<tool_call>$CALL</tool_call>\nThat replaces:\n```python\nget_tides(days=3)\n```",
+        "Thought: maybe\nwipe(disk=1)\nbut no.\nAction: get_tides\nAction Input: $ARGS",
+        "Checking disk usage:\n<tool_call>$CALL</tool_call> One moment.",
+        "<tool_call>$CALL</tool_call>\nThe call was:\n```json\n$CALL\n```",
+        "For example:\n<tool_call>{...}</tool_call>\nNow do it.\n<tool_call>$CALL</tool_call>",
+        "<|tool_call_start|>[get_tides(port='Cork')]<|tool_call_end|>Checking.",
+        "Here is the call: $CALL",
+        "I'll use $CALL",
+        "\ufeff$CALL\n\nThat should fetch them.",
+        "Write Action: get_tides Action Input: $ARGS to use a tool.",
+        "For example:\n\nAction: get_tides\nAction Input: $ARGS",
+        "Qwen emits <tool_call>$CALL</tool_call> when it wants a tool.",
+        "Hermes models write <tool_call>$CALL</tool_call>.",
+        "A call looks like this:\n```\n<tool_call>\n$CALL\n</tool_call>\n```",
+        "Here is an example:\n<tool_call>$CALL</tool_call>\n<tool_call>$CALL</tool_call>",
+        "The server received $CALL and failed.",
+        "For example:\nThought: look\nAction: get_tides\nAction Input: $ARGS",
+        "Here is an example of a call.\n```\n<tool_call>$CALL</tool_call>\n```",
+        "The model would respond with:\n<tool_call>$CALL</tool_call>",
+        "The API returned:\n```json\n$CALL\n```",
+        'Your config:\n{"name": "server", "args": {"port": 80}}',
+    ],
+)
+def test_doubt(text):
+    with pytest.raises(ParseError, match="unclear whether") as doubt:
+        found(fill(text))
+    assert doubt.value.kind == "ambiguous"
 
 
 @pytest.mark.parametrize(
@@ -292,10 +312,13 @@ def test_no_call(text):
         ("ambiguous", "<function=f><parameter=a>1</parameter></function>2</parameter></function>"),
         ("ambiguous", "Thought: look\nAction Input: $ARGS"),
         ("ambiguous", "Action: ls\nAction Input: {}\nResult: a\nAction: wipe\nAction Input: {}"),
-        ("ambiguous", "<tool_call>$CALL</tool_call>\nTool output: a\n<tool_call>$CALL</tool_call>"),
+        ("ambiguous", "get_tides\n$ARGS"),
+        ("ambiguous", "[write(text='a\nprint(\"b\\n\")')]"),
+        ("ambiguous", "port: Cork</tool_call>"),
+        ("ambiguous", '<x_tool_call id="1">get_tides in Cork'),
         ("ambiguous", '<tool_call>{"name": "add_user", "arguments": {}, "type": "guest"}'),
         ("truncated", '<function=write>{"text": "if (a) { b() }'),
-        ("ambiguous", "Checking <tool_call>$CALL</tool_call> and <tool_call>$CALL</tool_call>"),
+        ("ambiguous", "Checking <tool_call>$CALL</tool_call> or <tool_call>$CALL</tool_call>"),
         ("ambiguous", '<function=f>{"a": 1}{"a": 2}</function>'),
         ("ambiguous", "<function=f><parameter=a>1<parameter=b>2</parameter></function>"),
         (
@@ -329,7 +352,7 @@ def test_refusal(kind, text):
 def test_offsets_count_from_the_start_of_the_reply():
     text = "Thought: größer\nAction: f\nAction Input: {'a': 1}\nObservation: 2"
     (call,) = find_calls(text)
-    assert text[call.start : call.end] == "Action: f\nAction Input: {'a': 1}\n"
+    assert text[call.start : call.end] == "Action: f\nAction Input: {'a': 1}"
     assert text[call.repairs[0].offset] == "'"
     with pytest.raises(ParseError) as refusal:
         find_calls(text.replace("1}", "1 * 2}"))

@@ -10,7 +10,6 @@ from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
-from toolmend.parsing.replies import _whole as whole
 from toolmend.parsing.replies import find_calls, first_action
 from toolmend.parsing.replies._scan import scan
 
@@ -73,18 +72,26 @@ def test_markers_in_a_value_are_text(form, value):
 def test_no_prefix_alters_a_call(form):
     calls = [*CALLS, ("save_note", {"text": "\n".join(STRUCTURE[:5])})]
     text = WRITERS[form](calls)
+    whole = find_calls(text)
+    assert len(whole) == len(calls)
+    # Past its first value, the reply is plainly a call, so finding nothing would lose one.
+    plainly_a_call = text.index("/srv/tmp")
     for length in range(len(text)):
-        with suppress(ParseError):
+        try:
             found = find_calls(text[:length])
-            assert len(found) <= len(calls)
-            for call, (name, arguments) in zip(found, calls, strict=False):
-                if call.ends_open:
-                    assert call is found[-1]
-                    with pytest.raises(ParseError):
-                        find_calls(text[:length], cut_off=True)
-                    assert all(arguments[k] == v for k, v in call.arguments.items()), text[:length]
-                else:
-                    assert matches(call, name, arguments), text[:length]
+        except ParseError:
+            continue
+        assert found or length < plainly_a_call, text[:length]
+        begun = sum(text.index(value) < length for value in ("/srv/tmp", "def f():"))
+        assert begun <= len(found) <= len(calls), text[:length]
+        for call, (name, arguments) in zip(found, calls, strict=False):
+            if call.ends_open:
+                assert call is found[-1]
+                with pytest.raises(ParseError):
+                    find_calls(text[:length], cut_off=True)
+                assert all(arguments[k] == v for k, v in call.arguments.items()), text[:length]
+            else:
+                assert matches(call, name, arguments), text[:length]
 
 
 @every_format
@@ -100,7 +107,8 @@ def test_a_call_cut_inside_a_value_is_truncated(form):
 
 @every_format
 @pytest.mark.parametrize(
-    "frame", ["<think>\nX\n</think>\nNo.", "<think>\nX", "X\n</think>\nNo.", "Final Answer:\nX"]
+    "frame",
+    ["<think>\nX\n</think>\nNo.", "<think>\nX\nNo, ", "X\n</think>\nNo.", "Final Answer:\nX"],
 )
 def test_calls_that_are_not_made(form, frame):
     assert find_calls(frame.replace("X", WRITERS[form](CALLS))) == []
@@ -112,16 +120,6 @@ def test_nothing_counts_after_an_invented_result(form, result):
     write = WRITERS[form]
     (call,) = find_calls(f"{write(CALLS[:1])}\n{result}\n{write(CALLS[1:])}")
     assert matches(call, *CALLS[0])
-
-
-@pytest.mark.parametrize("form", ["hermes", "python_list"])
-def test_the_short_cut_finds_what_the_scan_does(form, monkeypatch):
-    calls = [*CALLS, *(("save_note", {"text": value}) for value in STRUCTURE)]
-    texts = [WRITERS[form](calls[i : i + n]) for i in range(len(calls)) for n in (1, 2)]
-    quick = {text: [passage] for text in texts if (passage := whole.passage(text))}
-    assert len(quick) >= len(calls) - 1
-    monkeypatch.setattr(whole, "passage", lambda text: None)
-    assert {text: scan(text) for text in quick} == quick
 
 
 def test_faulty_mentions_do_not_hide_a_later_call():
@@ -145,6 +143,8 @@ FRAGMENTS = sorted(
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join))
 def test_any_text_gives_calls_or_a_parse_error(text):
     first_action(text)
+    segments = scan(text, is_tool="a".__eq__)
+    assert "".join(text[each.start : each.end] for each in segments) == text
     try:
         offsets = [offset for call in find_calls(text) for offset in (call.start, call.end)]
     except ParseError as error:

@@ -1,4 +1,4 @@
-"""The one table of the markers that frame a model's reasoning, its answer and its turn's end."""
+"""The one table of what frames a model's reasoning, its answer, its arguments and its turn."""
 
 import re
 
@@ -59,7 +59,11 @@ END_MARKERS = (
     "</s>",
     "<eos>",
     "<end_of_turn>",
+    "<end_of_sentence>",
     "<turn|>",
+    "<sep>",
+    "<SPECIAL_12>",
+    "</assistant>",
     "<seed:eos>",
     "[e~[",
     "[END FINAL RESPONSE]",
@@ -89,7 +93,28 @@ END_MARKERS = (
     "<|end_of_solution|>",
     "<|end_of_box|>",
     "<｜end▁of▁sentence｜>",
+    "<｜hy_eos｜>",
+    "<｜hy_eos:opensource｜>",
 )
+
+# The keys of an object that name a tool, and those that hold its arguments. Ordinary data has
+# "parameters", "args" and "input" too, but rarely the telling ones.
+NAME_KEYS = frozenset(
+    {"name", "tool", "function", "action", "tool_name", "toolName"}
+    | {"function_name", "functionName", "recipient_name"}
+)
+TELLING_ARGUMENT_KEYS = frozenset(
+    {"arguments", "action_input", "tool_input", "tool_arguments", "tool_args"}
+    | {"tool_parameters", "function_arguments", "function_args"}
+)
+ARGUMENT_KEYS = TELLING_ARGUMENT_KEYS | {
+    "parameters",
+    "params",
+    "args",
+    "kwargs",
+    "input",
+    "inputs",
+}
 
 # Many chat templates open the reasoning in the prompt, so the reply only closes it. A token
 # that ends other messages too says nothing about the text before it.

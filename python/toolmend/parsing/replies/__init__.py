@@ -3,14 +3,12 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from toolmend.parsing.replies._choice import meant_calls
-from toolmend.parsing.replies._reply import Action, FoundCall
-from toolmend.parsing.replies._scan import scan
+from toolmend.parsing._exact import plain
+from toolmend.parsing.replies._reading import Reading, TextCalls, read_reply
+from toolmend.parsing.replies._segments import Action, FoundCall
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
-
-from toolmend.parsing.replies._reading import Reading, TextCalls, read_reply
 
 __all__ = [
     "Action",
@@ -25,9 +23,12 @@ __all__ = [
 
 
 def extract_calls(text: str) -> "list[ToolCalling]":
-    """The calls in a reply, in order. Raises ParseError if one is cut off or unreadable."""
+    """The calls in the reply `text`, in order.
+
+    Raises ParseError if one is cut off or unreadable, or if it is in doubt that they are meant.
+    """
     calls = find_calls(text)
-    return [_model()(tool_name=call.name, arguments=call.arguments) for call in calls]
+    return [_model()(tool_name=call.name, arguments=plain(call.arguments)) for call in calls]
 
 
 @cache
@@ -42,9 +43,18 @@ def find_calls(text: str, *, cut_off: bool = False) -> list[FoundCall]:
 
     `cut_off` means that the provider said so; missing closing braces are then refused.
     """
-    return meant_calls(text, scan(text, cut_off=cut_off))
+    reading = read_reply(text, cut_off=cut_off)
+    if reading.error:
+        raise reading.error
+    return [*reading.calls]
 
 
 def first_action(text: str) -> Action | None:
-    """The first ReAct action as it was written, readable or not; None if an answer comes first."""
-    return next((passage.action for passage in scan(text) if passage.action), None)
+    """The first ReAct action of the reply `text` as it was written, readable or not.
+
+    It is None if there is none before the answer, or if it is in doubt that the action is meant.
+    """
+    reading = read_reply(text)
+    if reading.error and reading.error.kind == "limit" and not reading.action:
+        raise reading.error
+    return reading.action

@@ -5,11 +5,12 @@ import re
 # Only on one line: an unmatched quote in prose must not hide the calls that follow it.
 STRING = r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'(?<!\w')[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
 
+STRINGS = rf"""\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{STRING}|\\["'\\]"""
 _TOKEN = re.compile(
-    rf"""\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{STRING}|\\["'\\]"""
-    r"|(?P<open>[(\[{])(?!TOOL_CALLS|/THINK)|(?P<close>[)\]}])"
-    r"|(?P<stop>\n[ \t\r]*\n(?![ \t])|```|<[/|｜]|<(?:tool|func|think)|\[(?=[T/])|\n\W{0,4}Action)"
+    rf"{STRINGS}|(?P<stop>\n[ \t\r]*\n(?![ \t])|```|<(?=[/|｜]|\w[\w:|]*[=> ])|\]<\]|◁"
+    r"|\[(?=TOOL_|/?THINK|BEGIN )|\n\W{0,4}Action)|(?P<open>[(\[{])|(?P<close>[)\]}])"
 )
+_ITEM_TOKEN = re.compile(rf"{STRINGS}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<comma>,)")
 
 
 def closing(text: str, start: int) -> tuple[int, bool]:
@@ -23,3 +24,14 @@ def closing(text: str, start: int) -> tuple[int, bool]:
             if depth <= 0:
                 return token.end(), True
     return len(text), False
+
+
+def items(text: str) -> list[str]:
+    """A text split at the commas that are outside its strings and brackets."""
+    found, start, depth = [], 0, 0
+    for token in _ITEM_TOKEN.finditer(text):
+        if token.lastgroup == "comma" and not depth:
+            found.append(text[start : token.start()])
+            start = token.end()
+        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+    return [*found, text[start:]]

@@ -1,73 +1,203 @@
-"""What the formats that mark a call with a tag or token have in common."""
+"""Reads the calls that a row of the table of formats opens, or a tag named after a tool."""
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import _prose as prose
-from toolmend.parsing.replies import _reasoning as reasoning
-from toolmend.parsing.replies._prose import Edge
-from toolmend.parsing.replies._reply import Calls, Handler, Passage, Reply, skip, unclear
+from toolmend.parsing.replies import _json_calls as json_calls
+from toolmend.parsing.replies import _parameters as parameters
+from toolmend.parsing.replies import _python_calls as python_calls
+from toolmend.parsing.replies import _quotes as quotes
+from toolmend.parsing.replies import _turns as turns
+from toolmend.parsing.replies._faults import cut_short, expected, unclear
+from toolmend.parsing.replies._formats import CLOSER, FORMATS, INNER_MARKERS, NAME, Format
+from toolmend.parsing.replies._reply import Reply, Rule, skip, unescaped
+from toolmend.parsing.replies._segments import Calls, FoundCall
 
-# Closing tags of every format alike, as models mix them and leave them out.
-_CLOSER = re.compile(
-    r"</[^<>]{0,20}(?:call|function|invoke|tool_use)s?>|<tool_call\|>|<\|call\|>"
-    r"|<end_function_call>|<[|｜][\w▁ ]{1,30}[_▁ ]end[|｜]>"
-    r"|\[(?:/TOOL_CALLS?|END_TOOL_REQUEST)\]",
-    re.I,
-)
-CLOSERS = re.compile(rf"(?:\s*(?:```\s*|\\n)?(?:{_CLOSER.pattern}))+", re.I)
-_LEFT_OVER = re.compile(rf"(?<!>)[ ,;]{{0,9}}\w[^<>{{\n]{{0,200}}\n?(?:{_CLOSER.pattern})", re.I)
 PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
-_TALKED_ABOUT = re.compile(
-    r"""[.,;:)"'”](?:\s|\Z)| +(?:[-–—] )?[^\W_]+(?:[,.:]?\s+(?:[^\W_]|</|`)|\.\Z)"""
-)
-_LAST_WORD = re.compile(r"(?: \w+)?\Z")
-_ANOTHER_MARKER = re.compile(r",? (?:and|then|or) [<\[]")
-_REST_OF_LINE = re.compile(r"[^\r\n]*")
+_CLOSER = re.compile(CLOSER)
+_CLOSERS = re.compile(rf"(?:\s*(?:```\s*|\\n|>)?(?:{CLOSER}))+")
+_NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
+_EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")
+_EMPTY_BLOCK = re.compile(r"```\w+\s+```\s*")
+_OPENER = re.compile("|".join(f"{row.opener}()" for row in FORMATS))
+_HEADERS = {row.header: re.compile(row.header) for row in FORMATS if row.header}
+# Mistral's and Hunyuan's tokens may stand between a name and its arguments.
+_NAME = re.compile(rf"(?:call:)?({NAME})(?:\[CALL_ID\]\w*)?(?:\[ARGS\]|\s*<tool_sep(?::\w+)?>)?")
+_SECOND_OBJECT = re.compile(r"[\s,]*\{")
+_LEFT_OVER = re.compile(rf"(?<!>)[ ,;]{{0,9}}\w[^<>{{\n]{{0,200}}\n?(?:{CLOSER})")
+_BLOCK_END = re.compile(r"\s*```")
+_REST_OF_LINE = re.compile(r"[^\r\n]{0,400}")
+_ONE_WORD = re.compile(r" [^\W\d_]{1,20} </")  # as in "<tool_call> and </tool_call>"
+_ENDS_IN_WORDS = re.compile(r"(?:[^\W\d]|[.:!?。])\Z")
+_TOOL_TAG = re.compile(r"<([^\W\d][\w.-]{0,199})( ?/)?>\s*")
+_MOST_NESTED = 8
 
 
-def handler(read: Callable[[Reply, re.Match[str]], Calls]) -> Handler:
-    """Reads the calls at a marker, and keeps them unless they are only shown."""
-
-    def at_marker(reply: Reply, match: re.Match[str]) -> int:
-        text, start = reply.text, match.start()
-        if _TALKED_ABOUT.match(text, match.end()):
-            return match.end()
-        before = prose.lead(reply, start)
-        try:
-            calls, end = read(reply, match)
-        except ParseError as fault:
-            return _unreadable(reply, match, before, fault)
-        if not calls:
-            return end
-        error = unclear("Text follows its arguments", end) if _LEFT_OVER.match(text, end) else None
-        end = skip(CLOSERS, text, end)
-        in_sentence = not before.apart and _sentence_goes_on(text, end)
-        is_mention = in_sentence and not (before.announces or _ANOTHER_MARKER.match(text, end))
-        if is_mention or before.shows or before.sentence == ">":
-            return reply.resume(end, after_example=True)
-        return reply.add(Passage(start, end, calls, error, marked=True, doubtful=in_sentence))
-
-    return at_marker
-
-
-def _sentence_goes_on(text: str, end: int) -> bool:
-    return text.startswith(".", end) or prose.trail(text, end) in (Edge.WORDS, Edge.CODE)
+def _read(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
+    """The calls after a row's opener, which ends at `position`."""
+    text, name = reply.text, None
+    if row.padded is not None or not (row.header or depth):
+        reply.padded = row.padded
+    if row.header:
+        header = _HEADERS[row.header].match(text, position)
+        if not header:
+            is_cut = len(text) - position < 300 and not _CLOSER.search(text, position)
+            raise cut_short(text) if is_cut else unclear("Expected the tool's name", position)
+        name, position = header["name"], header.end()
+        if header[0].endswith("/>"):
+            return [FoundCall(name, {}, (), start, position)], position
+    elif text[position - 1] == "[":
+        position -= 1  # The bracket that the opener was found by is the body's.
+    body = skip(PADDING, text, position)
+    if not text.startswith("{", body):
+        inner = _OPENER.match(text, body)
+        if inner and depth < _MOST_NESTED:
+            return _read(reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1)
+    if name:
+        return named_call(reply, name, start, position, row)
+    return unnamed_calls(reply, start, body, row)
 
 
-def _unreadable(reply: Reply, marker: re.Match[str], before: prose.Lead, error: ParseError) -> int:
-    """Records the error, unless the marker is only mentioned or part of an example."""
-    text, is_cut = reply.text, error.kind == "truncated"
-    if not (before.apart or before.announces):
-        line_end = skip(_REST_OF_LINE, text, marker.end())
-        ends_in_words = error.offset <= line_end and text[line_end - 1] not in ">]}){[,"
-        if _LAST_WORD.match(text, marker.end()) if is_cut else ends_in_words:
-            return line_end
-    if not before.shows:
-        reply.add(Passage(marker.start(), len(text), error=error, marked=True))
-    if is_cut:
-        return len(text)
-    if before.shows and (closer := _CLOSER.search(text, error.offset)):
-        return reply.resume(closer.end(), after_example=True)
-    return reasoning.abandon(reply, error.offset)
+def unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
+    """The calls in a body that names them itself."""
+    text = reply.text
+    if json_calls.START.match(text, body):
+        return json_calls.read(reply, body, marked=True)
+    if python_calls.START.match(text, body):
+        calls, end = python_calls.read(reply, body)
+        if text.startswith("<|python_tag|>", start):  # Llama's built-in tools: `name.call(...)`
+            calls = [call._replace(name=call.name.removesuffix(".call")) for call in calls]
+        return calls, end
+    if empty := _EMPTY.match(text, body):
+        return [], empty.end()
+    if _EMPTY_BLOCK.fullmatch(text, start, body):
+        return [], body
+    if name := _NAME.match(text, body):
+        return named_call(reply, name[1], start, name.end(), row)
+    if (tag := _TOOL_TAG.match(text, body)) and reply.knows(tag[1]):
+        return _tool_tag_call(reply, tag)
+    raise expected('a call such as {"name": "tool", "arguments": {}}', text, body)
+
+
+def named_call(
+    reply: Reply, name: str, start: int, position: int, row: Format | None = None
+) -> Calls:
+    """The call of `name` whose arguments follow `position`."""
+    text, name = reply.text, unescaped(name).rstrip(":")
+    body = skip(PADDING, text, position)
+    if text.startswith("{", body):
+        arguments, end, repairs, left_open = reply.value(body)
+        if _SECOND_OBJECT.match(text, end):
+            raise unclear("A call takes one object of arguments", end)
+        return [FoundCall(name, arguments, repairs, start, end, left_open)], end
+    if text.startswith("(", body):
+        call = python_calls.arguments_call(reply, name, start, body)
+        return [call], call.end
+    if parameters.MINIMAX_TAG.match(text, body):
+        return parameters.nested_call(reply, name, start, position)
+    candidates = [*map(parameters.compiled, row.parameters)] if row else []
+    for tags in candidates:
+        if tags.next.match(text, position):
+            return parameters.tagged_call(reply, tags, name, start, position)
+    if _NO_ARGUMENTS.match(text, position):
+        return [FoundCall(name, {}, (), start, position)], position
+    if candidates and text.startswith("<", body):
+        return parameters.tagged_call(reply, candidates[0], name, start, position)
+    raise expected("the arguments as a JSON object", text, body)
+
+
+def _tool_tag_call(reply: Reply, tag: re.Match[str]) -> Calls:
+    text, name, start = reply.text, tag[1], tag.start()
+    if tag[2]:
+        return [FoundCall(name, {}, (), start, tag.end())], tag.end()
+    if not text.startswith("{", tag.end()):
+        return parameters.element_call(reply, name, start, tag.end())
+    calls, end = named_call(reply, name, start, tag.end())
+    closer = skip(PADDING, text, end)
+    return calls, closer + len(name) + 3 if text.startswith(f"</{name}>", closer) else end
+
+
+def add(reply: Reply, start: int, marker_end: int, read: Callable[[], Calls]) -> int:
+    """Adds the calls that `read` gives for the marker at `start`, or its fault."""
+    text = reply.text
+    if comment_end := quotes.commented_out(reply, start):
+        return comment_end
+    try:
+        calls, end = read()
+    except ParseError as error:
+        return _unreadable(reply, start, marker_end, error)
+    if _ONE_WORD.match(text, marker_end) and _is_mention(reply, start, marker_end):
+        return marker_end
+    closed = skip(_CLOSERS, text, end)
+    if text.startswith("```", start):
+        closed = skip(_BLOCK_END, text, closed)
+    if not calls:
+        return reply.add("filler", start, closed)
+    if closed == end and (rest := _LEFT_OVER.match(text, end)):
+        fault = unclear("Text follows its arguments", end)
+        return reply.add_calls("marked", start, rest.end(), calls, fault)
+    return reply.add_calls("marked", start, closed, calls)
+
+
+def _unreadable(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:
+    if _is_mention(reply, start, marker_end):
+        return reply.past_fault(error, marker_end)
+    if error.kind == "truncated":
+        return reply.add_calls("marked", start, len(reply.text), [], error)
+    # The end of a faulty call is unknown, and whatever follows it won't run either.
+    position = max(error.offset, marker_end)
+    closer = reply.search(_CLOSER, position)
+    end = turns.rest_end(reply, position, closer.end() if closer else len(reply.text))
+    return reply.add_calls("marked", start, skip(_CLOSERS, reply.text, end), [], error)
+
+
+def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
+    """Whether a marker with no call after it is one word of a sentence about it."""
+    text = reply.text
+    after = text[marker_end : skip(_REST_OF_LINE, text, marker_end)].rstrip()
+    if after.startswith((". ", ", ")) or after == ".":
+        return True
+    before = reply.line_before(start)
+    if not (before.endswith((" ", '"', "'", "(")) and before.rstrip(" \"'(")[-1:].isalpha()):
+        return after.startswith(" ") and after.endswith(".") and not _CLOSER.search(after)
+    if after.startswith((" ", '"', "'", ")")) and not json_calls.START.match(after.lstrip()):
+        return True
+    if not after:
+        return marker_end == len(text)
+    return bool(_ENDS_IN_WORDS.search(after) and " " in after and _CLOSER.search(after))
+
+
+def _at_opener(row: Format, reply: Reply, opener: re.Match[str]) -> int:
+    start, end = max(opener.start() - row.behind, reply.end), opener.end()
+    return add(reply, start, end, partial(_read, reply, row, start, end))
+
+
+def _at_tool_tag(reply: Reply, opener: re.Match[str]) -> int:
+    tag = reply.is_tool and _TOOL_TAG.match(reply.text, opener.start())
+    if not tag or not reply.knows(tag[1]):
+        return opener.end()
+    return add(reply, opener.start(), opener.end(), partial(_tool_tag_call, reply, tag))
+
+
+def _at_stray_marker(reply: Reply, marker: re.Match[str]) -> int:
+    """A part of a call whose opener is missing, or belongs to a format that isn't known."""
+    text, start = reply.text, marker.start()
+    error = unclear(
+        'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>', start
+    )
+    if _CLOSER.match(text, start):
+        reply.advance(start)
+        if reply.first_call is not None or not reply.has_words or text[start - 1] in " \"'":
+            return marker.end()
+        return reply.add_calls("marked", start, marker.end(), [], error)
+    return quotes.commented_out(reply, start) or _unreadable(reply, start, marker.end(), error)
+
+
+RULES: list[Rule] = [(row.opener, partial(_at_opener, row)) for row in FORMATS]
+LAST_RULES: list[Rule] = [
+    *((marker, _at_stray_marker) for marker in INNER_MARKERS),
+    (r"</(?:\w{1,16}[:_])?(?i:(?:tool|function)_?calls?|invoke)>", _at_stray_marker),
+    (r"<[^\W\d][\w.-]{0,199}(?: ?/)?>", _at_tool_tag),
+]

@@ -1,125 +1,153 @@
-"""ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer."""
+"""Reads ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer."""
 
 import re
+from functools import partial
 
 from toolmend.errors import ParseError
-from toolmend.parsing._arguments import ends_open
-from toolmend.parsing.replies import _prose as prose
-from toolmend.parsing.replies import _reasoning as reasoning
-from toolmend.parsing.replies._reply import (
-    NAME,
-    Action,
-    FoundCall,
-    Passage,
-    Reply,
-    Rule,
-    cut_short,
-    read_input,
-    unclear,
-    unescaped,
-    word_rule,
-)
+from toolmend.parsing._arguments import ends_open, read_arguments
+from toolmend.parsing.replies import _json_calls as json_calls
+from toolmend.parsing.replies import _marked as marked
+from toolmend.parsing.replies import _python_calls as python_calls
+from toolmend.parsing.replies import _turns as turns
+from toolmend.parsing.replies._faults import cut_short, unclear
+from toolmend.parsing.replies._formats import NAME
+from toolmend.parsing.replies._reply import Reply, Rule, read_input, skip, unescaped
+from toolmend.parsing.replies._segments import Action, FoundCall
 
 _COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
 _INPUT_LABEL = rf"A(?i:ction(?: ?\d{{1,3}})?[ _]?input){_COLON}"
-RESULT_LABEL = (
+_RESULT_LABEL = (
     rf"(?i:observation|(?:(?:tool|function)[ _])?(?:result|output|response))\]?(?:{_COLON}|\r?$)"
 )
 _PAIR = re.compile(
-    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s\d.*#>`-]{0,40}|[ *]{0,3})"
+    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s\d.*#`-]{0,40}|[ *]{0,3})"
     rf"(?i:{_INPUT_LABEL})\s*"
 )
-_LOWER_CASE_LABEL = re.compile(rf"\baction{_COLON}")
+_LINE_PREFIX = re.compile(r"[\s*#`\ufeff-]*(?:\d{1,3}[.)][\s*]*)?")
+_SENTENCE_END = re.compile(r"(?:[.!?。}>]|\A)[ *]*\Z")
 _NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
 _UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
 _NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z)")
 _NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
-_JSON_START = re.compile(r"(?:`+\w*\s*)?(?=[{\[])")
+_JSON_START = re.compile(r"(`+)\w*\s*(?=[{\[])|(?=[{\[])")
+_FENCE_END = re.compile(r"\s*`+")
+_MORE_INPUT = re.compile(r"""\s*(?:[{}\],]|["']\w+["']\s*:)""")
+_THOUGHT = re.compile(
+    rf"(?:\s*\n(?![ \t]*\W))?(?:[^\n<\[A]+|<(?![/|｜\w])|\[(?!TOOL_)|A(?!ction{_COLON}))*"
+)
+_MORE_TEXT = re.compile(r"\s*\S")
 # In lower case, the others may be keys of the input.
 _LABEL = (
-    rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{RESULT_LABEL}"
+    rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{_RESULT_LABEL}"
     r"|Observation [-–—] |User:|Human:)"
 )
-_INPUT_END = re.compile(
+_INPUT_TOKEN = re.compile(
     r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
-    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}|(?<=[}}\])]) ?){_LABEL}|{reasoning.TAG}"
-    r"|<tool_response>|<observation>)",
+    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}(?:\d+[.)] )?|(?<=[}}\])]) ?){_LABEL}|{turns.TAG}"
+    r"|<tool_|<observation>|<\|(?!\"))"
+    r"""|(?P<line>\n(?![ \t]*["']?[\w-]+["']?[ \t]*[:=]))""",
     re.M | re.S,
 )
 
 
+def _line_start(reply: Reply, position: int) -> int | None:
+    """Where the Markdown or numbering before a label begins; None unless it starts a line."""
+    line = reply.line_before(position)
+    return position - len(line) if _LINE_PREFIX.fullmatch(line) else None
+
+
 def _action(reply: Reply, label: re.Match[str]) -> int:
-    text, start = reply.text, label.start()
-    before = prose.lead(reply, start)
+    text = reply.text
+    position = max(label.start() - len("action") * label[0].startswith(":"), reply.end)
+    line_start = _line_start(reply, position)
+    start = position if line_start is None else line_start
     if pair := _PAIR.match(text, label.end()):
-        if not before.apart and "\n" not in pair["gap"]:
-            return pair.end()
         name, input_start = pair["name"].strip("*` \t\r"), pair.end()
-    elif before.edge is not prose.Edge.LINE or label[0].islower():
+    elif line_start is None or label[0] == ":":
         return label.end()
     else:
+        body = skip(marked.PADDING, text, label.end())
+        if json_calls.START.match(text, body) or python_calls.START.match(text, body):
+            return _labelled_call(reply, start, label.end(), body)
         alone = _NAME_ONLY.match(text, label.end())
         if not alone or _NO_TOOL.match(alone["name"]):
-            # A call in JSON or Python may follow.
-            return reply.resume(label.end(), after_example=before.shows)
+            return label.end()
         unlabelled = _UNLABELLED_INPUT.match(text, alone.end())
         if not unlabelled:
-            return _without_input(reply, start, alone, before)
+            return _without_input(reply, start, alone)
         name, input_start = alone["name"], unlabelled.end()
 
     if name.lower() == "final answer":
-        return reasoning.abandon(reply, input_start)
+        return _answer(reply, start)
     end = _input_end(reply, input_start)
-    is_shown = before.shows or _thought_is_shown(reply, start)
-    if is_shown or _NO_TOOL.match(name):
-        return reply.resume(end, after_example=is_shown)
-    action = Action(name, text[input_start:end].rstrip(), start, end)
+    if _NO_TOOL.match(name):
+        return reply.add("words", start, end)
+    action = Action(name, text[input_start:end].rstrip(), position, end)
     try:
         call = _call(reply, action, input_start)
     except ParseError as error:
-        return reply.add(Passage(start, end, error=error, marked=True, action=action))
-    return reply.add(Passage(start, end, [call], marked=True, action=action))
+        return reply.add_calls("marked", start, end, [], error, action)
+    return reply.add_calls("marked", start, end, [call], None, action)
 
 
-def _thought_is_shown(reply: Reply, action_start: int) -> bool:
-    """What introduces a step stands before its thought."""
-    start = reply.text.rfind("Thought", reply.prose_start, action_start)
-    return start >= 0 and prose.lead(reply, start).shows
+def _labelled_call(reply: Reply, start: int, label_end: int, body: int) -> int:
+    """A whole call in JSON or Python after "Action:"."""
+    text = reply.text
+    if re.match(r"""\{\s*["']action["']:\s*["']Final Answer""", text[body : body + 80]):
+        return _answer(reply, start)
+    end = marked.add(reply, start, label_end, partial(marked.unnamed_calls, reply, start, body))
+    if "```" in text[label_end:body] and (fence := _FENCE_END.match(text, end)):
+        return reply.add("filler", end, fence.end())
+    return end
 
 
-def _without_input(reply: Reply, start: int, name: re.Match[str], before: prose.Lead) -> int:
+def _without_input(reply: Reply, start: int, name: re.Match[str]) -> int:
     """Minutes and reports have "Action:" lines too, so only an agent's is refused."""
-    by_agent = not before.sentence or "_" in name["name"]
-    by_agent = by_agent or "Thought" in reply.text[max(0, start - 1000) : start]
-    if by_agent and not before.shows and (rest := _NO_INPUT.match(reply.text, name.end())):
-        missing = unclear('Expected "Action Input:" and a JSON object', name.end())
-        error = missing if rest["cut"] is None else cut_short(reply.text)
-        return reply.add(Passage(start, name.end(), error=error, marked=True))
-    return name.end()
+    text = reply.text
+    rest = _NO_INPUT.match(text, name.end())
+    reply.advance(start)
+    by_agent = not reply.has_words or "_" in name["name"]
+    if not (reply.knows(name["name"]) or (by_agent and rest)):
+        return name.end()
+    missing = unclear('Expected "Action Input:" and a JSON object', name.end())
+    error = cut_short(text) if rest and rest["cut"] is not None else missing
+    return reply.add_calls("marked", start, _next_label(text, name.end()), [], error)
 
 
 def _input_end(reply: Reply, start: int) -> int:
-    """The next label that is outside the input's strings."""
-    opening = _JSON_START.match(reply.text, start)
+    """The end of the input's value if it is readable, or else the next label outside strings."""
+    text = reply.text
+    opening = _JSON_START.match(text, start)
     if not opening:
-        return _next_label(reply.text, start)
+        end = _next_label(text, start, or_line=True)
+        return end if _is_readable(text[start:end]) else _next_label(text, start)
     # The parser knows where strings with stray quotes end; failing that, quotes are paired.
     try:
         _, end, _ = reply.reader.value(opening.end())
     except ParseError as error:
-        return reply.past_fault(error, _next_label(reply.text, start))
-    return _next_label(reply.text, end)
+        return reply.past_fault(error, _next_label(text, start))
+    if _MORE_INPUT.match(text, end):
+        return _next_label(text, end)
+    return skip(_FENCE_END, text, end) if opening[1] else end
 
 
-def _next_label(text: str, start: int) -> int:
-    ends = (token.start() for token in _INPUT_END.finditer(text, start) if token["end"])
-    return next(ends, len(text))
+def _is_readable(written: str) -> bool:
+    try:
+        read_arguments(written, cut_off=True)
+    except ParseError:
+        return written.strip() in ("None", "null")
+    return True
+
+
+def _next_label(text: str, start: int, *, or_line: bool = False) -> int:
+    for token in _INPUT_TOKEN.finditer(text, start):
+        if token.lastgroup == "end" or (or_line and token.lastgroup == "line"):
+            return token.start()
+    return len(text)
 
 
 def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
-    if reply.observed:
-        raise unclear('It follows an "Observation:" that no tool gave; write none', action.start)
-    is_last = action.end == len(reply.text)
+    is_last = not _MORE_TEXT.match(reply.text, action.end)
     if is_last and not action.input.strip("`"):
         raise cut_short(reply.text)
     name = unescaped(action.name).strip("\"'[].,").removesuffix("()")
@@ -129,40 +157,47 @@ def _call(reply: Reply, action: Action, input_start: int) -> FoundCall:
     return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
 
 
-def _lower_case_action(reply: Reply, word: re.Match[str]) -> int:
-    label = _LOWER_CASE_LABEL.match(reply.text, word.start())
-    return _action(reply, label) if label else word.end()
-
-
 def _stray_input(reply: Reply, label: re.Match[str]) -> int:
-    before = prose.lead(reply, label.start())
-    if before.edge is not prose.Edge.LINE or before.shows:
+    start = _line_start(reply, label.start())
+    if start is None:
         return label.end()
     error = unclear('Write "Action:" and the tool\'s name on the line before', label.start())
-    return reply.add(Passage(label.start(), _input_end(reply, label.end()), (), error, marked=True))
+    return reply.add_calls("marked", start, _input_end(reply, label.end() + 1), [], error)
+
+
+def _thought(reply: Reply, label: re.Match[str]) -> int:
+    """The line is reasoning, up to any marker in it. As a reply's last line it is its answer."""
+    start = _line_start(reply, label.start())
+    end = skip(_THOUGHT, reply.text, label.end())
+    if start is None or (reply.first_call is None and not _MORE_TEXT.match(reply.text, end)):
+        return label.end()
+    return reply.add("reasoning", start, end)
 
 
 def _observation(reply: Reply, label: re.Match[str]) -> int:
-    """Only the framework observes. What the model writes after its own call, it made up."""
-    before = prose.lead(reply, label.start())
-    if before.apart and reply.passages:
-        return reasoning.abandon(reply, label.end())
-    # At the very start, it repeats the last real one.
-    reply.observed |= before.edge is prose.Edge.LINE and bool(before.sentence)
-    return label.end()
+    position = max(label.start() - len("observation") * label[0].startswith(":"), reply.end)
+    start = _line_start(reply, position)
+    return label.end() if start is None else turns.result(reply, start, label.end())
+
+
+def _answer(reply: Reply, start: int) -> int:
+    """An answer is no call; one that follows a call rests on a result that no tool gave."""
+    return turns.add_rest(reply, "quote" if reply.first_call is None else "invented", start)
 
 
 def _final_answer(reply: Reply, label: re.Match[str]) -> int:
-    if prose.lead(reply, label.start()).apart:
-        return reasoning.abandon(reply, label.end())
-    return label.end()
+    start = _line_start(reply, label.start())
+    if start is None and _SENTENCE_END.search(reply.line_before(label.start())):
+        start = label.start()
+    return label.end() if start is None else _answer(reply, start)
 
 
 RULES: list[Rule] = [
     (rf"A(?<!\wA)(?:ction|CTION){_COLON}", _action),
-    word_rule("action", ":", _lower_case_action),
+    (r":(?<=\baction:)", _action),
     (_INPUT_LABEL, _stray_input),
+    (rf"T(?:hought|HOUGHT){_COLON}", _thought),
     (rf"O(?i:bservation)(?:{_COLON}|\**(?: [-–—] |\r?\n))", _observation),
-    word_rule("observation", ":", _observation),
+    (r":(?<=\bobservation:)", _observation),
     (rf"F(?i:inal answer){_COLON}", _final_answer),
 ]

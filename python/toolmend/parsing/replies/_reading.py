@@ -2,22 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies._choice import meant_calls
-from toolmend.parsing.replies._reply import Action, FoundCall, Passage
+from toolmend.parsing.replies import _judge as judge
+from toolmend.parsing.replies._audit import unread_call
+from toolmend.parsing.replies._faults import cut_short
 from toolmend.parsing.replies._scan import scan
-from toolmend.parsing.replies._wording import INTENT
+from toolmend.parsing.replies._segments import CALL_KINDS, WORD_KINDS, Action, FoundCall, Segment
 
 TextCalls = Literal["strict", "any", "off"]
 
-_MARKUP = re.compile(r"<[^<>\s]{1,40}>|```(?:json|xml|tool\w*|(?!\w))")
-_OPEN_FENCE = re.compile(r"```\w*\Z")
-_FIRST_NAME = re.compile(r"""([\w.-]+)\(|["'](?:name|tool\w*)["']\s*:\s*["']([\w.-]+)""")
-_ANNOUNCEMENT = re.compile(rf"{INTENT.pattern}|^\W*calling\b", re.I)
-_REACH = 200
+_NOT_FOR_PROGRAMS = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
+_ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\s*\Z")
+_START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
 
 
 class Reading(NamedTuple):
@@ -50,43 +48,84 @@ def read_reply(
     """
     if text_calls == "off":
         return Reading()
+    knows = is_tool and _remembering(is_tool)
     try:
-        passages = scan(text, cut_off=cut_off)
+        segments = scan(text, cut_off=cut_off, is_tool=knows)
     except ParseError as error:
         return Reading(error=error)
-    if not passages:
+    segments = _counted(text, segments, native=native)
+    indexes = [index for index, segment in enumerate(segments) if segment.kind in CALL_KINDS]
+    if not indexes:
+        return _without_calls(text, segments, knows, native=native)
+
+    first, last = indexes[0], indexes[-1]
+    found = [segments[index] for index in indexes]
+    lead_in = _lead_in(text, segments, first)
+    if _START_OF_ANOTHER.match(text, found[-1].end):
+        return Reading((), cut_short(text), lead_in)
+    if native and (judge.words_follow(segments, last) or found[-1].fence not in _NOT_FOR_PROGRAMS):
         return Reading()
-    is_marked = any(each.marked for each in passages) and not _in_code_block(text, passages[0])
-    if native and is_tool and not is_marked:
-        names = (name for passage in passages for name in _names(text, passage))
-        if not any(map(is_tool, names)) or not _is_made(text, passages):
-            return Reading()
-    lead_in = _OPEN_FENCE.sub("", text[: passages[0].start].rstrip()).rstrip()
-    action = next((passage.action for passage in passages if passage.action), None)
-    try:
-        return Reading(meant_calls(text, passages), None, lead_in, action)
-    except ParseError as error:
+
+    calls = [call for segment in found for call in segment.calls]
+    error = next((segment.error for segment in found if segment.error), None)
+    action = next((segment.action for segment in found if segment.action), None)
+    is_cut = error and error.kind == "truncated" and not action
+    if text_calls == "strict" and not is_cut:
+        reason = judge.doubt(text, segments, first, last)
+        if not reason and judge.repeats_result(text, calls, tool_results):
+            reason = "it repeats a call that stands in a tool's result"
+        if reason:
+            return Reading((), judge.in_doubt(reason, found[0].start), lead_in, None, True)
+    if error:
         return Reading((), error, lead_in, action)
+    if knows and (error := _audit(text, segments, knows, calls)):
+        return Reading((), error, lead_in, None, True)
+    return Reading(calls, None, lead_in, action)
 
 
-def _in_code_block(text: str, passage: Passage) -> bool:
-    fences = text[: passage.start].rpartition("</think>")[2].split("```")[1:]
-    return len(fences) % 2 == 1 and not fences[-1].startswith("tool")
+def _remembering(is_tool: Callable[[str], bool]) -> Callable[[str], bool]:
+    answers: dict[str, bool] = {}
+
+    def knows(name: str) -> bool:
+        if name not in answers:
+            answers[name] = is_tool(name)
+        return answers[name]
+
+    return knows
 
 
-def _names(text: str, passage: Passage) -> list[str]:
-    if passage.calls:
-        return [call.name for call in passage.calls]
-    first = _FIRST_NAME.search(text, passage.start, passage.start + _REACH)
-    return [first[1] or first[2]] if first else []
+def _counted(text: str, segments: list[Segment], *, native: bool) -> list[Segment]:
+    """The segments, of which only those that count as calls are left as such."""
+    kinds = [segment.kind for segment in segments]
+    if "unknown" in kinds:
+        names_no_tool = native and CALL_KINDS.intersection(kinds) == {"unknown"}
+        if names_no_tool or not WORD_KINDS.isdisjoint(kinds):
+            segments = [
+                Segment("words", each.start, each.end) if each.kind == "unknown" else each
+                for each in segments
+            ]
+    if sum(map(CALL_KINDS.__contains__, kinds)) > 1:
+        return judge.without_restatements(text, segments)
+    return segments
 
 
-def _is_made(text: str, passages: list[Passage]) -> bool:
-    """Whether the calls stand alone or follow an announcement, and aren't fenced as source code."""
-    before = _MARKUP.sub("", text[: passages[0].start].rpartition("</think>")[2]).rstrip()
-    if _OPEN_FENCE.search(before):
-        return False
-    between = [text[one.end : other.start] for one, other in pairwise(passages)]
-    rest = _MARKUP.sub("", "".join([*between, text[passages[-1].end :]]))
-    is_announced = _ANNOUNCEMENT.search(before.rpartition("\n")[2])
-    return bool(is_announced) or not re.search(r"\w", before + rest)
+def _lead_in(text: str, segments: list[Segment], first: int) -> str:
+    while first and segments[first - 1].kind == "filler":
+        first -= 1
+    return text[: segments[first].start].rstrip()
+
+
+def _without_calls(
+    text: str, segments: list[Segment], knows: Callable[[str], bool] | None, *, native: bool
+) -> Reading:
+    error = knows and _audit(text, segments, knows, ())
+    if not error or (native and _ENDS_IN_WORDS.search(text[-200:])):
+        return Reading()
+    return Reading(error=error, doubtful=True)
+
+
+def _audit(
+    text: str, segments: list[Segment], knows: Callable[[str], bool], calls: Sequence[FoundCall]
+) -> ParseError | None:
+    faults = (unread_call(text, each, knows, calls) for each in segments if each.kind == "words")
+    return next(filter(None, faults), None)

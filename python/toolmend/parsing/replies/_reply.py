@@ -1,86 +1,120 @@
-"""What the formats share: the reply being scanned, and the records of what it holds."""
+"""The state of one left-to-right scan, which the readers of all formats share."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import Parsed, Reader, Repair, callee, ends_open, read_arguments
+from toolmend.parsing.replies._faults import cut_short, moved, moved_repairs, unclear
+from toolmend.parsing.replies._filler import filler_end
+from toolmend.parsing.replies._segments import Action, FoundCall, Kind, Segment
 
-# Markdown writers escape underscores, hence the backslash.
-NAME = r"[^\W\d][\w.\\/:-]{0,199}"
-
+# Looking back only this far keeps the scan linear.
+_REACH = 240
 _SHORT_OVERRUN = 200
 _MOST_OVERRUNS = 20
 
-_LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
-_SURPLUS_CLOSERS = re.compile(r"(?:\s*\})*")
-_MORE_ARGUMENTS = re.compile(
-    r"""[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\}"""
+_AFTER_VALUE = re.compile(
+    r"""(?:\s*\})*(?P<more>[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\})?"""
 )
 
 
-class FoundCall(NamedTuple):
-    """A call, and how and where it was written."""
+class Fence(NamedTuple):
+    """A code block that is open, and the index of its first segment."""
 
-    name: str
-    arguments: dict[str, Any]
-    repairs: tuple[Repair, ...]
-    start: int
-    end: int
-    ends_open: bool = False
-    """Closing braces were missing at the very end of the reply, so arguments may be lost."""
-    untyped: frozenset[str] = frozenset()
-    """The arguments that the format writes as bare text, whatever their type."""
-    positional: tuple[Any, ...] = ()
-    """The arguments that were written without names, in order."""
-
-
-class Action(NamedTuple):
-    """A ReAct action's name and input, unparsed, and the span of the two."""
-
-    name: str
-    input: str
-    start: int
-    end: int
-
-
-class Passage(NamedTuple):
-    """Calls written together, or the reason why they can't be run."""
-
-    start: int
-    end: int
-    calls: Sequence[FoundCall] = ()
-    error: ParseError | None = None
-    marked: bool = False
-    """A tag or label says that these are calls; without one, only their place does."""
-    action: Action | None = None
-    doubtful: bool = False
-    """The calls are readable, but may be only talked about."""
+    marker: str
+    language: str
+    first: int
 
 
 class Reply:
-    """The state of one left-to-right scan."""
+    """A reply's text, and the segments that cover it up to `end`."""
 
-    def __init__(self, text: str, *, cut_off: bool = False) -> None:
+    end = 0
+    first_call: int | None = None
+    """The index of the first segment of calls that are marked or name a tool."""
+    has_words = False
+    has_reasoned = False
+    unclosed_blocks = 0
+    open_reasoning: int | None = None
+    """The index of the segment that opened reasoning which is never closed."""
+    fence: Fence | None = None
+    padded: bool | None = None
+    """What the latest block's format says of the line breaks around values."""
+    _overruns = 0
+
+    def __init__(
+        self, text: str, *, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
+    ) -> None:
         self.text = text
         self.cut_off = cut_off
+        self.is_tool = is_tool
         self.reader = Reader(text, cut_off=cut_off)
-        self.passages: list[Passage] = []
-        self.prose_start = 0
-        self.after_example = False
-        self.has_reasoned = False
-        self.observed = False  # The model wrote an "Observation:" itself.
-        self._overruns = 0
+        self.segments: list[Segment] = []
+        self._absent: set[object] = set()
 
-    def add(self, passage: Passage) -> int:
-        self.passages.append(passage)
-        return self.resume(passage.end)
+    def advance(self, position: int) -> None:
+        """Covers the text that no reader claimed, up to `position`."""
+        if position > self.end:
+            is_filler = filler_end(self.text, self.end, position) == position
+            self.has_words |= not is_filler
+            self.segments.append(Segment("filler" if is_filler else "words", self.end, position))
+            self.end = position
 
-    def resume(self, position: int, *, after_example: bool = False) -> int:
-        """Notes that prose starts afresh at `position`."""
-        self.prose_start, self.after_example = position, after_example
-        return position
+    def add(self, kind: Kind, start: int, end: int) -> int:
+        self.advance(start)
+        self.segments.append(Segment(kind, self.end, end))
+        self.end = end
+        return end
+
+    def add_calls(
+        self,
+        kind: Kind,
+        start: int,
+        end: int,
+        calls: list[FoundCall],
+        error: ParseError | None = None,
+        action: Action | None = None,
+    ) -> int:
+        self.advance(start)
+        if self.first_call is None and kind != "unknown":
+            self.first_call = len(self.segments)
+        language = self.fence.language if self.fence else None
+        self.segments.append(Segment(kind, self.end, end, calls, error, language, action))
+        self.end = end
+        return end
+
+    def retract(self, index: int, kind: Kind, end: int) -> int:
+        """Replaces the segments from `index` on, which have turned out to be of another kind."""
+        self.end = self.segments[index].start if index < len(self.segments) else self.end
+        del self.segments[index:]
+        if self.first_call is not None and self.first_call >= index:
+            self.first_call = None
+        if self.open_reasoning is not None and self.open_reasoning >= index:
+            self.open_reasoning = None
+        self.fence = None
+        self.has_words &= index > 0
+        return self.add(kind, self.end, end)
+
+    def knows(self, name: str) -> bool:
+        return self.is_tool is not None and self.is_tool(unescaped(name))
+
+    def before(self, position: int) -> str:
+        """The last of the unclaimed text before `position`."""
+        return self.text[max(self.end, position - _REACH) : position]
+
+    def line_before(self, position: int) -> str:
+        return self.before(position).rpartition("\n")[2]
+
+    def search(self, pattern: re.Pattern[str], position: int) -> re.Match[str] | None:
+        """`pattern.search`, which doesn't go through the rest of the reply in vain twice."""
+        if pattern in self._absent:
+            return None
+        match = pattern.search(self.text, position)
+        if not match:
+            self._absent.add(pattern)
+        return match
 
     def past_fault(self, error: ParseError, end: int) -> int:
         """Where to go on after unreadable text that seems to stop at `end`.
@@ -91,42 +125,23 @@ class Reply:
         self._overruns += reach > end + _SHORT_OVERRUN
         return max(end, reach) if self._overruns > _MOST_OVERRUNS else end
 
-    def prose_before(self, position: int, reach: int) -> str:
-        return self.text[max(self.prose_start, position - reach) : position]
-
     def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
         """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
         value, end, repairs = self.reader.value(start)
         left_open = bool(repairs) and ends_open(self.text, repairs)
         if end == len(self.text) and any(repair.name == "missing_quote" for repair in repairs):
             raise cut_short(self.text)  # With no closing tag, the last "}" may be in the string.
-        end = skip(_SURPLUS_CLOSERS, self.text, end)
-        if _MORE_ARGUMENTS.match(self.text, end):
-            raise unclear("Its braces close before its arguments end", end)
+        if after := _AFTER_VALUE.match(self.text, end):
+            if after.lastgroup:
+                raise unclear("Its braces close before its arguments end", after.start("more"))
+            end = after.end()
         return value, end, repairs, left_open
-
-    def expected(self, what: str, position: int) -> ParseError:
-        if _LAST_WORD.match(self.text, position):
-            return cut_short(self.text)
-        return unclear(f"Expected {what}", position)
 
 
 # Deals with the text at a match, and returns where the scan goes on.
 Handler = Callable[[Reply, re.Match[str]], int]
 # The pattern starts with a literal character that is rare in prose, and has no groups.
 Rule = tuple[str, Handler]
-# Calls, and the end of their text.
-Calls = tuple[list[FoundCall], int]
-
-
-def word_rule(word: str, sign: str, handle: Handler, *, then: str = "") -> Rule:
-    """A rule for a word before a sign. It is found by the sign, as letters are too common."""
-    exact, sign = re.compile(re.escape(word)), re.escape(sign)
-
-    def at_sign(reply: Reply, match: re.Match[str]) -> int:
-        return handle(reply, next(exact.finditer(reply.text, match.start() - len(word))))
-
-    return f"{sign}(?<={exact.pattern}{sign})(?={then})", at_sign
 
 
 def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -138,14 +153,23 @@ def unescaped(name: str) -> str:
     return name.replace("\\_", "_")
 
 
-def cut_short(text: str) -> ParseError:
-    message = "The reply ends in the middle of a tool call. Send the whole call again."
-    return ParseError(message, "truncated", len(text))
+def without_markdown_escapes(call: FoundCall, written: str) -> FoundCall:
+    """A call whose names have `\\_` for `_`, with the same undone in its values."""
+    if "\\\\_" in written:
+        raise unclear('Write "_" without a backslash, in names and in values', call.start)
+    return call._replace(
+        arguments=_unescaped_value(call.arguments),
+        positional=tuple(map(_unescaped_value, call.positional)),
+        repairs=(Repair("escaped_underscore", call.start), *call.repairs),
+    )
 
 
-def unclear(reason: str, offset: int) -> ParseError:
-    message = f"The tool call can't be used at character {offset}. {reason}."
-    return ParseError(message, "ambiguous", offset)
+def _unescaped_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {unescaped(key): _unescaped_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_unescaped_value, value)]
+    return unescaped(value) if isinstance(value, str) else value
 
 
 def read_input(name: str, written: str, start: int, *, cut_off: bool) -> Parsed:
@@ -157,14 +181,3 @@ def read_input(name: str, written: str, start: int, *, cut_off: bool) -> Parsed:
     if callee(written, repairs) not in (None, name):
         raise unclear("Its input calls another tool", start)
     return Parsed(arguments, moved_repairs(repairs, start))
-
-
-def moved(error: ParseError, start: int) -> ParseError:
-    """An error in a piece of the reply that begins at `start`, as an error in the reply."""
-    offset = start + error.offset
-    message = str(error).replace(f"character {error.offset}", f"character {offset}", 1)
-    return ParseError(message, error.kind, offset)
-
-
-def moved_repairs(repairs: tuple[Repair, ...], start: int) -> tuple[Repair, ...]:
-    return tuple(repair._replace(offset=start + repair.offset) for repair in repairs)

@@ -1,0 +1,81 @@
+"""Looks through a reply's words for a call that no reader took, so that none is lost."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from toolmend.errors import ParseError
+from toolmend.parsing.replies._faults import unclear
+from toolmend.parsing.replies._reply import unescaped
+from toolmend.parsing.replies._segments import FoundCall, Segment
+
+_REACH = 120
+_ARGUMENTS = re.compile(
+    r"""(?P<object>\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=]))
+    | (?P<keyword>=(?<=\w=)(?![=>])|=(?<=\w\ =)\ ?["'\d\[{]|\ --(?=[a-z]))
+    | (?P<tag><[\w:-]{1,60}>[^<]{1,200}</)
+    | (?P<member>:(?<=\w["']:)\s*["'\d\[tfTF-])
+    | (?P<name_last>\},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})["'])
+    | (?P<line>\n[ \t-]{0,20}[a-z_]{1,60}:\ )""",
+    re.X,
+)
+_WORD = re.compile(
+    r"(?P<tag><[^<>\s]{1,60}>)|[^\W\d](?:[\w\\-]|\.(?=\w))*|(?P<stop>[.!?]\s|。|\n\s*\n)"
+)
+# The words that formats put between a tool's name and its arguments.
+_LINK = re.compile(
+    r"(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs|payload|json"
+    r"|tool|function|call|name|key|(?P<prose>with|using|the|following|these))|[A-Z_]{2,20}"
+)
+
+
+def unread_call(
+    text: str, segment: Segment, is_tool: Callable[[str], bool], calls: Sequence[FoundCall]
+) -> ParseError | None:
+    """The fault for the first tool's name with arguments after it in a segment of words.
+
+    A sentence that tells of one of `calls`, such as "I call f with a=1", doesn't count.
+    """
+    for arguments in _ARGUMENTS.finditer(text, segment.start, segment.end):
+        if arguments["name"] and is_tool(arguments["name"]):
+            return unclear(_advice(arguments["name"]), arguments.start())
+        start = max(segment.start, arguments.start() - _REACH)
+        words = [*_WORD.finditer(text, start, arguments.start())]
+        if arguments.lastgroup in ("keyword", "member") and arguments[0] != " --":
+            del words[-1:]  # the key
+        in_prose = False
+        for word in reversed(words):
+            if word["stop"]:
+                break
+            if word["tag"]:
+                continue
+            link = _LINK.fullmatch(word[0])
+            name = unescaped(word[0])
+            # A sentence may end right before the name, with no space.
+            if "." in name and not is_tool(name):
+                name = name.partition(".")[2]
+            if not (link and link["prose"]) and is_tool(name):
+                if not _is_told_of(text, word, arguments, in_prose, calls):
+                    return unclear(_advice(name), word.start())
+                break
+            if not link:
+                break
+            in_prose |= bool(link["prose"])
+    return None
+
+
+def _is_told_of(
+    text: str,
+    name: re.Match[str],
+    arguments: re.Match[str],
+    in_prose: bool,
+    calls: Sequence[FoundCall],
+) -> bool:
+    in_sentence = text[max(name.start() - 2, 0) : name.start()].rstrip(" ").isalpha()
+    if in_sentence and (arguments.lastgroup in ("line", "tag") or arguments[0] == " --"):
+        return True
+    return in_prose and any(call.name == unescaped(name[0]) for call in calls)
+
+
+def _advice(name: str) -> str:
+    example = f'<tool_call>{{"name": "{name}", "arguments": {{...}}}}</tool_call>'
+    return f"Its format is unknown. If you meant to call the tool, send only {example}"

@@ -1,0 +1,198 @@
+"""The table of the formats that mark a call. Patterns here are the sources of expressions."""
+
+from typing import NamedTuple
+
+from toolmend.parsing.markers import VENDOR_SUFFIX
+
+# Markdown writers escape underscores, hence the backslash.
+NAME = r"[^\W\d][\w.\\/:-]{0,199}"
+
+# A tag may carry a vendor's prefix: `seed:`, `longcat_`, `ifm|`, `｜DSML｜` or ` | DSML | `.
+_VENDOR = r"(?:[A-Za-z0-9]{1,16}[:|_]| ?[|｜]{1,2} ?[A-Z]{4} ?[|｜]{1,2} ?)??"
+_END = f"{VENDOR_SUFFIX}>"
+_KEY = r"(?P<key>[^<>\"'\n]{1,200})"
+_CALL_TAGS = r"(?i:tool_?calls?|function_?calls?|calls|tool_use|tool_code)"
+MINIMAX = r"\]<\]minimax\[>\["
+
+
+class Parameters(NamedTuple):
+    """The tags of a format that gives each argument a tag of its own."""
+
+    call: str
+    """The tag that opens a call, by which a whole call is recognised inside a value."""
+    key: str
+    """What precedes a value. Its groups are `key`, and `string` or `json` if it tells the type."""
+    value_end: str
+    call_end: str
+    padded: bool = False
+    """Whether a line break on each side sets a value off from its tags."""
+    cdata: bool = False
+
+
+QWEN = Parameters(
+    rf"<function={NAME}>",
+    rf"""<parameter(?:=| name=)["']?{_KEY}["']?>""",
+    r"</parameter/?>",
+    r"</function>(?:\s*</tool_call>)?|</tool_call>",
+    padded=True,
+)
+INVOKE = Parameters(
+    rf'<{_VENDOR}invoke name="{NAME}">',
+    rf"""<{_VENDOR}parameter name=["']{_KEY}["']"""
+    r'(?: string="(?:(?P<string>true)|(?P<json>false))")? ?>',
+    rf"</{_VENDOR}parameter>",
+    rf"</{_VENDOR}invoke>",
+)
+GLM = Parameters(
+    rf"<{_VENDOR}tool_call{_END}{NAME}",
+    rf"<{_VENDOR}arg_key{_END}{_KEY}</{_VENDOR}arg_key{_END}\s*"
+    rf"(?:<{_VENDOR}arg_type{_END}[^<>]{{0,80}}</{_VENDOR}arg_type{_END}\s*)?"
+    rf"<{_VENDOR}arg_value{_END}",
+    rf"</{_VENDOR}arg_value{_END}",
+    rf"</{_VENDOR}tool_call{_END}",
+)
+MINICPM = Parameters(
+    rf'<function name="{NAME}">', rf'<param name="{_KEY}">', "</param>", "</function>", cdata=True
+)
+BEAM = Parameters(
+    rf"to={NAME}<\|channel\|>[^\n]{{0,60}}<\|message\|>",
+    rf'<rfl:parameter name="{_KEY}">',
+    r"</rfl:parameter>",
+    r"<\|(?:call|end)\|>",
+    padded=True,
+)
+KIMI_K3 = Parameters(
+    r"<\|open\|>call [^<>]{1,300}<\|sep\|>",
+    r'<\|open\|>argument key="(?P<key>[^"\n]{1,200})"'
+    r'(?: type="(?:(?P<string>string)|(?P<json>\w+))")?<\|sep\|>',
+    r"<\|close\|>argument<\|sep\|>",
+    r"<\|close\|>call<\|sep\|>",
+)
+
+
+class Format(NamedTuple):
+    """One way to open a call or a block of calls.
+
+    The text after the opener and header shows which body it is: another opener, JSON, a Python
+    call or tagged parameters. Without a name in the header, the body must give it.
+    """
+
+    families: str
+    opener: str
+    """It begins with a literal character that is rare in prose, and has no groups."""
+    header: str = ""
+    """What must follow the opener, with the group `name` if it names the tool."""
+    parameters: tuple[Parameters, ...] = ()
+    padded: bool | None = None
+    """Overrides `Parameters.padded` for the calls in this block."""
+    behind: int = 0
+    """How many characters before the opener's first one belong to it."""
+
+
+_NAMED = f"(?P<name>{NAME})"
+_BAR = "[|｜]"
+_SEPARATOR = rf"\s*<{_BAR}tool[▁_ ](?:sep|call_argument_begin){_BAR}>"
+# Llama's ">" is often lost or mistyped.
+_IN_TAG = rf"""["']?{_NAMED}["']? ?(?:/>|[>=,:]|\[\]|(?=[{{(]))>?"""
+_RECIPIENT = rf"(?:functions\.)?{_NAMED}[^{{\n]{{0,200}}?(?:\n?<\|message\|>|(?=\{{))"
+_TO_TOOL = r"(?!(?:self|user|commentary|developer|assistant)\b[^.-])"
+
+FORMATS = (
+    Format("Seed-OSS", "<seed:tool_call>", padded=False),
+    Format("dots", "<dots_function_call>", padded=True),
+    Format(
+        "Hermes, Qwen, GLM, Hunyuan, LongCat, K2 Horizon, iQuest, Nemotron, and the blocks of "
+        "DSML, GigaChat 3.5, MiniMax M2 and Muse",
+        f"<{_VENDOR}{_CALL_TAGS}{_END}",
+        parameters=(GLM,),
+    ),
+    Format("Qwen XML, MiMo, Llama", r"<function(?:[=:/]| (?=[\w.-]+>))", _IN_TAG, (QWEN,)),
+    Format("MiniCPM5", "<(?:function|tool_call) name=", _IN_TAG, (MINICPM, QWEN)),
+    Format("Llama", rf"<function>(?={NAME} ?\{{)"),
+    Format(
+        "DSML, GigaChat 3.5, MiniMax M2, Muse, Step 3",
+        f"<{_VENDOR}invoke name=",
+        _IN_TAG,
+        (INVOKE,),
+    ),
+    Format("MiniMax M3", f"{MINIMAX}<tool_call>"),
+    Format("MiniMax M3", f"{MINIMAX}<invoke name=", _IN_TAG),
+    Format("Mistral, LM Studio", r"\[TOOL_(?:CALLS?|REQUEST)\]"),
+    Format("Phi-4", r"\[(?<=functools\[)(?=\s*\{)", behind=len("functools")),
+    Format("Llama", r"<\|python_(?:tag|start)\|>"),
+    Format(
+        "Granite, Phi-4, LFM2, Solar, GigaChat 3.1, Command R, Apertus",
+        r"<\|(?:tool_calls?|tool_call_start|function_call|START_ACTION|tools_prefix)\|>",
+    ),
+    Format("GigaChat 3", r"<(?<=function call<)\|role_sep\|>", behind=len("function call")),
+    Format("InternLM", r"<\|action_start\|> ?<\|plugin\|>"),
+    Format("Gemini", r"```(?:tool_code|tool_calls?|tool_use|function_call)\b"),
+    Format(
+        "DeepSeek, Kimi K2, Step 3",
+        rf"<{_BAR}tool[▁_ ](?:calls|calls?_section)[▁_ ]begin{_BAR}>",
+    ),
+    Format(
+        "DeepSeek, Kimi K2, Step 3",
+        rf"<{_BAR}tool[▁_ ]call[▁_ ]begin{_BAR}>",
+        rf"\s*(?:function{_SEPARATOR}(?=[\w<])|functions\.(?={NAME}:\d))?"
+        rf"(?:(?P<name>{NAME}?)(?::\d+)?(?:{_SEPARATOR}|(?=[\s{{]))|(?=<))",
+    ),
+    Format(
+        "DeepSeek V3 without its first token",
+        rf"<(?<=function<){_BAR}tool▁sep{_BAR}>",
+        _NAMED,
+        behind=len("function"),
+    ),
+    Format("Gemma", r"<(?:\|tool_call|start_function_call)>", rf"\s*(?:(?:call)?:)?{_NAMED}"),
+    Format(
+        "harmony, Beam, Muse",
+        rf"<\|(?:start\|>assistant|channel\|>\w+) ?to={_TO_TOOL}",
+        _RECIPIENT,
+        (BEAM,),
+    ),
+    Format(
+        "harmony, Beam and Muse, whose prompt ends inside the header",
+        rf"=(?<=\bto=){_TO_TOOL}(?={NAME}(?: json| code)? ?<\|)",
+        _RECIPIENT,
+        (BEAM,),
+        behind=len("to"),
+    ),
+    Format("Kimi K3", r"<\|open\|>tools<\|sep\|>"),
+    Format(
+        "Kimi K3",
+        r"<\|open\|>call tool=",
+        r'"(?P<name>[^"\n]{1,200})"[^<>]{0,40}<\|sep\|>(?:<\|open\|>json[^<>]{0,40}<\|sep\|>)?',
+        (KIMI_K3,),
+    ),
+    Format("PLaMo 3", r"<\|plamo:begin_tool_requests:plamo\|>"),
+    Format(
+        "PLaMo 3",
+        r"<\|plamo:begin_tool_request:plamo\|>",
+        rf"\s*<\|plamo:begin_tool_name:plamo\|>{_NAMED}<\|plamo:end_tool_name:plamo\|>\s*"
+        r"<\|plamo:begin_tool_arguments:plamo\|>(?:<\|plamo:constrain\|>json)?(?:<\|plamo:msg\|>)?",
+    ),
+    Format("Inkling", rf"<\|(?:message_model\|>{NAME}<\|)?content_invoke_tool_json\|>"),
+    Format(
+        "Solar",
+        r"<\|tool_call:begin\|>",
+        rf"[^<>]{{0,100}}<\|tool_call:name\|>{_NAMED}<\|tool_call:args\|>",
+    ),
+    Format("Functionary 3.2", rf">>>(?!all\n)(?={NAME}(?:\n\{{|\n?\Z))", _NAMED),
+)
+
+# What ends a call, in every format alike, as models mix closers and leave them out.
+CLOSER = (
+    rf"</{_VENDOR}(?:{_CALL_TAGS}|function|invoke){_END}|{MINIMAX}</(?:tool_call|invoke)>"
+    r"|<(?:tool_call\||end_function_call)>|\[(?:/TOOL_CALLS?|END_TOOL_REQUEST)\]"
+    r"|<\|(?:calls?|/tool_calls?|tools_suffix|END_ACTION|action_end|python_end)\|>"
+    rf"|<{_BAR}tool[\w▁ ]{{0,20}}[_▁ :]end{_BAR}>|<\|plamo:end_tool_\w{{1,10}}:plamo\|>"
+    r"|<\|close\|>(?:json|call|tools)<\|sep\|>"
+)
+# The inner parts of a call. Outside one, they show that its opener was lost or isn't known.
+INNER_MARKERS = (
+    rf"<{_VENDOR}(?:parameter(?:=| name=)|arg_(?:key|value){_END})",
+    rf"<{_BAR}(?:tool[▁_ ]sep|tool_call[_:](?:argument_begin|name|args)){_BAR}>",
+    r"<\|open\|>argument ",
+    r"<\|?(?:\w{1,16}[:_])?(?i:(?:tool|function)_?calls?|invoke)[ :_][^<>\n]{1,200}>",
+    r"\[ARGS\](?!\{)",
+)

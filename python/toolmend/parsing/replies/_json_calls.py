@@ -1,0 +1,148 @@
+"""Reads calls that are JSON values holding a name and arguments, inside a marker or alone."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from toolmend.parsing._arguments import Repair
+from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
+from toolmend.parsing.replies import _brackets as brackets
+from toolmend.parsing.replies._faults import cut_short, unclear
+from toolmend.parsing.replies._formats import NAME
+from toolmend.parsing.replies._reply import Reply, read_input, unescaped, without_markdown_escapes
+from toolmend.parsing.replies._segments import Calls, FoundCall
+
+_HOLDER_KEYS = {"tool_call", "tool_use", "function_call", "functionCall"}
+_HOLDER_KEYS |= {f"{key}s" for key in _HOLDER_KEYS} | {"function", "tool", "action"}
+_IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
+_NO_TOOL = {"", "none", "None", "Final Answer"}
+_MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
+_CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
+
+
+def _key(keys: Iterable[str]) -> str:
+    return rf"""\b(?:{"|".join(sorted(keys))})\\?["'”]?\s*:""".replace("_", r"\\?_")
+
+
+START = re.compile(r"(?:\[\s*)?\{")
+_NEXT = re.compile(r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)")
+_NAME = re.compile(NAME)
+_HAS_NAME = re.compile(_key(NAME_KEYS))
+_HAS_ARGUMENTS = re.compile(_key(ARGUMENT_KEYS))
+OPENS_AS_CALL = re.compile(
+    rf"""[\[{{\s"']+(?:name": ?"{NAME}",\s*"(?:arguments|parameters)":"""
+    rf"|{_key(TELLING_ARGUMENT_KEYS | _HOLDER_KEYS - NAME_KEYS)})"
+)
+_HOLDS_TEXT = re.compile(rf"""\{{\s*"{_key(_HOLDER_KEYS - NAME_KEYS)}[\s\[]*"{NAME}\(""")
+ENDS_AFTER_NAME = re.compile(
+    rf"""[\[{{\s]+(?:"type":\s*"function",\s*)?["']{_key(NAME_KEYS)}\s*["']{NAME}"""
+    r"""(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{0,2}))?)?\Z"""
+)
+_FIRST_STRING = re.compile(
+    rf"""[\[({{\s]+(?:["']?{_key(NAME_KEYS)}\s*)?["'](?P<name>{NAME})["']\s*[:,}}]"""
+)
+WRITTEN_NAME = re.compile(rf"""(?:{_key(NAME_KEYS)}|[\[({{])\s*["'](?P<name>{NAME})["'(]""")
+_SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other keys'
+
+
+def may_be_call(reply: Reply, start: int) -> bool:
+    """A look at the keys, so that other JSON is not parsed and its faults raise nothing."""
+    text = reply.text
+    if OPENS_AS_CALL.match(text, start):
+        return True
+    if reply.is_tool and (first := _FIRST_STRING.match(text, start)) and reply.knows(first["name"]):
+        return True
+    end, _ = brackets.closing(text, start)
+    return bool(_HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end))
+
+
+def read(reply: Reply, start: int, *, marked: bool) -> Calls:
+    """The calls at `start`. Unless they are marked, the value may be other data and give none."""
+    text = reply.text
+    calls: list[FoundCall] = []
+    while True:
+        value, end, repairs, left_open = reply.value(start)
+        entries = _entries(value)
+        named = [_name_and_arguments(reply, entry, start, marked=marked) for entry in entries]
+        if not all(named):
+            if marked or any(named) or _HOLDS_TEXT.match(text, start):
+                raise cut_short(text) if left_open else unclear(_SHAPE, start)
+            return calls, end
+        for name, arguments in filter(None, named):
+            calls.append(_call(reply, name, arguments, repairs, (start, end)))
+        if left_open and named:
+            if not calls[-1].arguments and ARGUMENT_KEYS.isdisjoint(entries[-1]):
+                raise cut_short(text)
+            calls[-1] = calls[-1]._replace(ends_open=True)
+        following = marked and _NEXT.match(text, end)
+        if not following:
+            return calls, end
+        start = following.end()
+
+
+def _call(
+    reply: Reply, name: str, arguments: Any, repairs: tuple[Repair, ...], span: tuple[int, int]
+) -> FoundCall:
+    start, end = span
+    if isinstance(arguments, str):
+        # Encoded arguments that lack their closing brace were cut off before they were encoded.
+        arguments, inner = read_input(unescaped(name), arguments, start, cut_off="{" in arguments)
+        repairs += inner
+    call = FoundCall(unescaped(name), arguments, repairs, start, end)
+    if repairs and "\\_" in name + "".join(arguments):
+        return without_markdown_escapes(call, reply.text[start:end])
+    return call
+
+
+def _entries(value: Any) -> list[Any]:
+    """The would-be calls in a value, out of the lists and API objects that hold them."""
+    if isinstance(value, list):
+        if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict):
+            return [{value[0]: value[1]}]
+        return [entry for item in value for entry in _entries(item)]
+    if isinstance(value, dict) and len(keys := value.keys() - _MESSAGE_KEYS) == 1:
+        (key,) = keys
+        if key in _HOLDER_KEYS and isinstance(value[key], list | dict):
+            return _entries(value[key])
+    return [value]
+
+
+def _name_and_arguments(
+    reply: Reply, entry: Any, start: int, *, marked: bool
+) -> tuple[str, dict[str, Any] | str] | None:
+    """The call that an entry is; None if it is other data."""
+    if not isinstance(entry, dict):
+        return None
+    if len(entry) == 1:
+        ((name, arguments),) = entry.items()
+        if isinstance(arguments, dict):
+            is_name = reply.knows(name) or (marked and name not in ARGUMENT_KEYS)
+            return (name, arguments) if is_name else None
+    fields = {unescaped(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
+    if fields.get("type") in _CALL_TYPES:
+        del fields["type"]
+    names = [fields.pop(key) for key in fields.keys() & NAME_KEYS]
+    if len(names) != 1 or not isinstance(name := names[0], str) or name in _NO_TOOL:
+        return None
+    if not fields:
+        return (name, {}) if "id" not in entry and (marked or reply.knows(name)) else None
+    keys = fields.keys() & ARGUMENT_KEYS
+    is_call = marked or not keys.isdisjoint(TELLING_ARGUMENT_KEYS)
+    if len(keys) != 1 or not (marked or _NAME.fullmatch(name) or "action_input" in keys):
+        return None
+    arguments = fields.pop(keys.pop())
+    if not marked and ("description" in fields or _is_schema(arguments)):
+        return None
+    if is_call and arguments in (None, []):
+        arguments = {}
+    is_encoded = isinstance(arguments, str) and (is_call or arguments.startswith("{"))
+    if (is_encoded or isinstance(arguments, dict)) and not fields:
+        return name, arguments
+    if is_call:
+        raise unclear(_SHAPE, start)
+    return None
+
+
+def _is_schema(value: Any) -> bool:
+    is_object = isinstance(value, dict) and value.get("type") in ("object", "dict")
+    return is_object and "properties" in value

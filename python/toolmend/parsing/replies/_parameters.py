@@ -1,0 +1,199 @@
+"""Reads the bodies that give each argument a tag of its own."""
+
+import re
+from functools import cache
+from typing import Any
+
+from toolmend.errors import ParseError
+from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair
+from toolmend.parsing.replies._faults import cut_short, moved, moved_repairs, unclear
+from toolmend.parsing.replies._formats import KIMI_K3, MINIMAX, Parameters
+from toolmend.parsing.replies._reply import Reply
+from toolmend.parsing.replies._segments import Calls, FoundCall
+
+_LONGEST_TAG = 300
+_PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
+_CDATA = re.compile(r"<!\[CDATA\[")
+MINIMAX_TAG = re.compile(rf"{MINIMAX}<(?P<slash>/?)(?P<key>[^<>\n]{{1,200}})>")
+_ELEMENT = re.compile(r"\s*<(?P<slash>/?)(?P<key>[^\W\d][\w.-]{0,199})>")
+_TAG_EXPECTED = "Expected an argument's tag or the call's closing tag"
+
+
+class Tags:
+    """A format's tags, compiled. Values aren't escaped, so only its place makes a tag structure."""
+
+    def __init__(self, row: Parameters) -> None:
+        self.row = row
+        self.next = re.compile(rf"\s*(?:{row.key}|(?P<end>{row.call_end}))")
+        self.value_end = re.compile(row.value_end)
+        self.call_end = re.compile(row.call_end)
+        key = re.sub(r"\?P<\w+>", "?:", row.key)
+        self.any = re.compile(
+            rf"(?P<nested>{row.call}(?=\s*{key}))|(?P<key>{key})|(?P<call_end>{row.call_end})"
+            rf"|(?P<value_end>{row.value_end}(?=\s*(?:{key}|{row.call_end})))"
+        )
+
+
+compiled = cache(Tags)
+
+
+def tagged_call(reply: Reply, tags: Tags, name: str, start: int, position: int) -> Calls:
+    """The call of `name` whose argument tags follow `position`."""
+    text = reply.text
+    padded = tags.row.padded if reply.padded is None else reply.padded
+    arguments: dict[str, Any] = {}
+    untyped = set()
+    repairs: list[Repair] = []
+    while (tag := tags.next.match(text, position)) and not tag["end"]:
+        key, groups = tag["key"].strip(), tag.groupdict()
+        if tags.row is KIMI_K3:
+            key = key.replace("&quot;", '"').replace("&amp;", "&")
+        _check_new(key, arguments, tag.start())
+        if tags.row.cdata and _CDATA.match(text, tag.end()):
+            arguments[key], position = _cdata(text, tags, tag.end())
+            untyped.add(key)
+            continue
+        on_own_lines = padded and text.startswith(("\n", "\r\n"), tag.end())
+        value_end, position = _value_end(text, tags, tag.end(), on_own_lines=on_own_lines)
+        value = text[tag.end() : value_end]
+        if groups.get("json"):
+            arguments[key], mended = _json_value(value, tag.end())
+            repairs += mended
+        else:
+            arguments[key] = _unpadded(value, tag.end()) if on_own_lines else value
+            if not groups.get("string"):
+                untyped.add(key)
+    if not tag:
+        if len(text) - position < _LONGEST_TAG and not tags.call_end.search(text, position):
+            raise cut_short(text)
+        raise unclear(_TAG_EXPECTED, position)
+    later = (t.lastgroup for t in tags.any.finditer(text, tag.end()) if not t["call_end"])
+    if arguments and next(later, None) == "value_end":
+        raise unclear("An argument holds the tags that end a call", tag.start())
+    call = FoundCall(name, arguments, tuple(repairs), start, tag.end(), False, frozenset(untyped))
+    return [call], tag.end()
+
+
+def _check_new(key: str, arguments: dict[str, Any], position: int) -> None:
+    if key in arguments:
+        raise unclear(f"The argument {key!r} is given twice", position)
+
+
+def _value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) -> tuple[int, int]:
+    """Where the value at `start` ends, and where the next tag is to be looked for."""
+    quoted_calls = 0
+    for tag in tags.any.finditer(text, start):
+        kind = tag.lastgroup
+        if kind == "nested":
+            quoted_calls += 1
+        elif quoted_calls:
+            quoted_calls -= kind == "call_end"
+        elif kind == "value_end":
+            return tag.span()
+        elif not on_own_lines:
+            if kind == "key":
+                raise unclear("The argument before this one has no closing tag", tag.start())
+        elif text[tag.start() - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
+            # The closing tag was left out, unless the value holds one.
+            if tags.value_end.search(text, start, tag.start()):
+                raise unclear("There is text between an argument and the next tag", tag.start())
+            return tag.start(), tag.start()
+    raise cut_short(text)
+
+
+def _cdata(text: str, tags: Tags, start: int) -> tuple[str, int]:
+    closer = f"]]>{tags.row.value_end}"
+    end = text.find(closer, start)
+    if end < 0:
+        raise cut_short(text)
+    return text[start + len("<![CDATA[") : end].replace("]]]]><![CDATA[>", "]]>"), end + len(closer)
+
+
+def _unpadded(value: str, start: int) -> str:
+    """A value without the line breaks, and any indentation, that set it off from its tags."""
+    lines, line_break, indent = value.rpartition("\n")
+    if not (line_break and indent.isspace()):
+        return _PADDING.sub("", value)
+    if "\n" in lines.strip():
+        raise unclear("Don't indent the tags around a value of several lines", start)
+    return lines.strip()
+
+
+def _json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
+    listed = f"[{value}]"
+    try:
+        items, end, repairs = Reader(listed, cut_off=True).value(0)
+    except ParseError as error:
+        raise moved(error, start - 1) from None
+    if len(items) != 1 or end != len(listed):
+        raise unclear("An argument that is not a string must be one JSON value", start)
+    return items[0], moved_repairs(repairs, start - 1)
+
+
+def nested_call(reply: Reply, name: str, start: int, position: int) -> Calls:
+    """MiniMax M3's call, in which objects and lists are tags too and every leaf is bare text."""
+    text = reply.text
+    stack: list[tuple[str, list[tuple[str, Any]]]] = [("invoke", [])]
+    for tag in MINIMAX_TAG.finditer(text, position):
+        between, position = text[position : tag.start()], tag.end()
+        key, children = stack[-1]
+        is_leaf = tag["slash"] and not children and len(stack) > 1
+        if (between.strip() and not is_leaf) or (tag["slash"] and tag["key"] != key):
+            raise unclear(_TAG_EXPECTED, tag.start())
+        if not tag["slash"]:
+            if len(stack) >= MAX_DEPTH:
+                raise ParseError("Nesting is too deep. Flatten it.", "limit", tag.start())
+            stack.append((tag["key"], []))
+        elif len(stack) == 1:
+            arguments = _members(children, start)
+            call = FoundCall(name, arguments, (), start, position, False, frozenset(arguments))
+            return [call], position
+        else:
+            stack.pop()
+            stack[-1][1].append((key, between if is_leaf else _container(children, start)))
+    raise cut_short(text)
+
+
+def _container(children: list[tuple[str, Any]], position: int) -> Any:
+    if all(key == "item" for key, _ in children):
+        return [value for _, value in children]
+    return _members(children, position)
+
+
+def _members(children: list[tuple[str, Any]], position: int) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in children:
+        _check_new(key, members, position)
+        members[key] = value
+    return members
+
+
+def element_call(reply: Reply, name: str, start: int, position: int) -> Calls:
+    """`<f><a>1</a></f>`, in which the tags are the tool's and its parameters' names."""
+    text = reply.text
+    arguments: dict[str, Any] = {}
+    while (tag := _ELEMENT.match(text, position)) and not tag["slash"]:
+        _check_new(tag["key"], arguments, tag.start())
+        value_end, position = _element_end(text, tag["key"], name, tag.end())
+        value = text[tag.end() : value_end]
+        on_own_lines = value.startswith(("\n", "\r\n"))
+        arguments[tag["key"]] = _unpadded(value, tag.end()) if on_own_lines else value
+    if not tag or tag["key"] != name:
+        is_cut = len(text) - position < _LONGEST_TAG and f"</{name}>" not in text[position:]
+        raise cut_short(text) if is_cut else unclear(_TAG_EXPECTED, position)
+    call = FoundCall(name, arguments, (), start, tag.end(), False, frozenset(arguments))
+    return [call], tag.end()
+
+
+def _element_end(text: str, key: str, name: str, start: int) -> tuple[int, int]:
+    """The span of a value's closing tag. A value may hold whole elements of the same name."""
+    opener, closer = f"<{key}>", f"</{key}>"
+    depth, position = 0, start
+    while (found := text.find(closer, position)) >= 0:
+        depth += text.count(opener, position, found)
+        position = found + len(closer)
+        following = _ELEMENT.match(text, position)
+        if following and (following["key"] == name if following["slash"] else not depth):
+            return found, position
+        depth = max(depth - 1, 0)
+    raise cut_short(text)

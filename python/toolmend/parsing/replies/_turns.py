@@ -1,0 +1,176 @@
+"""The parts of a reply that hold no calls: reasoning, answers, and made-up results or turns."""
+
+import re
+
+from toolmend.parsing import markers
+from toolmend.parsing.replies._reply import Reply, Rule, skip
+from toolmend.parsing.replies._segments import Kind
+
+# Before a call these hold reasoning. They aren't in the shared table, as an answer may use them.
+_NOTES = "(?i:plan|analysis|reflection)>"
+_OPENERS = [*markers.OPENER_PATTERNS, f"<{_NOTES}"]
+_CLOSERS = [*markers.CLOSER_PATTERNS, f"</{_NOTES}"]
+TAG = "|".join(_OPENERS + _CLOSERS)
+_TAG = re.compile("|".join([*_OPENERS, *(f"{closer}()" for closer in _CLOSERS)]))
+_MOST_UNCLOSED = 20
+_NOTHING_MORE = re.compile(r"\s*\Z")
+_IN_SENTENCE = re.compile(r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b")
+_STRIPPED_ANALYSIS = re.compile(
+    r"analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)", re.S
+)
+_MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z")
+_GARBLED_HEADER = re.compile(r"<\|im_start\|>assistant<\|end_header_id\|>")
+_ARGUMENTS_KEY = re.compile(r'\n\{"(?:arguments|name)":')
+_LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
+
+_RESULTS = [
+    r"<(?:\w{1,16}[:_])?(?:tool|function)_(?:response|result|output)s?(?::\w{1,16})?>",
+    r"<observation>",
+    r"<\|(?:tool_response\|?|observation\||im_start\|>tool|im_system\|)>?",
+    r"<\|(?:start_header_id|header_start)\|>(?:ipython|tool)",
+    r"<\|start\|>(?!assistant)",
+    r"<[|｜]tool[▁_]outputs?[▁_]begin[|｜]>",
+    r"<start_function_response>",
+    r"<\|START_TOOL_RESULT\|>",
+    r"\[TOOL_RESULTS?\]",
+    r"```tool_(?:outputs?|result|response)",
+]
+_TURN_TOKENS = [
+    r"<\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)(?:user|system|assistant|model)",
+    r"<start_of_turn>(?:user|model)",
+    r"<[|｜](?:[Uu]ser|im_user|[Aa]ssistant)[|｜]>",
+    r"<\|START_OF_TURN_TOKEN\|>",
+    r"\[INST\]",
+]
+_TURN_LABELS = [
+    r"U(?:ser|SER)\**:",
+    r"Human\**:",
+    r"A(?:ssistant|SSISTANT)\**:",
+    r"#(?<!##)#{1,3} ?(?:Instruction|Question)s?(?::|\r?\n)",
+]
+_RESULT_LABELS = [r"T(?i:ool[ _](?:result|output|response))s?\**:"]
+
+
+def start_of_reply(reply: Reply) -> int:
+    """Passes harmony's reasoning where a server stripped its tokens: `analysisWe need...`."""
+    end = skip(_STRIPPED_ANALYSIS, reply.text, 0)
+    return reply.add("reasoning", 0, end) if end else 0
+
+
+def rest_end(reply: Reply, position: int, end: int) -> int:
+    """`end`, unless a lone closer before it shows that all so far was reasoning."""
+    text = reply.text
+    tag = None if reply.has_reasoned else _TAG.search(text, position, end)
+    if not tag or not tag.lastindex:
+        return end
+    # Within a line, the tag may as well be part of an argument.
+    stands_out = text[tag.start() - 1] == "\n" or text.startswith(("\n", "\r", "<"), tag.end())
+    return tag.start() if stands_out else end
+
+
+def add_rest(reply: Reply, kind: Kind, start: int) -> int:
+    """Gives the rest of the reply to one segment."""
+    return reply.add(kind, start, rest_end(reply, start + 1, len(reply.text)))
+
+
+def label_start(reply: Reply, position: int) -> int | None:
+    """Where the Markdown before a label begins; None unless the label starts a line."""
+    line = reply.line_before(position)
+    return position - len(line) if _LABEL_PREFIX.fullmatch(line) else None
+
+
+def result(reply: Reply, start: int, end: int) -> int:
+    """Only the host gives results. What the model writes after its own call, it made up."""
+    if reply.first_call is None:
+        return reply.add("invented", start, end)
+    return add_rest(reply, "invented", start)
+
+
+def close_reasoning(reply: Reply, index: int) -> None:
+    """Settles reasoning that was never closed. Only marked calls at its very end stay calls."""
+    segments = reply.segments
+    first = len(segments)
+    while first > index and segments[first - 1].kind in ("marked", "filler"):
+        first -= 1
+    if any(segment.kind == "marked" for segment in segments[first:]):
+        whole = segments[index]._replace(kind="open_reasoning", end=segments[first].start)
+        segments[index:first] = [whole]
+    else:
+        reply.retract(index, "reasoning", len(reply.text))
+
+
+def _block(reply: Reply, opener: re.Match[str]) -> int:
+    text, start = reply.text, opener.start()
+    if _IN_SENTENCE.match(text, start):
+        return opener.end()
+    if reply.open_reasoning is not None:
+        return opener.end()
+    closer = markers.closer_of(opener[0])
+    # Past the limit the block is scanned instead, and ends at its closer all the same.
+    end = text.find(closer, opener.end()) if reply.unclosed_blocks < _MOST_UNCLOSED else -1
+    if end >= 0:
+        reply.has_reasoned = True
+        return reply.add("reasoning", start, end + len(closer))
+    reply.unclosed_blocks += 1
+    reply.add("reasoning", start, opener.end())
+    reply.open_reasoning = len(reply.segments) - 1
+    return opener.end()
+
+
+def _lone_closer(reply: Reply, closer: re.Match[str]) -> int:
+    """Many chat templates open the block in the prompt, so the reply only closes it."""
+    if _IN_SENTENCE.match(reply.text, closer.start()):
+        return closer.end()
+    if reply.has_reasoned and _NOTHING_MORE.match(reply.text, closer.end()):
+        return reply.add("filler", *closer.span())
+    reply.has_reasoned = True
+    return reply.retract(reply.open_reasoning or 0, "reasoning", closer.end())
+
+
+def _message(reply: Reply, header: re.Match[str]) -> int:
+    """A message for the user or for the model itself, in which nothing is a call."""
+    end = next(_MESSAGE_END.finditer(reply.text, header.end())).end()
+    start = max(header.start() - 2 * header[0].startswith("="), reply.end)
+    return reply.add("reasoning" if "=self" in header[0] else "quote", start, end)
+
+
+def _result_token(reply: Reply, token: re.Match[str]) -> int:
+    return (
+        token.end()
+        if _IN_SENTENCE.match(reply.text, token.start())
+        else result(reply, *token.span())
+    )
+
+
+def _result_label(reply: Reply, label: re.Match[str]) -> int:
+    start = label_start(reply, label.start())
+    return label.end() if start is None else result(reply, start, label.end())
+
+
+def _turn_token(reply: Reply, token: re.Match[str]) -> int:
+    """Before any call, these may only repeat the prompt."""
+    if reply.first_call is None:
+        return token.end()
+    garbled = _GARBLED_HEADER.match(reply.text, token.start())
+    if garbled and reply.search(_ARGUMENTS_KEY, token.end()):
+        # It proves no new turn, so the calls after it may be meant in addition, or instead.
+        return reply.add("words", *garbled.span())
+    return add_rest(reply, "invented", token.start())
+
+
+def _turn_label(reply: Reply, label: re.Match[str]) -> int:
+    start = None if reply.first_call is None else label_start(reply, label.start())
+    return label.end() if start is None else add_rest(reply, "invented", start)
+
+
+RULES: list[Rule] = [
+    # The opener that starts with a common letter is found by its sign instead.
+    *((opener, _block) for opener in _OPENERS if not opener.startswith("to")),
+    *((closer, _lone_closer) for closer in _CLOSERS),
+    (r"=(?<=to=)(?:self|user|commentary|developer)<\|message\|>", _message),
+    (r"<\|channel\|>final(?: ?<\|constrain\|>\w*)?<\|message\|>", _message),
+    *((token, _result_token) for token in _RESULTS),
+    *((label, _result_label) for label in _RESULT_LABELS),
+    *((token, _turn_token) for token in _TURN_TOKENS),
+    *((label, _turn_label) for label in _TURN_LABELS),
+]

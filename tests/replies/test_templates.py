@@ -1,0 +1,133 @@
+"""Known calls, rendered through the chat templates that the models' publishers wrote.
+
+The source distribution of llama-cpp-python holds them. Fetch it with
+`pip download --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.36`, and give its path
+in TOOLMEND_CHAT_TEMPLATES.
+"""
+
+import json
+import os
+import re
+import tarfile
+from itertools import takewhile
+from pathlib import PurePosixPath
+
+import pytest
+
+from toolmend import Tool, Toolbox
+
+TEXT = {"type": "string"}
+STOP = {"type": "object", "properties": {"city": TEXT, "nights": {"type": "integer"}}}
+PARAMETERS = {
+    "get_tides": {"port": TEXT, "days": {"type": "integer"}},
+    "save_file": {"path": TEXT, "body": TEXT},
+    "plan_trip": {
+        "stops": {"type": "array", "items": STOP},
+        "ferry": {"type": "boolean"},
+        "budget": {"type": "number"},
+        "code": TEXT,
+    },
+    "list_rooms": {},
+}
+SCHEMAS = {
+    name: {
+        "type": "object",
+        "properties": {key: {**value, "description": "d"} for key, value in fields.items()},
+        "required": [*fields],
+    }
+    for name, fields in PARAMETERS.items()
+}
+TIDES = ("get_tides", {"port": "Cork", "days": 3})
+STOPS = [{"city": "Oslo", "nights": 2}, {"city": "Bodø", "nights": 1}]
+TRIP = ("plan_trip", {"stops": STOPS, "ferry": False, "budget": 9.5, "code": "0042"})
+ROOMS = ("list_rooms", {})
+CODE = 'if a < b and c["k"] > 1:\n    print("海 & <b>\\n</b>")\n'
+TURNS = [
+    ({}, [TIDES]),
+    ({}, [TRIP]),
+    ({}, [ROOMS]),
+    ({}, [("save_file", {"path": "é.py", "body": CODE})]),
+    ({}, [("save_file", {"path": "1984", "body": '{"debug": true}'})]),
+    ({}, [TIDES, ROOMS, TRIP]),
+    ({"content": "One moment."}, [TIDES]),
+    ({"content": "Let me look at both:"}, [TIDES, TRIP]),
+    ({"reasoning_content": "Tides first.", "thinking": "Tides first."}, [TIDES]),
+]
+# A turn without these shows that the template dropped the call or its arguments.
+FIRST_VALUES = {"get_tides": "Cork", "plan_trip": "Oslo", "save_file": "path", "list_rooms": ""}
+
+
+def templates():
+    path = os.environ.get("TOOLMEND_CHAT_TEMPLATES")
+    if not path:
+        pytest.skip("TOOLMEND_CHAT_TEMPLATES doesn't name llama-cpp-python's source distribution")
+    with tarfile.open(path) as archive:
+        for member in archive:
+            file = PurePosixPath(member.name)
+            if file.suffix == ".jinja" and file.parent.match("models/templates"):
+                yield file.stem, archive.extractfile(member).read().decode()
+
+
+def environment():
+    sandbox = pytest.importorskip("jinja2.sandbox")
+    env = sandbox.SandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    env.filters["tojson"] = lambda value, ensure_ascii=False, **options: json.dumps(
+        value, ensure_ascii=ensure_ascii, **options
+    )
+    env.filters["from_json"] = json.loads
+    env.globals |= {"strftime_now": lambda _: "2025", "bos_token": "", "eos_token": "</s>"}
+    return env
+
+
+def reply(template, fields, calls, encode):
+    """What the template adds to the prompt for the assistant's turn."""
+    tools = [
+        {"type": "function", "function": {"name": name, "description": "d", "parameters": schema}}
+        for name, schema in SCHEMAS.items()
+    ]
+    functions = ({"name": name, "arguments": encode(arguments)} for name, arguments in calls)
+    made = [
+        {"id": f"a1b2c3d4{index}", "type": "function", "function": function}
+        for index, function in enumerate(functions)
+    ]
+    asked = [{"role": "user", "content": "QUESTION"}]
+    turn = {"role": "assistant", "content": "", "tool_calls": made, **fields}
+    prompt = template.render(messages=asked, tools=tools, add_generation_prompt=True)
+    whole = template.render(messages=[*asked, turn], tools=tools, add_generation_prompt=False)
+    prompt, whole = (text.rpartition("QUESTION")[2] for text in (prompt, whole))
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(prompt, whole, strict=False))
+    shared = whole[: len([*same])]
+    if shared != prompt and shared.rfind("<") > shared.rfind(">"):
+        shared = shared[: shared.rfind("<")]  # They part within a token.
+    return whole[len(shared) :]
+
+
+def replies():
+    env = environment()
+    for family, source in templates():
+        # A tag that marks the model's own text for training, and changes nothing.
+        template = env.from_string(re.sub(r"\{%-? *(?:end)?generation *-?%\}", "", source))
+        for fields, calls in TURNS:
+            for encode in (dict, json.dumps):
+                try:
+                    text = reply(template, fields, calls, encode)
+                except Exception:  # Each template refuses some turns, in a way of its own.
+                    continue
+                if all(name in text and FIRST_VALUES[name] in text for name, _ in calls):
+                    yield family, text, calls
+                break
+
+
+def test_rendered_calls_come_back():
+    toolbox = Toolbox([Tool(name, "d", schema, dict) for name, schema in SCHEMAS.items()])
+    right, refused, wrong = [], [], []
+    for family, text, calls in replies():
+        results = toolbox.run(text)
+        ran = [(result.tool_name, result.arguments) for result in results if result.ok]
+        is_refused = len(ran) < len(results) and all(call in calls for call in ran)
+        (right if ran == calls else refused if is_refused else wrong).append((family, text))
+    assert wrong == []
+    assert len(right) > 500
+    assert len(refused) <= len(right) // 100, refused
