@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pytest
-from pydantic import AfterValidator, BaseModel, ConfigDict, PrivateAttr, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, create_model
 from pydantic.dataclasses import dataclass
 
 from tests.tools.boxes import BOOLEAN, STRING, box_of, received, record, refusal
@@ -56,6 +56,14 @@ class Level(IntEnum):
 
 class Count(BaseModel):
     n: int
+
+
+class Flags(BaseModel):
+    on: bool = False
+
+
+class Sizes(BaseModel):
+    size: int = Field(1, gt=0)
 
 
 class Place(BaseModel):
@@ -108,6 +116,10 @@ def test_the_value_that_was_written(read, type_, text, meant):
         (Decimal | str, "12345678901234567.89"),
         (dict[str, int], '{"a": 1, "a": 1000}'),
         (list[int], "[1,500, 2,500]"),
+        *((Sizes | Flags, each) for each in ('{"size": "big"}', '{"size": 0}')),
+        (Sizes | Flags, '{"size": 2, "on": true}'),
+        (list[Sizes] | list[Flags], '[{"size": 0}]'),
+        (list[Sizes] | list[Flags], '[{"size": 2}, {"on": true}]'),
         *((str, each) for each in (r'"\frac{1}{2}"', r'"\bword\b"', r'"src\test\new.txt"')),
         (Any, r'{"a": ["2 \times 3"]}'),
     ],

@@ -67,7 +67,12 @@ def records(inner):
 # Each is a type, and the values that a model might write for it.
 TYPES = st.recursive(
     st.sampled_from([(each, OWN_LEAVES[each] | LEAVES) for each in SCALARS]),
-    lambda inner: inner.map(arrays) | st.tuples(inner, inner).map(unions) | records(inner),
+    lambda inner: st.one_of(
+        inner.map(arrays),
+        records(inner),
+        st.tuples(inner, inner).map(unions),
+        st.tuples(records(inner), records(inner)).map(unions),
+    ),
     max_leaves=4,
 )
 

@@ -7,13 +7,13 @@ it was written.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
 
 from toolmend._schema.options import KINDS
 from toolmend._schema.shapes import Shape
+from toolmend._schema.unions import best_members
 
 PASSED_OVER = "passed_over"
 """The type of the error of a union's member that wasn't tried."""
@@ -51,15 +51,6 @@ def exact_validator(
     return SchemaValidator(rewritten, _config(schema, definitions))
 
 
-class _Fit(IntEnum):
-    """How well a member takes a value as it was written."""
-
-    OTHER_KIND = 0
-    INVALID = 1
-    LOSSY = 2
-    EXACT = 3
-
-
 @dataclass
 class _Gate:
     """Stands before one member of a union."""
@@ -68,26 +59,10 @@ class _Gate:
     own: Shape = None  # type: ignore[assignment]
 
     def passed(self, value: Any) -> Any:
-        if type(value) in KINDS:
-            fit = _fit(value, self.own)
-            if fit < _Fit.EXACT and any(_fit(value, each) > fit for each in self.members):
-                raise PydanticCustomError(PASSED_OVER, "Another member takes it as it is")
+        best = best_members(value, self.members) if type(value) in KINDS else None
+        if best and self.own not in best:
+            raise PydanticCustomError(PASSED_OVER, "Another member takes it as it is")
         return value
-
-
-def _fit(value: Any, shape: Shape) -> _Fit:
-    if not shape.allows(value) or (type(value) is dict and not shape.has_tags(value)):
-        return _Fit.OTHER_KIND
-    if not shape.accepts(value):
-        return _Fit.INVALID
-    if type(value) is dict and not all(map(shape.field, value)):
-        return _Fit.LOSSY
-    if type(value) is str and shape.is_formatted:
-        if not shape.takes_text(value):
-            return _Fit.OTHER_KIND
-        if shape.keyword("format") == ["date" if ":" in value else "date-time"]:
-            return _Fit.LOSSY
-    return _Fit.EXACT
 
 
 class _Rewriter:

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from toolmend._schema import conversions, markup, numbers, undeclared
+from toolmend._schema import conversions, markup, numbers, undeclared, unions
 from toolmend._schema.conversions import NOTHING, short_number
 from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
 from toolmend._schema.options import KINDS
@@ -92,8 +92,8 @@ class Fitter:
         return value
 
     def _check_in_full(self, value: Any, shape: Shape, path: Path) -> None:
-        if not (self._is_doomed or self._problems) and (errors := shape.errors(value)):
-            self.misfits.append(Misfit(path, shape, value, errors[0]))
+        if not (self._is_doomed or self._problems) and (error := unions.complaint(value, shape)):
+            self.misfits.append(Misfit(path, shape, value, error))
             self._is_doomed = True
 
     def _bare(self, text: str, shape: Shape, path: Path, label: str) -> Any:
@@ -221,7 +221,7 @@ class Fitter:
     def _member(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:
         """Fits an object to the members of a union that it may be meant for."""
         value = self._renamed(value, shape, path, label)
-        shape = shape.narrowed(value, closed=self._closed)
+        union, shape = shape, shape.narrowed(value, closed=self._closed)
         outer = self._readings
         if self._closed:
             self._readings *= len(shape.options)
@@ -230,6 +230,8 @@ class Fitter:
                 raise Unfit([Problem(path, complaint)])
         value = self._object(value, shape, path, label)
         self._readings = outer
+        if self._closed and unions.is_mixed(value, shape, union):
+            self._refuse(path, unions.MIXED)
         return value
 
     def _object(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:

@@ -62,7 +62,10 @@ def _rounded(number: RoundedFloat, shape: Shape) -> Any:
         raise ValueError(f"is out of the range of numbers, {shown(number)}")
     if "number" not in shape.kinds or shape.choices is not None:
         return number  # A misfit, which must not pass for the whole number next to it.
-    if abs(number) >= EXACT_FLOATS and "e" not in number.literal.lower():
+    if abs(number) >= EXACT_FLOATS:
+        if "e" not in number.literal.lower():
+            raise _too_long(number)
+    elif number.is_integer() and shape.is_union:  # It might go to a member for whole numbers.
         raise _too_long(number)
     return float(number)
 

@@ -1,0 +1,68 @@
+"""Which members of a Pydantic union a value may go to.
+
+Left to itself, Pydantic converts a value for a member of another type, and takes a member that
+ignores some of the keys if the one that declares them finds a fault.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from toolmend._schema.shapes import Shape
+
+MIXED = "mixes the fields of several forms"
+
+
+def best_members(value: Any, members: Iterable[Shape]) -> list[Shape]:
+    """Those that take the value best as it was written. None do if it is of no member's kind."""
+    fitting = [each for each in members if _is_of_kind(value, each)]
+    if len(fitting) < 2:
+        return fitting
+    ranks = [_rank(value, each) for each in fitting]
+    best = max(ranks)
+    return [each for each, rank in zip(fitting, ranks, strict=True) if rank == best]
+
+
+def complaint(value: Any, union: Shape) -> str | None:
+    """Why no one member takes the whole value, if none does."""
+    best = best_members(value, union.branches)
+    if errors := (best[0] if best else union).errors(value):
+        return errors[0]
+    rivals = sum(_is_of_kind(value, each) for each in union.branches)
+    if rivals > 1 and _strays(value, best[0]) > _strays(value, union):
+        return f"it {MIXED}"
+    return None
+
+
+def is_mixed(value: dict[str, Any], member: Shape, union: Shape) -> bool:
+    """Whether the member would ignore a value that another form of the union has a field for."""
+    return any(
+        item is not None and not member.field(key) and (key in form.fields or form.respelled(key))
+        for form in (union, union.item(0))
+        for key, item in value.items()
+    )
+
+
+def _is_of_kind(value: Any, shape: Shape) -> bool:
+    if not shape.allows(value):
+        return False
+    if type(value) is dict:
+        return shape.has_tags(value)
+    return type(value) is not str or shape.takes_text(value)
+
+
+def _rank(value: Any, shape: Shape) -> tuple[int, bool, bool]:
+    # A date and a date with a time would each pass for the other.
+    other_format = type(value) is str and ("date" if ":" in value else "date-time")
+    return -_strays(value, shape), shape.accepts(value), shape.keyword("format") != [other_format]
+
+
+def _strays(value: Any, shape: Shape) -> int:
+    """How many keys, at any depth, the shape would ignore."""
+    if type(value) is list and list not in shape.settled:
+        return sum(_strays(item, shape.item(index)) for index, item in enumerate(value))
+    if type(value) is not dict or dict in shape.settled:
+        return 0
+    shape = shape.narrowed(value, closed=True)
+    return sum(
+        _strays(item, inner) if (inner := shape.field(key)) else 1 for key, item in value.items()
+    )
