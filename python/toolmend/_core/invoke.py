@@ -57,12 +57,29 @@ def invoking(call_id: str, bound: BoundCall, run: Run) -> Steps[ToolResult]:
         running_id.set(earlier)
 
 
-def invoke(bound: BoundCall, run: Run) -> ToolResult:
-    tool = bound.tool
-    if seconds := tool.timeout or run.timeout:
+def invoke(bound: BoundCall, run: Run, function: Any = None) -> ToolResult:
+    """Runs the call to its end. Given a `function`, only calls that, and awaits nothing."""
+    tool, keywords = bound.tool, bound.keywords
+    if function is None and (seconds := tool.timeout or run.timeout):
         return _invoke_within(seconds, bound, run)
-    result = _start(bound, run, tool.function)
-    if type(result.output) not in _PLAIN_OUTPUTS and isinstance(result.output, _PENDING):
+    if tool.injected:
+        keywords = {**keywords, **injected_values(tool, run)}
+    limit = tool.max_output or run.max_output
+    result = ToolResult(tool.name, bound.arguments, None, None, bound.repairs, bound.dropped, limit)
+    try:
+        result.output = output = (tool.function if function is None else function)(**keywords)
+        if type(output) in _PLAIN_OUTPUTS:
+            return result
+        if type(output) is GeneratorType:  # Its body has not run until it is read.
+            all(map(_Items(result).add, output))
+            output.close()
+    except Exception as error:
+        result.output, result.error = None, error
+    except BaseException as error:
+        if not _is_cancellation(error):  # Nobody cancels sync code from outside.
+            raise
+        result.output, result.error = None, _cancelled_itself(tool.name)
+    if function is None and isinstance(result.output, _PENDING):
         run_coroutine(_finish(result))
     return result
 
@@ -97,7 +114,7 @@ def _invoke_within(seconds: float, bound: BoundCall, run: Run) -> ToolResult:
     def work() -> ToolResult:
         if bound.tool.async_function is bound.tool.function:
             return run_coroutine(ainvoke(bound, run))
-        result = _start(bound, run, bound.tool.function)
+        result = invoke(bound, run, bound.tool.function)
         if isinstance(result.output, _PENDING):
             import asyncio
 
@@ -115,11 +132,11 @@ def _invoke_within(seconds: float, bound: BoundCall, run: Run) -> ToolResult:
 
 async def _await_tool(bound: BoundCall, run: Run) -> ToolResult:
     if function := bound.tool.async_function:
-        result = _start(bound, run, function)
+        result = invoke(bound, run, function)
     elif not (overloaded := _overloaded(bound)):
         import asyncio
 
-        future = start_thread(_start, bound, run, bound.tool.function)
+        future = start_thread(invoke, bound, run, bound.tool.function)
         try:
             result = await asyncio.wrap_future(future)
         except asyncio.CancelledError:
@@ -129,27 +146,6 @@ async def _await_tool(bound: BoundCall, run: Run) -> ToolResult:
         return overloaded
     if type(result.output) not in _PLAIN_OUTPUTS:
         await _finish(result)
-    return result
-
-
-def _start(bound: BoundCall, run: Run, function: Any) -> ToolResult:
-    tool, keywords = bound.tool, bound.keywords
-    if tool.injected:
-        keywords = {**keywords, **injected_values(tool, run)}
-    limit = tool.max_output or run.max_output
-    result = ToolResult(tool.name, bound.arguments, None, None, bound.repairs, bound.dropped, limit)
-    try:
-        result.output = output = function(**keywords)
-        if type(output) is GeneratorType:  # Its body has not run until it is read.
-            items = _Items(result)
-            all(map(items.add, output))
-            output.close()
-    except Exception as error:
-        result.output, result.error = None, error
-    except BaseException as error:
-        if not _is_cancellation(error):  # Nobody cancels sync code from outside.
-            raise
-        result.output, result.error = None, _cancelled_itself(tool.name)
     return result
 
 

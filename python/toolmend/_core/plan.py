@@ -42,9 +42,6 @@ class Policy(NamedTuple):
     """Whether one may have ended the reply inside a call, which looks like a finished reply."""
 
 
-DEFAULT_POLICY = Policy()
-
-
 @dataclass(slots=True, eq=False, repr=False)
 class PlannedCall:
     """One call of a `Plan`: ready to run, refused with an `error`, or `held` for approval.
@@ -69,7 +66,7 @@ class PlannedCall:
 
     @property
     def arguments(self) -> dict[str, Any] | None:
-        """The mended arguments, or None if the call is refused. An edit is checked before it runs."""
+        """The mended arguments, or None if the call is refused. An edit is checked again."""
         self._may_be_edited = True
         return self.snapshot() if self.error is None else None
 
@@ -135,13 +132,6 @@ def check(
 ) -> BoundCall:
     """Resolve, parse and bind one call. A refusal is raised."""
     tool = toolbox.resolve(name)
-    if (
-        policy is DEFAULT_POLICY
-        and ending is None
-        and name == tool.name
-        and not (tool.approval or tool.injected)
-    ):
-        return bind(tool, arguments, resolve=toolbox.name_meant)  # None of the below applies.
     if ending is not None and is_cut_off(ending):
         # Some providers close the brackets of a cut-off call, so valid JSON proves nothing.
         message = f"{CUT_OFF} Send it again, shorter or in parts."

@@ -9,7 +9,6 @@ from toolmend._core.invoke import Run, ainvoke, invoke
 from toolmend._core.names import ToolNames, not_among, spells_namespace
 from toolmend._core.outcome import Outcome, outcome_of
 from toolmend._core.plan import (
-    DEFAULT_POLICY,
     DropUndeclared,
     Plan,
     PlannedCall,
@@ -30,7 +29,7 @@ from toolmend._providers import (
     read_response,
     unanswered,
 )
-from toolmend._schema import BoundCall, Ending, plain_description, sent_parameters
+from toolmend._schema import BoundCall, Ending, bind, plain_description, sent_parameters
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ResponseError, ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus
@@ -42,6 +41,8 @@ if TYPE_CHECKING:
     from toolmend.parsing.replies import TextCalls
 
 Context = Mapping[str, Any] | None
+
+_DEFAULT = Policy()
 
 
 class _Catalogue:
@@ -262,11 +263,25 @@ class Toolbox:
                 argument. Otherwise they refuse the call.
             null_is_absent: Whether null leaves out an optional argument that can't be null.
         """
-        checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
         run = self._plain_run if context is None else self.new_run(self, context)
-        if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
-            return invoke(checked, run)
-        return drive(execute_call(_planned(checked), run))
+        tool = self._tools.get(name) if type(name) is str else None
+        has_options = ending is not None or drop_undeclared or null_is_absent is not None
+        if (
+            tool is None
+            or tool.approval
+            or not tool.is_plain
+            or has_options
+            or event_bus.has_handlers
+        ):
+            checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
+            if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
+                return invoke(checked, run)
+            return drive(execute_call(_planned(checked), run))
+        try:  # The usual call: of all that `check` does, only binding applies to it.
+            bound = bind(tool, arguments, resolve=self.name_meant)
+        except ToolmendError as error:
+            return ToolResult(name, error=error)
+        return invoke(bound, run)
 
     async def acall(
         self,
@@ -405,7 +420,7 @@ class Toolbox:
         self, name: str, arguments: Any, ending: Ending | None, drop: Any, null: bool | None
     ) -> BoundCall | PlannedCall:
         """The call ready to run, or refused."""
-        policy = Policy(drop, null) if drop or null is not None else DEFAULT_POLICY
+        policy = Policy(drop, null) if drop or null is not None else _DEFAULT
         try:
             return check(self, name, arguments, ending, policy)
         except ToolmendError as error:
