@@ -45,7 +45,7 @@ CALLS = [
     ("unlock_account", '{"user": "ada"}'),
     ("delete_file", '{"path": "report.p'),
     ("delete_file", '{"path": "report.pdf"'),
-    ("delete_file", '{"path": "report.pdf", "dryrun": true}'),
+    ("delete_file", '{"path": "report.pdf", "preview": true}'),
 ]
 REPLY = "<think>Check first.</think>[delete_file(path='notes.txt', dry_run=True)]"
 

@@ -277,6 +277,11 @@ class TestApproval:
         assert ran == [OSLO]
         assert outcome.results[2].text.endswith(f"did not run. {verdict or ''}".strip())
 
+    def test_a_tool_that_is_gone_on_resuming_is_refused(self, toolbox, ran):
+        messages = toolbox.handle(respond("chat", self.SAY)).messages
+        outcome = toolbox.only(["get_weather"]).handle(messages, approvals={"call_2": True})
+        assert ([result.ok for result in outcome.results], ran) == ([True, False], [OSLO])
+
     def test_only_true_approves(self, toolbox, ran):
         with pytest.raises(TypeError, match="True, False"):
             toolbox.handle(respond("chat", self.SAY), approvals={"call_2": 1})

@@ -123,7 +123,7 @@ def execute_plan(
     """
     waiting = [planned for planned in plan.calls if planned.result is None]
     for planned in waiting:
-        if planned.held and approvals and planned.id in approvals:
+        if planned.error is None and approvals and planned.id in approvals:
             _decide(planned, approvals[planned.id])
         if planned.bound and planned.error is None:
             injected_values(planned.bound.tool, run)

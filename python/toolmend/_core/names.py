@@ -89,13 +89,13 @@ def provider_names(names: Sequence[str]) -> list[str]:
 def spells_namespace(asked: str, tool: Tool, sent_name: str) -> bool:
     """Whether a name that resolved to a tool gives its namespace, and not only the rest."""
     namespace, written = fold(tool.namespace), fold(asked)
+    if asked == sent_name:
+        return True
     heads = [fold(asked[: end.start()]) for end in re.finditer("__", asked)]
-    if heads and not any(head.endswith(namespace) for head in heads):
-        return asked == sent_name  # `db_old__drop` is not `db__old_drop`.
-    # The rest may hold the namespace too, as in `git__git_status`.
-    return fold(sent_name) in written or written.count(namespace) >= fold(tool.name).count(
-        namespace
-    )
+    if heads and fold(tool.name) in written and not any(h.endswith(namespace) for h in heads):
+        return False  # `db_old__drop` is not `db__old_drop`.
+    # The rest may hold the namespace too, as in `git__git_status` or `prod__delete_product`.
+    return written.count(namespace) >= fold(tool.name).count(namespace)
 
 
 def not_among(asked: str, available: Collection[str]) -> UnknownToolError:

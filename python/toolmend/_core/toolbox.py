@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypedDict, cast
+
+from typing_extensions import Unpack
 
 from toolmend._core.execute import Approvals, execute_call, execute_plan, labelled
 from toolmend._core.invoke import Run, ainvoke, invoke
@@ -43,6 +45,12 @@ if TYPE_CHECKING:
 Context = Mapping[str, Any] | None
 
 _DEFAULT = Policy()
+
+
+class PlanOptions(TypedDict, total=False):
+    ending: Ending | None
+    drop_undeclared: DropUndeclared
+    null_is_absent: bool | None
 
 
 class _Catalogue:
@@ -346,25 +354,16 @@ class Toolbox:
             drop_undeclared, null_is_absent: As for `call`.
         """
         policy = Policy(drop_undeclared, null_is_absent, can_pause=True)
-        history = list(history or ())
-        if isinstance(response, str):
-            return plan_turn(self, text_turn(response, ending), policy, history)
-        turn = read_response(response)
-        plan = None if isinstance(turn, list) else plan_turn(self, turn, policy, history)
-        if plan and not any(planned.held for planned in plan.calls):
-            return plan
-        resumed = self.resume(turn if isinstance(turn, list) else history, policy)
-        if resumed and (not plan or {c.id for c in resumed.calls} <= {c.id for c in plan.calls}):
-            return resumed
-        if not plan:
-            raise ResponseError("These messages end with no call that waits for approval.")
-        return plan
+        return self._plan(response, list(history or ()), ending, policy, None)
 
-    def resume(self, history: Sequence[Any], policy: Policy) -> Plan | None:
+    def resume(
+        self, history: Sequence[Any], policy: Policy, approvals: Approvals | None = None
+    ) -> Plan | None:
         """The plan for the calls that a paused history ends with, if it is one."""
         turn = unanswered(history)
         if turn is None or not any(
-            getattr(self.find(c.name), "approval", False) for c in turn.calls
+            call.id in (approvals or ()) or getattr(self.find(call.name), "approval", False)
+            for call in turn.calls
         ):
             return None
         plan = plan_turn(self, turn, policy)
@@ -377,7 +376,7 @@ class Toolbox:
         history: Sequence[Any] | None = None,
         context: Context = None,
         approvals: Approvals | None = None,
-        **options: Any,
+        **options: Unpack[PlanOptions],
     ) -> Outcome:
         """Plans a response and runs its calls, in order.
 
@@ -387,7 +386,7 @@ class Toolbox:
             context: The values of `Injected` parameters, by name.
             approvals: For the id of a held call: True to run it, False or a reason to decline.
         """
-        return drive(self._handle(response, history, context, approvals, options))
+        return drive(self._handle(response, history, context, approvals, dict(options)))
 
     async def ahandle(
         self,
@@ -395,12 +394,12 @@ class Toolbox:
         history: Sequence[Any] | None = None,
         context: Context = None,
         approvals: Approvals | None = None,
-        **options: Any,
+        **options: Unpack[PlanOptions],
     ) -> Outcome:
         """`handle` with the calls running concurrently. It also takes an async stream."""
         if isinstance(response, AsyncIterable):
             response = [event async for event in response]
-        return await adrive(self._handle(response, history, context, approvals, options))
+        return await adrive(self._handle(response, history, context, approvals, dict(options)))
 
     def new_run(self, source: object, context: Context, labels: Json | None = None) -> Run:
         """What the calls of one run share: these limits, the context and their events' labels."""
@@ -426,6 +425,30 @@ class Toolbox:
         except ToolmendError as error:
             return refused(self, Call(name, arguments), error)
 
+    def _plan(
+        self,
+        response: Any,
+        history: list[Any],
+        ending: Ending | None,
+        policy: Policy,
+        approvals: Approvals | None,
+    ) -> Plan:
+        if isinstance(response, str):
+            return plan_turn(self, text_turn(response, ending), policy, history)
+        if ending is not None:
+            raise ValueError("ending is for a reply's text: a response says itself how it ended.")
+        turn = read_response(response)
+        if isinstance(turn, list):
+            if resumed := self.resume(turn, policy, approvals):
+                return resumed
+            raise ResponseError("These messages end with no call that waits for approval.")
+        plan = plan_turn(self, turn, policy, history)
+        if any(planned.held for planned in plan.calls):
+            resumed = self.resume(history, policy)
+            if resumed and {each.id for each in resumed.calls} <= {each.id for each in plan.calls}:
+                return resumed
+        return plan
+
     def _run(
         self, reply: str, context: Context, ending: Ending | None, policy: Policy
     ) -> Steps[list[ToolResult]]:
@@ -440,7 +463,17 @@ class Toolbox:
     def _handle(
         self, response: Any, history: Any, context: Context, approvals: Any, options: Json
     ) -> Steps[Outcome]:
-        plan = response if isinstance(response, Plan) else self.plan(response, history, **options)
+        plan = response
+        if not isinstance(plan, Plan):
+            ending = options.pop("ending", None)
+            policy = Policy(
+                options.pop("drop_undeclared", False),
+                options.pop("null_is_absent", None),
+                can_pause=True,
+            )
+            plan = self._plan(response, list(history or ()), ending, policy, approvals)
+        if options:
+            raise TypeError(f"handle can't take {min(options)!r} here.")
         if plan.toolbox is not self:
             raise ValueError("This plan is another toolbox's, which may allow other tools.")
         try:
