@@ -206,6 +206,51 @@ def test_a_langchain_class_without_a_schema_has_its_whole_signature(langchain, c
     assert ran == [{"x": 1}]
 
 
+def whoami_tools(langchain):
+    user = Annotated[str, langchain.InjectedToolArg]
+    call_id = Annotated[str, langchain.InjectedToolCallId]
+
+    def whoami(n: int, user: user, mine: call_id) -> str:
+        """Names the user."""
+        return f"{n} {user} {mine}"
+
+    class Subclass(langchain.BaseTool):
+        name: str = "whoami"
+        description: str = "Names the user."
+
+        def _run(self, n: int, user: user, mine: call_id):
+            return whoami(n, user, mine)
+
+    def with_schema(schema, function=lambda n, user, mine: whoami(n, user, mine)):
+        return langchain.StructuredTool(name="whoami", args_schema=schema, func=function)
+
+    fields = {"__annotations__": {"n": int, "user": user, "mine": call_id}, "__module__": __name__}
+    yield from (langchain.tool(whoami), Subclass(), with_schema(record(n=INTEGER), whoami))
+    yield with_schema(type("New", (BaseModel,), dict(fields)))
+    if sys.version_info < (3, 14):
+        from pydantic import v1
+
+        yield with_schema(type("Old", (v1.BaseModel,), dict(fields)))
+
+
+def test_what_langchain_injects_comes_from_the_context(langchain, call):
+    for original in whoami_tools(langchain):
+        assert [*Toolbox([original])["whoami"].schema["properties"]] == ["n"]
+        result = call(original, {"n": 1}, context={"user": "ann"})
+        assert result.output == f"1 ann {result.id}"
+        for name in ("user", "mine"):
+            forged = call(original, {"n": 1, name: "x"}, context={"user": "ann"})
+            assert isinstance(forged.error, ArgumentsError)
+        with pytest.raises(MissingContextError, match="user"):
+            call(original, {"n": 1})
+
+
+def test_a_langchain_tool_gets_the_providers_id(langchain):
+    box = Toolbox([next(whoami_tools(langchain))])
+    response = as_chat(Say(calls=[("whoami", {"n": 1})]), stream=False).body
+    assert box.handle(response, context={"user": "ann"}).results[0].output == "1 ann call_0"
+
+
 @pytest.mark.parametrize(
     ("handler", "text"), [(True, "No such city."), ("Try again.", "Try again."), (repr, "city")]
 )

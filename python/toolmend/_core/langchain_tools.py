@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from pydantic import BaseModel
+
 from toolmend._core import signatures
 from toolmend._core.current_call import current_call_id
 from toolmend._providers import text_of
@@ -35,14 +37,16 @@ def shown_schema(tool: Any) -> Any:
         return {"type": "object", "properties": tool.args, "required": [*tool.args]}
     shown = tool.tool_call_schema
     # The declared model has the validators and the settings, which LangChain's view lacks.
-    return declared if declared and _fields(declared).keys() == _fields(shown).keys() else shown
+    return declared if declared and len(_fields(declared)) == len(_fields(shown)) else shown
 
 
 def takes_one_text(tool: Any) -> bool:
     """Whether it is `Tool(name, function, description)`, whose one argument has no name."""
+    if tool.args_schema:
+        return False
     from langchain_core.tools import Tool
 
-    return isinstance(tool, Tool) and not tool.args_schema
+    return isinstance(tool, Tool)
 
 
 def injected_of(tool: Any, function: Callable[..., Any]) -> dict[str, bool]:
@@ -50,7 +54,8 @@ def injected_of(tool: Any, function: Callable[..., Any]) -> dict[str, bool]:
     injected = signatures.injected_of(function)
     if model := _model_of(tool):
         shown = _fields(tool.tool_call_schema)
-        injected |= {name: needed for name, needed in _fields(model).items() if name not in shown}
+        hidden = {name: field for name, field in _fields(model).items() if name not in shown}
+        injected |= {name: _is_required(field) for name, field in hidden.items()}
     return injected | dict.fromkeys(_id_parameters(tool, function), False)
 
 
@@ -100,11 +105,13 @@ def _model_of(tool: Any) -> Any:
     return None if has_none else tool.args_schema or tool.get_input_schema()
 
 
-def _fields(model: Any) -> dict[str, bool]:
-    """Each field's name, with whether it is required."""
-    if hasattr(model, "model_fields"):
-        return {name: field.is_required() for name, field in model.model_fields.items()}
-    return {name: bool(field.required) for name, field in model.__fields__.items()}
+def _fields(model: Any) -> Any:
+    """By name, for a model of either Pydantic."""
+    return model.model_fields if issubclass(model, BaseModel) else model.__fields__
+
+
+def _is_required(field: Any) -> bool:
+    return bool(field.is_required() if hasattr(field, "is_required") else field.required)
 
 
 def _id_parameters(tool: Any, function: Callable[..., Any]) -> set[str]:
