@@ -224,6 +224,24 @@ class TestPositional:
             bound(schema, named, positional=values)
 
 
+class TestBareWords:
+    SCHEMA = record(
+        size={"enum": ["Large"]},
+        extras={"type": "array", "items": {"enum": ["Basil"]}},
+        note=STRING,
+    )
+
+    @pytest.mark.parametrize("extras", ["[Basil]", "Basil", "[BASIL]"])
+    def test_a_member_of_an_enum(self, extras):
+        [result] = box_of(self.SCHEMA).run(f"[act(size=Large, extras={extras})]")
+        assert result.output == {"size": "Large", "extras": ["Basil"]}
+
+    @pytest.mark.parametrize("arguments", ["note=Large", "size=chosen", "extras=[Basil, more]"])
+    def test_any_other_word_may_be_a_variable(self, arguments):
+        [result] = box_of(self.SCHEMA).run(f"[act({arguments})]")
+        assert "no literal value" in result.text
+
+
 class TestBareText:
     def test_read_by_the_schema_at_every_leaf(self):
         row = record(n=INTEGER, id=STRING, on=BOOLEAN, tags={"type": "array"}, more=record())

@@ -74,6 +74,7 @@ class TestWrappers:
                 "function": {"name": "act", "arguments": {"path": "a"}},
             },
             {"act": {"path": "a"}},
+            {"toolName": "act", "args": {"path": "a"}},
             {"data": {"path": "a"}},
             {"name": "act", "payload": {"path": "a"}},
             'act(path="a")',

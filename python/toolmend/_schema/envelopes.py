@@ -9,17 +9,12 @@ from toolmend._schema.options import KINDS
 from toolmend._schema.shapes import Shape
 from toolmend.names import split_words
 from toolmend.parsing import MAX_DEPTH
+from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS
 
-WRAPPERS = frozenset(
-    {
-        *("action_input", "args", "arguments", "function", "function_call", "input", "inputs"),
-        *("kwargs", "parameters", "params", "properties", "tool_args", "tool_call", "tool_input"),
-    }
-)
+WRAPPERS = ARGUMENT_KEYS | {"function", "function_call", "properties", "tool_call"}
 ANSWER_WRAPPERS = WRAPPERS | {"answer", "data", "items", "output", "response", "result", "results"}
 # These may also be a model's own name for an argument.
 _CARRIERS = frozenset({"data", "payload", "request"})
-_NAME_KEYS = frozenset({"action", "function", "function_name", "name", "tool", "tool_name"})
 _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use")
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
 
@@ -102,7 +97,7 @@ def _inside(
         if not (is_packaging or key in shape.keyword("title") or is_own_name(key)):
             continue
         others = {other: item for other, item in value.items() if other != key}
-        names = [n for other, n in others.items() if other in _NAME_KEYS and isinstance(n, str)]
+        names = [n for other, n in others.items() if other in NAME_KEYS and isinstance(n, str)]
         if all(_is_envelope(*other, key, bool(names), shape) for other in others.items()):
             for name in names:
                 check_name(name, is_own_name)
@@ -138,7 +133,7 @@ def _check_hides_no_field(key: str, inner: Any, value: dict[str, Any], shape: Sh
 
 def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shape) -> bool:
     """Whether a key beside the wrapper is packaging, so that nothing is lost without it."""
-    if key in _NAME_KEYS:
+    if key in NAME_KEYS:
         return isinstance(value, str)
     if key == "type":
         return value in _ENVELOPE_TYPES

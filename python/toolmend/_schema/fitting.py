@@ -1,14 +1,14 @@
 """Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
-import json
 from typing import Any, NamedTuple
 
 from toolmend._schema import conversions, markup, numbers, undeclared, unions
 from toolmend._schema.conversions import NOTHING, short_number
+from toolmend._schema.mends import mend
 from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
 from toolmend._schema.options import KINDS
 from toolmend._schema.paths import is_mangled_path
-from toolmend._schema.shapes import READS, Path, Shape
+from toolmend._schema.shapes import READS, Path, Shape, name_at
 from toolmend._schema.written import Written, inspect, lost_backslash
 from toolmend.names import fold
 from toolmend.parsing import MAX_DEPTH, RoundedFloat
@@ -98,7 +98,7 @@ class Fitter:
 
     def _bare(self, text: str, shape: Shape, path: Path, label: str) -> Any:
         self._is_bare = False
-        value = conversions.read_bare_text(text, shape, _name(path))
+        value = conversions.read_bare_text(text, shape, name_at(path))
         value = (self._value if value is text else self._decoded)(value, shape, path, label)
         self._is_bare = True
         return value
@@ -115,9 +115,7 @@ class Fitter:
     def _mended(self, value: Any, shape: Shape, path: Path, label: str) -> Any:
         if type(value) is float and conversions.is_whole(value, shape):
             return self._value(int(value), shape, path, label)  # To JSON they are one number.
-        step, mended = self._conversion(value, shape, _name(path))
-        if mended is NOTHING and self._is_lone_item(value, shape, path):
-            step, mended = "item_to_array", [value]
+        step, mended = mend(value, shape, path, self._written)
         if mended is NOTHING:
             self.misfits.append(Misfit(path, shape, value))
             if len(self.misfits) > self._most_misfits:
@@ -127,53 +125,9 @@ class Fitter:
         fit = self._decoded if step in ("text_to_array", "text_to_object") else self._value
         return fit(mended, shape, path, label)
 
-    def _conversion(self, value: Any, shape: Shape, name: str) -> tuple[str, Any]:
-        """The name of the step that makes a scalar fit, and its result; else NOTHING."""
-        converted, kind = NOTHING, type(value)
-        if kind is str:
-            text = conversions.unquoted(value)
-            converted = conversions.from_text(text, name)
-            member = None
-            if shape.texts:
-                member = text if text in shape.texts else shape.members.meant(text)
-            if not conversions.fits(converted, shape):
-                return "enum_respelled", NOTHING if member is None else member
-            # "None" may be null as well as the member "none".
-            if member or (type(converted) is int and not numbers.holds(shape, converted)):
-                return "", NOTHING
-            made = "number" if type(converted) is int else KINDS[type(converted)]
-            return f"text_to_{made}", converted
-        if kind is int and value.bit_length() < 10_000 and not self._written.is_respelt(value):
-            converted = str(value)
-            return "integer_to_text", converted if conversions.fits(converted, shape) else NOTHING
-        if kind is bool or (kind is float and shape.texts and self._written.spells(value)):
-            converted = shape.members.meant(json.dumps(value)) or NOTHING
-        return "enum_respelled", converted
-
-    def _is_lone_item(self, value: Any, shape: Shape, path: Path) -> bool:
-        # In an array of arrays, the lone items might belong together.
-        if "array" not in shape.kinds or (path and isinstance(path[-1], int)):
-            return False
-        inner = shape.only_item
-        if not inner or shape.keyword(READS) or not (path or type(value) is dict):
-            return False
-        if type(value) is str and value.lstrip().startswith("{"):
-            if inner.allows(value):
-                return False
-            value = conversions.from_text(value, "")
-        if type(value) is dict:
-            return conversions.is_item(value, inner)
-        if value is None or (type(value) is str and not conversions.is_one_word(value)):
-            return False
-        return (
-            conversions.fits(value, inner)
-            or (type(value) is float and conversions.is_whole(value, inner))
-            or self._conversion(value, inner, _name(path))[1] is not NOTHING
-        )
-
     def _check_text(self, text: str, shape: Shape, path: Path) -> None:
         if not text.isprintable():
-            if is_mangled_path(text, _name(path), shape.notes):
+            if is_mangled_path(text, name_at(path), shape.notes):
                 complaint = f"is a path with a control character, {shown(text)}"
                 self._refuse(path, f"{complaint}: double each backslash")
             elif self._may_have_lost_backslash and lost_backslash(text):
@@ -182,7 +136,7 @@ class Fitter:
                 self._refuse(path, f"{complaint}: {advice}")
         if not self._thorough:
             return
-        if "<" in text and (named := set(map(fold, markup.parameters_named(text, _name(path))))):
+        if "<" in text and (named := set(map(fold, markup.parameters_named(text, name_at(path))))):
             unset = (name for given, outer in self._objects for name in outer.unset(given))
             if swallowed := next((name for name in unset if fold(name) in named), None):
                 complaint = f"holds the markup of `{swallowed}`, which is unset"
@@ -206,7 +160,7 @@ class Fitter:
         if inner and not (self._thorough or self._is_bare):
             settled = inner.settled
             if str in settled or list in settled:
-                settled = settled - {str, list} if shape.holds_path(_name(path)) else settled
+                settled = settled - {str, list} if shape.holds_path(name_at(path)) else settled
         if len(label) > _MAX_LABEL:
             label = clip(label, _MAX_LABEL)
         fitted = value.copy()
@@ -340,14 +294,6 @@ class Fitter:
 
 
 _new = tuple.__new__  # Twice as quick as a named tuple's own.
-
-
-def _name(path: Path) -> str:
-    """The parameter that a place belongs to."""
-    for step in reversed(path):
-        if isinstance(step, str):
-            return step
-    return ""
 
 
 def _too_deep(path: Path) -> Unfit:

@@ -49,6 +49,14 @@ _INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *E
 _PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
 
 
+def name_at(path: Path) -> str:
+    """The parameter or field that a place belongs to."""
+    for step in reversed(path):
+        if isinstance(step, str):
+            return step
+    return ""
+
+
 class Shapes:
     """The shapes of one schema. Equal ones are shared, so a recursive schema has finitely many."""
 

@@ -67,17 +67,16 @@ def from_text(
 
 def from_call(call: "FoundCall", reply: str) -> Written:
     has_doubts, count = inspect([call.arguments, *call.positional], is_decoded=False)
-    bare_words: frozenset[str] = getattr(call, "bare_words", frozenset())
     written = Written(
         call.arguments,
         count > _LARGE_COUNT,
-        has_doubts or bool(bare_words),
+        has_doubts or bool(call.bare_words),
         text=reply,
         start=call.start,
         end=call.end,
         ends_open=call.ends_open,
         untyped=call.untyped,
-        bare_words=bare_words,
+        bare_words=call.bare_words,
         positional=call.positional,
     )
     if call.repairs:
