@@ -33,7 +33,7 @@ class Line(BaseModel):
     quantity: int
     price: float
     unit: Literal["piece", "box"] = "piece"
-    tags: list[str] = []
+    tags: list[str] | None = None
     ship_to: Address | None = None
 
 

@@ -1,6 +1,6 @@
 """Tells at once that a value needs no fitting, which is the usual case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from functools import cached_property
 from typing import Any
 
@@ -91,7 +91,7 @@ class _Builder:
         if is_root:
             settled -= {dict}
         kinds = {KINDS[each] for each in settled}
-        forms = [{"type": sorted(kinds)}] if kinds else []
+        forms: list[Schema] = [{"type": _types(kinds)}] if kinds else []
         if not shape.keyword(LAZY):
             left = shape.kinds - kinds
             # Pydantic forces what fails one member's constraints into another that may take it.
@@ -109,7 +109,7 @@ class _Builder:
             if not any(type(each) is float for each in shape.choices):
                 scalars -= {"number"}
             choices = list({repr(each): each for each in shape.choices}.values())
-            return [{"type": sorted(scalars), "enum": choices}] if scalars else []
+            return [{"type": _types(scalars), "enum": choices}] if scalars else []
         forms: list[Schema] = []
         for kind in sorted(kinds):
             form: Schema = {"type": kind}
@@ -132,6 +132,12 @@ class _Builder:
             }
             return {**members, "required": sorted(shape.required)} if shape.required else members
         return {"additionalProperties": self._inner(shape.unnamed, shape.unnamed.holds_path(""))}
+
+
+def _types(kinds: Set[str]) -> str | list[str]:
+    """A single type is checked faster than a list."""
+    types = sorted(kinds - {"integer"} if "number" in kinds else kinds)
+    return types[0] if len(types) == 1 else types
 
 
 def _has_one_member(union: Shape, kind: str) -> bool:
