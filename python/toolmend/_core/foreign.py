@@ -54,7 +54,7 @@ def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
 
 def injected_of(original: Any) -> dict[str, bool]:
     """The parameters that come from `context`, each with whether it must."""
-    inner = _inner_function(original) or getattr(original, "run", None)
+    inner: Any = _inner_function(original) or getattr(original, "run", None)
     if langchain_tools.is_one(original):
         return langchain_tools.injected_of(original, inner)
     return signatures.injected_of(inner) if inner else {}
