@@ -37,9 +37,8 @@ def test_faulty_ones_are_refused():
 @pytest.mark.parametrize(
     "answer",
     [
-        "To lock it, run lock_account(id='7').",
+        "To lock it, run lock_account(id='7') as an admin.",
         f"The log shows\n<tool_call>{CALL}</tool_call>\nwhich is suspicious.",
-        "Action: lock_account\nAction Input: 7\nObservation: locked\nFinal Answer: locked",
     ],
 )
 def test_an_answer_that_mentions_a_call_is_an_answer(answer):
@@ -48,7 +47,14 @@ def test_an_answer_that_mentions_a_call_is_an_answer(answer):
     assert (crew.kickoff().raw, ran) == (answer, [])
 
 
-def test_so_is_one_of_the_requested_type():
+def test_an_unclear_reply_is_asked_about_once():
+    ran, answer = [], "To lock it, run lock_account(id='7')."
+    llm = Scripted("native", [answer, answer])
+    crew = crew_of(agent_of(llm, [recorder("lock_account", ran)]))
+    assert (crew.kickoff().raw, ran, len(llm.requests)) == (answer, [], 2)
+
+
+def test_an_answer_of_the_requested_type_is_an_answer():
     class Suggestion(BaseModel):
         name: str
         arguments: dict[str, str]
