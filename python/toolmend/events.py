@@ -10,12 +10,16 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
 from enum import Enum
 from inspect import isawaitable
-from typing import Any, ClassVar, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 from pydantic_core import to_jsonable_python
 
 from toolmend._redaction import redact
 from toolmend._steps import start_or_run
+
+if TYPE_CHECKING:
+    from toolmend._core import ToolResult
+    from toolmend.llm import RunResult
 
 logger = logging.getLogger("toolmend")
 
@@ -39,8 +43,13 @@ class Event:
 
     def to_json(self) -> dict[str, Any]:
         """The event as a dict that `json.dumps` takes."""
-        values = {each.name: _jsonable(getattr(self, each.name)) for each in fields(self)}
-        return {"type": self.type, **values}
+        return {
+            "type": self.type,
+            **{name: _jsonable(each) for name, each in self._shown().items()},
+        }
+
+    def _shown(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 def _jsonable(value: object) -> Any:
@@ -69,7 +78,10 @@ class ToolUsageEvent(Event):
     tool_name: str
     tool_args: dict[str, Any] | str
     tool_call_id: str | None = None
+    is_provider_id: bool = False
+    """Whether the provider gave `tool_call_id`."""
     tool_class: str | None = None
+    tool_description: str | None = None
     asked: str | None = None
     repairs: tuple[Any, ...] = ()
     agent_key: str | None = None
@@ -157,10 +169,11 @@ class LLMCallCompletedEvent(LLMEvent):
 
 @dataclass(kw_only=True)
 class LLMCallFailedEvent(LLMEvent):
-    """The request gave no usable reply."""
+    """The request gave no usable reply. `error_type` is the name of the exception's class."""
 
     type = "llm_call_failed"
     error: str
+    error_type: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -170,6 +183,83 @@ class LLMStreamChunkEvent(LLMEvent):
     type = "llm_stream_chunk"
     chunk: str
     tool_call: dict[str, Any] | None = None
+
+
+@dataclass(kw_only=True)
+class StreamEvent(Event):
+    """Base of what `LLM.stream` yields. These go to the stream's reader alone, not to the bus."""
+
+
+@dataclass(kw_only=True)
+class TextEvent(StreamEvent):
+    """The next piece of a reply's `text`."""
+
+    type = "text"
+    text: str
+
+
+@dataclass(kw_only=True)
+class PartialCallEvent(StreamEvent):
+    """A call that is still being written. `arguments` is an unchecked preview: only show it.
+
+    `index` counts the calls of one reply. `tool_call_id` is None if the server has sent none.
+    """
+
+    type = "partial_call"
+    index: int
+    tool_call_id: str | None
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class CheckedCallEvent(StreamEvent):
+    """A whole call with its mended `arguments`. No call of its reply has run yet."""
+
+    type = "checked_call"
+    tool_call_id: str
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class ToolResultEvent(StreamEvent):
+    """The `result` of a call or its refusal. `messages` is the history with its reply's results."""
+
+    type = "tool_result"
+    result: "ToolResult"
+    messages: list[dict[str, Any]] = field(repr=False)
+
+    def _shown(self) -> dict[str, Any]:
+        shown = super()._shown()
+        del shown["messages"]
+        return shown | {"result": _picked(self.result, "id tool_name arguments ok text")}
+
+
+@dataclass(kw_only=True)
+class PartialAnswerEvent(StreamEvent):
+    """An unchecked preview of a typed answer, as dicts and lists."""
+
+    type = "partial_answer"
+    value: Any
+
+
+@dataclass(kw_only=True)
+class RunFinishedEvent(StreamEvent):
+    """The last event. `result` is what `run` would have returned."""
+
+    type = "run_finished"
+    result: "RunResult[Any]"
+
+    def _shown(self) -> dict[str, Any]:
+        pending = [_picked(call, "id tool_name arguments") for call in self.result.pending]
+        result = _picked(self.result, "answer usage steps finish_reason")
+        return super()._shown() | {"result": result | {"pending": pending}}
+
+
+def _picked(owner: object, names: str) -> dict[str, Any]:
+    """JSON may go to a browser, so it holds no raw exception, context or system prompt."""
+    return {name: getattr(owner, name) for name in names.split()}
 
 
 E = TypeVar("E", bound=Event)
@@ -196,8 +286,8 @@ class EventBus:
     ) -> Callable[[Callable[[Any, E], R]], Callable[[Any, E], R]]: ...
     @overload
     def on(
-        self, event_class: type[E], handler: Callable[[Any, E], R], *, everywhere: bool = False
-    ) -> Callable[[Any, E], R]: ...
+        self, event_class: type[E], handler: Callable[[Any, E], object], *, everywhere: bool = False
+    ) -> Callable[[Any, E], object]: ...
     def on(
         self, event_class: type[Event], handler: Handler | None = None, *, everywhere: bool = False
     ) -> Any:

@@ -45,6 +45,7 @@ def no_real_provider(monkeypatch):
 def server():
     with ModelServer() as running:
         yield running
+    assert running.faults == []  # even where another request made up for it
 
 
 @pytest.fixture

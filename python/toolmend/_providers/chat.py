@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from toolmend._providers.failures import reported
 from toolmend._providers.fragments import PartialCalls, are_whole_calls
 from toolmend._providers.turn import (
     DROPPED,
@@ -24,6 +25,8 @@ from toolmend.errors import ResponseError
 
 _STREAMED_TEXTS = ("content", "refusal", "reasoning", "reasoning_content")
 _BLOCK_TEXTS = ("thinking", "text", "summary")
+_IMAGES_LABEL = {"type": "text", "text": "The images of the tool results above, in order:"}
+_IMAGES_LEFT_OUT = "\n(The images could not be shown to you.)"
 
 
 def definition(function: Json) -> Json:
@@ -35,9 +38,21 @@ def messages(said: Json | None, results: Sequence[ResultMessage]) -> list[Json]:
     written += ({"role": "tool", "tool_call_id": each.id, "content": each.text} for each in results)
     if urls := data_urls(results):  # A tool's message takes text alone.
         parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
-        label = {"type": "text", "text": "The images of the tool results above, in order:"}
-        written.append({"role": "user", "content": [label, *parts]})
+        written.append({"role": "user", "content": [dict(_IMAGES_LABEL), *parts]})
     return written
+
+
+def without_result_images(history: Sequence[Json]) -> list[Json]:
+    """For a model that takes text alone. The user's own images stay."""
+    kept: list[Json] = []
+    for message in history:
+        parts = content if isinstance(content := message.get("content"), list) else []
+        if not (kept and parts[:1] == [_IMAGES_LABEL]):
+            kept.append(message)
+            if message.get("role") != "tool" or all(p.get("type") == "text" for p in parts):
+                continue
+        kept[-1] = {**kept[-1], "content": text_of(kept[-1]) + _IMAGES_LEFT_OUT}
+    return kept
 
 
 def calls_in(message: Json) -> Iterator[Call]:
@@ -68,7 +83,7 @@ class Assembler:
         self.response |= {key: data[key] for key in ("id", "usage") if data.get(key)}
         for choice in (data.get("choices") or [])[:1]:
             if choice.get("error"):
-                raise ResponseError(f"The server reported: {choice['error']}")
+                raise reported(choice["error"])
             if choice.get("index") and self.response.get("choice") == 0:
                 raise ResponseError("The stream holds several choices: ask for n=1.")
             self.response.setdefault("choice", choice.get("index"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from toolmend._providers.failures import reported
 from toolmend._providers.turn import (
     DROPPED,
     Call,
@@ -16,7 +17,6 @@ from toolmend._providers.turn import (
     usage_of,
     without,
 )
-from toolmend.errors import ResponseError
 
 OUTPUT_ITEMS = "output_items"
 """The field of an assistant message that keeps the reply's items, encrypted reasoning included."""
@@ -111,6 +111,7 @@ class Assembler:
         self.on_chunk = on_chunk
         self.response: Json | None = None
         self.started: dict[Any, tuple[int, Json]] = {}
+        self.call_count = 0
         self.done: list[Json] = []
 
     def feed(self, data: Json) -> None:
@@ -120,24 +121,30 @@ class Assembler:
         match kind := data.get("type", ""):
             case "response.output_text.delta" if self.on_chunk:
                 self.on_chunk(data["delta"], None)
-            case "response.output_item.added":
-                self.started[data["item"].get("id")] = len(self.started), data["item"]
-            case "response.function_call_arguments.delta" if self.on_chunk:
-                index, item = self.started.get(data.get("item_id"), (0, {}))
-                call = function_call(item.get("name", ""), data["delta"], item.get("call_id"))
-                self.on_chunk(data["delta"], {**call, "index": index})
+            case "response.output_item.added" if data["item"].get("type") == "function_call":
+                self.started[data["item"].get("id")] = self.call_count, data["item"]
+                self.call_count += 1
+                self._on_arguments(data["item"].get("id"), "")
+            case "response.function_call_arguments.delta":
+                self._on_arguments(data.get("item_id"), data["delta"])
             case "response.output_item.done":
                 self.done.append(data["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
                 self.response = {"status": kind.removeprefix("response."), **data["response"]}
             case "error":
-                raise ResponseError(f"The server reported: {data.get('message')}")
+                raise reported(data)
+
+    def _on_arguments(self, item_id: Any, piece: str) -> None:
+        if self.on_chunk:
+            index, item = self.started.get(item_id, (0, {}))
+            call = function_call(item.get("name", ""), piece, item.get("call_id"))
+            self.on_chunk(piece, {**call, "index": index})
 
     def turn(self) -> Turn:
         response = self.response or {}
         status = response.get("status") or "completed"
         if status not in ("completed", "incomplete"):
-            raise ResponseError(f"The response is {status}: {response.get('error')}")
+            raise reported([f"the response is {status}", response.get("error")])
         # An item that was cut off may never have been reported as done.
         items = [*self.done, *(response.get("output") or [])[len(self.done) :]]
         items = [without(item, "parsed_arguments") for item in items]  # the SDK's own addition

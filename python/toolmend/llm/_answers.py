@@ -2,11 +2,14 @@
 
 import json
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal, TypedDict
 
 from toolmend._providers import Json, text_of
 from toolmend._schema import Ending, NotStrictError, schema_of, strict_schema
+from toolmend._schema.portable import portable_schema
 from toolmend.errors import StructuredOutputError
+from toolmend.llm._sent_tools import SchemaMode
 from toolmend.names import sanitize_tool_name
 from toolmend.structured import validate_structured_output
 
@@ -33,20 +36,25 @@ class AnswerType:
         except StructuredOutputError:
             return False
 
-    def native_format(self, strict: bool) -> Json | None:
+    def native_format(self, mode: SchemaMode) -> Json | None:
         """The `response_format` to send. Providers take none but an object's."""
-        shape = {"name": sanitize_tool_name(self.name), "schema": self.schema, "strict": False}
-        if strict and self.schema:  # An empty schema takes anything.
+        shape: Json = {"name": sanitize_tool_name(self.name), "strict": False}
+        if mode.strict and self.schema:  # An empty schema takes anything.
             with suppress(NotStrictError):
-                shape |= {"schema": strict_schema(self.schema), "strict": True}
+                shape |= {"schema": strict_schema(self.schema, bounds=mode.bounds), "strict": True}
+        if not shape["strict"]:
+            shape["schema"] = portable_schema(self.schema)
         is_object = shape["strict"] or self.schema.get("type") == "object"
         return {"type": "json_schema", "json_schema": shape} if is_object else None
 
+    @cached_property
+    def instruction(self) -> str:
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        return f"Give your final answer as JSON alone, matching this JSON Schema:\n{schema}"
+
     def described_in(self, messages: list[Json]) -> list[Json]:
         """The messages with the schema in the system prompt, where templates allow only one."""
-        schema = json.dumps(self.schema, ensure_ascii=False)
-        instruction = f"Give your final answer as JSON alone, matching this JSON Schema:\n{schema}"
         first, *rest = messages
         if first.get("role") not in ("system", "developer"):
-            return [{"role": "system", "content": instruction}, *messages]
-        return [{**first, "content": f"{text_of(first)}\n\n{instruction}"}, *rest]
+            return [{"role": "system", "content": self.instruction}, *messages]
+        return [{**first, "content": f"{text_of(first)}\n\n{self.instruction}"}, *rest]

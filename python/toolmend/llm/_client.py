@@ -1,13 +1,14 @@
-"""The `LLM` class: settings, and the four ways to ask."""
+"""The `LLM` class: settings, and the ways to ask."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from pydantic import SecretStr
 
 from toolmend._core import Approvals, Context, Toolbox, ToolLike, as_tool
 from toolmend._providers import Json
 from toolmend._steps import Steps, adrive, blocking, drive
+from toolmend.events import StreamEvent
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._conversation import BeforeCall, Conversation, Messages, as_history
 from toolmend.llm._errors import LLMUsageError
@@ -15,24 +16,36 @@ from toolmend.llm._requests import Requests
 from toolmend.llm._results import Answer, RunResult
 from toolmend.llm._sent_tools import SentTools, paired, whole_toolbox
 from toolmend.llm._shortlist import Shortlist
+from toolmend.llm._streaming import aiterate, iterate
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeForm
+    import openai
+    from typing_extensions import TypeForm, Unpack
 
 Tools = Iterable[ToolLike] | None
 Functions = Mapping[str, Callable[..., Any]] | None
 
-TIMEOUT_SECONDS = 600
 MAX_STEPS = 10
 SHORTLIST_ABOVE = 40
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `LLM.run`."""
+
+    before_call: BeforeCall | None
+    pinned: Sequence[Any]
+    shortlist_above: int
+    context: Context
+    approvals: Approvals | None
 
 
 class LLM:
     """A model behind an OpenAI-compatible server or LiteLLM. Only what is set is sent.
 
-    Any other keyword, and `additional_params`, goes into each request as it is.
+    Any other keyword, and `additional_params`, goes into each request as it is. `client` is your
+    own client of the `openai` package, such as `AzureOpenAI()`, in place of a URL and a key.
     """
 
     def __init__(
@@ -41,6 +54,7 @@ class LLM:
         *,
         base_url: str | None = None,
         api_key: str | SecretStr | None = None,
+        client: "openai.OpenAI | openai.AsyncOpenAI | None" = None,
         transport: TransportName | None = None,
         temperature: float | None = None,
         max_tokens: int | None = None,
@@ -52,7 +66,7 @@ class LLM:
         strict: bool | None = None,
         max_tools: int = 128,
         timeout: float | None = None,
-        max_retries: int = 2,
+        max_retries: int | None = None,
         extra_headers: Mapping[str, str] | None = None,
         additional_params: Mapping[str, Any] | None = None,
         **params: Any,
@@ -69,12 +83,13 @@ class LLM:
         for name in ("api_base", "base_url"):
             base_url = params.pop(name, None) or base_url
         api_key = params.pop("api_key", None) or api_key
+        client = params.pop("client", client)
         stop, stream = params.pop("stop", stop), params.pop("stream", stream)
-        timeout = params.pop("timeout", timeout) or TIMEOUT_SECONDS
+        timeout = params.pop("timeout", timeout) or None
         headers = dict(extra_headers or {})
         for name in ("default_headers", "extra_headers"):
             headers |= params.pop(name, None) or {}
-        endpoint = Endpoint(base_url, api_key, timeout, max_retries, headers, params)
+        endpoint = Endpoint(base_url, api_key, timeout, max_retries, headers, params, client)
         self.model = model
         self.transport = transport or default_transport(model, endpoint)
         self.max_tools = max_tools
@@ -204,6 +219,34 @@ class LLM:
         options = max_steps, before_call, pinned, shortlist_above, context, approvals
         return await adrive(self._run(messages, tools, response_model, *options))
 
+    def stream(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        response_model: Any = None,
+        max_steps: int = MAX_STEPS,
+        **options: "Unpack[RunOptions]",
+    ) -> Generator[StreamEvent, None, None]:
+        """`run` as an iterator of its own events. The last holds the `RunResult` as `result`.
+
+        The run advances only while you wait for an event. Closing the iterator closes the
+        connection, and nothing further runs.
+        """
+        run = self._run(messages, tools, response_model, max_steps, **options, streams=True)
+        return iterate(run)
+
+    def astream(
+        self,
+        messages: Messages,
+        tools: Tools = None,
+        response_model: Any = None,
+        max_steps: int = MAX_STEPS,
+        **options: "Unpack[RunOptions]",
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """`stream` for `async for`, with a reply's calls running concurrently."""
+        run = self._run(messages, tools, response_model, max_steps, **options, streams=True)
+        return aiterate(run)
+
     def _call(
         self,
         messages: Messages,
@@ -214,7 +257,8 @@ class LLM:
         owners: Json,
         callbacks: Iterable[Any],
     ) -> Steps[Any]:
-        sent = paired(_listed(tools), functions, self._requests.strict)
+        sent = paired(_listed(tools), functions, self._requests.mode)
+        sent.toolbox = self._requests.choice.narrowed(sent.toolbox)
         if len(sent.definitions) > self.max_tools:
             raise LLMUsageError(
                 f"{len(sent.definitions)} tools are more than max_tools={self.max_tools}. "
@@ -230,24 +274,30 @@ class LLM:
         tools: Tools,
         response_model: Any,
         max_steps: int,
-        before_call: BeforeCall | None,
-        pinned: Sequence[Any],
-        shortlist_above: int,
-        context: Context,
-        approvals: Approvals | None,
+        before_call: BeforeCall | None = None,
+        pinned: Sequence[Any] = (),
+        shortlist_above: int = SHORTLIST_ABOVE,
+        context: Context = None,
+        approvals: Approvals | None = None,
+        streams: bool = False,
     ) -> Steps[RunResult[Any]]:
-        history, strict = as_history(messages), self._requests.strict
+        history, mode, choice = as_history(messages), self._requests.mode, self._requests.choice
         toolbox = _as_toolbox(_listed(tools))
         pins = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
-        if (forced := self._requests.forced_tool) in toolbox:
-            pins.append(forced)
+        if choice.forced in toolbox:
+            pins.append(choice.forced)
         names = [toolbox.resolve(p if isinstance(p, str) else as_tool(p).name).name for p in pins]
-        if len(toolbox) > min(shortlist_above, self.max_tools):
-            sent = yield blocking(Shortlist, toolbox, history, names, self.max_tools, strict)
+        allowed, most = choice.narrowed(toolbox), min(shortlist_above, self.max_tools)
+        if len(allowed) > most:
+            names = [name for name in names if name in allowed]
+            sent = yield blocking(Shortlist, allowed, history, names, self.max_tools, mode)
         else:
-            sent = whole_toolbox(toolbox, strict)
+            # Barred tools are sent too while there is room, which keeps a cached prompt valid.
+            sent = whole_toolbox(allowed if len(toolbox) > most else toolbox, mode)
+            sent.toolbox = allowed
         conversation = self._conversation(history, sent, response_model, context, {}, ())
-        return (yield from conversation.run(max_steps, before_call, approvals))
+        run = conversation.stream if streams else conversation.run
+        return (yield from run(max_steps, before_call, approvals))
 
     def _conversation(
         self,

@@ -1,8 +1,9 @@
-"""The logic of `call` and `run`, with no waiting of its own: see `steps`."""
+"""The logic of `call`, `run` and `stream`, with no waiting of its own: see `_steps`."""
 
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,27 +19,35 @@ from toolmend._core import (
     execute_plan,
     labelled,
     outcome_of,
+    plan_call,
     plan_turn,
     read_turn,
     veto,
 )
-from toolmend._providers import DROPPED, Json, Turn
+from toolmend._providers import DROPPED, Call, Json, Turn
+from toolmend._redaction import redact
+from toolmend._schema import copied
 from toolmend._steps import Steps, either, settled
-from toolmend.errors import StructuredOutputError
+from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.events import (
+    CheckedCallEvent,
     Event,
     LLMCallCompletedEvent,
     LLMCallFailedEvent,
     LLMCallStartedEvent,
     LLMCallType,
     LLMStreamChunkEvent,
+    RunFinishedEvent,
+    ToolResultEvent,
     event_bus,
 )
 from toolmend.llm import _errors as errors
 from toolmend.llm._answers import AnswerType
-from toolmend.llm._requests import Requests
+from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import RunResult
 from toolmend.llm._sent_tools import SentTools
+from toolmend.llm._streaming import ReplyPreviews, hand_over
+from toolmend.llm._transports.rejected_calls import RejectedTurn
 
 T = TypeVar("T")
 Messages = str | Iterable[Mapping[str, Any]]
@@ -76,18 +85,20 @@ class Conversation:
         self.tools = tools
         self.answer_type = None if response_model is None else AnswerType(response_model)
         self.result: RunResult[Any] = RunResult(messages=history)
+        self.prompt = Prompt(history, tools, self.answer_type, requests.stream)
         self.labels = labelled(labels)
         """The fields that a request's events share with those of its tool calls."""
         self.shared = tools.toolbox.new_run(source, context, self.labels)
-        may_call = tools.definitions and requests.settings.get("tool_choice") != "none"
+        may_call = tools.definitions and requests.choice.mode != "none"
         self.policy = Policy(
             text_calls=None if may_call else "off",
-            sent_strict=requests.strict,
+            sent_strict=requests.mode.strict,
             stop_sequences="stop" in requests.settings,
         )
         self.callbacks = [each for each in callbacks if hasattr(each, "log_success_event")]
         """Those in the shape of CrewAI's token counter."""
-        self.reasks = 0
+        self.has_reader = False
+        """Whether the run is a stream, whose reader is handed its events."""
         self.sent: list[Json] | None = None
         """The messages of the request that no completed or failed event has closed yet."""
 
@@ -100,15 +111,18 @@ class Conversation:
         self.policy = self.policy._replace(can_pause=True)
         return self._reporting_failure(self._run(max_steps, before_call, approvals))
 
+    def stream(
+        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
+    ) -> Steps[RunResult[Any]]:
+        self.has_reader = self.prompt.stream = True
+        result = yield from self.run(max_steps, before_call, approvals)
+        yield hand_over(RunFinishedEvent(result=result, **self.labels))
+        return result
+
     def _call(self, executes: bool) -> Steps[Any]:
         while True:
             turn = yield from self._ask()
-            policy = self._policy_for(turn)
-            if executes:
-                plan = plan_turn(self.tools.toolbox, turn, policy, self.result.messages)
-                calls = [planned.call for planned in plan.calls]
-            else:
-                plan, calls = read_turn(self.tools.toolbox, turn, policy, self.result.messages)
+            plan, calls = self._read(turn, checks=executes)
             if plan.answer is not None or not (calls or plan.calls):
                 if (yield from self._take_answer(turn)):
                     return self.result.answer
@@ -150,7 +164,7 @@ class Conversation:
                     f"The model had not answered after max_steps={max_steps}."
                 )
             turn = yield from self._ask()
-            plan = plan_turn(toolbox, turn, self._policy_for(turn), result.messages)
+            plan, _ = self._read(turn, checks=True)
             if plan.calls:
                 calls = [each.call.as_dict(each.id) for each in plan.calls]
                 yield from self._completed(
@@ -160,6 +174,24 @@ class Conversation:
             elif (yield from self._take_answer(turn)):
                 break
         return result
+
+    def _read(self, turn: Turn, *, checks: bool) -> tuple[Plan, list[Call]]:
+        """The plan and the calls. Without `checks`, the plan holds refusals alone."""
+        toolbox, policy, history = self.tools.toolbox, self._policy_for(turn), self.result.messages
+        if checks:
+            plan = plan_turn(toolbox, turn, policy, history)
+            calls = [planned.call for planned in plan.calls]
+        else:
+            plan, calls = read_turn(toolbox, turn, policy, history)
+            if self.requests.choice.allowed is not None:
+                barred = (call for call in calls if toolbox.find(call.name) is None)
+                plan.calls += (plan_call(toolbox, call, None, policy) for call in barred)
+        if isinstance(turn, RejectedTurn) and not (calls or plan.calls):
+            # The server says that this was a call, so it must not pass for the answer.
+            plan = plan_turn(toolbox, replace(turn, finish_reason="failed"), policy)
+            message = f"The server rejected your tool call, so no tool was run: {turn.complaint}"
+            plan.calls[0].refuse(ParseError(f"{message}\nSend the call again.", "ambiguous", 0))
+        return plan, calls
 
     def _policy_for(self, turn: Turn) -> Policy:
         is_answer = not turn.calls and self.answer_type and self.answer_type.is_in(turn.text)
@@ -173,7 +205,9 @@ class Conversation:
         except BaseException as error:
             error.result = self.result  # type: ignore[attr-defined]
             if self.sent is not None:
-                yield from self._emit(LLMCallFailedEvent, error=str(error) or type(error).__name__)
+                kind = type(error).__name__
+                cause = redact(str(error)) or kind
+                yield from self._emit(LLMCallFailedEvent, error=cause, error_type=kind)
             raise
 
     def _ask(self) -> Steps[Turn]:
@@ -182,9 +216,11 @@ class Conversation:
         self.sent = list(result.messages)
         yield from self._emit(LLMCallStartedEvent, messages=self.sent, tools=tools or None)
         start_time = time.time()
-        reply = yield from self.requests.send(
-            self.sent, tools, self.answer_type, self._tool_choice(), self._on_chunk
-        )
+        previews = None
+        if self.has_reader:
+            previews = ReplyPreviews(self.tools.toolbox, self.answer_type is not None, self.labels)
+        self.prompt.messages, self.prompt.is_first = self.sent, not result.steps
+        reply = yield from self.requests.send(self.prompt, partial(self._on_chunk, previews))
         result.steps += 1
         result.usage += reply.usage
         result.finish_reason = reply.finish_reason
@@ -195,25 +231,16 @@ class Conversation:
                 start_time=start_time,
                 end_time=time.time(),
             )
-        _check_ending(reply)
+        if not isinstance(reply, RejectedTurn):
+            _check_ending(reply)
         return reply
-
-    def _tool_choice(self) -> Any:
-        wanted = self.requests.settings.get("tool_choice")
-        if self.reasks or wanted == "none":
-            return "none"
-        if wanted and self.result.steps:
-            return "auto"  # A forced call on every step would never end.
-        if name := self.requests.forced_tool:
-            toolbox = self.tools.toolbox
-            sent = toolbox.sent_name(tool) if (tool := toolbox.find(name)) else name
-            return {"type": "function", "function": {"name": sent}}
-        return wanted
 
     def _execute(
         self, plan: Plan, before_call: BeforeCall | None = None, approvals: Approvals | None = None
     ) -> Steps[list[ToolResult]]:
         hook = partial(self._ask_hook, before_call) if before_call else None
+        if self.has_reader:
+            yield from self._announce(plan)
         try:
             yield from execute_plan(plan, self.shared, approvals, hook)
         finally:  # An interrupted run keeps what it has done.
@@ -223,7 +250,17 @@ class Conversation:
                 self.result.messages += outcome.messages
                 self.result.pending = outcome.pending
         self.tools.notice(outcome.messages)
+        if self.has_reader:
+            messages = list(self.result.messages)
+            for result in outcome.results:
+                yield hand_over(ToolResultEvent(result=result, messages=messages, **self.labels))
         return outcome.results
+
+    def _announce(self, plan: Plan) -> Steps[None]:
+        for planned in plan.calls:
+            if planned.arguments is not None:
+                call = {"tool_call_id": planned.id, "tool_name": planned.tool_name, **self.labels}
+                yield hand_over(CheckedCallEvent(arguments=copied(planned.arguments), **call))
 
     def _ask_hook(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
         if self.tools.is_search(planned.tool_name):
@@ -247,9 +284,9 @@ class Conversation:
                 answer = self.answer_type.read(answer, "complete" if is_whole else None)
         except StructuredOutputError as error:
             self._object_to(reply, f"{error}\nAnswer again, with the corrected JSON alone.")
-            self.reasks += 1
-            if self.reasks > MAX_REASKS:
-                raise errors.AnswerError(f"After {self.reasks} attempts: {error}") from error
+            self.prompt.reasks += 1
+            if (attempts := self.prompt.reasks) > MAX_REASKS:
+                raise errors.AnswerError(f"After {attempts} attempts: {error}") from error
             yield from self._completed(reply, reply.text, LLMCallType.LLM_CALL)
             return False
         self.result.answer = answer
@@ -273,18 +310,17 @@ class Conversation:
             response_id=reply.response_id,
         )
 
-    def _on_chunk(self, chunk: str, tool_call: Json | None) -> None:
-        if event := self._event(LLMStreamChunkEvent, chunk=chunk, tool_call=tool_call):
-            event_bus.emit(self.source, event)
+    def _on_chunk(
+        self, previews: ReplyPreviews | None, chunk: str, tool_call: Json | None
+    ) -> Steps[None]:
+        yield from self._emit(LLMStreamChunkEvent, chunk=chunk, tool_call=tool_call)
+        if previews:
+            yield from previews.show(chunk, tool_call)
 
     def _emit(self, event_class: type[Event], **fields: Any) -> Steps[None]:
-        if event := self._event(event_class, **fields):
+        if event_bus.listens(event_class):
+            event = event_class(**{"model": self.requests.transport.model, **self.labels, **fields})
             yield either(event_bus.emit, event_bus.aemit, self.source, event)
-
-    def _event(self, event_class: type[Event], **fields: Any) -> Event | None:
-        if not event_bus.listens(event_class):
-            return None
-        return event_class(**{"model": self.requests.transport.model, **self.labels, **fields})
 
 
 def _check_ending(reply: Turn) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 from toolmend._core import (
     FunctionTool,
@@ -21,6 +21,17 @@ from toolmend.errors import ToolDefinitionError
 from toolmend.llm._errors import LLMUsageError
 
 
+class SchemaMode(NamedTuple):
+    """How schemas are sent. OpenAI's fine-tuned models take no bounds in strict mode."""
+
+    strict: bool
+    bounds: bool
+
+    def definition(self, toolbox: Toolbox, tool: Tool) -> Json:
+        function = toolbox.definition(tool, strict=self.strict, bounds=self.bounds)
+        return chat.definition(dict(function))
+
+
 @dataclass
 class SentTools:
     toolbox: Toolbox
@@ -34,24 +45,26 @@ class SentTools:
         return False
 
 
-def whole_toolbox(toolbox: Toolbox, strict: bool) -> SentTools:
-    return SentTools(toolbox, toolbox.definitions("chat", strict=strict))
+def whole_toolbox(toolbox: Toolbox, mode: SchemaMode) -> SentTools:
+    return SentTools(toolbox, [mode.definition(toolbox, tool) for tool in toolbox])
 
 
 def paired(
-    tools: Iterable[Any], functions: Mapping[str, Callable[..., Any]] | None, strict: bool
+    tools: Iterable[Any], functions: Mapping[str, Callable[..., Any]] | None, mode: SchemaMode
 ) -> SentTools:
     """Tools or ready-made definitions, each with the function of its name."""
     if not isinstance(functions, Mapping | None):
         raise LLMUsageError("available_functions is a dict of functions by their tools' names.")
     if isinstance(tools, Toolbox) and not functions:
-        return whole_toolbox(tools, strict)
+        return whole_toolbox(tools, mode)
     entries = list(tools)
     given = [_in_chat_shape(entry) for entry in entries if isinstance(entry, dict)]
     objects = [entry for entry in entries if not isinstance(entry, dict)]
-    converted, checked, _ = convert_tools_to_openai_schema(
-        tools if isinstance(tools, Toolbox) else objects, strict=strict
+    _, checked, _ = convert_tools_to_openai_schema(
+        tools if isinstance(tools, Toolbox) else objects, strict=mode.strict
     )
+    owned = cast(Iterable[ToolFunction], checked.values())
+    converted = [mode.definition(each.toolbox, each.tool) for each in owned]
     unused = dict(functions or {})
     runnable = {}
     for sent, own in checked.items():

@@ -12,10 +12,10 @@ from toolmend._core.search_tool import (
     SearchRequest,
     describe_found,
 )
-from toolmend._providers import Json, chat, text_of
+from toolmend._providers import Json, text_of
 from toolmend.errors import UnknownToolError
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._sent_tools import SentTools
+from toolmend.llm._sent_tools import SchemaMode, SentTools
 
 _FOR_LAST_REQUEST = 10
 _FOR_EARLIER_TURNS = 5  # "Yes, do it" says nothing of what is to be done.
@@ -29,6 +29,9 @@ class _WithSearch(Toolbox):
     def __init__(self, toolbox: Toolbox, search: Tool) -> None:
         super().__init__([search], **toolbox.options)
         self._main, self._search = toolbox, search
+
+    def __getitem__(self, name: str) -> Tool:
+        return self._search if name == self._search.name else self._main[name]
 
     def resolve(self, asked: str) -> Tool:
         try:
@@ -57,10 +60,10 @@ class Shortlist(SentTools):
         messages: Sequence[Json],
         pinned: Sequence[str],
         max_tools: int,
-        strict: bool,
+        mode: SchemaMode,
     ) -> None:
         self._all = toolbox
-        self._strict = strict
+        self._mode = mode
         self._pinned = list(dict.fromkeys(pinned))
         self._room = max_tools - 1 - len(self._pinned)
         if self._room < 1:
@@ -120,8 +123,7 @@ class Shortlist(SentTools):
         ]
         self._listed = [name for name in listed if name not in surplus]
         tools = [self._search, *(self._all[name] for name in self._pinned + self._listed)]
-        functions = (self.toolbox.definition(tool, strict=self._strict) for tool in tools)
-        self.definitions = list(map(chat.definition, functions))
+        self.definitions = [self._mode.definition(self.toolbox, tool) for tool in tools]
 
 
 def _both_ends(text: str) -> str:

@@ -20,7 +20,8 @@ _TRANSPORTS: dict[str, type[Transport]] = {
 
 def default_transport(model: str, endpoint: Endpoint) -> TransportName:
     if not endpoint.is_openai:
-        return "chat"
+        path = endpoint.url.partition("?")[0].rstrip("/")
+        return "responses" if path.endswith(ResponsesTransport.path) else "chat"
     names_other_provider = "/" in model.removeprefix("openai/")
     return "litellm" if names_other_provider and not endpoint.base_url else "responses"
 

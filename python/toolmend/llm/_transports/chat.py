@@ -8,11 +8,12 @@ from toolmend.llm._transports.sdk import SdkTransport
 class ChatTransport(SdkTransport):
     path = "/chat/completions"
 
+    @property
+    def prefers_max_completion_tokens(self) -> bool:
+        return self.endpoint.is_openai or self.endpoint.is_azure  # Reasoning models insist.
+
     def body(self, request: Request) -> Json:
-        body = chat_body(self.model, request)
-        if self.endpoint.is_openai and "max_tokens" in body:
-            body["max_completion_tokens"] = body.pop("max_tokens")  # Reasoning models insist.
-        return body
+        return chat_body(self.model, request)
 
     def assembler(self, stream: bool, on_chunk: OnChunk) -> Assembler:
         return chat.Assembler(stream, on_chunk)

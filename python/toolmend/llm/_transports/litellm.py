@@ -1,24 +1,30 @@
 """Anthropic, Gemini, Bedrock and others through LiteLLM, which speaks Chat Completions for them."""
 
-import logging
+import random
+import time
 from collections.abc import AsyncGenerator, Generator
-from contextvars import ContextVar
+from contextlib import aclosing, closing, suppress
 from copy import deepcopy
-from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from toolmend._providers import DROPPED, Assembler, Json, OnChunk, chat
+from toolmend._steps import Step, either
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._transports.base import Request, Transport
+from toolmend.llm._transports.base import END, Request, Transport
 from toolmend.llm._transports.chat import chat_body
 from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
+from toolmend.llm._transports.litellm_state import noting, prepared
 
-_unmapped_reasons: ContextVar[list[str]] = ContextVar("unmapped_reasons")
+_PASSING_FAULTS = (408, 409, 429, *range(500, 600))
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.5, 8, 120
+_NO_REASONS = (None, "", "FINISH_REASON_UNSPECIFIED")
 
 
 class LiteLLMTransport(Transport):
     def __init__(self, model: str, endpoint: Endpoint) -> None:
+        if endpoint.client is not None:
+            raise LLMUsageError('A client serves the "chat" and "responses" transports only.')
         if find_spec("litellm") is None:
             raise LLMUsageError(f"{model} needs LiteLLM: install toolmend's litellm extra.")
         super().__init__(model, endpoint)
@@ -35,7 +41,7 @@ class LiteLLMTransport(Transport):
             "extra_headers": endpoint.headers or None,
             "timeout": endpoint.timeout,
             "max_retries": 0,
-            "num_retries": endpoint.max_retries,  # The one that covers every provider.
+            "num_retries": 0,  # LiteLLM would repeat any failure, a wrong key included.
         }
         # LiteLLM edits messages and schemas in place.
         return deepcopy(options | chat_body(self.model, request))
@@ -44,25 +50,56 @@ class LiteLLMTransport(Transport):
         return chat.Assembler(stream, on_chunk)
 
     def post(self, body: Json) -> Generator[Any, None, None]:
-        _unmapped_reasons.set([])
-        response = import_module("litellm").completion(**body)
-        for chunk in response if body.get("stream") else [response]:
-            yield chunk.model_dump(exclude_none=True, warnings=False)
-        yield _true_ending(response)
+        reasons: list[str] = []
+        with noting(reasons):
+            response = prepared().completion(**body)
+        if body.get("stream"):
+            with closing(response):
+                while True:
+                    with noting(reasons):  # Not across a yield: other streams may run there.
+                        chunk = next(response, END)
+                    if chunk is END:
+                        break
+                    yield _as_json(chunk)
+        else:
+            yield _as_json(response)
+        yield from _true_ending(response, reasons)
 
     async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
-        _unmapped_reasons.set([])
-        response = await import_module("litellm").acompletion(**body)
+        reasons: list[str] = []
+        with noting(reasons):
+            response = await prepared().acompletion(**body)
         if body.get("stream"):
-            async for chunk in response:
-                yield chunk.model_dump(exclude_none=True, warnings=False)
+            async with aclosing(response):
+                while True:
+                    with noting(reasons):
+                        chunk = await anext(response, END)
+                    if chunk is END:
+                        break
+                    yield _as_json(chunk)
         else:
-            yield response.model_dump(exclude_none=True, warnings=False)
-        yield _true_ending(response)
+            yield _as_json(response)
+        for chunk in _true_ending(response, reasons):
+            yield chunk
+
+    def pause_before_retry(self, error: Exception, retries: int) -> Step | None:
+        """As the `openai` SDK does it for the other transports."""
+        import asyncio
+
+        status = getattr(error, "status_code", None)
+        if status not in _PASSING_FAULTS or retries >= (self.endpoint.max_retries or 0):
+            return None
+        seconds = min(_FIRST_PAUSE * 2**retries, _LONGEST_PAUSE) * random.uniform(0.75, 1)
+        headers = getattr(error, "litellm_response_headers", None) or {}
+        for name, unit in (("retry-after", 1), ("retry-after-ms", 0.001)):
+            with suppress(KeyError, ValueError):
+                seconds = float(headers[name]) * unit
+        is_bearable = 0 <= seconds <= _LONGEST_ASKED_PAUSE
+        return either(time.sleep, asyncio.sleep, seconds) if is_bearable else None
 
     def _default_key(self) -> str | None:
         """Left to itself, LiteLLM sends OPENAI_API_KEY to any compatible server without a key."""
-        litellm = import_module("litellm")
+        litellm = prepared()
         _, provider, own_key, _ = litellm.get_llm_provider(self.model)
         if provider == "openai":
             return self.endpoint.openai_key or NO_KEY
@@ -71,19 +108,14 @@ class LiteLLMTransport(Transport):
         return None
 
 
-def _true_ending(response: object) -> Json:
-    """A last chunk. LiteLLM says "stop" of a dropped stream, and for reasons it doesn't know."""
+def _as_json(response: Any) -> Any:
+    return response.model_dump(exclude_none=True, warnings=False)
+
+
+def _true_ending(response: object, reasons: list[str]) -> list[Json]:
+    """Last chunks, whose first bad reason counts. LiteLLM says "stop" of a dropped stream."""
     sent = ("received_finish_reason", "intermittent_finish_reason")
     if not any(getattr(response, name, True) for name in sent):
-        return {"choices": [{"finish_reason": DROPPED}]}
-    return {"choices": [{"finish_reason": reason} for reason in _unmapped_reasons.get()]}
-
-
-def _note_unmapped_reason(record: logging.LogRecord) -> bool:
-    """The warning is the only trace that LiteLLM leaves of such a reason."""
-    if str(record.msg).startswith("Unmapped finish_reason"):
-        _unmapped_reasons.get([]).extend(record.getMessage().split("'")[1:2])
-    return True
-
-
-logging.getLogger("LiteLLM").addFilter(_note_unmapped_reason)
+        reasons = [DROPPED]
+    told = [reason for reason in reasons if reason not in _NO_REASONS]
+    return [{"choices": [{"finish_reason": reason}]} for reason in told]

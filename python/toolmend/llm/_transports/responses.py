@@ -21,7 +21,9 @@ class ResponsesTransport(SdkTransport):
         if shape := body.pop("response_format", None):
             body["text"] = {**body.get("text", {}), "format": _flat(shape)}
         if isinstance(body.get("tool_choice"), dict):
-            body["tool_choice"] = _flat(body["tool_choice"])
+            body["tool_choice"] = choice = _flat(body["tool_choice"])
+            if "tools" in choice:
+                choice["tools"] = list(map(_flat, choice["tools"]))
         if request.tools:
             body["tools"] = [_tool(tool) for tool in request.tools]
         if request.stream:

@@ -1,24 +1,43 @@
 """Requests through the `openai` SDK, which owns the retries, time-outs and event streams."""
 
-import asyncio
 import os
+import threading
 from collections.abc import AsyncGenerator, Generator
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from toolmend._providers import Json
-from toolmend.llm._errors import ProviderError
-from toolmend.llm._transports.base import Transport
-from toolmend.llm._transports.endpoint import NO_KEY
+from toolmend._threads import in_thread
+from toolmend.llm._errors import LLMUsageError, ProviderError
+from toolmend.llm._transports.base import END, Transport
+from toolmend.llm._transports.endpoint import NO_KEY, TIMEOUT_SECONDS, Endpoint
 
 if TYPE_CHECKING:
     import openai
+
+_CONNECT_SECONDS = 5
+
+
+@dataclass
+class _Clients:
+    """Those of one process. An async one is for one event loop: its connections die with it."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    sync: "openai.OpenAI | None" = None
+    leases: "dict[Any, AsyncGenerator[openai.AsyncOpenAI, None]]" = field(default_factory=dict)
 
 
 class SdkTransport(Transport):
     """Bodies and replies stay plain JSON, so fields that the SDK doesn't know pass unchanged."""
 
     path: ClassVar[str]
+
+    def __init__(self, model: str, endpoint: Endpoint) -> None:
+        super().__init__(model, endpoint)
+        # Processes that shared a socket would read each other's replies. A forked one keeps its
+        # parent's clients untouched, since even closing one takes locks that the fork copied.
+        self._by_process: dict[int, _Clients] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy opens connections of its own."""
@@ -27,47 +46,76 @@ class SdkTransport(Transport):
     def post(self, body: Json) -> Generator[Any, None, None]:
         import openai
 
+        response = self._client().post(self.path, **self._arguments(body, openai.Stream[object]))
         if not body.get("stream"):
-            yield self._client.post(self.path, body=body, cast_to=object)
+            yield response
             return
-        with self._client.post(
-            self.path, body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
-        ) as chunks:
-            yield from chunks
+        with response:
+            yield from response
 
     async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
         import openai
 
-        client = await self._async_client()
-        if not body.get("stream"):
-            yield await client.post(self.path, body=body, cast_to=object)
+        if isinstance(self.endpoint.client, openai.OpenAI):
+            chunks = self.post(body)
+            try:
+                while (chunk := await in_thread(next, chunks, END)) is not END:
+                    yield chunk
+            finally:
+                with suppress(ValueError):  # It is still reading, and closes when that ends.
+                    chunks.close()
             return
-        async with await client.post(
-            self.path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
-        ) as chunks:
-            async for chunk in chunks:
+        client = await self._async_client()
+        response = await client.post(self.path, **self._arguments(body, openai.AsyncStream[object]))
+        if not body.get("stream"):
+            yield response
+            return
+        async with response:
+            async for chunk in response:
                 yield chunk
 
-    @cached_property
-    def _client(self) -> "openai.OpenAI":
+    def _arguments(self, body: Json, stream_class: type) -> dict[str, Any]:
+        arguments: dict[str, Any] = {"body": body, "cast_to": object}
+        if body.get("stream"):
+            arguments |= {"stream": True, "stream_cls": stream_class}
+        if self.endpoint.client is not None:
+            names = ("timeout", "max_retries", "headers")
+            given = {name: getattr(self.endpoint, name) for name in names}
+            arguments["options"] = {name: each for name, each in given.items() if each is not None}
+        return arguments
+
+    def _clients(self) -> _Clients:
+        if (pid := os.getpid()) not in self._by_process:
+            if self.endpoint.client is not None and self._by_process.keys() - {pid}:
+                raise LLMUsageError(
+                    "This client was used before the process forked, so its connections are "
+                    "shared. Make the client and the LLM in each worker."
+                )
+            self._by_process.setdefault(pid, _Clients())
+        return self._by_process[pid]
+
+    def _client(self) -> Any:
         import openai
 
-        return openai.OpenAI(**self._client_options())
+        if isinstance(self.endpoint.client, openai.AsyncOpenAI):
+            raise LLMUsageError("An async client serves only acall, arun and astream.")
+        clients = self._clients()
+        with clients.lock:
+            if clients.sync is None:
+                clients.sync = self.endpoint.client or openai.OpenAI(**self._client_options())
+            return clients.sync
 
-    @cached_property
-    def _leases(
-        self,
-    ) -> "dict[asyncio.AbstractEventLoop, AsyncGenerator[openai.AsyncOpenAI, None]]":
-        return {}
+    async def _async_client(self) -> Any:
+        import asyncio
 
-    async def _async_client(self) -> "openai.AsyncOpenAI":
-        """One for each event loop, since its connections die with the loop."""
-        loop = asyncio.get_running_loop()
-        for closed in [other for other in list(self._leases) if other.is_closed()]:
-            self._leases.pop(closed, None)
-        if loop not in self._leases:
-            self._leases[loop] = _lease(self._client_options())
-        return await anext(self._leases[loop])
+        leases, loop = self._clients().leases, asyncio.get_running_loop()
+        if self.endpoint.client is not None:
+            return self.endpoint.client
+        if loop not in leases:
+            for closed in [other for other in list(leases) if other.is_closed()]:
+                leases.pop(closed, None)
+            leases[loop] = _lease(self._client_options())
+        return await anext(leases[loop])
 
     def _client_options(self) -> dict[str, Any]:
         import openai
@@ -82,10 +130,15 @@ class SdkTransport(Transport):
             inherited = [line.partition(":")[0].strip() for line in lines]
             inherited += ["OpenAI-Organization", "OpenAI-Project"]
             headers = {**dict.fromkeys(inherited, openai.omit), "Authorization": f"Bearer {key}"}
+        if endpoint.is_azure and endpoint.openai_key and not key.startswith("eyJ"):
+            headers["api-key"] = key  # There a bearer is an Entra token, which starts like that.
+        timeout = endpoint.timeout or TIMEOUT_SECONDS
         return {
-            "base_url": endpoint.url,
+            # The SDK would append the path to the query. Azure's portal shows both.
+            "base_url": endpoint.url.partition("?")[0].rstrip("/").removesuffix(self.path),
+            "default_query": endpoint.query or None,
             "api_key": key,
-            "timeout": openai.Timeout(endpoint.timeout, connect=min(endpoint.timeout, 5)),
+            "timeout": openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             "max_retries": endpoint.max_retries,
             "default_headers": headers | endpoint.headers,
         }

@@ -1,0 +1,55 @@
+"""What a server says when it fails. Its payload may echo the request, so only its words stay."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from toolmend._redaction import redact
+from toolmend.errors import ResponseError
+
+_MAX_LENGTH = 2_000
+_MESSAGE_KEYS = ("error", "message", "Message", "detail", "msg", "title")
+_PAYLOAD_START = re.compile(r"""(?:b['"])?(?:\[\s*)?\{\s*["']|<(?:!doctype|html|\?xml)""", re.I)
+_LEVELS = 6
+
+
+def reported(error: Any) -> ResponseError:
+    """The error for a failure that a response or a stream carries."""
+    return ResponseError(presentable(f"The server reported: {words_of(error)}"))
+
+
+def presentable(message: str, secrets: Iterable[str] = ()) -> str:
+    return redact(message[: 10 * _MAX_LENGTH], secrets)[:_MAX_LENGTH]
+
+
+def words_of(error: Any, levels: int = _LEVELS) -> str:
+    """The messages in an error's body, each with the field that it blames."""
+    if not levels:
+        return ""
+    if isinstance(error, list):
+        return "; ".join(filter(None, (words_of(each, levels - 1) for each in error[:5])))
+    if isinstance(error, str):
+        lead, payload = split_payload(error)
+        return f"{lead} {words_of(payload, levels - 1)}".strip()
+    if not isinstance(error, dict):
+        return ""
+    message = next((error[key] for key in _MESSAGE_KEYS if error.get(key)), error.get("code"))
+    words = words_of(message, levels - 1)
+    if isinstance(metadata := error.get("metadata"), dict):  # OpenRouter's word from upstream
+        words = f"{words} {words_of(metadata.get('raw'), levels - 1)}".rstrip()
+    field = error.get("param") or error.get("loc")
+    return f"{words} ({field!s:.200})" if field else words
+
+
+def split_payload(text: str) -> tuple[str, Any]:
+    """The words before a document that a text quotes, and its value if it is JSON."""
+    if not (start := _PAYLOAD_START.search(text)):
+        return text.strip(), None
+    lead, payload = text[: start.start()].strip(), text[start.start() :]
+    with suppress(ValueError, RecursionError):
+        if payload[0] == "b":  # LiteLLM quotes the bytes of a failed stream.
+            payload = payload[2:].encode().decode("unicode_escape").encode("latin-1").decode()
+        return lead, json.JSONDecoder().raw_decode(payload)[0]
+    return lead, None
