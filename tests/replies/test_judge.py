@@ -60,7 +60,7 @@ def outcome(text, **options):
         ("# $P", 0, 0, 0),
         ("<!-- $P -->", 0, 0, 0),
         ("```python\n$P\nplt.show()\n```", 0, 0, 0),
-        ("```\n$M\nand other lines of a log\n```", 0, 0, 0),
+        ("See:\n```\n$M\nand other lines of a log\n```", 0, 0, 0),
         ("import bank\n$P", 0, 0, 0),
         ("Point(x=1)", 1, 1, 0),
         ("It is:\nPoint(x=1)", 0, 0, 0),

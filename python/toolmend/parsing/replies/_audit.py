@@ -9,13 +9,15 @@ from toolmend.parsing.replies._reply import unescaped
 from toolmend.parsing.replies._segments import FoundCall, Segment
 
 _REACH = 120
+# Each alternative begins with a literal, so that `re` skips prose, and ends in its name.
 _ARGUMENTS = re.compile(
-    r"""(?P<object>\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=]))
-    | (?P<keyword>=(?<=\w=)(?![=>])|=(?<=\w\ =)\ ?["'\d\[{]|\ --(?=[a-z]))
-    | (?P<tag><[\w:-]{1,60}>[^<]{1,200}</)
-    | (?P<member>:(?<=\w["']:)\s*["'\d\[tfTF-])
-    | (?P<name_last>\},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})["'])
-    | (?P<line>\n[ \t-]{0,20}[a-z_]{1,60}:\ )""",
+    r"""\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=])(?P<object>)
+    | =(?:(?<=\w=)(?![=>])|(?<=\w\ =)\ ?["'\d\[{])(?P<keyword>)
+    | -(?<=\ -)-(?=[a-z])(?P<flag>)
+    | <[\w:-]{1,60}>[^<]{1,200}</(?P<tag>)
+    | :(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)
+    | \},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})
+    | \n[ \t-]{0,20}(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input):\ (?P<line>)""",
     re.X,
 )
 _WORD = re.compile(
@@ -40,7 +42,7 @@ def unread_call(
             return unclear(_advice(arguments["name"]), arguments.start())
         start = max(segment.start, arguments.start() - _REACH)
         words = [*_WORD.finditer(text, start, arguments.start())]
-        if arguments.lastgroup in ("keyword", "member") and arguments[0] != " --":
+        if arguments.lastgroup in ("keyword", "member"):
             del words[-1:]  # the key
         in_prose = False
         for word in reversed(words):
@@ -71,7 +73,7 @@ def _is_told_of(
     calls: Sequence[FoundCall],
 ) -> bool:
     in_sentence = text[max(name.start() - 2, 0) : name.start()].rstrip(" ").isalpha()
-    if in_sentence and (arguments.lastgroup in ("line", "tag") or arguments[0] == " --"):
+    if in_sentence and arguments.lastgroup in ("line", "tag", "flag"):
         return True
     return in_prose and any(call.name == unescaped(name[0]) for call in calls)
 

@@ -15,20 +15,20 @@ _TOKENS = (
     r"<[|｜]?(?:\w{1,16}[:_])?(?i:eo[st]|end[_▁ ]?of[_▁ ]?(?:turn|text|sentence|message))"
     r"(?::\w{1,16})?[|｜]?>",
     r"<\|channel\|>(?:commentary|analysis)? ?(?:<\|message\|>)?",
-    r"</?(?:response|json|tools?|function|s)>",
+    r"</?(?:response|json|tools?|function)>",
+    r"(?<=</s>)<s>",
     r"<\?xml[^<>\n]{0,80}>",
 )
 TOKEN = re.compile("|".join(_TOKENS))
-_FILLER = re.compile(
-    rf"""(?:\s+|{TOKEN.pattern}
-    | \d{{1,3}}[.)](?=\s|\Z)  # numbering
-    | \\n | [-,;.+&*_>\\()\[\]{{}}"'`，；、。•→\ufeff\u200b]  # separators, brackets, emphasis
-    | (?:and|then|json)\b
-    | (?:(?<![^\n])|(?<=>>>))all\n  # Functionary's recipient of text
-    | Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z  # what a stop sequence left of "Observation:"
-    )*""".replace(TOKEN.pattern, f"(?-x:{TOKEN.pattern})"),
-    re.X,
+_SIGNS = (
+    r"\d{1,3}(?:[.)](?=\s|\Z)|、)",  # numbering
+    r"\\n|(?<!-)->|=>",
+    r"""[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]""",  # separators, brackets and emphasis
+    r"and\b|then\b|json\b",
+    r"(?:(?<![^\n])|>>>)all\n",  # Functionary's recipient of text
+    r"Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z",  # what a stop sequence left of "Observation:"
 )
+_FILLER = re.compile(rf"\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{'|'.join(_SIGNS)})\s*)*")
 
 
 def filler_end(text: str, start: int, end: int) -> int:

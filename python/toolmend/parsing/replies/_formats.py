@@ -33,7 +33,7 @@ QWEN = Parameters(
     rf"<function={NAME}>",
     rf"""<parameter(?:=| name=)["']?{_KEY}["']?>""",
     r"</parameter/?>",
-    r"</function>(?:\s*</tool_call>)?|</tool_call>",
+    r"</function>(?:\s*</tool_call>)?|</tool_call>|</invoke>",
     padded=True,
 )
 INVOKE = Parameters(
@@ -98,10 +98,11 @@ _RECIPIENT = rf"(?:functions\.)?{_NAMED}[^{{\n]{{0,200}}?(?:\n?<\|message\|>|(?=
 _TO_TOOL = r"(?!(?:self|user|commentary|developer|assistant)\b[^.-])"
 
 FORMATS = (
+    Format("Hermes, Qwen, GLM", "<tool_call>", parameters=(GLM,)),
     Format("Seed-OSS", "<seed:tool_call>", padded=False),
     Format("dots", "<dots_function_call>", padded=True),
     Format(
-        "Hermes, Qwen, GLM, Hunyuan, LongCat, K2 Horizon, iQuest, Nemotron, and the blocks of "
+        "Hunyuan, LongCat, K2 Horizon, iQuest, Nemotron, and the blocks of "
         "DSML, GigaChat 3.5, MiniMax M2 and Muse",
         f"<{_VENDOR}{_CALL_TAGS}{_END}",
         parameters=(GLM,),
@@ -113,7 +114,7 @@ FORMATS = (
         "DSML, GigaChat 3.5, MiniMax M2, Muse, Step 3",
         f"<{_VENDOR}invoke name=",
         _IN_TAG,
-        (INVOKE,),
+        (INVOKE, QWEN),
     ),
     Format("MiniMax M3", f"{MINIMAX}<tool_call>"),
     Format("MiniMax M3", f"{MINIMAX}<invoke name=", _IN_TAG),
@@ -182,7 +183,8 @@ FORMATS = (
 
 # What ends a call, in every format alike, as models mix closers and leave them out.
 CLOSER = (
-    rf"</{_VENDOR}(?:{_CALL_TAGS}|function|invoke){_END}|{MINIMAX}</(?:tool_call|invoke)>"
+    rf"</tool_call>|</{_VENDOR}(?:{_CALL_TAGS}|function|invoke){_END}"
+    rf"|{MINIMAX}</(?:tool_call|invoke)>"
     r"|<(?:tool_call\||end_function_call)>|\[(?:/TOOL_CALLS?|END_TOOL_REQUEST)\]"
     r"|<\|(?:calls?|/tool_calls?|tools_suffix|END_ACTION|action_end|python_end)\|>"
     rf"|<{_BAR}tool[\w▁ ]{{0,20}}[_▁ :]end{_BAR}>|<\|plamo:end_tool_\w{{1,10}}:plamo\|>"

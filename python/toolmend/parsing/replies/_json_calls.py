@@ -62,22 +62,46 @@ def read(reply: Reply, start: int, *, marked: bool) -> Calls:
     calls: list[FoundCall] = []
     while True:
         value, end, repairs, left_open = reply.value(start)
-        entries = _entries(value)
-        named = [_name_and_arguments(reply, entry, start, marked=marked) for entry in entries]
-        if not all(named):
-            if marked or any(named) or _HOLDS_TEXT.match(text, start):
-                raise cut_short(text) if left_open else unclear(_SHAPE, start)
-            return calls, end
-        for name, arguments in filter(None, named):
-            calls.append(_call(reply, name, arguments, repairs, (start, end)))
-        if left_open and named:
-            if not calls[-1].arguments and ARGUMENT_KEYS.isdisjoint(entries[-1]):
-                raise cut_short(text)
-            calls[-1] = calls[-1]._replace(ends_open=True)
+        if not repairs and _is_plain(value):
+            calls.append(FoundCall(value["name"], value["arguments"], (), start, end))
+        else:
+            calls += _calls(reply, value, repairs, (start, end), marked=marked, is_open=left_open)
         following = marked and _NEXT.match(text, end)
         if not following:
             return calls, end
         start = following.end()
+
+
+def _is_plain(value: Any) -> bool:
+    """The shape of most calls, which needs no search among the keys."""
+    if type(value) is not dict or len(value) != 2 or type(value.get("arguments")) is not dict:
+        return False
+    name = value.get("name")
+    return type(name) is str and name.isidentifier() and name not in _NO_TOOL
+
+
+def _calls(
+    reply: Reply,
+    value: Any,
+    repairs: tuple[Repair, ...],
+    span: tuple[int, int],
+    *,
+    marked: bool,
+    is_open: bool,
+) -> list[FoundCall]:
+    text, start = reply.text, span[0]
+    entries = _entries(value)
+    named = [_name_and_arguments(reply, entry, start, marked=marked) for entry in entries]
+    if not all(named):
+        if marked or any(named) or _HOLDS_TEXT.match(text, start):
+            raise cut_short(text) if is_open else unclear(_SHAPE, start)
+        return []
+    calls = [_call(reply, *pair, repairs, span) for pair in named if pair]
+    if is_open and calls:
+        if not calls[-1].arguments and ARGUMENT_KEYS.isdisjoint(entries[-1]):
+            raise cut_short(text)
+        calls[-1] = calls[-1]._replace(ends_open=True)
+    return calls
 
 
 def _call(

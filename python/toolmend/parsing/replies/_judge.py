@@ -7,46 +7,50 @@ from toolmend.errors import ParseError
 from toolmend.parsing._arguments import spelling
 from toolmend.parsing.replies import _phrases as phrases
 from toolmend.parsing.replies._filler import TOKEN
-from toolmend.parsing.replies._segments import CALL_KINDS, WORD_KINDS, FoundCall, Segment
+from toolmend.parsing.replies._segments import WORD_KINDS, FoundCall, Segment
 
 _REACH = 400
 _JOINT = re.compile(r"[,;+&，、]")
-_LIST_ITEM = re.compile(r"\n[ \t]*(?:\d{1,3}[.)]|[-*•])\Z")
+_NUMBERING = re.compile(r"\s*\n[ \t]*\d{1,3}[.)]\Z")
 # A last sentence as short as "Here it is:" is read with the one before it.
+_SHORT = 20
 _EARLIER_SENTENCES = re.compile(
-    r"(?s).*(?:[.!?।](?<!\.\w\.)\s(?=.{20})|[。！？](?=.{8})|\n(?=.{20}))"
+    rf"(?s).*[\s。！？](?:(?<=[.!?।]\s)(?<!\.\w\.\s)|(?<=\n)|(?<=[。！？])(?=.{{8}})(?P<wide>))"
+    rf"(?(wide)|(?=.{{{_SHORT}}}))"
 )
-_ENCLOSING = re.compile(r"""[ *]*(?:["'”’»)。]|\.|`(?!``))""")
+_ENCLOSING = re.compile(r"""[\s*]*(?:["').。]|`(?!``))""")
 _LAYOUT = re.compile(r"\\+[nrt]?|\s+")
-_FULL_STOPS = (".", "。", "।")
+_STOPS = (".", "。", "।")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
 def without_restatements(text: str, segments: list[Segment]) -> list[Segment]:
-    """The segments, with each bare call that says another one again turned into filler.
+    """The segments, with each call that says another one again turned into filler.
 
     Calls in one list, marked calls in a row and calls joined by a comma or the like all count.
     """
-    seen = {_identity(call) for each in segments if each.kind == "marked" for call in each.calls}
-    marked, in_row = set(seen), set[str]()
-    called = {call.name for each in segments for call in each.calls if call.arguments}
-    kept, previous, seen_marked = [], None, set[str]()
+    marked = {_identity(call) for each in segments if each.kind == "marked" for call in each.calls}
+    given_arguments = {call.name for each in segments for call in each.calls if call.arguments}
+    seen: set[str] = set()
+    row: set[str] = set()  # since the last words
+    kept, previous = [], None
     for segment in segments:
         if segment.kind in WORD_KINDS:
-            previous, in_row = None, set()
+            seen |= row
+            previous, row = None, set()
         if segment.calls and not segment.error:
             if segment.kind == "marked":
-                said = seen_marked - in_row
-                in_row.update(map(_identity, segment.calls))
-                seen_marked |= in_row
+                earlier = [seen]
             elif previous and _JOINT.search(text, previous.end, segment.start):
-                said = marked
+                earlier = [seen, marked]
             else:
-                said = seen
-            new = [call for call in segment.calls if _identity(call) not in said]
+                earlier = [seen, marked, row]
+            new = [c for c in segment.calls if not any(_identity(c) in each for each in earlier)]
             if segment.kind == "bare" and not previous:  # "I'll use f()." before f(a=1)
-                new = [c for c in new if c.arguments or c.positional or c.name not in called]
-            seen.update(map(_identity, new))
+                new = [
+                    c for c in new if c.arguments or c.positional or c.name not in given_arguments
+                ]
+            row.update(map(_identity, new))
             previous = segment
             segment = segment._replace(calls=new) if new else Segment("filler", *segment[1:3])
         kept.append(segment)
@@ -57,54 +61,63 @@ def _identity(call: FoundCall) -> str:
     return spelling((call.name, call.arguments, call.positional))
 
 
-def words_follow(segments: Sequence[Segment], index: int) -> bool:
-    return any(segment.kind in WORD_KINDS for segment in segments[index + 1 :])
+def words_follow(segments: list[Segment], position: int) -> bool:
+    return any(each.kind in WORD_KINDS and each.start >= position for each in segments)
 
 
-def doubt(text: str, segments: list[Segment], first: int, last: int) -> str | None:
-    """Why the calls from segment `first` to `last` may be only talked about; None if they run."""
-    for segment in segments[first + 1 :]:
-        if segment.kind in WORD_KINDS:
-            return "there are words between or after the calls"
-        is_between = segment.kind == "reasoning" and segment.start < segments[last].start
-        if is_between and phrases.CORRECTION.search(text, segment.start, segment.end):
-            return "a later call may replace an earlier one"
-    lead, start = None, 0
-    for segment in segments[:first]:
-        if segment.kind in WORD_KINDS:
-            lead = segment._replace(start=start) if segment.start > start else segment
-        elif segment.kind == "reasoning":
-            start = segment.end
-        elif segment.kind == "invented":
-            return "it follows a result that no tool gave"
-    if any(segment.kind == "open_reasoning" for segment in segments):
-        return "it stands in reasoning that is not closed"
-    return lead and _doubt_after_words(text, segments[first : last + 1], lead)
+def doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | None:
+    """Why the calls of the segments `found` may be only talked about; None if they are meant."""
+    first, last = found[0].start, found[-1].start
+    lead, lead_start, reasoning_end, thought = None, 0, 0, None
+    for segment in segments:
+        kind = segment.kind
+        if kind in WORD_KINDS:
+            if segment.start > first:
+                return "there are words between or after the calls"
+            lead, lead_start = segment, reasoning_end
+        elif kind == "reasoning":
+            if segment.start < first:
+                reasoning_end, thought = segment.end, segment
+            elif segment.end <= last and phrases.corrects(text[segment.start : segment.end]):
+                return "a later call may replace an earlier one"
+        elif kind == "open_reasoning":
+            return "it stands in reasoning that is not closed"
+        elif kind == "invented" and segment.start < first:
+            return "it follows a result or turn that was made up"
+    if lead:
+        return _doubt_after_words(text, found, lead, max(lead_start, lead.end - _REACH))
+    if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):
+        # Nothing ends a thought, so a bare call after it may be a part of it.
+        return _doubt_of_sentence(text[max(thought.start, thought.end - _REACH) : thought.end])
+    return None
 
 
-def _doubt_after_words(text: str, segments: list[Segment], lead: Segment) -> str | None:
-    words = text[max(lead.start, lead.end - _REACH) : lead.end]
+def _doubt_after_words(text: str, found: list[Segment], lead: Segment, start: int) -> str | None:
+    words = text[start : lead.end]
     if "<" in words:
         words = TOKEN.sub("", words)
-    is_adjacent = lead.kind == "quote" and segments[0].start - lead.end < 2
-    if is_adjacent and words.rpartition("\n")[2].startswith(">"):
+    is_adjacent = lead.kind == "quote" and found[0].start - lead.end < 2
+    if is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">"):
         return "it may be part of the quote before it"
-    words = _LIST_ITEM.sub("", words.rstrip()).rstrip(" \t\r\n*_")
-    for segment in segments:
-        if segment.kind in CALL_KINDS:
-            if segment.fence is not None:
-                return "it stands in a code block after words"
-            is_llamas = segment.kind == "list" and words.endswith(_FULL_STOPS)
-            if segment.kind != "marked" and not is_llamas:
-                return "it follows words"
-    if _ENCLOSING.match(text, segments[-1].end):
+    words = words.rstrip(" \t\r\n*_-•")
+    if words[-2:-1].isdigit():
+        words = _NUMBERING.sub("", words)
+    for segment in found:
+        if segment.fence is not None:
+            return "it stands in a code block after words"
+        if segment.kind != "marked" and not (segment.kind == "list" and words.endswith(_STOPS)):
+            return "it follows words"
+    if found[-1].end < len(text) and _ENCLOSING.match(text, found[-1].end):
         return "it is part of a sentence"
     if words.rstrip(")\"'”").endswith(_QUESTION_MARKS):
         return "it follows a question"
-    earlier = _EARLIER_SENTENCES.match(words)
-    if not words.endswith("```") and phrases.disclaims(words[earlier.end() if earlier else 0 :]):
-        return "the words before it may only offer or show it"
-    return None
+    return None if words.endswith("```") else _doubt_of_sentence(words)
+
+
+def _doubt_of_sentence(words: str) -> str | None:
+    if len(words) > _SHORT and (earlier := _EARLIER_SENTENCES.match(words)):
+        words = words[earlier.end() :]
+    return "the words before it may only offer or show it" if phrases.disclaims(words) else None
 
 
 def repeats_result(text: str, calls: Sequence[FoundCall], tool_results: Iterable[str]) -> bool:

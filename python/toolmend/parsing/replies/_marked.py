@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from toolmend.errors import ParseError
+from toolmend.parsing.markers import END_MARKERS
 from toolmend.parsing.replies import _json_calls as json_calls
 from toolmend.parsing.replies import _parameters as parameters
 from toolmend.parsing.replies import _python_calls as python_calls
@@ -17,7 +18,11 @@ from toolmend.parsing.replies._segments import Calls, FoundCall
 
 PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
 _CLOSER = re.compile(CLOSER)
-_CLOSERS = re.compile(rf"(?:\s*(?:```\s*|\\n|>)?(?:{CLOSER}))+")
+# They take the whitespace and end marker after them along, which saves the scan a segment.
+_CLOSERS = re.compile(
+    rf"(?:\s*(?:```\s*|\\n|>|)(?:{CLOSER}))+\s*(?:{'|'.join(map(re.escape, END_MARKERS))}|)"
+    r"(?:\s*(?P<header>)(?=(?:assistant|user)\r?\n)|)"
+)
 _NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
 _EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")
 _EMPTY_BLOCK = re.compile(r"```\w+\s+```\s*")
@@ -51,12 +56,13 @@ def _read(reply: Reply, row: Format, start: int, position: int, depth: int = 0) 
     elif text[position - 1] == "[":
         position -= 1  # The bracket that the opener was found by is the body's.
     body = skip(PADDING, text, position)
-    if not text.startswith("{", body):
-        inner = _OPENER.match(text, body)
-        if inner and depth < _MOST_NESTED:
-            return _read(reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1)
+    is_object = text.startswith("{", body)
+    if not is_object and depth < _MOST_NESTED and (inner := _OPENER.match(text, body)):
+        return _read(reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1)
     if name:
         return named_call(reply, name, start, position, row)
+    if is_object:
+        return json_calls.read(reply, body, marked=True)
     return unnamed_calls(reply, start, body, row)
 
 
@@ -122,23 +128,27 @@ def _tool_tag_call(reply: Reply, tag: re.Match[str]) -> Calls:
 def add(reply: Reply, start: int, marker_end: int, read: Callable[[], Calls]) -> int:
     """Adds the calls that `read` gives for the marker at `start`, or its fault."""
     text = reply.text
-    if comment_end := quotes.commented_out(reply, start):
-        return comment_end
+    if text.endswith(quotes.COMMENT_SIGNS, 0, start) and (end := quotes.comment(reply, start)):
+        return end
     try:
         calls, end = read()
     except ParseError as error:
         return _unreadable(reply, start, marker_end, error)
-    if _ONE_WORD.match(text, marker_end) and _is_mention(reply, start, marker_end):
-        return marker_end
-    closed = skip(_CLOSERS, text, end)
-    if text.startswith("```", start):
+    closers = _CLOSERS.match(text, end)
+    closed = closers.end() if closers else end
+    if text[start] == "`":
         closed = skip(_BLOCK_END, text, closed)
     if not calls:
         return reply.add("filler", start, closed)
-    if closed == end and (rest := _LEFT_OVER.match(text, end)):
+    is_word = not calls[0].arguments and _ONE_WORD.match(text, marker_end)
+    if is_word and _is_mention(reply, start, marker_end):
+        return marker_end
+    if not closers and (rest := _LEFT_OVER.match(text, end)):
         fault = unclear("Text follows its arguments", end)
         return reply.add_calls("marked", start, rest.end(), calls, fault)
-    return reply.add_calls("marked", start, closed, calls)
+    reply.add_calls("marked", start, closed, calls)
+    # What is left of the next turn's header once a server has stripped its tokens.
+    return turns.add_rest(reply, "invented", closed) if closers and closers.lastgroup else closed
 
 
 def _unreadable(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:
@@ -162,7 +172,7 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
     before = reply.line_before(start)
     if not (before.endswith((" ", '"', "'", "(")) and before.rstrip(" \"'(")[-1:].isalpha()):
         return after.startswith(" ") and after.endswith(".") and not _CLOSER.search(after)
-    if after.startswith((" ", '"', "'", ")")) and not json_calls.START.match(after.lstrip()):
+    if after.startswith((" ", ")", before[-1])) and not json_calls.START.match(after.lstrip()):
         return True
     if not after:
         return marker_end == len(text)
@@ -170,7 +180,9 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
 
 
 def _at_opener(row: Format, reply: Reply, opener: re.Match[str]) -> int:
-    start, end = max(opener.start() - row.behind, reply.end), opener.end()
+    start, end = opener.span()
+    if row.behind:
+        start = max(start - row.behind, reply.end)
     return add(reply, start, end, partial(_read, reply, row, start, end))
 
 
@@ -192,7 +204,7 @@ def _at_stray_marker(reply: Reply, marker: re.Match[str]) -> int:
         if reply.first_call is not None or not reply.has_words or text[start - 1] in " \"'":
             return marker.end()
         return reply.add_calls("marked", start, marker.end(), [], error)
-    return quotes.commented_out(reply, start) or _unreadable(reply, start, marker.end(), error)
+    return quotes.comment(reply, start) or _unreadable(reply, start, marker.end(), error)
 
 
 RULES: list[Rule] = [(row.opener, partial(_at_opener, row)) for row in FORMATS]

@@ -17,6 +17,9 @@ _MAY_HOLD_CALLS = re.compile(
 _INLINE = re.compile(r"``(?:[^`\n]|`(?!`)){1,2000}``|`[^`\n]{1,2000}`")
 _REST_OF_LINE = re.compile(r"[^\n]*")
 _NEAR_REST_OF_LINE = re.compile(r"[^\n`]{0,200}")
+_INDENT = re.compile(r"\s*(?:(?:[-*]|\d+[.)]) +)?")
+_OBJECT = re.compile(r"\s*\{")
+COMMENT_SIGNS = ("# ", "// ", "#", "//")
 _COMMENT_SIGN = re.compile(r"\s*(?:#|//)\s*")
 _CODE_LINE = re.compile(
     r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
@@ -30,10 +33,8 @@ _JSON_CALL_ALONE = re.compile(r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name"
 _CLOSER_OF = {"<!--": "-->", "<blockquote": "</blockquote>"}
 
 
-def commented_out(reply: Reply, start: int) -> int | None:
+def comment(reply: Reply, start: int) -> int | None:
     """Quotes the line of a marker that directly follows a comment sign; returns the line's end."""
-    if not reply.text.endswith(("# ", "// ", "#", "//"), 0, start):
-        return None
     line = reply.line_before(start)
     return _quote_line(reply, start - len(line)) if _COMMENT_SIGN.fullmatch(line) else None
 
@@ -65,6 +66,10 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
             return reply.add("filler", start, fence.end())
     elif block:
         return fence.end()
+    if reply.is_tool and _OBJECT.match(text, info.end()):
+        name = reply.before(start).rstrip().rpartition("\n")[2].strip("`*: ")
+        if name and " " not in name and reply.knows(name):
+            return info.end()  # The audit reports a tool's name above a block of arguments.
     is_other_content = not _MAY_HOLD_CALLS.match(text, info.end())
     if is_other_content and (closing := reply.search(_closing(marker), info.end())):
         return reply.add("quote", start, turns.rest_end(reply, start, closing.end()))
@@ -113,12 +118,16 @@ def _element(reply: Reply, opener: re.Match[str]) -> int:
     return reply.add("quote", start, end)
 
 
-_LINE_START = r"(?:(?<![^\n]>)|(?<=\n >)|(?<=\n  >)|(?<=\n   >))"
+def _block_quote(reply: Reply, sign: re.Match[str]) -> int:
+    line = reply.text[max(sign.start() - 20, 0) : sign.start()].rpartition("\n")[2]
+    return _quote_line(reply, sign.start()) if _INDENT.fullmatch(line) else sign.end()
+
+
+CALL_RULES: list[Rule] = [("<!--", _element)]
 RULES: list[Rule] = [
     ("```+", _fence),
     ("~~~+", _fence),
     (r"`(?<![\w)\]}]`)`?(?=[^`\n]{0,400}?[<(\[{:=])", _inline),
-    (rf">{_LINE_START}(?!>>\w)", lambda reply, sign: _quote_line(reply, sign.start())),
-    ("<!--", _element),
+    (r">(?<![^\s]>)(?!>>\w)", _block_quote),
     (r"<blockquote\b", _element),
 ]

@@ -168,8 +168,10 @@ def _stray_input(reply: Reply, label: re.Match[str]) -> int:
 def _thought(reply: Reply, label: re.Match[str]) -> int:
     """The line is reasoning, up to any marker in it. As a reply's last line it is its answer."""
     start = _line_start(reply, label.start())
+    if start is None:
+        return label.end()
     end = skip(_THOUGHT, reply.text, label.end())
-    if start is None or (reply.first_call is None and not _MORE_TEXT.match(reply.text, end)):
+    if reply.first_call is None and not _MORE_TEXT.match(reply.text, end):
         return label.end()
     return reply.add("reasoning", start, end)
 
@@ -192,10 +194,12 @@ def _final_answer(reply: Reply, label: re.Match[str]) -> int:
     return label.end() if start is None else _answer(reply, start)
 
 
-RULES: list[Rule] = [
+CALL_RULES: list[Rule] = [
     (rf"A(?<!\wA)(?:ction|CTION){_COLON}", _action),
     (r":(?<=\baction:)", _action),
     (_INPUT_LABEL, _stray_input),
+]
+RULES: list[Rule] = [
     (rf"T(?:hought|HOUGHT){_COLON}", _thought),
     (rf"O(?i:bservation)(?:{_COLON}|\**(?: [-–—] |\r?\n))", _observation),
     (r":(?<=\bobservation:)", _observation),

@@ -13,7 +13,9 @@ from toolmend.parsing.replies._segments import CALL_KINDS, WORD_KINDS, Action, F
 
 TextCalls = Literal["strict", "any", "off"]
 
-_NOT_FOR_PROGRAMS = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
+# The languages of code blocks that hold no program. None stands for no block.
+_DATA_LANGUAGES = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
+_BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|)\s*\n")
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\s*\Z")
 _START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
 
@@ -32,6 +34,9 @@ class Reading(NamedTuple):
     """Whether `error` only doubts that the calls were meant."""
 
 
+_ANSWER = Reading()
+
+
 def read_reply(
     text: str,
     *,
@@ -47,40 +52,53 @@ def read_reply(
     tools on offer. `tool_results` are the texts of the history's results, read only if needed.
     """
     if text_calls == "off":
-        return Reading()
+        return _ANSWER
     knows = is_tool and _remembering(is_tool)
     try:
         segments = scan(text, cut_off=cut_off, is_tool=knows)
-    except ParseError as error:
-        return Reading(error=error)
-    segments = _counted(text, segments, native=native)
-    indexes = [index for index, segment in enumerate(segments) if segment.kind in CALL_KINDS]
-    if not indexes:
+    except ParseError as too_long:
+        return Reading(error=too_long)
+    found = [each for each in segments if each.kind in CALL_KINDS]
+    if found and not _are_in_a_row(found):
+        segments = _counted(text, segments, native=native)
+        found = [each for each in segments if each.kind in CALL_KINDS]
+    if not found:
         return _without_calls(text, segments, knows, native=native)
 
-    first, last = indexes[0], indexes[-1]
-    found = [segments[index] for index in indexes]
-    lead_in = _lead_in(text, segments, first)
-    if _START_OF_ANOTHER.match(text, found[-1].end):
+    first, last = found[0], found[-1]
+    lead_in = _lead_in(text, segments, first.start) if first.start else ""
+    if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
         return Reading((), cut_short(text), lead_in)
-    if native and (judge.words_follow(segments, last) or found[-1].fence not in _NOT_FOR_PROGRAMS):
-        return Reading()
+    if native and (judge.words_follow(segments, last.end) or last.fence not in _DATA_LANGUAGES):
+        return _ANSWER
 
-    calls = [call for segment in found for call in segment.calls]
-    error = next((segment.error for segment in found if segment.error), None)
-    action = next((segment.action for segment in found if segment.action), None)
+    calls: list[FoundCall] = []
+    error = action = None
+    for segment in found:
+        calls += segment.calls
+        error, action = error or segment.error, action or segment.action
     is_cut = error and error.kind == "truncated" and not action
     if text_calls == "strict" and not is_cut:
-        reason = judge.doubt(text, segments, first, last)
-        if not reason and judge.repeats_result(text, calls, tool_results):
+        reason = judge.doubt(text, segments, found) if len(segments) > len(found) else None
+        if not reason and tool_results and judge.repeats_result(text, calls, tool_results):
             reason = "it repeats a call that stands in a tool's result"
         if reason:
-            return Reading((), judge.in_doubt(reason, found[0].start), lead_in, None, True)
+            return Reading((), judge.in_doubt(reason, first.start), lead_in, None, True)
     if error:
         return Reading((), error, lead_in, action)
     if knows and (error := _audit(text, segments, knows, calls)):
         return Reading((), error, lead_in, None, True)
     return Reading(calls, None, lead_in, action)
+
+
+def _are_in_a_row(found: list[Segment]) -> bool:
+    """Whether the calls are all marked and touch one another, so that each of them counts."""
+    end = found[0].start
+    for segment in found:
+        if segment.kind != "marked" or segment.start != end:
+            return False
+        end = segment.end
+    return True
 
 
 def _remembering(is_tool: Callable[[str], bool]) -> Callable[[str], bool]:
@@ -109,18 +127,27 @@ def _counted(text: str, segments: list[Segment], *, native: bool) -> list[Segmen
     return segments
 
 
-def _lead_in(text: str, segments: list[Segment], first: int) -> str:
-    while first and segments[first - 1].kind == "filler":
-        first -= 1
-    return text[: segments[first].start].rstrip()
+def _lead_in(text: str, segments: list[Segment], position: int) -> str:
+    end = 0
+    for segment in segments:
+        if segment.start >= position:
+            break
+        if segment.kind != "filler":
+            end = segment.end
+    return text[:end].rstrip()
 
 
 def _without_calls(
     text: str, segments: list[Segment], knows: Callable[[str], bool] | None, *, native: bool
 ) -> Reading:
-    error = knows and _audit(text, segments, knows, ())
+    if not knows:
+        return _ANSWER
+    if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in segments) == 1:
+        # No words present this block as a quote, so it may be a call in an unknown format.
+        segments = [Segment("words", 0, len(text))]
+    error = _audit(text, segments, knows, ())
     if not error or (native and _ENDS_IN_WORDS.search(text[-200:])):
-        return Reading()
+        return _ANSWER
     return Reading(error=error, doubtful=True)
 
 

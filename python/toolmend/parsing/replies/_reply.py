@@ -45,7 +45,7 @@ class Reply:
     _overruns = 0
 
     def __init__(
-        self, text: str, *, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
+        self, text: str, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
     ) -> None:
         self.text = text
         self.cut_off = cut_off
@@ -77,7 +77,8 @@ class Reply:
         error: ParseError | None = None,
         action: Action | None = None,
     ) -> int:
-        self.advance(start)
+        if start > self.end:
+            self.advance(start)
         if self.first_call is None and kind != "unknown":
             self.first_call = len(self.segments)
         language = self.fence.language if self.fence else None
@@ -131,7 +132,8 @@ class Reply:
         left_open = bool(repairs) and ends_open(self.text, repairs)
         if end == len(self.text) and any(repair.name == "missing_quote" for repair in repairs):
             raise cut_short(self.text)  # With no closing tag, the last "}" may be in the string.
-        if after := _AFTER_VALUE.match(self.text, end):
+        is_closed = self.text.startswith(("</", "\n</"), end)
+        if not is_closed and (after := _AFTER_VALUE.match(self.text, end)):
             if after.lastgroup:
                 raise unclear("Its braces close before its arguments end", after.start("more"))
             end = after.end()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
@@ -10,26 +11,78 @@ from toolmend.parsing.replies import _marked as marked
 from toolmend.parsing.replies import _quotes as quotes
 from toolmend.parsing.replies import _react as react
 from toolmend.parsing.replies import _turns as turns
-from toolmend.parsing.replies._reply import Reply
+from toolmend.parsing.replies._reply import Reply, Rule
 from toolmend.parsing.replies._segments import Segment
 
-_RULES = [*marked.RULES, *turns.RULES, *react.RULES, *quotes.RULES, *bare.RULES, *marked.LAST_RULES]
-# An empty group ends each pattern and numbers it. As all begin with a literal, `re` skips prose.
-_TRIGGER = re.compile("|".join(f"{pattern}()" for pattern, _ in _RULES))
+# The first rule that matches at a place wins. Only those for calls can add a call or a fault.
+_CALL_RULES = [
+    *marked.RULES,
+    *react.CALL_RULES,
+    *bare.RULES,
+    *marked.LAST_RULES,
+    *quotes.CALL_RULES,
+]
+_RULES = [
+    *marked.RULES,
+    *turns.RULES,
+    *react.CALL_RULES,
+    *react.RULES,
+    *quotes.CALL_RULES,
+    *quotes.RULES,
+    *bare.RULES,
+    *marked.LAST_RULES,
+]
+_LONG = 400
+
+
+def _by_sign(rules: list[Rule]) -> dict[str, list[Rule]]:
+    """The rules under their first character, with the rest of their patterns."""
+    groups: dict[str, list[Rule]] = {}
+    for pattern, handle in rules:
+        length = 1 + pattern.startswith("\\")
+        groups.setdefault(pattern[:length], []).append((pattern[length:], handle))
+    return groups
+
+
+def _pattern(sign: str, rules: list[Rule], end: str = "") -> str:
+    return f"{sign}(?:{'|'.join(rest + end for rest, _ in rules)})"
+
+
+# As every alternative begins with a literal, `re` skips prose. An empty group numbers each rule.
+_GROUPS = _by_sign(_RULES)
+_TRIGGER = re.compile("|".join(_pattern(*group, "()") for group in _GROUPS.items()))
+_HANDLERS = [handle for rules in _GROUPS.values() for _, handle in rules]
+_CALL_SIGNS = [(sign[-1], _pattern(sign, rules)) for sign, rules in _by_sign(_CALL_RULES).items()]
+_compiled = cache(re.compile)
+
+
+def _may_hold_calls(text: str) -> bool:
+    """Searching for one character at a time is several times faster than for a set of them."""
+    for sign, pattern in _CALL_SIGNS:
+        first = text.find(sign)
+        if first >= 0 and _compiled(pattern).search(text, first):
+            return True
+    return False
 
 
 def scan(
     text: str, *, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
 ) -> list[Segment]:
     """The segments of a reply, in order."""
-    if len(text) > MAX_LENGTH:
-        raise ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH)
-    reply = Reply(text, cut_off=cut_off, is_tool=is_tool)
-    position = turns.start_of_reply(reply)
-    while match := _TRIGGER.search(text, position):
-        _, handle = _RULES[(match.lastindex or 0) - 1]
-        position = max(handle(reply, match), match.start() + 1)
-    reply.advance(len(text))
+    if len(text) > _LONG:
+        if len(text) > MAX_LENGTH:
+            raise ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH)
+        # Without a toolbox there is no audit, so an answer's quotes needn't be told from its words.
+        if not (is_tool or text[0] == "<" or _may_hold_calls(text)):
+            return [Segment("words", 0, len(text))]
+    reply = Reply(text, cut_off, is_tool)
+    position = turns.stripped_analysis(reply) if text.startswith("analysis") else 0
+    while position < len(text) and (match := _TRIGGER.search(text, position)):
+        position = _HANDLERS[(match.lastindex or 0) - 1](reply, match)
+        if position <= match.start():
+            position = match.start() + 1
+    if reply.end < len(text):
+        reply.advance(len(text))
     if reply.open_reasoning is not None:
         turns.close_reasoning(reply, reply.open_reasoning)
     return reply.segments

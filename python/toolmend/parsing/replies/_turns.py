@@ -35,23 +35,25 @@ _RESULTS = [
     r"\[TOOL_RESULTS?\]",
     r"```tool_(?:outputs?|result|response)",
 ]
+_HEADER = r"<(?:\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)|start_of_turn>)"
+# Only others speak after these, so they are taken as a result is.
+_RESULTS += [rf"{_HEADER}(?:user|system)", r"<[|｜](?:[Uu]ser|im_user)[|｜]>", r"\[INST\]"]
 _TURN_TOKENS = [
-    r"<\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)(?:user|system|assistant|model)",
-    r"<start_of_turn>(?:user|model)",
-    r"<[|｜](?:[Uu]ser|im_user|[Aa]ssistant)[|｜]>",
-    r"<\|START_OF_TURN_TOKEN\|>",
-    r"\[INST\]",
+    rf"{_HEADER}(?:assistant|model)",
+    r"<[|｜](?:[Aa]ssistant|START_OF_TURN_TOKEN)[|｜]>",
 ]
 _TURN_LABELS = [
-    r"U(?:ser|SER)\**:",
-    r"Human\**:",
     r"A(?:ssistant|SSISTANT)\**:",
-    r"#(?<!##)#{1,3} ?(?:Instruction|Question)s?(?::|\r?\n)",
+    r"#(?<!##)#{1,3} ?(?:Instructions?|Question|User|Human|Assistant)(?::|\r?\n)",
+    r"Question\**:",
 ]
-_RESULT_LABELS = [r"T(?i:ool[ _](?:result|output|response))s?\**:"]
+_RESULT_LABELS = [r"U(?:ser|SER)\**:", r"Human\**:"]
+_RESULT_LABELS += [
+    rf"{word}(?i:[ _](?:result|output|response))s?\**:" for word in ("Tool", "Function")
+]
 
 
-def start_of_reply(reply: Reply) -> int:
+def stripped_analysis(reply: Reply) -> int:
     """Passes harmony's reasoning where a server stripped its tokens: `analysisWe need...`."""
     end = skip(_STRIPPED_ANALYSIS, reply.text, 0)
     return reply.add("reasoning", 0, end) if end else 0
@@ -107,7 +109,8 @@ def _block(reply: Reply, opener: re.Match[str]) -> int:
         return opener.end()
     closer = markers.closer_of(opener[0])
     # Past the limit the block is scanned instead, and ends at its closer all the same.
-    end = text.find(closer, opener.end()) if reply.unclosed_blocks < _MOST_UNCLOSED else -1
+    end = text.find(closer[0], opener.end()) if reply.unclosed_blocks < _MOST_UNCLOSED else -1
+    end = text.find(closer, end) if end >= 0 else end  # One character is found much faster.
     if end >= 0:
         reply.has_reasoned = True
         return reply.add("reasoning", start, end + len(closer))
