@@ -94,6 +94,13 @@ def client_of(arguments: list[str], loop: asyncio.AbstractEventLoop) -> Iterator
         loop.run_until_complete(task)
 
 
+def clients(
+    servers: dict[str, list[str]], loop: asyncio.AbstractEventLoop, stack: ExitStack
+) -> Iterator[tuple[str, Any]]:
+    for label, arguments in servers.items():
+        yield label, stack.enter_context(client_of(arguments, loop))
+
+
 def measure(folder: Path) -> None:
     bench, loop = pickle.loads((folder / "bench").read_bytes()), asyncio.new_event_loop()
     results = [*calls(bench, loop, folder / "few"), *searches(bench, loop, folder / "many")]
@@ -112,10 +119,7 @@ def calls(bench: Bench, loop: asyncio.AbstractEventLoop, tools: Path) -> Iterato
         "The SDK's client, through FastMCP's proxy": role("proxy", tools),
     }
     with ExitStack() as stack:
-        contenders = {
-            label: adding(stack.enter_context(client_of(arguments, loop)))
-            for label, arguments in servers.items()
-        }
+        contenders = {label: adding(call) for label, call in clients(servers, loop, stack)}
         toolbox = stack.enter_context(connect({"server": entry(role("server", tools))}))
         contenders["`Toolbox.call`, to the server"] = adding(toolbox.call, lambda each: each.output)
         seconds = bench.race("an MCP call", contenders)
@@ -149,10 +153,7 @@ def searches(bench: Bench, loop: asyncio.AbstractEventLoop, tools: Path) -> Iter
         "FastMCP, holding the tools itself": role("holder", tools),
     }
     with ExitStack() as stack:
-        contenders = {
-            label: searching(stack.enter_context(client_of(arguments, loop)))
-            for label, arguments in servers.items()
-        }
+        contenders = {label: searching(call) for label, call in clients(servers, loop, stack)}
         seconds = bench.race("a gateway's search", contenders)
     ours, theirs = seconds.values()
     yield Target("`toolmend serve`, a search", "speed beside FastMCP's", theirs / ours, at_least=10)

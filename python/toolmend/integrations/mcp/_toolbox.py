@@ -71,7 +71,7 @@ class MCPToolbox(Toolbox):
         atexit.register(self.close)
         await asyncio.gather(*(server.start() for server in self._servers))
         if len(self.failures) == len(self._servers):
-            raise MCPServerError("\n".join(map(str, self.failures.values())))
+            raise MCPServerError("; ".join(map(str, self.failures.values())))
         for failure in self.failures.values():
             logger.warning("%s", failure)
         self._has_started = True
