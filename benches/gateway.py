@@ -66,7 +66,7 @@ def entry(arguments: list[str]) -> dict[str, Any]:
 def gateway(tools: Path) -> list[str]:
     config = tools.with_suffix(".json")
     config.write_text(json.dumps({"mcpServers": {"server": entry(role("server", tools))}}))
-    return ["-c", "from toolmend.cli._serve import serve; serve()", str(config)]
+    return ["-m", "toolmend", "serve", str(config)]
 
 
 @contextmanager

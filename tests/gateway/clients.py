@@ -10,18 +10,12 @@ from functools import partial
 
 TOKEN = "gateway-0123456789abcdef"
 ERAS = {"handshake": "legacy", "stateless": "auto"}
-SERVE = [
-    "-c",
-    "from toolmend.cli import main; from toolmend.cli._serve import serve; "
-    "main.add_command(serve); main()",
-    "serve",
-]
 
 
 def command(folder, servers, *options):
     config = folder / "mcp.json"
     config.write_text(json.dumps({"mcpServers": servers}), "utf-8")
-    return [sys.executable, *SERVE, str(config), *options]
+    return [sys.executable, "-m", "toolmend", "serve", str(config), *options]
 
 
 @contextmanager

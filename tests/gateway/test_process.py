@@ -11,9 +11,6 @@ from click.testing import CliRunner
 from tests.gateway.clients import command
 from tests.mcp_integration.raw_server import entry, eventually, has_ended
 from toolmend.cli import main
-from toolmend.cli._serve import serve
-
-main.add_command(serve)
 
 ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
