@@ -34,7 +34,9 @@ EXTRAS = {
         ("langchain-anthropic", "langchain-openai"),
     ),
     "pydantic-ai": Extra(
-        "docs/pydantic-ai.md", "toolmend.integrations.pydantic_ai", ("pydantic-ai-slim[openai]",)
+        "docs/pydantic-ai.md",
+        "toolmend.integrations.pydantic_ai",
+        ("pydantic-ai-slim[anthropic,openai]",),
     ),
     "otel": Extra("docs/otel.md", "toolmend.integrations.otel", ("opentelemetry-sdk",)),
 }

@@ -225,7 +225,7 @@ def lint(arguments: Sequence[str]) -> None:
     run(python, "-m", "ruff", "check")
     run(python, "-m", "ruff", "format", "--check")
     # Each module is judged where its packages are, and read silently in the other place.
-    files = sorted(Path("python").glob("**/*.py*"))
+    files = sorted([*Path("python").glob("**/*.py*"), *Path("tests/typing").glob("*.py")])
     files = [file for file in files if file.suffix in (".py", ".pyi")]
     second = [f for f in files if any(p.removesuffix(".py") in MODULES_IN_NEWEST for p in f.parts)]
     first = [file for file in files if file not in second]
