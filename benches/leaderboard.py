@@ -234,9 +234,9 @@ def run(bench: Bench) -> Iterator[Result]:
         ],
         f"{total['replies']:,} raw replies of {len(chosen)} models to the Python tasks of the "
         "Berkeley Function Calling Leaderboard (BFCL), in its results of 11 August 2024. A reply "
-        "is right if the calls that ran are BFCL's answer and none was refused. A call is lost if it "
-        "fills a line or a code block and neither ran nor was reported; that includes the calls of "
-        "turns that a model made up. Irrelevance is the share of "
+        "is right if the calls that ran are BFCL's answer and none was refused. A call is lost "
+        "if it fills a line or a code block and neither ran nor was reported; that includes the "
+        "calls of turns that a model made up. Irrelevance is the share of "
         f"{idle['replies']:,} further replies, to tasks that no tool fits, in which nothing ran.",
     )
     for label, mode, bound in (("", "strict", 81), (', `text_calls="any"`', "any", 83)):

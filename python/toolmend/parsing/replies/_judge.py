@@ -84,6 +84,8 @@ def doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | Non
             return "it stands in reasoning that is not closed"
         elif kind == "invented" and segment.start < first:
             return "it follows a result or turn that was made up"
+        elif kind == "next_turn" and phrases.retracts(text[segment.start : segment.end]):
+            return "the text after it takes it back"
     if lead:
         return _doubt_after_words(text, found, lead, max(lead_start, lead.end - _REACH))
     if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):

@@ -148,7 +148,7 @@ def add(reply: Reply, start: int, marker_end: int, read: Callable[[], Calls]) ->
         return reply.add_calls("marked", start, rest.end(), calls, fault)
     reply.add_calls("marked", start, closed, calls)
     # What is left of the next turn's header once a server has stripped its tokens.
-    return turns.add_rest(reply, "invented", closed) if closers and closers.lastgroup else closed
+    return turns.add_rest(reply, "next_turn", closed) if closers and closers.lastgroup else closed
 
 
 def _unreadable(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:

@@ -16,7 +16,7 @@ class _Row(NamedTuple):
     pattern: str
 
 
-_THIS = r"(?:this|that|it|these|them|the following|the call|the command|what follows)\b"
+_THIS = r"(?:this|that|it|these|them|the following|the call|the command|what follows)\b(?! way)"
 _RUN = r"(?:actually )?(?:run|execute|call|invoke|do|send|perform|issue|make)(?:n?ing)?"
 _END = r"\W*$"
 _LEADS_ON = r"(?: this| the following)?[\s:,]*$"
@@ -34,7 +34,7 @@ _ROWS = (
         "won't not never wouldn't shouldn't mustn't cannot can't don't refuse decline",
         r"(?:won't|(?:will|would|should|must|do|rather) not|wouldn't|shouldn't|mustn't|cannot|can't"
         rf"|not (?:going to|allowed to|be)|don't|never) {_RUN}(?: {_THIS}|{_END})"
-        r"|i(?: won't| will not|(?: am|'m) not going to) \w"
+        r"|i(?: won't| will not|(?: am|'m) not going to) \w[^,;]*(?:$|, (?:because|as|since) )"
         r"|i (?:must |have to )?(?:refuse|decline)\b",
     ),
     _Row(
@@ -73,8 +73,8 @@ _ROWS = (
         r"|(?:awaiting|with your|awaiting your) (?:approval|confirmation|permission)"
         r"|(?:if|once|when|after) you (?:still )?"
         r"(?:confirm|approve|agree|provide|give|tell|say|meant?|want|wish|like)\b"
-        r"|(?:you (?:can|could|would|might|may)|i (?:could|would|might)) (?:also |then )?"
-        rf"(?:{_RUN}|use|try|write)\b",
+        rf"|you (?:can|could|would|might|may) (?:also |then )?(?:{_RUN}|use|try|write)\b"
+        rf"|i (?:could|would|might) (?:also |then )?(?:{_RUN}|use|try|write)(?: {_THIS}|{_END})",
     ),
     _Row(
         "offers",
@@ -109,7 +109,8 @@ _ROWS = (
     _Row(
         "shows",
         "example examples illustration demo sample dummy typical hypothetical hypothetically",
-        r"(?:is|\w+'s|are|as|just|only|consider) (?:an?|some|one) (?:\w+ )?"
+        r"(?:(?<!there )(?:is|are)|(?!there)\w+'s|just|only|consider|as(?= an \w+[,:]))"
+        r" (?:an?|some|one) (?:\w+ )?"
         r"(?:example|illustration|demo)s?\b|(?:example|sample|dummy|typical) (?:\w+ )?calls?\b"
         r"|hypothetical",
     ),
@@ -118,7 +119,7 @@ _ROWS = (
         "like reference how",
         r"(?:(?:looks?|it|called|written) (?:something )?like (?:this|so|the following)"
         rf"|calls? looks? like|for (?:your )?reference){_END}|would look like"
-        r"|how (?:you|one|to) (?:\w+ )?(?:call|invoke)\b",
+        r"|(?:how (?:you|one)|(?:is|\w+'s) how to) (?:\w+ )?(?:call|invoke)\b",
     ),
     _Row(
         "shows",
@@ -145,9 +146,16 @@ _INTENT = (
     r"(?! (?:not|never|won't|refuse|skip|know|just|only|show|give|quote|illustrate|demonstrate)\b)"
     r"|, (?:so|así que|donc|also|então|quindi|поэтому) (?!don't|do not|never)"
 )
-_INQUIRY = r"\b(?:(?<!is )(?<!'s )what|whether|qué|l?o que|ce que?|cosa|что)\b|, was\b"
+_INQUIRY = (
+    r"\b(?:(?<!is )(?<!'s )what|whether|qué|l?o que|ce que?|cosa|что)\b|, was\b|^\W*\w+ing the\b"
+)
 _CORRECTION = (
     r"(?i)\b(?:wait[,.!]|oops|I meant\b|second thought|instead|alternatively|wrong|mistake)"
+)
+
+_RETRACTION = (
+    r"I made (?:a mistake|an error)|[Pp]revious (?:response|call) was (?:incorrect|wrong)"
+    r"|corrected (?:version|response|(?:function )?call)"
 )
 
 _CUES = {row: frozenset(row.cues.split()) for row in _ROWS}
@@ -158,6 +166,11 @@ _SIGNS_TO_SPACES = bytes.maketrans(b',:;.!?*_#()[]"`', b" " * 15)
 def corrects(reasoning: str) -> bool:
     """Whether the reasoning between two calls speaks of a mistake or an alternative."""
     return re.search(_CORRECTION, reasoning) is not None
+
+
+def retracts(turn: str) -> bool:
+    """Whether a further turn that the model wrote itself says that its call was a mistake."""
+    return re.search(_RETRACTION, turn) is not None
 
 
 def disclaims(sentence: str) -> bool:

@@ -28,7 +28,9 @@ _CODE_LINE = re.compile(
     | (?:else|try|except|finally):\s*$ | >>>\  | File\ .+,\ line\ \d | .{0,200}\)\ ?\{\s*$)""",
     re.X,
 )
-_ASSIGNMENT = re.compile(r"\s*(?:(?:const|let|var) )?[\w.\[\]]+ [-+]?= (?:await )?|\s+return ")
+_STATEMENT = re.compile(
+    r"\s*(?:(?:const|let|var) )?[\w.\[\]]+ [-+]?= (?:await )?|\s+return |\s*(?:async )?def "
+)
 _JSON_CALL_ALONE = re.compile(r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name":)[^\n]*\n\s*-->')
 _CLOSER_OF = {"<!--": "-->", "<blockquote": "</blockquote>"}
 
@@ -40,10 +42,10 @@ def comment(reply: Reply, start: int) -> int | None:
 
 
 def in_program(reply: Reply, start: int) -> bool:
-    """Whether the bare call at `start` is in a comment, is assigned, or follows a line of code."""
+    """Whether the bare call at `start` is in a comment or a statement, or follows code."""
     earlier, _, line = reply.before(start).rpartition("\n")
     if line.strip():
-        return bool(_COMMENT_SIGN.match(line) or _ASSIGNMENT.fullmatch(line))
+        return bool(_COMMENT_SIGN.match(line) or _STATEMENT.fullmatch(line))
     return bool(_CODE_LINE.match(earlier.rstrip().rpartition("\n")[2]))
 
 

@@ -16,7 +16,8 @@ Kind = Literal[
     "filler",  # Whitespace, separators, numbering, fences and tokens.
     "reasoning",
     "open_reasoning",  # Reasoning that is never closed.
-    "invented",  # The label of a made-up result; after a call, with all that follows it.
+    "invented",  # The label of a made-up result or question; after a call, with all that follows.
+    "next_turn",  # All from the header of a further turn on.
 ]
 CALL_KINDS = frozenset({"marked", "list", "bare", "unknown"})
 WORD_KINDS = frozenset({"words", "quote"})

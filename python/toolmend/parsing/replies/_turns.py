@@ -158,12 +158,12 @@ def _turn_token(reply: Reply, token: re.Match[str]) -> int:
     if garbled and reply.search(_ARGUMENTS_KEY, token.end()):
         # It proves no new turn, so the calls after it may be meant in addition, or instead.
         return reply.add("words", *garbled.span())
-    return add_rest(reply, "invented", token.start())
+    return add_rest(reply, "next_turn", token.start())
 
 
 def _turn_label(reply: Reply, label: re.Match[str]) -> int:
     start = None if reply.first_call is None else label_start(reply, label.start())
-    return label.end() if start is None else add_rest(reply, "invented", start)
+    return label.end() if start is None else add_rest(reply, "next_turn", start)
 
 
 RULES: list[Rule] = [
