@@ -35,3 +35,11 @@ def test_a_name_without_the_server_never_means_its_tool(toolboxes, name):
 def test_the_server_may_be_spelt_in_any_way(toolboxes, name):
     for toolbox in toolboxes:
         assert toolbox.resolve(name).name == "prod__drop_table"
+
+
+def test_a_bare_name_is_taken_only_when_no_server_is_missing(toolboxes):
+    whole = toolboxes[0]
+    expected = None if whole.failures else "prod__old_drop_table"
+    assert [getattr(each.find("old_drop_table"), "name", None) for each in toolboxes] == [
+        expected
+    ] * 3

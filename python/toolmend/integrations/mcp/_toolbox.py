@@ -89,6 +89,10 @@ class MCPToolbox(Toolbox):
             for definition in server.tools.values()
         ]
         absent = self._missing_names()
+        if not (absent or any(server.failure for server in self._servers)):
+            # With every list whole, a bare name that fits one tool can't be meant for another.
+            for tool in tools:
+                tool.namespace = ""
         Toolbox.__init__(self, tools, embed=self._embed, reserved=absent, **self.options)
         for watcher in self._watchers:
             watcher()
