@@ -12,16 +12,21 @@ from benches import chart, data, report
 from benches.harness import Bench, Result, isolated
 
 SECTIONS = [
+    "leaderboard",
     "accuracy",
     "names",
     "arguments",
     "calls",
+    "typed",
+    "streaming",
     "fallback",
     "growth",
     "footprint",
     "search",
+    "search_start",
     "request_size",
     "crew_step",
+    "gateway",
 ]
 
 NO_TELEMETRY = {
@@ -55,7 +60,7 @@ def main() -> None:
     if options.quick:
         print("Every answer was right. A quick run keeps no times.")
     else:
-        print(f"\n{report.tables(results)}")
+        print(f"\n{report.tables(results)}\n{report.missed(results)}")
     if options.sections:
         return
     if options.quick:

@@ -37,7 +37,7 @@ class Table:
 
 @dataclass
 class Target:
-    """A figure with the bound that it should meet: one row of the report's summary."""
+    """A figure with the bound that it should meet: a full run prints those that it misses."""
 
     work: str
     measure: str

@@ -10,18 +10,22 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benches import data, harness
-from benches.harness import Bench, Result, Speedup, Table, Target, duration, figure, times
+from benches.harness import Bench, Result, Speedup, Table, Target, figure
 
 PEERS = [
     "bm25s",
     "crewai",
     "fast-json-repair",
+    "jiter",
     "json-repair",
     "json5",
+    "numba",
     "orjson",
     "pydantic",
     "rapidfuzz",
     "repairjson",
+    "streaming-json-parser",
+    "tantivy",
 ]
 
 PAGE = """\
@@ -46,6 +50,7 @@ PAGE = """\
 | Data | From | Credit |
 | --- | --- | --- |
 | Tools, requests, calls and source code | Berkeley Function Calling Leaderboard (BFCL), `bfcl-eval` {bfcl_eval} | The Gorilla team, UC Berkeley; Apache-2.0 |
+| Real replies | BFCL's published results, `HuanzhiMao/BFCL-Result`, with the tasks of `ShishirPatil/gorilla`, read in place | The Gorilla team, UC Berkeley |
 | AWS operation names | `botocore` {botocore} | Amazon.com, Inc. or its affiliates; Apache-2.0 |
 | Platform tool names | `crewai-core` {crewai_core} | CrewAI |
 | Embedding model | all-MiniLM-L6-v2, in the ONNX form of `Xenova/all-MiniLM-L6-v2` | The Sentence Transformers authors |
@@ -77,10 +82,9 @@ def page(results: Sequence[Result]) -> str:
 
 
 def tables(results: Sequence[Result]) -> str:
-    targets = [result for result in results if isinstance(result, Target)]
     speedups = [result for result in results if isinstance(result, Speedup)]
     details = [result for result in results if isinstance(result, Table)]
-    every = [_summary(targets), _losses(speedups), *details]
+    every = [*details, _losses(speedups)]
     return "\n".join(_render(table) for table in every if table.rows)
 
 
@@ -90,32 +94,25 @@ def _processor() -> str:
     return model[1] if model else platform.processor()
 
 
-def _summary(targets: Sequence[Target]) -> Table:
-    rows = [
-        [
-            target.work,
-            target.measure,
-            f"{figure(target.value)}{target.unit}",
-            f"≥ {target.at_least:,g}{target.unit}"
-            if target.at_least is not None
-            else f"≤ {target.at_most:,g}{target.unit}",
-            "yes" if target.met else "**no**",
-        ]
-        for target in targets
+def missed(results: Sequence[Result]) -> str:
+    """The targets that this run missed, for whoever ran it. The page gives each figure once."""
+    targets = [result for result in results if isinstance(result, Target)]
+    lines = [
+        f"Missed: {each.work}, {each.measure}: {figure(each.value)}{each.unit}, "
+        f"for a target of {each.at_least or each.at_most:g}{each.unit}"
+        for each in targets
+        if not each.met
     ]
-    met = sum(target.met for target in targets)
-    method = f"{met} of {len(targets)} are met. The sections below give the figures behind each."
-    return Table("Targets", ["Work", "Measure", "Measured", "Target", "Met"], rows, method)
+    return "\n".join([*lines, f"{len(targets) - len(lines)} of {len(targets)} targets are met."])
 
 
 def _losses(speedups: Sequence[Speedup]) -> Table:
     rows = [
-        [s.work, duration(s.ours), s.peer, duration(s.theirs), times(s.ours / s.theirs)]
-        for s in speedups
-        if s.ours > s.theirs
+        [peer, "; ".join(s.work for s in speedups if s.peer == peer and s.ours > s.theirs)]
+        for peer in dict.fromkeys(s.peer for s in speedups if s.ours > s.theirs)
     ]
-    columns = ["Work", "toolmend", "Peer", "Peer's time", "Slower by"]
-    return Table("Losses", columns, rows, "Where a peer does the same work faster.")
+    method = "Where a peer is faster. The tables above have the times."
+    return Table("Losses", ["Peer", "Work"], rows, method)
 
 
 def _render(table: Table) -> str:

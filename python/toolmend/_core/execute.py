@@ -8,7 +8,7 @@ from typing import Any
 from toolmend._core.invoke import Run, injected_values, interrupted, invoking
 from toolmend._core.plan import Plan, PlannedCall, recheck
 from toolmend._core.results import ToolResult
-from toolmend._schema import copied
+from toolmend._schema import copied, plain_description
 from toolmend._steps import Steps, adrive, drive, either
 from toolmend.errors import ToolInterruptedError, UnknownToolError, VetoError
 from toolmend.events import (
@@ -67,12 +67,14 @@ class CallEvents:
         planned = self._planned
         if planned.bound:
             original = planned.bound.tool.original
+            fields["tool_description"] = plain_description(planned.bound.tool.description)
             fields["tool_class"] = "Tool" if original is None else type(original).__name__
         return event_class(
             tool_name=planned.tool_name,
             # A copy, so that a handler that redacts an argument changes no other event.
             tool_args=copied(arguments or {}),
             tool_call_id=planned.id,
+            is_provider_id=planned.call.id is not None,
             asked=planned.call.name,
             repairs=planned.repairs,
             **{**fields, **self._labels},

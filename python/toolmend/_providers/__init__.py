@@ -3,7 +3,7 @@
 A provider's module has `definition`, `Assembler`, `messages`, `calls_in` and `results_in`.
 """
 
-from toolmend._providers import chat, responses
+from toolmend._providers import chat, failures, responses
 from toolmend._providers.reading import PROVIDERS, as_json, read_response, result_texts, unanswered
 from toolmend._providers.responses import OUTPUT_ITEMS
 from toolmend._providers.turn import (
@@ -43,6 +43,7 @@ __all__ = [
     "as_object",
     "chat",
     "ending_of",
+    "failures",
     "function_call",
     "new_id",
     "read_response",

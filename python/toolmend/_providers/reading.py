@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from toolmend._providers import anthropic, chat, responses
+from toolmend._providers import anthropic, chat, failures, responses
 from toolmend._providers.turn import DROPPED, Call, Json, ProviderName, Turn
-from toolmend._redaction import redact
 from toolmend.errors import ResponseError
 
 PROVIDERS: dict[ProviderName, Any] = {"chat": chat, "responses": responses, "anthropic": anthropic}
@@ -65,7 +64,7 @@ def _shaped(provider: str, read: Any, *event: Json) -> Any:
 def _checked(event: Any) -> Json:
     data = as_json(event)
     if data.get("error"):
-        raise ResponseError(redact(f"The server reported: {data['error']}")[:2000])
+        raise failures.reported(data["error"])
     return data
 
 

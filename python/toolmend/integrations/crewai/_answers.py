@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from crewai.utilities import converter
 from pydantic import BaseModel
@@ -80,13 +80,13 @@ def asking(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
 def _stand_in(model: type[BaseModel]) -> type[BaseModel]:
     """A subclass with the same schema, whose JSON is read by toolmend."""
 
-    def model_validate_json(cls: type[BaseModel], text: Any, **_: object) -> BaseModel:
+    def model_validate_json(cls: type[BaseModel], /, text: Any, **_: object) -> BaseModel:
         read = _read.get([])
         read.append(text if isinstance(text, str) else bytes(text).decode())
         read.append(value := validate_structured_output(read[-1], model))
         return cls.model_construct(value.model_fields_set, **dict(value))
 
     members = {"__doc__": model.__doc__, "__module__": model.__module__}
-    stand_in: Any = type(model)(model.__name__, (model,), members)
+    stand_in = cast(Any, type(model))(model.__name__, (model,), members)
     stand_in.model_validate_json, stand_in._real = classmethod(model_validate_json), model
     return stand_in  # type: ignore[no-any-return]

@@ -30,7 +30,7 @@ def agent_tools(
         context: The values of `Injected` parameters, by name.
     """
     toolbox = toolbox if isinstance(toolbox, Toolbox) else Toolbox(toolbox)
-    shared = {"toolbox": toolbox, "context": context}
+    shared: dict[str, Any] = {"toolbox": toolbox, "context": context}
     return [
         OwnTool(
             name=tool.name,
