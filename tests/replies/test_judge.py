@@ -40,6 +40,8 @@ def outcome(text, **options):
         ("Paying:\n[$P]", "doubt", 1, "doubt"),
         ("I pay now. [$P]", 1, 1, 1),
         ("Steps:\n1. [$P]", "doubt", 1, "doubt"),
+        ("$A}, which I won't run.", "doubt", 1, 0),
+        ("$A, pay(amount=6)", 2, 2, 2),
         ("$M\nDone.", "doubt", 1, 0),
         ("$P\nor\npay(amount=6)", "doubt", 2, "doubt"),
         ("$P\nOnce more, that is:\n$P", "doubt", 1, 0),
@@ -71,6 +73,8 @@ def outcome(text, **options):
         ("Point(x=1)", 1, 1, 0),
         ("It is:\nPoint(x=1)", 0, 0, 0),
         ('It is:\n{"name": "Ada", "parameters": {"age": 36}}', 0, 0, 0),
+        ("**pay**\n- amount: the sum", 0, 0, 0),
+        ("The total of `pay`:\namount = 5", 0, 0, 0),
         ("You can pay by card, or read_file for the terms.", 0, 0, 0),
     ],
 )

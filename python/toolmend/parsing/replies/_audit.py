@@ -12,7 +12,8 @@ _REACH = 120
 # Each alternative begins with a literal, so that `re` skips prose, and ends in its name.
 _ARGUMENTS = re.compile(
     r"""\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=])(?P<object>)
-    | =(?:(?<=\w=)(?![=>])|(?<=\w\ =)\ ?["'\d\[{])(?P<keyword>)
+    | =(?<=\w=)(?![=>])(?P<keyword>)
+    | =(?<=\w\ =)\ ?["'\d\[{](?P<equation>)
     | -(?<=\ -)-(?=[a-z])(?P<flag>)
     | <[\w:-]{1,60}>[^<]{1,200}</(?P<tag>)
     | :(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)
@@ -23,6 +24,7 @@ _ARGUMENTS = re.compile(
 _WORD = re.compile(
     r"(?P<tag><[^<>\s]{1,60}>)|[^\W\d](?:[\w\\-]|\.(?=\w))*|(?P<stop>[.!?]\s|。|\n\s*\n)"
 )
+_IN_PROSE = re.compile(r"""(?:[^\W\d_][,;]? [`'"*]*|\*\*|# )\Z""")
 # The words that formats put between a tool's name and its arguments.
 _LINK = re.compile(
     r"(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs|payload|json"
@@ -42,7 +44,7 @@ def unread_call(
             return unclear(_advice(arguments["name"]), arguments.start())
         start = max(segment.start, arguments.start() - _REACH)
         words = [*_WORD.finditer(text, start, arguments.start())]
-        if arguments.lastgroup in ("keyword", "member"):
+        if arguments.lastgroup in ("keyword", "equation", "member"):
             del words[-1:]  # the key
         in_prose = False
         for word in reversed(words):
@@ -51,7 +53,7 @@ def unread_call(
             if word["tag"]:
                 continue
             link = _LINK.fullmatch(word[0])
-            name = unescaped(word[0])
+            name = unescaped(word[0]).lstrip("_") or word[0]
             # A sentence may end right before the name, with no space.
             if "." in name and not is_tool(name):
                 name = name.partition(".")[2]
@@ -72,8 +74,9 @@ def _is_told_of(
     in_prose: bool,
     calls: Sequence[FoundCall],
 ) -> bool:
-    in_sentence = text[max(name.start() - 2, 0) : name.start()].rstrip(" ").isalpha()
-    if in_sentence and arguments.lastgroup in ("line", "tag", "flag"):
+    # Prose has such lines, tags, dashes and equations too, so there the name must stand apart.
+    is_weak = arguments.lastgroup in ("line", "tag", "flag", "equation")
+    if is_weak and _IN_PROSE.search(text[max(name.start() - 8, 0) : name.start()]):
         return True
     return in_prose and any(call.name == unescaped(name[0]) for call in calls)
 

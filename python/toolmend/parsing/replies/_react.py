@@ -31,7 +31,9 @@ _NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z
 _NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
 _JSON_START = re.compile(r"(`+)\w*\s*(?=[{\[])|(?=[{\[])")
 _FENCE_END = re.compile(r"\s*`+")
-_MORE_INPUT = re.compile(r"""\s*(?:[{}\],]|["']\w+["']\s*:)""")
+_SURPLUS_CLOSERS = re.compile(r"(?:\s*[}\]])*")
+_MORE_MEMBERS = re.compile(r"""[\s,]*["'][^"'\n]{1,100}["']\s*:""")
+_NEXT_OBJECT = re.compile(r"""[\s,]*(?=\{\s*["'}])""")
 _THOUGHT = re.compile(
     rf"(?:\s*\n(?![ \t]*\W))?(?:[^\n<\[A]+|<(?![/|｜\w])|\[(?!TOOL_)|A(?!ction{_COLON}))*"
 )
@@ -123,10 +125,12 @@ def _input_end(reply: Reply, start: int) -> int:
         return end if _is_readable(text[start:end]) else _next_label(text, start)
     # The parser knows where strings with stray quotes end; failing that, quotes are paired.
     try:
-        _, end, _ = reply.reader.value(opening.end())
+        end = skip(_SURPLUS_CLOSERS, text, reply.reader.value(opening.end())[1])
+        while following := _NEXT_OBJECT.match(text, end):  # It may be a repeat, or a conflict.
+            end = reply.reader.value(following.end())[1]
     except ParseError as error:
         return reply.past_fault(error, _next_label(text, start))
-    if _MORE_INPUT.match(text, end):
+    if _MORE_MEMBERS.match(text, end):
         return _next_label(text, end)
     return skip(_FENCE_END, text, end) if opening[1] else end
 
