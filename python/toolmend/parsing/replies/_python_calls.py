@@ -33,7 +33,7 @@ _RAW_AND_ESCAPED = re.compile(r"""(["'])(?:(?!\1)[^\\]|\\["'])*\\[^"']""")
 _QUOTED = re.compile(rf"(?:{brackets.STRING})(?<=[)\]].)\s*(?:[,\]`]|$)", re.M)
 
 _OPEN = re.compile(r"\\?\[")
-_GAP = re.compile(rf"(?:[\s,;`]|\\\r?\n|{_COMMENT}){{0,400}}")
+_GAP = re.compile(rf"[\s,;`]*(?:(?:\\\r?\n|{_COMMENT})[\s,;`]*){{0,20}}")
 _CLOSE = re.compile(rf"{_GAP.pattern}\\?\]")
 _NEXT = re.compile(rf"{_GAP.pattern}(?={START.pattern})")
 _RUNS_ON = re.compile(r",\s*\w+ ?=")
@@ -58,7 +58,8 @@ class Expression:
     def _read(self, position: int) -> int:
         text = self.reply.text
         while True:
-            start, position = position, self._close(self._item(self._open(position)))
+            start, head = position, HEAD.match(text, position)
+            position = self._close(self._call(head) if head else self._item(self._open(start)))
             following = self._depth and position > start and _NEXT.match(text, position)
             if not following or "```" in following[0]:
                 break
@@ -74,16 +75,17 @@ class Expression:
 
     def _open(self, position: int) -> int:
         text = self.reply.text
-        while not HEAD.match(text, position):
+        while True:
             if bracket := _OPEN.match(text, position):
                 position = skip(_GAP, text, bracket.end())
                 self.is_list, self._depth = True, self._depth + 1
-            elif text.startswith(("'", '"', "`"), position) and not self._is_string(position):
+            elif text.startswith(("'", '"', "`"), position) and not (
+                HEAD.match(text, position) or self._is_string(position)
+            ):
                 # The quotes inside were not escaped, so the calls can be read where they stand.
                 self._quote, position = text[position], position + 1
             else:
-                break
-        return position
+                return position
 
     def _close(self, position: int) -> int:
         text = self.reply.text

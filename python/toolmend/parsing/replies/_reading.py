@@ -59,7 +59,7 @@ def read_reply(
     except ParseError as too_long:
         return Reading(error=too_long)
     found = [each for each in segments if each.kind in CALL_KINDS]
-    if found and not _are_in_a_row(found):
+    if not _all_count(found):
         segments = _counted(text, segments, native=native)
         found = [each for each in segments if each.kind in CALL_KINDS]
     if not found:
@@ -91,8 +91,10 @@ def read_reply(
     return Reading(calls, None, lead_in, action)
 
 
-def _are_in_a_row(found: list[Segment]) -> bool:
-    """Whether the calls are all marked and touch one another, so that each of them counts."""
+def _all_count(found: list[Segment]) -> bool:
+    """Whether it is plain that no call is a restatement or lacks a tool."""
+    if len(found) < 2:
+        return not found or found[0].kind != "unknown"
     end = found[0].start
     for segment in found:
         if segment.kind != "marked" or segment.start != end:
