@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies._faults import unclear
-from toolmend.parsing.replies._reply import unescaped
+from toolmend.parsing.replies._reply import tool_at_end, unescaped
 from toolmend.parsing.replies._segments import FoundCall, Segment
 
 _REACH = 120
@@ -40,6 +40,8 @@ def unread_call(
     A sentence that tells of one of `calls`, such as "I call f with a=1", doesn't count.
     """
     for arguments in _ARGUMENTS.finditer(text, segment.start, segment.end):
+        if text.endswith("description", 0, arguments.start() - 1):
+            continue  # A tool's definition.
         if arguments["name"] and is_tool(arguments["name"]):
             return unclear(_advice(arguments["name"]), arguments.start())
         start = max(segment.start, arguments.start() - _REACH)
@@ -54,10 +56,7 @@ def unread_call(
                 continue
             link = _LINK.fullmatch(word[0])
             name = unescaped(word[0]).lstrip("_") or word[0]
-            # A sentence may end right before the name, with no space.
-            if "." in name and not is_tool(name):
-                name = name.partition(".")[2]
-            if not (link and link["prose"]) and is_tool(name):
+            if not (link and link["prose"]) and (name := tool_at_end(name, is_tool)):
                 if not _is_told_of(text, word, arguments, in_prose, calls):
                     return unclear(_advice(name), word.start())
                 break

@@ -13,7 +13,7 @@ from toolmend.parsing.replies._faults import cut_short, unclear
 from toolmend.parsing.replies._filler import filler_end
 from toolmend.parsing.replies._formats import NAME
 from toolmend.parsing.replies._python_calls import LIST_PADDING, START, Expression
-from toolmend.parsing.replies._reply import Reply, Rule
+from toolmend.parsing.replies._reply import Reply, Rule, tool_at_end
 from toolmend.parsing.replies._segments import FoundCall, Kind
 
 _NAME_BACKWARDS = re.compile(
@@ -38,6 +38,7 @@ _HEADER = re.compile(
     r"|(?:assistant)?(?:commentary|analysis)? ?to=(?:functions\.)?)?"
     rf"(?P<name>{NAME}?)(?(prefix)(?::\d+| json| code)?|(?P<args>\[ARGS\])?)(?P<gap> *\r?\n *)?"
 )
+_GLUED_BACKWARDS = re.compile(r"[\w.-]+")
 _FIRST_KEY = re.compile(r'\{\s*"[^"\n]{1,100}"\s*:')
 
 
@@ -134,6 +135,13 @@ def _names_tool(reply: Reply, start: int, end: int) -> bool:
     return any(reply.knows(name["name"]) for name in names)
 
 
+def _tool_ending_line(reply: Reply, before: str) -> str:
+    if not (reply.is_tool and before.endswith("\n")):
+        return ""
+    word = _GLUED_BACKWARDS.match(before[-2::-1])
+    return tool_at_end(word[0][::-1], reply.is_tool) if word and "." in word[0] else ""
+
+
 def _at_brace(reply: Reply, brace: re.Match[str]) -> int:
     """An object after a name that starts a line or follows a call; or else an object alone."""
     text, position = reply.text, brace.start()
@@ -141,9 +149,13 @@ def _at_brace(reply: Reply, brace: re.Match[str]) -> int:
     start = position - len(before) + before.rstrip().rfind("\n") + 1
     start = filler_end(text, start, position)
     header = _HEADER.fullmatch(text, start, position) if start < position else None
+    name = header["name"] if header else ""
+    if not (header and reply.knows(name)) and (last := _tool_ending_line(reply, before)):
+        # GLM-4 goes on to the name straight after its last sentence.
+        start, name = position - len(before) + before.rindex(last), last
+        header = _HEADER.fullmatch(text, start, position)
     if not header:
         return _json(reply, brace)
-    name = header["name"]
     read = partial(marked.named_call, reply, name, start, position)
     if header["prefix"] or header["args"]:
         return marked.add(reply, start, position, read)

@@ -17,6 +17,7 @@ _HOLDER_KEYS |= {f"{key}s" for key in _HOLDER_KEYS} | {"function", "tool", "acti
 _IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
 _NO_TOOL = {"", "none", "None", "Final Answer"}
 _MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
+_NO_ARGUMENTS = ARGUMENT_KEYS | _MESSAGE_KEYS | {"description", "result", "output", "error"}
 _CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
 
 
@@ -121,9 +122,13 @@ def _call(
 def _entries(value: Any) -> list[Any]:
     """The would-be calls in a value, out of the lists and API objects that hold them."""
     if isinstance(value, list):
-        if len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict):
-            return [{value[0]: value[1]}]
-        return [entry for item in value for entry in _entries(item)]
+        entries: list[Any] = []
+        for item in value:
+            if entries and isinstance(entries[-1], str) and isinstance(item, dict):
+                entries[-1] = {entries[-1]: item}  # A name, and then its arguments.
+            else:
+                entries += _entries(item)
+        return entries
     if isinstance(value, dict) and len(keys := value.keys() - _MESSAGE_KEYS) == 1:
         (key,) = keys
         if key in _HOLDER_KEYS and isinstance(value[key], list | dict):
@@ -142,6 +147,8 @@ def _name_and_arguments(
         if isinstance(arguments, dict):
             is_name = reply.knows(name) or (marked and name not in ARGUMENT_KEYS)
             return (name, arguments) if is_name else None
+    if flat := _flat(reply, entry):
+        return flat
     fields = {unescaped(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
     if fields.get("type") in _CALL_TYPES:
         del fields["type"]
@@ -165,6 +172,15 @@ def _name_and_arguments(
     if is_call:
         raise unclear(_SHAPE, start)
     return None
+
+
+def _flat(reply: Reply, entry: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """`{"name": "f", "a": 1}`: a tool's name first, and no key that holds or describes a call."""
+    key, name = next(iter(entry.items()), ("", ""))
+    is_flat = key in NAME_KEYS and len(entry) > 1 and _NO_ARGUMENTS.isdisjoint(entry)
+    if not (is_flat and isinstance(name, str) and reply.knows(name)):
+        return None
+    return name, dict([*entry.items()][1:])
 
 
 def _is_schema(value: Any) -> bool:

@@ -115,13 +115,14 @@ class Expression:
         except ParseError as error:
             self._fail(error)
             return self.reply.past_fault(error, skip(_QUOTED, self.reply.text, start))
-        inner = Expression(Reply(content, is_tool=self.reply.is_tool), 0, may_quote=False)
-        self.is_list |= inner.is_list
+        listed = content if content.startswith("[") else f"[{content}]"
+        inner = Expression(Reply(listed, is_tool=self.reply.is_tool), 0, may_quote=False)
+        self.is_list |= listed is content
         self.has_keywords |= inner.has_keywords
         self.names += inner.names
         if inner.error:
             self._fail(ParseError(str(inner.error), inner.error.kind, start))
-        elif inner.end < len(content):
+        elif inner.end < len(listed):
             self._fail(unclear("The string holds more than calls", start))
         for call in inner.calls:
             repairs = tuple(repair._replace(offset=start) for repair in call.repairs)

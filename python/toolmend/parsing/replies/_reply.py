@@ -155,6 +155,12 @@ def unescaped(name: str) -> str:
     return name.replace("\\_", "_")
 
 
+def tool_at_end(word: str, is_tool: Callable[[str], bool]) -> str:
+    """The tool's name that `word` is, or ends in after a full stop with no space; or else ""."""
+    parts = word.rsplit(".", 3)
+    return next(filter(is_tool, (".".join(parts[i:]) for i in range(len(parts)))), "")
+
+
 def without_markdown_escapes(call: FoundCall, written: str) -> FoundCall:
     """A call whose names have `\\_` for `_`, with the same undone in its values."""
     if "\\\\_" in written:
