@@ -17,7 +17,9 @@ _SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?<!^pwd)(?<!oldpwd)$", re.I)
 _VALUE_PART = re.compile(r"[^\s/?#&=:@;,]+")
 # Pydantic and reprlib shorten a long value to both its ends.
 _SHORTENED = re.compile(r"(?<!\S)\S{0,200}(?:\.\.\.|…)\S{0,200}")
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{12,500}(?=@)")
+_URL_PASSWORD = re.compile(
+    r"(://[^\s/:@]{0,200}:)(?!\d+/)\S{1,500}(?=@)|(://)[^\s/:@]{12,500}(?=@)"
+)
 _QUERY_VALUE = re.compile(r"([?&][\w.%\[\]-]{1,100}=)([^\s&#'\"<>)]+)")
 _HEADER_VALUE = re.compile(
     r"""(\b(?:authorization|cookie)\\?["']?\s{0,2}[:=]\s{0,2}\\?["']?)[^\r\n"']+""", re.I
@@ -28,8 +30,9 @@ _NAMED_VALUE = re.compile(
     r"""(?:\\?"[^"\r\n]+"|'[^'\r\n]+'|[^\s&;,"')]+)""",
     re.I,
 )
+_OPTION_VALUE = re.compile(rf"""(--[\w-]{{0,40}}{_SECRET_WORD}(?:["'], ["']| ))[^\s"']+""", re.I)
 _TOKEN = re.compile(
-    r"(\bBearer )[\w.~+/=%-]{12,}"
+    r"(\bBearer )[\w.~+/=%-]{12,}|(/bot\d+:)[\w-]{20,}"
     r"|\b(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[a-z]-|hf_|gsk_|AKIA|AIza|eyJ)[\w.-]{16,}"
 )
 
@@ -51,7 +54,7 @@ def redact(text: str, secrets: Iterable[str] = ()) -> str:
         text = text.replace(form, MASK)
     text = _SHORTENED.sub(lambda found: MASK if _is_end_of(found[0], known) else found[0], text)
     text = _QUERY_VALUE.sub(_query_value, text)
-    for pattern in (_URL_PASSWORD, _HEADER_VALUE, _NAMED_VALUE, _TOKEN):
+    for pattern in (_URL_PASSWORD, _HEADER_VALUE, _NAMED_VALUE, _OPTION_VALUE, _TOKEN):
         text = pattern.sub(lambda found: "".join(found.groups("")) + MASK, text)
     return text
 

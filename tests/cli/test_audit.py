@@ -45,10 +45,24 @@ def test_the_sample(audit):
         lines({key: json.dumps(body) for key, body in each.items()} for each in RECORDS),
         lines({key: {"url": "/", "body": body} for key, body in each.items()} for each in RECORDS),
         lines(body for each in RECORDS for body in each.values()),
+        lines({**each, "response": repr(each["response"])} for each in RECORDS),
+        lines(
+            {"request_id": n, key: each[key]}
+            for key in ("request", "response")
+            for n, each in enumerate(RECORDS)
+        ),
         lines([RECORDS]),
         "\ufeff" + lines(RECORDS).replace("\n", "\r\n\r\n"),
     ],
-    ids=["bodies as text", "HTTP records", "alternating lines", "one array", "from Windows"],
+    ids=[
+        "bodies as text",
+        "HTTP records",
+        "alternating lines",
+        "Python",
+        "interleaved",
+        "one array",
+        "from Windows",
+    ],
 )
 def test_other_layouts(audit, log):
     report = audit(log)
@@ -60,7 +74,11 @@ def test_other_layouts(audit, log):
 def test_a_logged_stream(audit, provider, as_text):
     stream = PROTOCOLS[provider][1](Say(calls=[("get_weather", "{city: 'Oslo'}")]), True)
     events = [event for event in stream.events if event != "[DONE]"]
-    response = b"".join(map(stream.encode, stream.events)).decode() if as_text else events
+    response = (
+        ": PROCESSING\n\n" + b"".join(map(stream.encode, stream.events)).decode()
+        if as_text
+        else events
+    )
     assert audit(lines([{**RECORDS[0], "response": response}]))["calls"]["mended"] == 1
 
 
@@ -91,10 +109,12 @@ def test_unreadable_lines_are_counted_and_located(audit, monkeypatch):
         '{"response": {"error": "busy"}}',
     ]
     bad.append(json.dumps({**RECORDS[0], "request": {"tools": [{"function": 1}]}}))
+    bad += [json.dumps({**RECORDS[0], "response": text}) for text in ("502 Bad Gateway", '{"choi')]
+    bad.append(json.dumps(RECORDS[0]["request"]))
     report = audit("\n".join(bad) + "\n" + lines(RECORDS))
     assert report["calls"] == COUNTS
     assert [each["place"] for each in report["unreadable"]["first"]] == [
-        f"line {n}" for n in range(1, 8)
+        f"line {n}" for n in range(1, 11)
     ]
 
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from tests.usage.fakes import Handler
 from toolmend import (
     Injected,
     MissingContextError,
@@ -85,6 +86,16 @@ class TestInjection:
         with pytest.raises(MissingContextError):
             toolbox.call("orders", {"status": "open"})
         assert ran == []
+
+
+def test_the_cache_gives_nobody_another_users_result():
+    handler = Handler()
+    for user in (1, 2):
+        usage = ToolUsage(handler, [orders])
+        text = usage.use(
+            usage.parse_tool_calling("[orders(status='open')]"), context={"user": user}
+        )
+        assert text == f'["open",{user},null]'
 
 
 def test_the_mark_is_not_ignored_on_a_models_field():
@@ -184,6 +195,9 @@ SECRET = "Zq81hunter2Xv"
         f"GET https://api.example.com/v1?sig={SECRET} failed",
         f"can't reach postgresql://admin:{SECRET}@db:5432/shop",
         f"can't reach redis://:p@ss{SECRET}@db",
+        f"can't reach mysql://app:a/b{SECRET}@db",
+        f"Command '['psql', '--password', '{SECRET}']' failed",
+        f"404 for https://api.example.com/bot123:{SECRET}{SECRET}/send",
         f"Server=db;User Id=sa;Password={SECRET};",
         f"host=db password='{SECRET} two' dbname=x",
         f"headers were {{'Authorization': 'Basic {SECRET}', 'X-Api-Key': '{SECRET}'}}",

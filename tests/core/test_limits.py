@@ -5,6 +5,7 @@ import itertools
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -206,3 +207,25 @@ def test_concurrent_calls_are_capped():
     reply = f"[{', '.join(f'work(n={n})' for n in range(100))}]"
     assert all(result.ok for result in asyncio.run(Toolbox([work]).arun(reply)))
     assert (len(peaks), max(peaks)) == (100, MAX_CONCURRENT_CALLS)
+
+
+def test_any_iterator_is_read(call):
+    assert call(lambda: map(str.upper, "ab")).text == '["A","B"]'
+
+
+def test_a_generator_stops_acting_once_it_has_timed_out(call, release):
+    steps, ended = [], threading.Event()
+
+    def work():
+        try:
+            for step in range(100):
+                steps.append(step)
+                yield release.wait()
+        finally:
+            ended.set()
+
+    assert not call(work, timeout=0.05).ok
+    time.sleep(0.1)
+    release.set()
+    assert ended.wait(10)
+    assert steps == [0]

@@ -1,11 +1,14 @@
 """`definitions`, `plan` and `handle` in a user's own loop, through the providers' real SDKs."""
 
 import asyncio
+import functools
 import json
+from datetime import date
 
 import anthropic
 import openai
 import pytest
+from pydantic import BaseModel
 
 from tests.docs import run_page
 from tests.llm.protocols import PROTOCOLS, SIGNATURE, Events, Say, chunk, completion
@@ -24,6 +27,12 @@ from toolmend.events import ToolUsageEvent
 
 PROVIDERS = ["chat", "responses", "anthropic"]
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(200))
+
+
+class Shot(BaseModel):
+    data: bytes
+
+
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
@@ -124,7 +133,7 @@ def test_a_stream_without_a_finish_reason_runs_nothing_and_is_no_answer(provider
 @pytest.mark.parametrize(
     "response",
     [None, 42, b"{}", {}, {"role": "assistant", "content": "Hi"}, [1], {"choices": [3]},
-     [{"role": "user", "content": "Hi"}], {"error": {"message": "busy"}}, {"choices": []}],
+     [{"role": "user", "content": "Hi"}], {"error": {"message": "busy"}}, {"choices": []}, []],
 )  # fmt: skip
 def test_something_that_is_no_response(response):
     with pytest.raises(ResponseError):
@@ -229,13 +238,49 @@ def test_a_call_copied_from_a_tool_result_does_not_run(provider, ran):
     assert ran == []
 
 
+def test_a_plan_is_handled_by_one_task_at_a_time(ran):
+    toolbox = Toolbox(make_tools(ran))
+    plan = toolbox.plan("[get_weather(city='Oslo')]")
+
+    async def twice():
+        return await asyncio.gather(*map(toolbox.ahandle, [plan] * 2), return_exceptions=True)
+
+    assert isinstance(asyncio.run(twice())[1], RuntimeError)
+    assert ran == [OSLO]
+
+
+def test_a_promised_call_that_is_missing_is_no_answer():
+    assert Toolbox([]).handle(completion("tool_calls", content=None)).answer is None
+
+
+def test_what_openais_stream_helper_makes_of_a_broken_stream(server, ran):
+    toolbox, client = Toolbox(make_tools(ran)), openai.OpenAI(base_url=server.url, api_key="k")
+    chunks = respond("chat", Say(calls=[("get_weather", {"city": "Oslo"})]), True)[:-2]
+    chunks[0]["choices"][0]["delta"]["role"] = "assistant"
+    server.script(Events([{**each, "object": "chat.completion.chunk"} for each in chunks]))
+    with client.chat.completions.stream(
+        model="m", messages=[{"role": "user", "content": "?"}]
+    ) as stream:
+        assert "broke off" in toolbox.handle(stream.get_final_completion()).results[0].text
+    assert ran == []
+
+
 def test_plain_text_gets_plain_messages(ran):
     outcome = Toolbox(make_tools(ran)).handle("[get_weather(city='Oslo')]")
     assert [message["role"] for message in outcome.messages] == ["assistant", "user"]
     assert outcome.messages[1]["content"] == "Result of `get_weather`:\nRain in Oslo"
 
 
-@pytest.mark.parametrize("output", [PNG, Image(PNG, "image/png"), {"title": "Map", "shots": [PNG]}])
+@pytest.mark.parametrize(
+    "output",
+    [
+        PNG,
+        Image(PNG, "image/png"),
+        {"title": "Map", "shots": [PNG]},
+        {date.min: PNG},
+        Shot(data=PNG),
+    ],
+)
 def test_images_reach_the_model_as_images(provider, output):
     toolbox = Toolbox([Tool("shoot", "", None, lambda: output)])
     outcome = toolbox.handle(respond(provider, Say(calls=[("shoot", {})])))
@@ -281,6 +326,36 @@ class TestApproval:
         messages = toolbox.handle(respond("chat", self.SAY)).messages
         outcome = toolbox.only(["get_weather"]).handle(messages, approvals={"call_2": True})
         assert ([result.ok for result in outcome.results], ran) == ([True, False], [OSLO])
+
+    def test_an_approval_is_not_used_again(self, toolbox, ran):
+        response, approvals = respond("chat", self.SAY), {"call_2": True}
+        history = toolbox.handle(response, approvals=approvals).messages
+        assert toolbox.handle(response, history, approvals=approvals).pending
+        assert tuple(ran) == self.BOTH
+
+    def test_another_response_with_the_same_ids_is_not_the_paused_one(self, toolbox, ran):
+        first, second = (respond("chat", Say(calls=[("delete_files", {"path": p})])) for p in "ab")
+        outcome = toolbox.handle(second, toolbox.handle(first).messages)
+        assert (outcome.pending[0].arguments, ran) == ({"path": "b"}, [])
+
+    def test_what_the_approver_saw_is_what_runs(self, toolbox, ran):
+        say = Say(calls=[("delete_files", {"path": "/", "reason": "asked"})])
+        for edit in ({}, {"path": "/a"}):
+            plan = toolbox.plan(respond("chat", say), drop_undeclared=True)
+            plan.calls[0].arguments.update(edit)
+            toolbox.handle(toolbox.handle(plan).messages, approvals={"call_0": True})
+        assert [path for _, path, _ in ran] == ["/", "/a"]
+
+    def test_wrapping_a_tool_lifts_no_approval(self, toolbox, ran):
+        held = toolbox["delete_files"]
+        decorated = functools.wraps(held)(lambda **arguments: held(**arguments))
+        for wrapped in (
+            functools.partial(held, dry_run=False),
+            decorated,
+            Tool("delete_files", "", held.schema, held),
+        ):
+            assert "needs approval" in Toolbox([wrapped]).call("delete_files", {"path": "/"}).text
+        assert ran == []
 
     def test_only_true_approves(self, toolbox, ran):
         with pytest.raises(TypeError, match="True, False"):

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
@@ -25,8 +26,6 @@ Approvals = Mapping[str, bool | str]
 
 MAX_CONCURRENT_CALLS = 32
 """The most calls of one reply that async code runs at a time."""
-
-_RUNNING = ToolResult("", error=ToolInterruptedError("The call is still running."))
 
 
 class CallEvents:
@@ -96,7 +95,6 @@ def execute_call(planned: PlannedCall, run: Run) -> Steps[ToolResult]:
         return result
     bound = planned.bound
     injected_values(bound.tool, run)
-    planned.result = _RUNNING
     try:
         if events and (event := events.started()):
             yield either(event_bus.emit, event_bus.aemit, run.source, event)
@@ -125,6 +123,12 @@ def execute_plan(
     """
     waiting = [planned for planned in plan.calls if planned.result is None]
     for planned in waiting:
+        first = planned.bound
+        recheck(plan.toolbox, planned, plan.policy)
+        if planned.bound is not first:  # A paused turn resumes from the history: it gets the edit.
+            planned.call = replace(
+                planned.call, name=planned.tool_name, arguments=planned.snapshot()
+            )
         if planned.error is None and approvals and planned.id in approvals:
             _decide(planned, approvals[planned.id])
         if planned.bound and planned.error is None:
@@ -135,7 +139,7 @@ def execute_plan(
         for planned in waiting:
             if before_call and planned.error is None:
                 yield from before_call(planned)
-            recheck(plan.toolbox, planned, plan.policy)
+                recheck(plan.toolbox, planned, plan.policy)
         yield either(_in_order, _concurrently, waiting, run)
     except BaseException:
         for planned in waiting:
@@ -167,10 +171,9 @@ def _record(planned: PlannedCall, result: ToolResult) -> ToolResult:
 
 def _shown_at_once(planned: PlannedCall, run: Run) -> Steps[None]:
     """A later call may change the object that this one returned."""
-    if planned.result is None:  # Another thread may be handling the same plan.
-        result = yield from execute_call(planned, run)
-        if result.ok:
-            result.show()
+    result = yield from execute_call(planned, run)
+    if result.ok:
+        result.show()
 
 
 def _in_order(calls: Sequence[PlannedCall], run: Run) -> None:

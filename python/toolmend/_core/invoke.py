@@ -1,8 +1,11 @@
 """Calls a tool's function once, within its limits, from sync or async code."""
 
+import os
 import sys
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass, field
+from io import IOBase
+from time import monotonic
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +28,8 @@ _MAX_GENERATED_LENGTH = 64 * 1024 * 1024
 _PENDING = (Awaitable, AsyncGeneratorType)
 _PLAIN_OUTPUTS = frozenset({str, int, float, bool, dict, list, type(None)})
 _CAN_ASK_IF_CANCELLED = sys.version_info >= (3, 11)
+
+_hanging: dict["Future[Any]", set[Any]] = {}
 
 
 @dataclass(slots=True)
@@ -70,9 +75,11 @@ def invoke(bound: BoundCall, run: Run, function: Any = None) -> ToolResult:
         result.output = output = (tool.function if function is None else function)(**keywords)
         if type(output) in _PLAIN_OUTPUTS:
             return result
-        if type(output) is GeneratorType:  # Its body has not run until it is read.
-            all(map(_Items(result).add, output))
-            output.close()
+        if isinstance(output, Iterator) and not isinstance(output, IOBase):
+            # Its work is not done until it is read.
+            all(map(_Items(result, tool.timeout or run.timeout).add, output))
+            if type(output) is GeneratorType:
+                output.close()
     except Exception as error:
         result.output, result.error = None, error
     except BaseException as error:
@@ -170,7 +177,8 @@ async def _finish(result: ToolResult) -> None:
 class _Items:
     """Collects what a generator yields as a result's output, up to the limits."""
 
-    def __init__(self, result: ToolResult) -> None:
+    def __init__(self, result: ToolResult, seconds: float | None = None) -> None:
+        self.deadline = seconds and monotonic() + seconds
         self.result, self.length = result, 0
         result.output = []
 
@@ -179,6 +187,8 @@ class _Items:
         if len(items) == MAX_ITEMS or self.length > _MAX_GENERATED_LENGTH:
             self.result.notes += (f"The tool was stopped after {len(items):,} items.",)
             return False
+        if self.deadline and monotonic() > self.deadline:
+            raise ToolTimeoutError(f"`{self.result.tool_name}` timed out. The call may have run.")
         items.append(item)
         self.length += len(item) if isinstance(item, str | bytes) else 0
         return True
@@ -204,7 +214,16 @@ def _timed_out(seconds: float | None, bound: BoundCall) -> ToolResult:
 
 def _abandon(future: "Future[Any]", tool: Tool) -> None:
     tool.abandoned.add(future)
-    future.add_done_callback(tool.abandoned.discard)
+    _hanging[future] = tool.abandoned
+    future.add_done_callback(_forget)
+
+
+def _forget(future: "Future[Any]") -> None:
+    _hanging.pop(future, set()).discard(future)
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=lambda: [*map(_forget, list(_hanging))])
 
 
 def _overloaded(bound: BoundCall) -> ToolResult | None:

@@ -87,6 +87,8 @@ def _well_formed(planned: PlannedCall) -> str:
     written = planned.call.arguments
     if not planned.call.whole:
         return "{}"
+    if planned.bound and planned.bound.dropped and planned.result is None:
+        written = planned.snapshot()  # It is checked again on resuming, perhaps with other options.
     if isinstance(written, str):
         is_clean = planned.bound and not planned.repairs and written.startswith("{")
         if is_clean or as_object(written) is not None:

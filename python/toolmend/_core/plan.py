@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from toolmend._core.results import ToolResult
-from toolmend._providers import Call, Turn, as_json, new_id, result_texts, text_of
+from toolmend._providers import Call, Turn, as_json, new_id, results_in, text_of
 from toolmend._schema import BoundCall, Ending, Repairs, bind, copied, is_cut_off
 from toolmend.errors import ArgumentsError, ParseError, ToolmendError, UnknownToolError, VetoError
 from toolmend.parsing import read_arguments
@@ -118,6 +118,8 @@ class Plan:
     """How many calls `first_call_only` left out."""
     action: "Action | None" = field(default=None, repr=False)
     """The first ReAct action of its text, as written."""
+    handlers: dict[str, object] = field(default_factory=dict, repr=False)
+    """Holds the one run that is handling it now."""
     is_recorded: bool = field(default=False, repr=False)
     """Whether the turn is in the history already, so that only results are to be added."""
 
@@ -239,7 +241,11 @@ def read_turn(
     calls = _distinct([each for call in written for each in _unbundled(toolbox, call)])
     if policy.first_call_only and calls:
         calls, plan.skipped = calls[:1], len(calls) - 1
-    if not (calls or plan.calls) and how != "paused":
+    if calls or plan.calls or how == "paused":
+        return plan, calls
+    if turn.finish_reason in ("tool_calls", "tool_use") and not turn.text.strip():
+        _refuse_whole(plan, ParseError("The reply holds no call. Send it again.", "no_object", 0))
+    else:
         plan.answer = turn.text
     return plan, calls
 
@@ -326,7 +332,7 @@ def _refuse_whole(plan: Plan, error: ParseError) -> None:
 
 
 def _tool_results(history: Sequence[Any]) -> Iterator[str]:
-    yield from result_texts(history)
+    yield from (result.text for result in results_in(history))
     texts = (text_of(message) for message in map(as_json, history) if message.get("role") == "user")
     yield from (text for text in texts if text.startswith(RESULT_HEADING))
 

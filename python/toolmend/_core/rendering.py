@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import to_jsonable_python
 
 MAX_ITEMS = 100_000
 """The most that is read from a generator, which may have no end."""
@@ -52,21 +53,35 @@ def render(output: Any) -> tuple[str, list[Image]]:
             return items if len(items) <= MAX_ITEMS else [*items[:-1], "[more were not read]"]
         if is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
             return {each.name: getattr(value, each.name) for each in fields(value)}
-        return to_jsonable_python(value, fallback=str)
+        try:
+            return to_jsonable_python(value, fallback=str)
+        except ValueError:  # It holds bytes that are no text.
+            if not hasattr(value, "model_dump"):
+                raise
+            return value.model_dump()
 
     if type(output) not in (dict, list):
-        if isinstance(output, Iterator):  # Reading it would use up what the caller gets.
+        if isinstance(output, Iterator):  # An open file, which is the caller's to read.
             return str(output), images
         if isinstance(output, bytes | bytearray) or _as_image(output):
             return plain(output), images
+    dumps = partial(json.dumps, default=plain, ensure_ascii=False, separators=(",", ":"))
     try:
         try:
-            text = json.dumps(output, default=plain, ensure_ascii=False, separators=(",", ":"))
+            text = dumps(output)
         except TypeError:  # Keys such as dates.
-            text = to_json(output, fallback=str).decode()
-    except ValueError:
-        return str(output), images
+            images.clear()
+            text = dumps(_with_text_keys(output))
+    except (TypeError, ValueError):
+        return str(output), []
     return str(output) if text.startswith('"') else text, images
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        keys = to_jsonable_python(dict.fromkeys(value), fallback=str)
+        return dict(zip(keys, map(_with_text_keys, value.values()), strict=True))
+    return list(map(_with_text_keys, value)) if isinstance(value, list | tuple) else value
 
 
 def _as_image(value: Any) -> Image | None:

@@ -46,9 +46,7 @@ def model_of(name: str, function: Callable[..., Any]) -> type[BaseModel]:
 def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
     described = {each.arg_name: each.description for each in _docstring(function).params}
     # What a partial has fixed is not the model's to see or to override.
-    fixed = {
-        key for each in _layers(function) if isinstance(each, partial) for key in each.keywords
-    }
+    fixed = {key for each in layers(function) if isinstance(each, partial) for key in each.keywords}
     fixed |= injected_of(function).keys()
     fields: dict[str, Any] = {}
     keywords = {}
@@ -140,13 +138,13 @@ def _hint(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
     """Resolved alone, so that a return type imported only for type checkers is no obstacle."""
     if parameter.annotation is parameter.empty:
         return _IMPLIED_BY_DEFAULT.get(type(parameter.default), Any)
-    *_, target = _layers(function)
+    *_, target = layers(function)
     scope = getattr(target if inspect.isroutine(target) else target.__call__, "__globals__", {})
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     return get_type_hints(holder, scope, include_extras=True)["hint"]
 
 
-def _layers(function: Any) -> Iterator[Any]:
+def layers(function: Any) -> Iterator[Any]:
     """The function, and then what each partial or decorator around it calls."""
     while function is not None:
         yield function
@@ -156,7 +154,7 @@ def _layers(function: Any) -> Iterator[Any]:
 
 def _underlying(function: Callable[..., Any]) -> Any:
     """The outermost layer that has a name of its own, or else the callable object inside."""
-    for layer in _layers(function):
+    for layer in layers(function):
         if hasattr(layer, "__name__"):
             break
     return layer

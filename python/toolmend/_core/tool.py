@@ -53,6 +53,9 @@ class Tool:
 
     original: Any = None
     """The CrewAI or LangChain tool that this one stands for, if any."""
+    approval: bool
+    timeout: float | None
+    max_output: int | None
     namespace = ""
     """If set, a name means this tool only if it spells this part too."""
 
@@ -76,13 +79,18 @@ class Tool:
             )
         if not callable(function):
             raise ToolDefinitionError(f"The function of tool {name!r} is not callable.")
-        self._set_up(name, timeout, max_output, approval)
+        self._set_up(name, function, timeout, max_output, approval)
         self.description = description or ""
         self.parameters = parameters
         self.function = function
 
     def _set_up(
-        self, name: object, timeout: Any = None, max_output: Any = None, approval: Any = False
+        self,
+        name: object,
+        function: Any,
+        timeout: Any = None,
+        max_output: Any = None,
+        approval: Any = False,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
@@ -90,6 +98,11 @@ class Tool:
             raise ToolDefinitionError(f"approval is True or False, not {approval!r}.")
         self.name, self.approval = name, approval
         self.timeout, self.max_output = checked_limits(timeout, max_output)
+        for inner in signatures.layers(function):  # A partial or a decorator lifts no guard.
+            if isinstance(inner, Tool):
+                self.approval |= inner.approval
+                self.timeout = self.timeout or inner.timeout
+                self.max_output = self.max_output or inner.max_output
 
     @property
     def options(self) -> ToolOptions:
@@ -163,7 +176,9 @@ class FunctionTool(Tool, Generic[P, R]):
         description: str | None = None,
         options: ToolOptions | None = None,
     ) -> None:
-        self._set_up(signatures.name_of(function) if name is None else name, **options or {})
+        self._set_up(
+            signatures.name_of(function) if name is None else name, function, **options or {}
+        )
         self.__wrapped__ = function
         self._description = description
 
@@ -214,7 +229,7 @@ class ForeignTool(Tool):
     """A CrewAI- or LangChain-shaped tool, run through its own entry point."""
 
     def __init__(self, original: Any) -> None:
-        self._set_up(original.name)
+        self._set_up(original.name, None)
         self.description = getattr(original, "description", None) or ""
         self.original = original
 

@@ -29,6 +29,7 @@ from toolmend._providers import (
     ProviderName,
     new_id,
     read_response,
+    results_in,
     unanswered,
 )
 from toolmend._schema import BoundCall, Ending, bind, plain_description, sent_parameters
@@ -445,7 +446,7 @@ class Toolbox:
         plan = plan_turn(self, turn, policy, history)
         if any(planned.held for planned in plan.calls):
             resumed = self.resume(history, policy)
-            if resumed and {each.id for each in resumed.calls} <= {each.id for each in plan.calls}:
+            if resumed and _identities(resumed) <= _identities(plan):
                 return resumed
         return plan
 
@@ -463,6 +464,8 @@ class Toolbox:
     def _handle(
         self, response: Any, history: Any, context: Context, approvals: Any, options: Json
     ) -> Steps[Outcome]:
+        if not (approvals is None or isinstance(approvals, Mapping)):
+            raise TypeError("approvals is a dict: {id: True} approves the call with that id.")
         plan = response
         if not isinstance(plan, Plan):
             ending = options.pop("ending", None)
@@ -471,22 +474,35 @@ class Toolbox:
                 options.pop("null_is_absent", None),
                 can_pause=True,
             )
-            plan = self._plan(response, list(history or ()), ending, policy, approvals)
+            plan = self._plan(response, history := list(history or ()), ending, policy, approvals)
+            if approvals and not plan.is_recorded:
+                # Some servers use an id again, and an earlier call's approval is not this one's.
+                answered = {result.id for result in results_in(history)}
+                approvals = {key: approvals[key] for key in approvals.keys() - answered}
         if options:
             raise TypeError(f"handle can't take {min(options)!r} here.")
         if plan.toolbox is not self:
             raise ValueError("This plan is another toolbox's, which may allow other tools.")
+        run = self.new_run(self, context)
+        if plan.handlers.setdefault("now", run) is not run:  # in one step, so without a lock
+            raise RuntimeError("This plan is being handled already, by another thread or task.")
         try:
-            yield from execute_plan(plan, self.new_run(self, context), approvals)
+            yield from execute_plan(plan, run, approvals)
+            outcome = outcome_of(plan, plan.turn.provider)
+            if outcome.pending and plan.turn.provider:
+                # Handling this plan again adds only what is new.
+                plan.calls = [planned for planned in plan.calls if planned.result is None]
+                plan.is_recorded = True
+            return outcome
         except BaseException as error:
             error.result = outcome_of(plan, plan.turn.provider)  # type: ignore[attr-defined]
             raise
-        outcome = outcome_of(plan, plan.turn.provider)
-        if outcome.pending and plan.turn.provider:
-            # Handling this plan again adds only what is new.
-            plan.calls = [planned for planned in plan.calls if planned.result is None]
-            plan.is_recorded = True
-        return outcome
+        finally:
+            plan.handlers.clear()
+
+
+def _identities(plan: Plan) -> set[tuple[str, str, str]]:
+    return {(each.id, each.tool_name, repr(each.snapshot())) for each in plan.calls}
 
 
 def _planned(checked: BoundCall | PlannedCall) -> PlannedCall:

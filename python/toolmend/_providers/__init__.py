@@ -4,7 +4,7 @@ A provider's module has `definition`, `Assembler`, `messages`, `calls_in` and `r
 """
 
 from toolmend._providers import chat, failures, responses
-from toolmend._providers.reading import PROVIDERS, as_json, read_response, result_texts, unanswered
+from toolmend._providers.reading import PROVIDERS, as_json, read_response, results_in, unanswered
 from toolmend._providers.responses import OUTPUT_ITEMS
 from toolmend._providers.turn import (
     DROPPED,
@@ -48,7 +48,7 @@ __all__ = [
     "new_id",
     "read_response",
     "responses",
-    "result_texts",
+    "results_in",
     "sendable",
     "text_of",
     "unanswered",

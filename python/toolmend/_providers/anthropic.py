@@ -41,11 +41,13 @@ def calls_in(message: Json) -> Iterator[Call]:
 
 def results_in(message: Json) -> Iterator[ResultMessage]:
     for block in _blocks_of(message, "tool_result"):
-        yield ResultMessage(block["tool_use_id"], text_of(block))
+        yield ResultMessage(block.get("tool_use_id", ""), text_of(block))
 
 
 def _blocks_of(message: Json, kind: str) -> list[Json]:
     blocks = message["content"] if isinstance(message.get("content"), list) else []
+    # A history may hold the SDK's own blocks.
+    blocks = [each.model_dump() if hasattr(each, "model_dump") else each for each in blocks]
     return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
 
 

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from toolmend._providers import anthropic, chat, failures, responses
-from toolmend._providers.turn import DROPPED, Call, Json, ProviderName, Turn
+from toolmend._providers.turn import DROPPED, Call, Json, ProviderName, ResultMessage, Turn
 from toolmend.errors import ResponseError
 
 PROVIDERS: dict[ProviderName, Any] = {"chat": chat, "responses": responses, "anthropic": anthropic}
@@ -41,7 +41,7 @@ def read_response(response: Any) -> Turn | list[Json]:
     events = map(_checked, response if is_stream else [response])
     first = next(events, None)
     if first is None:
-        return Turn({"role": "assistant", "content": None}, finish_reason=DROPPED, provider="chat")
+        raise ResponseError("The stream has no events: it broke at once, or has been read already.")
     provider = _provider_of(first, is_stream)
     if provider is None:
         if is_stream and ("role" in first or first.get("type") in ("reasoning", "function_call")):
@@ -50,7 +50,10 @@ def read_response(response: Any) -> Turn | list[Json]:
     assembler = PROVIDERS[provider].Assembler(is_stream)
     for event in chain([first], events):
         _shaped(provider, assembler.feed, event)
-    return _shaped(provider, assembler.turn)  # type: ignore[no-any-return]
+    turn: Turn = _shaped(provider, assembler.turn)
+    if not turn.finish_reason and type(response).__name__.startswith("ParsedChatCompletion"):
+        turn.finish_reason = DROPPED  # OpenAI's stream helper makes one of a broken stream too.
+    return turn
 
 
 def _shaped(provider: str, read: Any, *event: Json) -> Any:
@@ -104,7 +107,7 @@ def unanswered(history: Sequence[Any]) -> Turn | None:
     return Turn({}, [call for _, call in waiting], provider=waiting[0][0])
 
 
-def result_texts(history: Sequence[Any]) -> Iterator[str]:
+def results_in(history: Sequence[Any]) -> Iterator[ResultMessage]:
     for message in map(as_json, history):
         for module in PROVIDERS.values():
-            yield from (result.text for result in module.results_in(message))
+            yield from module.results_in(message)

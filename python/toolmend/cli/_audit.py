@@ -36,7 +36,10 @@ def audit(logs: tuple[str, ...], tools: str | None, as_json: bool) -> bool:
 
     listed = load(tools, read_catalogue) if tools else []
     catalogue = as_shown([Tool(*definition, dict) for definition in listed]) if tools else None
-    reader, tally = LogReader(catalogue), Tally()
+    tally = Tally()
+    reader = LogReader(
+        catalogue, partial(tally.add_unreadable, reason="it is a request with no response")
+    )
     for path in logs:
         for number, line in enumerate(_lines(path), 1):
             place = f"line {number}" if len(logs) == 1 else f"{path}, line {number}"
@@ -44,6 +47,7 @@ def audit(logs: tuple[str, ...], tools: str | None, as_json: bool) -> bool:
                 _count(line, place, reader, tally)
             except (ToolmendError, ValueError, RecursionError) as error:
                 tally.add_unreadable(place, error)
+    reader.finish()
     if not tally.responses:
         first = "".join(f"; {e['place']}: {e['reason']}" for e in tally.unreadable_lines[:1])
         raise UnreadableError(f"the log holds no response that can be read{first}")
@@ -61,8 +65,10 @@ def _count(line: bytes, place: str, reader: "LogReader", tally: "Tally") -> None
     try:
         text = line.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise UnreadableError("it is not UTF-8 text; save the file as UTF-8") from None
-    for toolbox, response, history in reader.exchanges(text):
+        raise UnreadableError(
+            "it is not UTF-8 text; unpack the file, or save it as UTF-8"
+        ) from None
+    for toolbox, response, history in reader.exchanges(text, place):
         plan = toolbox.plan(response, [each for each in history if isinstance(each, dict)])
         if plan.turn.calls and not len(toolbox):
             raise UnreadableError(_NO_TOOLS)

@@ -300,7 +300,9 @@ class ToolUsage:
             text = self._format_result(self._fail(message, "usage_limit"))
             self.on_tool_use_finished(tool, calling, False, started_at, text)
             return text
-        if (cached := records.read_cache(self.tools_handler, tool, calling)) is not None:
+        # The cache's key lacks the context, so it would give one user another's result.
+        handler = None if bound.tool.injected else self.tools_handler
+        if (cached := records.read_cache(handler, tool, calling)) is not None:
             result = ToolResult(
                 entry.key,
                 bound.arguments,
@@ -325,7 +327,7 @@ class ToolUsage:
             result.output, result.error = result.error.failure, None
         if result.error is not None:
             return self._raised(entry, calling, result.error)
-        records.write_cache(self.tools_handler, tool, calling, result.output)
+        records.write_cache(handler, tool, calling, result.output)
         return self._deliver(entry, calling, result, started_at, from_cache=False)
 
     def _checked(self, entry: Entry, calling: ToolCalling) -> PlannedCall:

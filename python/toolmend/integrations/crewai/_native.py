@@ -21,6 +21,7 @@ from toolmend.usage import catalogue_of, may_cache
 
 # A call that was written as text keeps its reply, and its place among that reply's calls.
 FOUND_IN = "toolmend_found_in"
+REFUSAL = "toolmend_refusal"
 UNFINISHED = "toolmend_unfinished"
 
 _running: ContextVar["_NativeCall | None"] = ContextVar("toolmend_native_call", default=None)
@@ -55,16 +56,15 @@ class _NativeCall(ToolUsage):
 
     def _written(self, tool_string: str) -> Call:
         call = as_written(self._native)
-        if isinstance(self._native, dict) and FOUND_IN in self._native:
-            reply, reason, place = self._native[FOUND_IN]
-            plan, calls = read_turn(
-                self._catalogue.toolbox, native_turn(reply, (), reason), Policy()
-            )
-            if plan.calls and (error := plan.calls[0].error):
-                raise error
-            call = calls[place]
-        elif isinstance(self._native, dict) and UNFINISHED in self._native:
-            call.whole = False
+        notes = self._native if isinstance(self._native, dict) else {}
+        if REFUSAL in notes:
+            raise ParseError(notes[REFUSAL], "ambiguous", 0)
+        if FOUND_IN in notes:
+            reply, reason, place = notes[FOUND_IN]
+            call = read_turn(self._catalogue.toolbox, native_turn(reply, (), reason), Policy())[1][
+                place
+            ]
+        call.whole &= UNFINISHED not in notes
         call.id = self.id
         return call
 

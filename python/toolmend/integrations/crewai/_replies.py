@@ -10,7 +10,13 @@ from crewai.utilities import agent_utils
 from toolmend._core import Policy, read_turn
 from toolmend._providers import Call
 from toolmend.integrations.crewai import _answers as answers
-from toolmend.integrations.crewai._native import FOUND_IN, UNFINISHED, as_written, native_turn
+from toolmend.integrations.crewai._native import (
+    FOUND_IN,
+    REFUSAL,
+    UNFINISHED,
+    as_written,
+    native_turn,
+)
 from toolmend.integrations.crewai._text import Reply
 from toolmend.usage import catalogue_of
 
@@ -32,7 +38,7 @@ def for_agent(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
     offered = getattr(executor, "_tool_name_mapping", None)
     if not (offered and request.get("tools")):
         tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", None)
-        return Reply.of(answer, tools, _finish_reason.get())
+        return Reply.of(answer, tools, _finish_reason.get(), request.get("messages") or ())
     if isinstance(answer, str) and answers.fitting(None, executor.response_model, answer):
         return answer
     return _native_reply(answer, offered.values(), offered, executor.messages)
@@ -57,7 +63,7 @@ class _StepModel:
         _finish_reason.set(None)
         answer = executor.llm.call(messages, **request)
         if not request.get("tools"):
-            return Reply.of(answer, executor.tools, _finish_reason.get())
+            return Reply.of(answer, executor.tools, _finish_reason.get(), messages)
         return _native_reply(
             answer, executor.original_tools, executor._available_functions, messages
         )
@@ -72,10 +78,9 @@ def _native_reply(
         plan, calls = read_turn(toolbox, native_turn(answer, (), reason), Policy(), history)
         if plan.answer is not None or not (calls or plan.calls):
             return answer
-        return [
-            {**call.as_dict(), FOUND_IN: (answer, reason, place)}
-            for place, call in enumerate(calls or [Call("unreadable_call", {})])
-        ]
+        if plan.calls:
+            return [{**Call("unreadable_call", {}).as_dict(), REFUSAL: str(plan.calls[0].error)}]
+        return [{**c.as_dict(), FOUND_IN: (answer, reason, place)} for place, c in enumerate(calls)]
     if not (isinstance(answer, list) and all(map(agent_utils.extract_tool_call_info, answer))):
         return answer
     written = list(map(as_written, answer))

@@ -1,13 +1,13 @@
 """The text (ReAct) route, around `ToolUsage`: reading the reply, and naming the tool that runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from crewai.agents.parser import AgentAction
 
 from toolmend._core import Policy, read_turn, text_turn
-from toolmend._providers import ending_of
+from toolmend._providers import Json, ending_of, text_of
 from toolmend._schema import Ending
 from toolmend.usage import catalogue_of
 
@@ -18,6 +18,8 @@ class WrittenAction(AgentAction):
 
     reply: str = ""
     ending: Ending | None = None
+    refusal: str | None = None
+    """Why it may not run, where that took the history to see."""
 
 
 class Reply(str):
@@ -25,15 +27,18 @@ class Reply(str):
 
     tools: Any
     ending: Ending | None
+    observations: list[Json]
 
     @classmethod
-    def of(cls, answer: Any, tools: Any, finish_reason: str | None) -> Any:
+    def of(cls, answer: Any, tools: Any, finish_reason: str | None, history: Iterable[Json]) -> Any:
         if not (isinstance(answer, str) and isinstance(tools, list)):
             return answer
         reply = cls(answer)
         # CrewAI sets stop sequences, so even a finished reply may have ended inside a call.
         is_whole = ending_of(finish_reason) in ("complete", None)
         reply.tools, reply.ending = tools, None if is_whole else "cut_off"
+        observed = (text_of(message).partition("Observation:")[2] for message in history)
+        reply.observations = [{"role": "tool", "content": text} for text in observed if text]
         return reply
 
     def __str__(self) -> str:
@@ -49,7 +54,9 @@ def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: 
         return original(answer, *args, **kwargs)
     text, toolbox = answer[:], catalogue_of(getattr(answer, "tools", ())).toolbox
     ending = getattr(answer, "ending", None)
-    plan, calls = read_turn(toolbox, text_turn(text, ending), Policy())
+    plan, calls = read_turn(
+        toolbox, text_turn(text, ending), Policy(), getattr(answer, "observations", ())
+    )
     if action := plan.action:
         thought = text[: action.start].replace("```", "").strip()
         # What follows the action was written without its result. Were it kept, the real
@@ -57,13 +64,13 @@ def read_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: 
         shown = text[: action.end] if calls else text
         return WrittenAction(thought, action.name, action.input, shown, reply=text, ending=ending)
     read = original(text, *args, **kwargs)
+    refusal = str(plan.calls[0].error) if plan.calls else None
     # CrewAI would run an action that was only mentioned or thought about, and would end the task
     # with a call that it can't read.
     could_call = len(toolbox) > 0 or "Thought:" in text
     if isinstance(read, AgentAction) or (plan.answer is None and could_call):
-        return WrittenAction(
-            "", calls[0].name if calls else "", "", text, reply=text, ending=ending
-        )
+        name = calls[0].name if calls else ""
+        return WrittenAction("", name, "", text, reply=text, ending=ending, refusal=refusal)
     return read
 
 

@@ -63,6 +63,8 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         """The reply decides, not what CrewAI's parser has made of it."""
         action = self.action
         if isinstance(action, WrittenAction) or _was_parsed(action):
+            if refusal := getattr(action, "refusal", None):
+                raise errors.ParseError(refusal, "ambiguous", 0)
             self._ending = getattr(action, "ending", None) or self._ending
             try:
                 return self._first_call(getattr(action, "reply", action.text))
