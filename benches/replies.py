@@ -12,7 +12,7 @@ PEER = "agent-tool-parser"
 CALLS = [
     ("get_tides", {"port": "Cork", "days": 3}),
     ("read_file", {"path": "src/app/settings.py", "start_line": 40, "end_line": 75}),
-    ("search_notes", {"query": "roof repairs", "tags": ["home", "urgent"], "exact": False}),
+    ("search_notes", {"topic": "roof repairs", "tags": ["home", "urgent"], "exact": False}),
 ]
 LEAD_INS = ["I'll look that up.", "That didn't work, so let me try the other file:", "Searching."]
 THOUGHT = "The user asks about the tides (in Cork, I think). Is three days enough? It should be.\n"
