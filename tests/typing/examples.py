@@ -54,6 +54,7 @@ async def examples(llm: LLM) -> None:
 def finished(source: object, event: ToolUsageFinishedEvent) -> None: ...
 
 
-event_bus.on(ToolUsageFinishedEvent, lambda source, event: assert_type(event.from_cache, bool))
+event_bus.on(ToolUsageFinishedEvent, lambda source, event: event.from_cache)
+event_bus.on(LLMCallFailedEvent, lambda source, event: event.from_cache)  # type: ignore[attr-defined]
 event_bus.on(ToolUsageFinishedEvent)(finished)
 event_bus.on(LLMCallFailedEvent)(finished)  # type: ignore[arg-type]
