@@ -57,7 +57,7 @@ def test_refused_only_when_read_exactly(text):
 @pytest.mark.parametrize(
     "text",
     [
-        '{"a": {"b": [1, NaN], "c": 2}, "a": {"c": 2, "b": [1, NaN]}}',
+        '{"a": {"b": [1, 0.5], "c": 2}, "a": {"c": 2, "b": [1, 0.5]}}',
         '{"a": {"a": 1}, "b": {"a": 2}}',
         '{"a": [1,500,2,500], "b": [1, 500], "c": "1,500, 2"}',
         '{"a": [1,2,3,\n4,5,6], "b": [[1,2], [3,4]], "c": [1.5,2.5, 3.5,4.5]}',
@@ -113,6 +113,7 @@ def test_an_integer_that_a_float_may_not_hold(literal):
         r"where $x\ne0$ holds",
         r"src\test\new.txt",
         r"src\test",
+        r"lib\net\tcp.py",
         r"open docs\notes.txt now",
         r"del C:\temp",
         r"cd D:\new folder",
@@ -155,3 +156,24 @@ def test_escapes_that_mean_what_they_say(content):
 def test_an_escape_between_inner_quotes_is_doubtful():
     assert "doubtful_escape" in findings(r"""{"a": "printf '\x1b[0m'"}""")
     assert "doubtful_escape" not in findings(r"{'a': '\x1b[0m'}")
+
+
+def test_a_printable_character_by_its_number_is_doubtful():
+    assert "doubtful_escape" in findings(r'{"a": "grep \x41"}')
+
+
+def test_a_decoded_string_may_be_longer_than_a_text():
+    lines = "\0" * 3_000_000
+    assert not has_doubtful_escape(lines)
+    assert has_doubtful_escape(lines + "\frac{1}{2}")
+
+
+@pytest.mark.parametrize("word", ["NaN", "-Infinity"])
+def test_a_number_that_is_not_finite(word):
+    assert findings(f'{{"n": {word}}}') == ["inexact_number"]
+
+
+def test_a_last_comment_that_says_there_is_more():
+    assert read_arguments('{"a": [1, 2, // the second\n]}').value == {"a": [1, 2]}
+    with pytest.raises(ParseError, match="in place of values"):
+        read_arguments('{"a": [1, 2, // add the rest\n]}')

@@ -1,6 +1,7 @@
 """Values that would validate, and yet reach the tool changed."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -14,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, 
 from pydantic.dataclasses import dataclass
 
 from tests.tools.boxes import BOOLEAN, STRING, box_of, received, record, refusal
-from toolmend import StructuredOutputError, Toolbox, validate_structured_output
+from toolmend import StructuredOutputError, Toolbox, tool, validate_structured_output
 
 REFUSED = object()
 
@@ -70,6 +71,21 @@ class Place(BaseModel):
     n: Path
 
 
+class OwnInit(BaseModel):
+    key: int | Path = 0
+    names: dict[int, str] = {}
+    parts: "list[OwnInit]" = []
+    _inits: int = 0
+
+    def __init__(self, **fields):
+        super().__init__(**fields)
+        self._inits += 1
+
+
+class Stripped(BaseModel, str_strip_whitespace=True):
+    counts: dict[str, int]
+
+
 @pytest.mark.parametrize(
     ("type_", "text", "meant"),
     [
@@ -94,6 +110,15 @@ class Place(BaseModel):
         (list[int] | list[Path], '["007"]', [Path("007")]),
         (Sequence[int | Path], '["007", 7]', [Path("007"), 7]),
         (Count | Place, '{"n": "007"}', Place(n=Path("007"))),
+        (OwnInit, '{"key": "007"}', OwnInit(key=Path("007"))),
+        (OwnInit, '{"parts": [{"key": "1"}]}', OwnInit(parts=[OwnInit(key=Path("1"))])),
+        (dict[int, str], '{"1": "a", "-2": "b"}', {1: "a", -2: "b"}),
+        (dict[date, int], '{"2030-01-02": 1}', {date(2030, 1, 2): 1}),
+        (dict[int, str] | dict[str, str], '{"01": "a"}', {"01": "a"}),
+        (set[int | bool], "[1, 1]", {1}),
+        (Decimal, "9007199254740994.0", Decimal("9007199254740994.0")),
+        (Path, '"."', Path()),
+        (Path | str, '""', ""),
         (str, r'"if x:\n\treturn 1\n"', "if x:\n\treturn 1\n"),
         (str, r'"\\frac{1}{2}"', r"\frac{1}{2}"),
     ],
@@ -115,6 +140,22 @@ def test_the_value_that_was_written(read, type_, text, meant):
         (float, "12345678901234567.89"),
         (Decimal | str, "12345678901234567.89"),
         (dict[str, int], '{"a": 1, "a": 1000}'),
+        *((dict[int, int], f'{{"1": 1, "{each}": 2}}') for each in ("01", "1.0", " 1")),
+        (dict[Path, int], '{"a/b": 1, "a//b": 2}'),
+        (dict[Decimal, int], '{"1.5": 1, "1.50": 2}'),
+        (Counter[int], '{"1": 1, "01": 2}'),
+        (Stripped, '{"counts": {"a": 1, "a ": 2}}'),
+        (OwnInit, '{"names": {"1": "a", "01": "b"}}'),
+        (dict[date, int], '{"86400": 1}'),
+        (dict[bool, int], '{"yes": 1}'),
+        (dict[float, int], '{"9007199254740993": 1}'),
+        (set[Any], "[1, true]"),
+        (frozenset[int | bool], "[0, false]"),
+        *((each, '""') for each in (Path, Path | None, int | Path)),
+        (dict[str, Path], '{"data": ""}'),
+        *((each, word) for each in (float, Any) for word in ("NaN", "-Infinity")),
+        (str, r'"grep \x41"'),
+        (list[int], "[1, 2, // and so on\n]"),
         (list[int], "[1,500, 2,500]"),
         *((Sizes | Flags, each) for each in ('{"size": "big"}', '{"size": 0}')),
         (Sizes | Flags, '{"size": 2, "on": true}'),
@@ -135,6 +176,40 @@ def test_a_value_that_would_change_is_refused(read, type_, text):
 def test_what_another_parser_changed_is_refused(parameters_for, type_, value):
     assert "`x" in refusal(parameters_for(type_), {"x": value})
     assert "`x" in refusal(parameters_for(type_), {"arguments": json.dumps({"x": value})})
+
+
+@pytest.mark.parametrize("type_", [Decimal, Decimal | int, list[Decimal]])
+def test_a_decimal_that_another_parser_may_have_rounded(type_):
+    model = create_model("Parameters", x=type_)
+    assert "as a string" in refusal(model, json.loads('{"x": 1234567890123456.78}'))
+    assert "Decimal('1234567890123.45')" in repr(received(model, {"x": 1234567890123.45}))
+
+
+def test_a_models_own_init_runs_once():
+    made = by_tool(OwnInit, '{"key": "1"}')
+    assert (type(made), made._inits, list(vars(made))) == (OwnInit, 1, ["key", "names", "parts"])
+
+
+@pytest.mark.parametrize("number", ["12345678901234567.89", "0.30000000000000004", "1e400"])
+@pytest.mark.parametrize("form", ["native", "chat text", "anthropic text"])
+def test_a_held_call_keeps_every_digit(number, form):
+    @tool(approval=True)
+    def pay(amount: Decimal):
+        return amount
+
+    arguments = f'{{"amount": {number}}}'
+    text = f'<tool_call>{{"name": "pay", "arguments": {arguments}}}</tool_call>'
+    native = {"id": "1", "type": "function", "function": {"name": "pay", "arguments": arguments}}
+    message = {"tool_calls": [native]} if form == "native" else {"content": text}
+    response = {"choices": [{"finish_reason": "stop", "message": {"role": "assistant", **message}}]}
+    if form == "anthropic text":
+        response = {"type": "message", "role": "assistant", "stop_reason": "end_turn"}
+        response["content"] = [{"type": "text", "text": text}]
+    box = Toolbox([pay])
+    held = box.handle(response)
+    history = json.loads(json.dumps(held.messages))
+    [result] = box.handle(history, approvals={held.pending[0].id: True}).results
+    assert result.output == Decimal(number)
 
 
 def test_a_control_character_can_be_written_by_its_number():
@@ -213,9 +288,9 @@ def test_models_with_unions_keep_their_behaviour():
 
 
 def test_a_tool_that_validates_again_gets_the_same_member():
-    from langchain_core.tools import tool
+    from langchain_core import tools
 
-    @tool
+    @tools.tool
     def act(keys: list[int | Path], day: date) -> list:
         """Answers with what it got."""
         return [keys, day]

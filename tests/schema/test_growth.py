@@ -18,7 +18,7 @@ from pydantic import (
 
 from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
-from toolmend._schema import bind, written
+from toolmend._schema import Shape, bind, written
 from toolmend.parsing.replies import FoundCall
 
 VISITS = []
@@ -108,6 +108,23 @@ def test_a_long_array_is_refused_at_its_first_faults(parameters_for, type_, item
         tracemalloc.stop()
     assert "`x[0]" in result.text
     assert peak < 40 * len(text)
+
+
+@pytest.mark.parametrize("last", ["x", -1])
+def test_only_the_bad_stretch_of_a_long_array_is_walked(monkeypatch, last):
+    looks = []
+    for name in ("accepts", "allows"):
+        look = getattr(Shape, name)
+        monkeypatch.setattr(Shape, name, lambda *args, look=look: looks.append(1) or look(*args))
+    row = record(a={**INTEGER, "minimum": 0})
+    text = json.dumps({"x": [{"a": 1}] * 30_000 + [{"a": last}]})
+    assert "`x[30000].a`" in refusal(record(x={"type": "array", "items": row}), text)
+    assert len(looks) < 3000
+
+
+def test_every_stretch_of_a_long_array_is_mended(parameters_for):
+    items = [*range(700), "700", *range(701, 1500), "1500"]
+    assert received(parameters_for(list[int]), {"x": items}) == {"x": list(range(1501))}
 
 
 def test_validators_run_once_on_a_long_array():

@@ -145,8 +145,6 @@ def test_the_screen_passes_only_what_fitting_would_leave(case, is_model, data):
     for value in data.draw(st.lists(case[1], min_size=3, max_size=3)):
         source = written.from_decoded(json.loads(spelled({"x": value})))
         if not source.has_doubts and contract.screen.passes(source.value):
-            fitter = Fitter(
-                source, closed=contract.closed, rule=undeclared.refuse_all, null_is_absent=None
-            )
+            fitter = Fitter(source, contract.screen, undeclared.refuse_all, None)
             assert repr(fitter.fit(source.value, contract.shape)) == repr(source.value)
             assert (fitter.adjustments, fitter.misfits) == ([], [])

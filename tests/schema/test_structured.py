@@ -110,6 +110,7 @@ def test_other_types(text, model, value):
             (each, list[int], "citation")
             for each in ("None found, see [1].", "Sources: [1, 2]", "None [1][1]", "[1] Smith")
         ),
+        ("I could not fill {} in.", dict[str, int], "citation"),
         ("- [ ] look again", list[int], "citation"),
         ("Use rows[0] instead.", list[int], "no valid"),
         ("None are known [citation needed].", list[str], "no valid"),

@@ -8,6 +8,7 @@ from toolmend._schema.fitting import Adjustment
 from toolmend._schema.json_schema import SchemaContract
 from toolmend._schema.messages import Problem, Unfit, clip, listing
 from toolmend._schema.models import ModelContract, TypeContract, schema_of
+from toolmend._schema.portable import portable_schema
 from toolmend._schema.shapes import Shape
 from toolmend._schema.strict import NotStrictError, Schema, strict_schema
 from toolmend._schema.undeclared import DropUndeclared
@@ -34,6 +35,7 @@ __all__ = [
     "listing",
     "plain_description",
     "plain_parameters",
+    "portable_schema",
     "read_answer",
     "schema_of",
     "sent_parameters",

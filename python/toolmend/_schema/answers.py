@@ -112,9 +112,9 @@ def _is_attempt(value: Any, shape: Shape) -> bool:
 
 
 def _is_citation(text: str, found: _Found) -> bool:
-    """Whether brackets may be part of the prose: `see [1]`, `[sic]`, `- [ ]` or `rows[0]`."""
+    """Whether brackets may be part of the prose: `see [1]`, `[sic]`, `- [ ]`, `rows[0]`, `{}`."""
     value, repairs, start, end = found
-    if type(value) is not list or any(type(item) in (dict, list) for item in value):
+    if value and (type(value) is not list or any(type(item) in (dict, list) for item in value)):
         return False
     before = text[max(start - _REACH, 0) : start]
     stands_alone = _STARTS_LINE.search(before) and _ENDS_LINE.match(text, end)
@@ -122,7 +122,7 @@ def _is_citation(text: str, found: _Found) -> bool:
         return True
     has_words = any(repair.name == "unquoted_value" for repair in repairs)
     is_numbers = bool(value) and all(type(item) in (int, float) for item in value)
-    if not (has_words or is_numbers or text[start:end] == "[ ]"):
+    if not (has_words or is_numbers or value == {} or text[start:end] == "[ ]"):
         return False
     if _CITING.search(before) or _LINKED.match(text, end):
         return True

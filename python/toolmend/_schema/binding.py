@@ -100,12 +100,14 @@ def bind(
                     envelopes.check_name(callee, _name_test(tool, asked, resolve))
         elif (
             type(arguments) is dict
+            and not contract.has_decimals
             and written.is_plain(arguments)
             and contract.screen.passes(arguments)
         ):
             value, is_large = arguments.copy(), False
         else:
             source = _written(arguments, reply)
+            source.has_doubts |= contract.has_decimals
         if source:
             value, repairs, is_large = source.value, source.repairs, source.is_large
             if is_misfit or not _is_clean(source, contract):
@@ -183,9 +185,7 @@ def _fitted(
     if source.ends_open and ending != "complete":
         text = source.text[source.start : source.end]
         guards.check_nothing_lost(inner, shape, text, added=parameter is not None)
-    fitter = Fitter(
-        source, closed=contract.closed, rule=options.rule, null_is_absent=options.null_is_absent
-    )
+    fitter = Fitter(source, contract.screen, options.rule, options.null_is_absent)
     value = fitter.fit(inner, shape, is_decoded=is_decoded)
     if source.has_doubtful_escape:
         raise Unfit([Problem((), f"a backslash was read as an escape: {ESCAPE_ADVICE}")])

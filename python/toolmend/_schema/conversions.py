@@ -136,6 +136,7 @@ def _container(text: str) -> Any:
         value, end, repairs = Reader(text, cut_off=True).value(0)
     except ParseError:
         return NOTHING
-    # The spelling of +4930123 would be gone by the time that it turns out to be text.
-    is_respelt = any(repair.name == "non_json_number" for repair in repairs)
+    names = {repair.name for repair in repairs}
+    # No trace would be left of the spelling of +4930123, if it turns out to be text, or of \x41.
+    is_respelt = "non_json_number" in names or names >= {"doubtful_escape", "non_json_escape"}
     return value if end == len(text) and not is_respelt else NOTHING

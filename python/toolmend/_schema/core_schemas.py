@@ -2,15 +2,17 @@
 
 In a union, Pydantic tries every member in lax mode: `int | Path` makes 7 of "007", and a recursive
 union takes exponential time. Here a member is tried only if no other takes the value better as
-it was written.
+it was written. Dicts and sets are checked for keys and items that became equal.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
 
+from toolmend._schema import collisions
 from toolmend._schema.options import KINDS
 from toolmend._schema.shapes import Shape
 from toolmend._schema.unions import best_members
@@ -29,6 +31,8 @@ _MANY_CHILDREN = ("choices", "definitions", "fields", "steps")
 # Among these, Pydantic's own first pass finds the member of the value's very type.
 _EXACT_TYPES = ("any", "bool", "dict", "float", "int", "list", "none", "nullable", "str")
 _FAILING_FAST = ("dict", "frozenset", "list", "set", "tuple")
+_OWN_VALIDATOR = "__pydantic_validator__"
+_RESPELLING = ("strip_whitespace", "to_lower", "to_upper")
 
 
 def exact_validator(
@@ -38,17 +42,16 @@ def exact_validator(
 
     With `fail_fast`, a container is given up at its first bad item.
     """
-    rewriter = _Rewriter(fail_fast)
+    rewriter = _Rewriter(describe, fail_fast, _config(schema))
     rewritten = rewriter.rewritten(schema)
     if not rewriter.changes:
         return None
-    definitions = schema["definitions"] if schema["type"] == "definitions" else []
-    if members := [choice for choice, _ in rewriter.gated]:
-        together = core_schema.definitions_schema(core_schema.tuple_schema(members), definitions)
-        for (_, gate), shape in zip(rewriter.gated, describe(together).items, strict=False):
-            gate.own = shape
-            gate.members.append(shape)
-    return SchemaValidator(rewritten, _config(schema, definitions))
+    if rewriter.described:
+        parts = core_schema.tuple_schema([part for part, _ in rewriter.described])
+        shapes = describe(core_schema.definitions_schema(parts, _definitions(schema))).items
+        for (_, take), shape in zip(rewriter.described, shapes, strict=False):
+            take(shape)
+    return SchemaValidator(rewritten, _config(schema))
 
 
 @dataclass
@@ -58,6 +61,10 @@ class _Gate:
     members: list[Shape]
     own: Shape = None  # type: ignore[assignment]
 
+    def take(self, shape: Shape) -> None:
+        self.own = shape
+        self.members.append(shape)
+
     def passed(self, value: Any) -> Any:
         best = best_members(value, self.members) if type(value) in KINDS else None
         if best and self.own not in best:
@@ -66,11 +73,14 @@ class _Gate:
 
 
 class _Rewriter:
-    def __init__(self, fail_fast: bool) -> None:
+    def __init__(self, describe: Describe, fail_fast: bool, config: Any) -> None:
+        self._describe = describe
+        self._config = config or {}
         self._fail_fast = fail_fast
         self._references = 0
         self.changes = 0
-        self.gated: list[tuple[CoreSchema, _Gate]] = []
+        self.described: list[tuple[CoreSchema, Callable[[Shape], None]]] = []
+        """The schemas whose shapes are needed, each with what takes its shape."""
 
     def rewritten(self, node: Any, *, is_builtin: bool = False) -> Any:
         if isinstance(node, list | tuple):
@@ -79,6 +89,8 @@ class _Rewriter:
             return node
         before = self.changes + self._references
         kind, copy = node.get("type"), dict(node)
+        outer = self._config
+        self._config = node.get("config", outer)
         for key in node.keys() & _ONE_CHILD:
             copy[key] = self.rewritten(node[key], is_builtin=key == "lax_schema")
         for key in node.keys() & _MANY_CHILDREN:
@@ -86,6 +98,7 @@ class _Rewriter:
                 copy[key] = {name: self.rewritten(each) for name, each in children.items()}
             else:
                 copy[key] = self.rewritten(children)
+        self._config = outer
         if kind == "definition-ref":
             self._references += 1
         elif kind == "union" and not is_builtin and not _is_exact(node):
@@ -96,15 +109,37 @@ class _Rewriter:
             copy["fail_fast"] = True
             self.changes += 1
         elif self.changes + self._references > before and _is_prebuilt(node):
-            copy["cls"] = _stand_in(node["cls"])
+            copy["cls"] = _stand_in(node["cls"], self._describe, self._fail_fast)
+        if kind == "dict" and self._may_change(keys := node.get("keys_schema")):
+            check = collisions.Keys()
+            self.described.append((keys, check.take))
+            return self._checked(copy, check.validated)
+        if kind in ("set", "frozenset"):
+            items = node.get("items_schema", {})
+            if items.get("type") != "int" and (
+                items.get("type") != "str" or self._may_change(items)
+            ):
+                return self._checked(copy, collisions.validated_set)
         return copy
+
+    def _may_change(self, schema: CoreSchema) -> bool:
+        """Whether the schema may make something else of a string."""
+        if schema is None or schema["type"] == "any":
+            return False
+        is_respelt = any(schema.get(k) or self._config.get(f"str_{k}") for k in _RESPELLING)
+        return is_respelt or schema["type"] != "str"
+
+    def _checked(self, schema: CoreSchema, check: Callable[[Any, Any], Any]) -> CoreSchema:
+        self.changes += 1
+        ref = schema.pop("ref", None)
+        return core_schema.no_info_wrap_validator_function(check, schema, ref=ref)
 
     def _gated(self, original: Any, rewritten: Any, members: list[Shape]) -> CoreSchema:
         gate = _Gate(members)
-        self.gated.append((_unlabelled(original), gate))
+        self.described.append((_unlabelled(original), gate.take))
         self.changes += 1
         gated = core_schema.no_info_before_validator_function(gate.passed, _unlabelled(rewritten))
-        return gated, f"member {len(self.gated)}"
+        return gated, f"member {len(self.described)}"
 
 
 def _unlabelled(choice: Any) -> CoreSchema:
@@ -122,26 +157,44 @@ def _is_exact(node: CoreSchema) -> bool:
 
 
 def _is_prebuilt(node: CoreSchema) -> bool:
-    """Whether it is a model with a validator of its own, which no `__init__` of a user calls."""
-    is_class = node.get("type") in ("model", "dataclass") and not node.get("custom_init")
-    return is_class and "__pydantic_validator__" in vars(node["cls"])
+    """Whether it is a model with a validator of its own."""
+    is_class = node.get("type") in ("model", "dataclass")
+    return is_class and _OWN_VALIDATOR in vars(node["cls"])
 
 
-def _stand_in(model: type) -> type:
+def _stand_in(model: Any, describe: Describe, fail_fast: bool) -> type:
     """A class that makes and recognises the model's instances.
 
     Given the model itself, pydantic-core reuses its validator and ignores the schema.
     """
 
+    @cache
+    def validator() -> Any:
+        exact = exact_validator(model.__pydantic_core_schema__, describe, fail_fast=fail_fast)
+        return exact or getattr(model, _OWN_VALIDATOR)
+
     class Recognising(type):
         def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, model)
 
+        def __call__(cls, /, **fields: Any) -> Any:
+            """Runs a model's own `__init__`, whose base asks the instance for the validator."""
+            instance = model.__new__(model, **fields)
+            vars(instance)[_OWN_VALIDATOR] = validator()
+            instance.__init__(**fields)
+            vars(instance).pop(_OWN_VALIDATOR, None)
+            return instance
+
     return Recognising(model.__name__, (), {"__new__": lambda cls: object.__new__(model)})
 
 
-def _config(schema: CoreSchema, definitions: list[CoreSchema]) -> Any:
+def _definitions(schema: CoreSchema) -> list[CoreSchema]:
+    return schema["definitions"] if schema["type"] == "definitions" else []
+
+
+def _config(schema: CoreSchema) -> Any:
     """The outermost model's configuration, which also governs the type aliases in it."""
+    definitions = _definitions(schema)
     while schema and "config" not in schema:
         if schema["type"] == "definition-ref":
             schema = next(each for each in definitions if each["ref"] == schema["schema_ref"])

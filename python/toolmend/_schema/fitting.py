@@ -1,5 +1,6 @@
 """Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from toolmend._schema import conversions, markup, numbers, undeclared, unions
@@ -8,6 +9,7 @@ from toolmend._schema.mends import mend
 from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
 from toolmend._schema.options import KINDS
 from toolmend._schema.paths import is_mangled_path
+from toolmend._schema.screens import STRETCH, Screen, suspect_items
 from toolmend._schema.shapes import READS, Path, Shape, name_at
 from toolmend._schema.written import Written, inspect, lost_backslash
 from toolmend.names import fold
@@ -29,19 +31,21 @@ class Adjustment(NamedTuple):
 class Fitter:
     """Fits one written value to a shape. The input is never changed.
 
-    `rule` judges undeclared keys: those of nested objects only with `closed`. For `null_is_absent`
-    see `bind`. The methods take each place twice: as a `path`, and as the `label` that shows it.
+    `rule` judges undeclared keys: those of nested objects only if the `screen` is closed. For
+    `null_is_absent` see `bind`. The methods take each place twice: as a `path`, and as the `label`
+    that shows it.
     """
 
     def __init__(
-        self, written: Written, *, closed: bool, rule: undeclared.Rule, null_is_absent: bool | None
+        self, written: Written, screen: Screen, rule: undeclared.Rule, null_is_absent: bool | None
     ) -> None:
         self.adjustments: list[Adjustment] = []
         self.dropped: list[str] = []
         self.misfits: list[Misfit] = []
         self._problems: list[Problem] = []
         self._written = written
-        self._closed = closed
+        self._screen = screen
+        self._closed = screen.closed
         self._rule = rule
         self._null_is_absent = null_is_absent
         self._untyped = written.untyped
@@ -75,7 +79,8 @@ class Fitter:
             return self._bare(value, shape, path, label)
         if kind is RoundedFloat or kind is float or kind is int:
             try:
-                value = numbers.exact(value, shape, closed=self._closed, decoded=self._is_decoded)
+                decoded = self._written.is_decoded
+                value = numbers.exact(value, shape, closed=self._closed, decoded=decoded)
             except ValueError as error:
                 self._refuse(path, str(error))
                 return None
@@ -126,6 +131,8 @@ class Fitter:
         return fit(mended, shape, path, label)
 
     def _check_text(self, text: str, shape: Shape, path: Path) -> None:
+        if not text and self._closed and shape.is_path_object:
+            self._refuse(path, 'is an empty path: write "." for the working directory')
         if not text.isprintable():
             if is_mangled_path(text, name_at(path), shape.notes):
                 complaint = f"is a path with a control character, {shown(text)}"
@@ -157,14 +164,17 @@ class Fitter:
             raise _too_deep(path)
         inner = shape.only_item
         settled: frozenset[type] = frozenset()
+        items: Iterable[tuple[int, Any]] = enumerate(value)
         if inner and not (self._thorough or self._is_bare):
             settled = inner.settled
+            if len(value) > STRETCH and shape.is_list and not shape.holds_path(name_at(path)):
+                items = suspect_items(value, self._screen.of_part(shape).passes)
             if str in settled or list in settled:
                 settled = settled - {str, list} if shape.holds_path(name_at(path)) else settled
         if len(label) > _MAX_LABEL:
             label = clip(label, _MAX_LABEL)
         fitted = value.copy()
-        for index, item in enumerate(value):
+        for index, item in items:
             kind = type(item)
             if kind not in settled:
                 place = inner or shape.item(index)

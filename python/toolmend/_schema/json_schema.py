@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 
 class SchemaContract:
-    closed = False
-    """Whether undeclared keys of nested objects would be lost rather than passed on."""
+    has_decimals = False
+    """Whether some field keeps more digits than a float has."""
 
     def __init__(self, name: str, schema: Schema) -> None:
         try:

@@ -28,11 +28,11 @@ from toolmend.errors import ToolDefinitionError
 class TypeContract:
     """Validation by Pydantic, without the guesses of its lax mode."""
 
-    closed = True
-
     def __init__(self, name: str, type_: Any) -> None:
         self._adapter = _adapter(name, type_)
-        self.shape = Shapes(schema_of(name, type_, _ForBinding)).root
+        schema = schema_of(name, type_, _ForBinding)
+        self.shape = Shapes(schema).root
+        self.has_decimals = DECIMAL in repr(schema)
         self.screen = Screen(self.shape, closed=True)
         own = self._adapter.validator.validate_python  # This builds a schema that was deferred.
         exact = exact_validator(self._adapter.core_schema, _shape_of, fail_fast=False)

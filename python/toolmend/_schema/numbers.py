@@ -14,20 +14,25 @@ def exact(number: float, shape: Shape, *, closed: bool, decoded: bool) -> Any:
     """The number as its shape can hold it. Raises ValueError, with a complaint, if it can't.
 
     With `closed`, Pydantic will make a float of an integer. `decoded` says that another parser
-    made the number, so that infinity is what became of 1e999.
+    made the number, and may have rounded it.
     """
     if type(number) is RoundedFloat:
         return _rounded(number, shape)
-    if -EXACT_FLOATS < number < EXACT_FLOATS:
-        return number
     if type(number) is int:
         if closed and not holds(shape, number):
             raise _too_long(number)
-    elif decoded and not math.isfinite(number):
+    elif not math.isfinite(number):
         raise ValueError(f"needs a finite number, not {shown(number)}")
-    elif decoded and shape.keyword(DECIMAL) and float(f"{number:.15g}") != number:
-        raise ValueError("may have been rounded: write its digits as a string")
+    elif shape.keyword(DECIMAL) and float(f"{number:.15g}") != number and _makes_decimal(shape):
+        if decoded:
+            raise ValueError("may have been rounded: write its digits as a string")
+        if str not in shape.settled or not shape.is_union:
+            return repr(number)  # As text, it can be bound again after another parser has read it.
     return number
+
+
+def _makes_decimal(shape: Shape) -> bool:
+    return all(each.keyword(DECIMAL) for each in shape.branches if "number" in each.kinds)
 
 
 def holds(shape: Shape, integer: int) -> bool:

@@ -1,27 +1,47 @@
 """Tells at once that a value needs no fitting, which is the usual case."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from functools import cached_property
 from typing import Any
 
 from toolmend._schema.options import KINDS, Schema
 from toolmend._schema.shapes import FORMATTED_TEXT, LAZY, FieldRule, Shape
 
+STRETCH = 512
+"""How many items of a long array are judged at once."""
+
 _MAX_SHAPES = 2000
 _NOTHING: Schema = {"not": {}}
 _NO_CONTROL = r"^[^\x00-\x1f]*$"
+
+
+def suspect_items(
+    items: list[Any], passes: Callable[[list[Any]], bool]
+) -> Iterator[tuple[int, Any]]:
+    """The items with their indexes, but for those in a stretch that passes as a whole."""
+    for start in range(0, len(items), STRETCH):
+        stretch = items[start : start + STRETCH]
+        if len(stretch) < STRETCH or not passes(stretch):
+            yield from enumerate(stretch, start)
 
 
 class Screen:
     """`passes` is true only of values that fitting would leave as they are, with no complaint.
 
     Flat objects are looked up field by field. Others go to jsonschema-rs, with a schema that has
-    the types and keys of the shape and none of its leeway.
+    the types and keys of the shape and none of its leeway. `closed` says that undeclared keys of
+    nested objects would be lost rather than passed on.
     """
 
     def __init__(self, shape: Shape, *, closed: bool) -> None:
         self._shape = shape
-        self._closed = closed
+        self.closed = closed
+        self._parts: dict[Shape, Screen] = {}
+
+    def of_part(self, shape: Shape) -> "Screen":
+        if shape not in self._parts:
+            self._parts[shape] = Screen(shape, closed=self.closed)
+        return self._parts[shape]
 
     def passes(self, value: Any) -> bool:
         rules = self._rules
@@ -52,7 +72,7 @@ class Screen:
 
         root = self._shape
         try:
-            schema = _Builder(self._closed).document(root)
+            schema = _Builder(self.closed).document(root)
             if not root.fields:
                 schema["not"] = {"type": "object", "required": [""]}
             return Draft4Validator(schema).is_valid
@@ -115,6 +135,8 @@ class _Builder:
             form: Schema = {"type": kind}
             if kind == "string" and (shape.is_formatted or is_path):
                 form["pattern"] = FORMATTED_TEXT.pattern if shape.is_formatted else _NO_CONTROL
+            if kind == "string" and shape.is_path_object:
+                form["minLength"] = 1
             elif kind == "array":
                 *leading, rest = (self._inner(each, is_path) for each in shape.items)
                 form |= {"items": leading, "additionalItems": rest} if leading else {"items": rest}

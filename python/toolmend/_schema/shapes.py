@@ -44,6 +44,7 @@ FORMATTED_TEXT = re.compile(r"^(?:[0-9]{4}-[0-9]|[0-9]{2}:|P|[0-9a-fA-F]{8}-[0-9
 """How the usual date, time, duration or UUID starts."""
 
 _FORMATS = ("date", "date-time", "duration", "time", "uuid")
+_PATH_FORMATS = ("directory-path", "file-path", "path")
 _NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
 _INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS)
 _PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
@@ -168,9 +169,17 @@ class Shape:
     @cached_property
     def is_formatted(self) -> bool:
         """Whether the only strings allowed are dates, times, durations or UUIDs."""
+        return self._has_only(_FORMATS)
+
+    @cached_property
+    def is_path_object(self) -> bool:
+        """Whether Pydantic makes a `Path` of every string: of "", the working directory."""
+        return self._has_only(_PATH_FORMATS)
+
+    def _has_only(self, formats: tuple[str, ...]) -> bool:
         texts = [option for option in self.options if "string" in kinds_of(option)]
         return bool(texts) and all(
-            any(part.get("format") in _FORMATS for part in option) for option in texts
+            any(part.get("format") in formats for part in option) for option in texts
         )
 
     @cached_property
@@ -192,7 +201,7 @@ class Shape:
             kinds = {kind for option in plain for kind in kinds_of(option)}
         elif self.choices is not None:
             kinds &= {"null"}
-        if self.is_formatted:
+        if self.is_formatted or self.is_path_object:
             kinds.discard("string")
         if any(self.keyword(each) for each in _INNER_KEYWORDS):
             kinds -= {"array", "object"}
@@ -247,6 +256,8 @@ class Shape:
             return settled, self, str, str.isprintable
         if self.is_loose:
             return settled, self, None, bool
+        if self.is_path_object and not self.texts:
+            return settled, self, str, lambda text: text and text.isprintable()
         if self.is_formatted or self.texts:
             return (
                 settled,

@@ -8,6 +8,8 @@ from toolmend.names import fold
 _MAX_LENGTH = 200
 # Only between words: "A-" is not "A", nor "-1" "1".
 _WORD_SEPARATOR = re.compile(r"(?<=[^\W_])[ _-](?=[^\W\d_])|(?<=[^\W\d_])[ _](?=\d)")
+# These only look like title case: a megabit is no MB, nor a megagram a mg.
+_UNIT = re.compile(r"[KMGTP]b(?:ps|/s)?|M[gjlmsvw]")
 
 
 class Keys:
@@ -31,7 +33,7 @@ class Members:
         if member is None or _WORD_SEPARATOR.sub("", written) == _WORD_SEPARATOR.sub("", member):
             return member
         # Any other mix of cases was chosen, and in a symbol so short it tells mW from MW.
-        is_symbol = len(member) <= 3 and not _has_plain_case(member)
+        is_symbol = (len(member) <= 3 and not _has_plain_case(member)) or _UNIT.fullmatch(written)
         return member if _has_plain_case(written) and not is_symbol else None
 
 

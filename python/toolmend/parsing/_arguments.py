@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from functools import partial, update_wrapper
 from itertools import pairwise
+from json.encoder import encode_basestring
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from toolmend._backend import core
@@ -22,6 +23,12 @@ _NO_ARGUMENTS = r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)"""
 # The backend lists these among the repairs, since a file may well hold them.
 _REFUSED = frozenset({"repeated_key", "comma_in_number", "comment_for_values"})
 _CALLEE = re.compile(r"[^(]*")
+# A line comment at an array's end may remark on the last item, but not with these words.
+_LAST_COMMENT = re.compile(r"(?://|#)([^\n]*)\n\s*\]")
+_GOES_ON = re.compile(r"(?i)\.\.\.|…|\b(?:etc|more|others|remaining|rest|so on|todo)\b")
+# A character takes six bytes at most in JSON, so a piece is within the parser's limit.
+_PIECE = MAX_LENGTH // 8
+_OVERLAP = 4096
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -43,6 +50,13 @@ class Repair(NamedTuple):
 
 
 class Parsed(NamedTuple):
+    """What `parse` read from a text.
+
+    Attributes:
+        value: The object or array, made of JSON's types.
+        repairs: Each liberty taken with the text, in order. Valid JSON needs none.
+    """
+
     value: Any
     repairs: tuple[Repair, ...]
 
@@ -86,7 +100,7 @@ def read_arguments(text: str, *, cut_off: bool = False, exact: bool = True) -> P
 
     With `exact`, valid JSON isn't taken at its word. A key with two values and `[1,500, 2,500]`
     are refused. The repairs list each `doubtful_escape` and each `inexact_number`, which is a
-    `RoundedFloat` or an integer that a float may not hold.
+    `RoundedFloat`, an integer that a float may not hold, NaN or an infinity.
     """
     found, repairs = _scan(text, cut_off, exact)
     if len(found) == 1 and type(found[0][0]) is dict:
@@ -128,7 +142,10 @@ def read_values(
 
 def has_doubtful_escape(value: str) -> bool:
     """Whether a string that was decoded elsewhere would have been a `doubtful_escape`."""
-    return bool(core.scan(json.dumps({"": value}, ensure_ascii=False), False, EXACT)[1])
+    if len(value) > _PIECE:
+        starts = range(0, len(value) - _OVERLAP, _PIECE - _OVERLAP)
+        return any(has_doubtful_escape(value[start : start + _PIECE]) for start in starts)
+    return bool(core.scan(f'{{"":{encode_basestring(value)}}}', False, EXACT)[1])
 
 
 def ends_open(text: str, repairs: Iterable[Repair]) -> bool:
@@ -196,6 +213,9 @@ def _check(text: str, repairs: list[tuple[str, int]]) -> None:
     for name, offset in repairs:
         if name in _REFUSED:
             raise refusal(text, name, offset)
+        last = name == "comment" and _LAST_COMMENT.match(text, offset)
+        if last and _GOES_ON.search(last[1]):
+            raise refusal(text, "comment_for_values", offset)
 
 
 def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:

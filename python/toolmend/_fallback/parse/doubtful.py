@@ -19,9 +19,10 @@ LATEX = """
 """.split()  # noqa: SIM905
 
 _SUSPECT = re.compile(
-    r"\\(?:\\|(b|r[a-z]|f(?:[0-9A-Za-z]|[^\0-\x7f]))|([nt][a-z][A-Za-z]*)|([xvU]))"
+    r"\\(?:\\|(b|r[a-z]|x[2-7]|f(?:[0-9A-Za-z]|[^\0-\x7f]))|([nt][a-z][A-Za-z]*)|([xvU]))"
 )
 _STARTS_NAME = re.compile(r"\\(?:n[aeioupg]|t[aeiouyhrwmsx])")
+_CONTINUES = re.compile(r"\\(?:n[aeioupg]|t[a-z])")
 _QUOTE = re.compile("[\"']")
 _CONTROLS = ("\\n", "\\r", "\\t")
 
@@ -85,7 +86,7 @@ def _path(content: str, at: int) -> tuple[bool, int]:
         return False, end
     anchored = drive or doubled or paths.is_anchor(name)
     has_tab = known = False
-    while _STARTS_NAME.match(content, end) and not paths.has_extension(name):
+    while _CONTINUES.match(content, end) and not paths.has_extension(name):
         name = content[end + 1 : paths.name_end(content, end + 1)]
         known |= name.partition(".")[0] in _NAMES
         has_tab |= name[0] == "t"

@@ -34,7 +34,11 @@ def read_scalar(cursor: Cursor, within: Within) -> object:
         word, cursor.at = keyword[0], keyword.end()
         if word not in _JSON_KEYWORDS:
             cursor.repair("non_json_keyword", start)
-        return _KEYWORDS[word.lower()] if word.lower() in _KEYWORDS else float(word)
+        if word.lower() in _KEYWORDS:
+            return _KEYWORDS[word.lower()]
+        if cursor.exact:
+            cursor.repair("inexact_number", start)
+        return float(word)
     return _read_bare_text(cursor, within)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from toolmend._fallback.parse.cursor import MAX_DEPTH, Repairs
 from toolmend._fallback.parse.doubtful import has_doubtful_escape
@@ -39,8 +39,14 @@ def _integer(literal: str) -> int:
     return value
 
 
+def _not_finite(literal: str) -> NoReturn:
+    raise ValueError
+
+
 _PLAIN = json.JSONDecoder()
-_EXACT = json.JSONDecoder(object_pairs_hook=_members, parse_float=_float, parse_int=_integer)
+_EXACT = json.JSONDecoder(
+    object_pairs_hook=_members, parse_float=_float, parse_int=_integer, parse_constant=_not_finite
+)
 
 
 def plain_object(text: str, exact: bool) -> tuple[dict[str, Any], Repairs] | None:

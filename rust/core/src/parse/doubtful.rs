@@ -37,6 +37,8 @@ pub fn has_doubtful_escape(content: Text, mut escapes: impl Iterator<Item = usiz
         [b'n' | b't', b'a'..=b'z', ..] => {
             starts_command(content, at) || (at >= path_end && is_path(content, at, &mut path_end))
         }
+        // No writer spells a printable character by its number.
+        [b'x', b'2'..=b'7', ..] => true,
         // In `printf '\x1b'` the escape is the inner string's own.
         [b'x' | b'v' | b'U', ..] => quoted.get_or_insert_with(|| quotes(content)).contains(&at),
         _ => false,
@@ -109,7 +111,9 @@ fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
     let anchored = drive || doubled || is_anchor(name);
     let (mut has_tab, mut known) = (false, false);
     *end = at;
-    while starts_name(content, *end) && !has_extension(Text(name)) {
+    let continues =
+        |at| starts_name(content, at) || matches!(content.rest(at), [b'\\', b't', b'a'..=b'z', ..]);
+    while continues(*end) && !has_extension(Text(name)) {
         let name_end = content.run_end(*end + 1, in_name);
         name = content.slice(*end + 1, name_end);
         let stem = name.split(|&byte| byte == b'.').next().unwrap_or(name);

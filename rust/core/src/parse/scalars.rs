@@ -255,6 +255,9 @@ impl<'a> Cursor<'a> {
             if !is_json {
                 self.repair("non_json_keyword", start);
             }
+            if self.options.exact && matches!(keyword, Scalar::Float(_)) {
+                self.repair("inexact_number", start);
+            }
             return Ok(keyword);
         }
         self.read_bare_text(within)
