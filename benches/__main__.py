@@ -16,6 +16,7 @@ SECTIONS = [
     "accuracy",
     "names",
     "arguments",
+    "replies",
     "calls",
     "typed",
     "streaming",

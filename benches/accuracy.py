@@ -11,7 +11,7 @@ from rapidfuzz import fuzz, process, utils
 
 from benches import data, inputs, peers
 from benches.data import Record
-from benches.harness import Bench, Outcomes, Result, Table, Target, percent
+from benches.harness import Bench, Result, Table, Target, percent
 from toolmend import NameIndex, Tool, Toolbox, ToolmendError, extract_calls, parse_arguments
 
 OUTCOMES = ["right", "refused", "wrong"]
@@ -93,8 +93,6 @@ def _hard_cases() -> Iterator[Result]:
             counts = _tally(name, read, cases, expected)
             figures = [counts[outcome] for outcome in OUTCOMES]
             rows.append([f"{len(cases)} {suite}", name, *figures])
-            if suite == "argument texts":
-                yield Outcomes(name, *figures)
             if name == "toolmend":
                 by_file[file] += counts
     ours = by_file.values()

@@ -15,7 +15,7 @@ VALID, INNER_QUOTES = "valid JSON", "inner quotes"
 FORMS = [*inputs.FORMS, INNER_QUOTES]
 REMARK = 'Use the "standard" settings here'
 READERS = peers.REPAIRERS | {"CrewAI": peers.crewai_parse}
-CHARTED = {VALID, "Python literal", "JSON5"}
+CHARTED = {VALID, "Python literal"}
 
 
 @dataclass

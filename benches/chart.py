@@ -7,19 +7,19 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benches.harness import Outcomes, Result, Speedup, duration, times
+from benches.harness import Result, Share, Speedup, duration, times
 
 BLUE, GREY, RED = "#2a6fb0", "#c9ced4", "#d1492e"
 
 
 def draw(results: Sequence[Result], path: Path) -> None:
-    outcomes = [result for result in results if isinstance(result, Outcomes)]
+    shares = [result for result in results if isinstance(result, Share)]
     speedups = [result for result in results if isinstance(result, Speedup) and result.charted]
-    heights = [len(outcomes), 1.4 * len(speedups)]
+    heights = [len(shares) or 1, 1.4 * len(speedups)]
     figure = Figure(figsize=(9, 0.33 * sum(heights) + 2), dpi=150, layout="constrained")
     figure.get_layout_engine().set(h_pad=0.16, w_pad=0.16)
     upper, lower = figure.subplots(2, height_ratios=heights)
-    _outcomes(upper, outcomes)
+    _shares(upper, shares)
     _speedups(lower, speedups)
     for axes in (upper, lower):
         axes.invert_yaxis()
@@ -29,33 +29,22 @@ def draw(results: Sequence[Result], path: Path) -> None:
     figure.savefig(path, metadata={"Software": None})
 
 
-def _outcomes(axes: Axes, bars: Sequence[Outcomes]) -> None:
-    left = [0] * len(bars)
-    for outcome, fill, ink in (("right", BLUE, "w"), ("refused", GREY, "k"), ("wrong", RED, "w")):
-        counts = [getattr(bar, outcome) for bar in bars]
-        drawn = axes.barh(
-            [bar.reader for bar in bars], counts, 0.72, left, color=fill, label=outcome
-        )
-        axes.bar_label(drawn, [count or "" for count in counts], label_type="center", color=ink)
-        left = [start + count for start, count in zip(left, counts, strict=True)]
-    axes.set(xticks=[], xlim=(0, left[0]))
-    axes.set_title(f"Reading {left[0]} hard argument texts", loc="left", weight="bold")
-    axes.set_xlabel("Model-labelled cases, used in toolmend's development", loc="left", size=9)
-    axes.legend(
-        ncols=3,
-        frameon=False,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        borderaxespad=0,
-        columnspacing=1,
-        handlelength=1,
+def _shares(axes: Axes, bars: Sequence[Share]) -> None:
+    colours = [BLUE if bar.reader.startswith("toolmend") else GREY for bar in bars]
+    drawn = axes.barh(
+        [bar.reader for bar in bars], [bar.percent for bar in bars], 0.72, color=colours
     )
+    axes.bar_label(drawn, fmt="%.1f%%", padding=5, size=9)
+    axes.set(xticks=[], xlim=(0, 100))
+    axes.tick_params(labelsize=9)
+    title = f"Right calls in {bars[0].replies:,} real replies" if bars else "Real replies: skipped"
+    axes.set_title(title, loc="left", weight="bold")
 
 
 def _speedups(axes: Axes, bars: Sequence[Speedup]) -> None:
     ratios = [bar.theirs / bar.ours for bar in bars]
     axes.barh(
-        [f"{bar.work}\nbeside {bar.peer}" for bar in bars],
+        [f"{bar.work}\nbeside {bar.peer}".replace("`", "") for bar in bars],
         [ratio - 1 for ratio in ratios],
         0.6,
         left=1,

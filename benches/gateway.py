@@ -126,7 +126,7 @@ def calls(bench: Bench, loop: asyncio.AbstractEventLoop, tools: Path) -> Iterato
     bare, ours, theirs, library = seconds.values()
     share = (ours - bare) / (theirs - bare)
     yield Target("`toolmend serve`, a call", "time added, beside FastMCP's", share, at_most=0.5)
-    yield Speedup("A call through a gateway", "FastMCP's proxy", ours, theirs, charted=False)
+    yield Speedup("A call through a gateway", "FastMCP's proxy", ours, theirs)
     yield Speedup("An MCP call", "the MCP SDK's client", library, bare, charted=False)
     yield Table(
         "An MCP call",

@@ -65,16 +65,15 @@ class Speedup:
 
 
 @dataclass
-class Outcomes:
-    """A bar of the chart: how often one reader of hard arguments was right, refused or wrong."""
+class Share:
+    """A bar of the chart: of how many real replies one reader gets which percentage right."""
 
     reader: str
-    right: int
-    refused: int
-    wrong: int
+    percent: float
+    replies: int
 
 
-Result = Table | Target | Speedup | Outcomes
+Result = Table | Target | Speedup | Share
 
 
 @dataclass

@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from benches.harness import Bench, Result, Table, Target, percent
+from benches.harness import Bench, Result, Share, Table, Target, percent
 from toolmend import Tool, Toolbox
 
 ROOTS = {
@@ -25,6 +25,11 @@ ROOTS = {
     "berkeley-function-call-leaderboard/data",
 }
 KINDS = ("simple", "multiple_function", "parallel_function", "parallel_multiple_function")
+READERS = {
+    "BFCL's own decoders": "baseline",
+    "toolmend": "strict",
+    'toolmend, `text_calls="any"`': "any",
+}
 IRRELEVANCE = "relevance"
 STEM = "gorilla_openfunctions_v1_test_"
 TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": None}
@@ -227,11 +232,7 @@ def run(bench: Bench) -> Iterator[Result]:
     yield Table(
         TITLE,
         ["Reader", "Right", "The median model's gain", "Replies with a lost call", "Irrelevance"],
-        [
-            row("BFCL's own decoders", "baseline"),
-            row("toolmend", "strict"),
-            row('toolmend, `text_calls="any"`', "any"),
-        ],
+        [row(*each) for each in READERS.items()],
         f"{total['replies']:,} raw replies of {len(chosen)} models to the Python tasks of the "
         "Berkeley Function Calling Leaderboard (BFCL), in its results of 11 August 2024. A reply "
         "is right if the calls that ran are BFCL's answer and none was refused. A call is lost "
@@ -239,6 +240,8 @@ def run(bench: Bench) -> Iterator[Result]:
         "calls of turns that a model made up. Irrelevance is the share of "
         f"{idle['replies']:,} further replies, to tasks that no tool fits, in which nothing ran.",
     )
+    for label, key in READERS.items():
+        yield Share(label.replace("`", ""), 100 * total[key] / total["replies"], total["replies"])
     for label, mode, bound in (("", "strict", 81), (', `text_calls="any"`', "any", 83)):
         right = 100 * total[mode] / total["replies"]
         yield Target(f"Real replies{label}", "right", right, at_least=bound, unit="%")

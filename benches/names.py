@@ -121,7 +121,7 @@ RACES = [
     ("`rank_many(limit=1, cutoff=0.85)`", Workload.batch, {100: 1.25, 10_000: 5}),
     ("`resolve`", Workload.resolution, {10_000: 20_000}),
 ]
-CHARTED = {Workload.best_match: "Best match", Workload.resolution: "Mend a misspelt name"}
+CHARTED = {Workload.resolution: "Mend a misspelt name"}
 
 
 def run(bench: Bench) -> Iterator[Result]:

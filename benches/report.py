@@ -13,6 +13,7 @@ from benches import data, harness
 from benches.harness import Bench, Result, Speedup, Table, Target, figure
 
 PEERS = [
+    "agent-tool-parser",
     "bm25s",
     "crewai",
     "fast-json-repair",

@@ -16,7 +16,17 @@ from Stemmer import Stemmer
 
 from benches import data
 from benches.data import Record
-from benches.harness import Bench, Contender, Table, Target, duration, isolated, size, times
+from benches.harness import (
+    Bench,
+    Contender,
+    Speedup,
+    Table,
+    Target,
+    duration,
+    isolated,
+    size,
+    times,
+)
 from toolmend import Tool, Toolbox
 from toolmend._search import SearchIndex
 from toolmend._search.bm25 import Fields, fields
@@ -217,6 +227,8 @@ def beside_peers(bench: Bench, queries: list[Record]) -> Iterator[Table | Target
                 if peer != batch:
                     label = f"Search: {work.lower()}, {count:,} tools"
                     yield Target(label, f"time beside {peer}", ours / theirs, at_most=reach)
+                    is_charted = seconds is query and peer == "tantivy" and count > 10_000
+                    yield Speedup(label, peer, ours, theirs, is_charted)
     yield Table(
         "Search: time",
         ["Work", "Tools", "toolmend", "Peer", "Peer's time", "Time / the peer's"],

@@ -67,7 +67,7 @@ def run(bench: Bench) -> Iterator[Result]:
         )
         work = f"`StreamParser`, {label}"
         yield Target(work, f"time beside {PEER}", ours / theirs, at_most=0.5)
-        yield Speedup(work, PEER, ours, theirs, charted=False)
+        yield Speedup(work, PEER, ours, theirs, charted="records" in label and "100" in label)
     yield Table(
         "Previews while streaming",
         ["Text", "toolmend", PEER, "Time / the peer's", "jiter on each prefix"],
