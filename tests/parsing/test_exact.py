@@ -177,3 +177,12 @@ def test_a_last_comment_that_says_there_is_more():
     assert read_arguments('{"a": [1, 2, // the second\n]}').value == {"a": [1, 2]}
     with pytest.raises(ParseError, match="in place of values"):
         read_arguments('{"a": [1, 2, // add the rest\n]}')
+
+
+def test_reads_at_any_offsets_among_wide_characters():
+    pieces = ["aé漢😀\ud800"[: n % 6] * n + f"[{n}]" for n in range(60)]
+    text = "".join(pieces)
+    reader = Reader(text)
+    for n in random.Random(0).sample(range(60), 60):
+        start = text.index(f"[{n}]")
+        assert reader.value(start) == ([n], text.index("]", start) + 1, ())

@@ -74,11 +74,12 @@ impl Position {
             self.byte -= 1;
             self.character -= usize::from(starts_character(text[self.byte]));
         }
-        while let Some(&byte) = text.get(self.byte)
-            && (self.character < character || !starts_character(byte))
-        {
+        // A character has a byte at least, so no leap goes too far. In ASCII, one is enough.
+        while self.character < character && self.byte < text.len() {
+            self.character_at(text, self.byte.saturating_add(character - self.character));
+        }
+        while text.get(self.byte).is_some_and(|&b| !starts_character(b)) {
             self.byte += 1;
-            self.character += usize::from(starts_character(byte));
         }
         self.byte
     }
