@@ -1,7 +1,18 @@
+from typing import Annotated
+
 import pytest
+from pydantic import AfterValidator, create_model
+from pydantic_core import PydanticCustomError
 
 from tests.tools.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, received, record, refusal
-from toolmend import ArgumentsError, ParseError, Tool, Toolbox
+from toolmend import (
+    ArgumentsError,
+    ParseError,
+    StructuredOutputError,
+    Tool,
+    Toolbox,
+    validate_structured_output,
+)
 
 DELETE = record(["path"], path=STRING, dry_run=BOOLEAN)
 SEND = record(["text"], text=STRING, recipient=STRING, file_path=STRING)
@@ -236,3 +247,18 @@ def test_messages_name_each_field_and_its_need():
 def test_messages_are_bounded(arguments):
     schema = record(**{f"p{i}": {"enum": list(range(500))} for i in range(500)})
     assert len(refusal(schema, arguments).encode().decode()) <= 2000
+
+
+@pytest.mark.parametrize(
+    "make",
+    [ConnectionError, ValueError, AssertionError, lambda text: PydanticCustomError("db", text)],
+)
+def test_a_validators_message_shows_no_password(make):
+    def look_up(value):
+        raise make("no reply from postgres://ada:hunter2pw@db/shop")
+
+    model = create_model("Order", x=Annotated[int, AfterValidator(look_up)])
+    with pytest.raises(StructuredOutputError) as caught:
+        validate_structured_output('{"x": 1}', model)
+    for message in (refusal(model, {"x": 1}), str(caught.value)):
+        assert "no reply from postgres://ada:[redacted]@db/shop" in message

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from toolmend import parsing
 from toolmend._schema import envelopes, guards, positional, undeclared, written
@@ -45,7 +45,8 @@ class BoundCall:
     dropped: tuple[str, ...] = ()
 
 
-class _Options(NamedTuple):
+@dataclass(slots=True)
+class _Options:
     """Everything in which tools and typed answers differ."""
 
     rule: undeclared.Rule
@@ -60,7 +61,7 @@ _Fitted = tuple[Any, Repairs, Sequence[Misfit], tuple[str, ...]]
 def bind(
     tool: Bindable,
     arguments: "str | Mapping[str, Any] | FoundCall | None",
-    *,
+    # The rest are for use as keywords. A `*` would make each call look up their defaults by name.
     asked: str | None = None,
     ending: Ending | None = None,
     drop_undeclared: undeclared.DropUndeclared = False,
@@ -90,7 +91,7 @@ def bind(
     try:
         # The usual call is clean, and then no record of its writing is needed.
         if isinstance(arguments, str):
-            value, read = parsing.read_arguments(arguments, cut_off=cut_off)
+            value, read = parsing.read_arguments(arguments, cut_off)
             is_large = len(arguments) > LARGE_TEXT
             has_tags = "<" in arguments or ("\\" in arguments and "\\u003" in arguments)
             if read or has_tags or not contract.screen.passes(value):
@@ -108,7 +109,7 @@ def bind(
         else:
             source = _written(arguments, reply)
             source.has_doubts |= contract.has_decimals
-        if source:
+        if source is not None:
             value, repairs, is_large = source.value, source.repairs, source.is_large
             if is_misfit or not _is_clean(source, contract):
                 is_own_name = _name_test(tool, asked, resolve)
@@ -171,14 +172,14 @@ def _fitted(
     steps = []
     if source.positional:
         value = positional.named(source.positional, value, shape)
-        steps.append("positional_named")
+        steps.append(Adjustment("positional_named"))
     inner, is_decoded = envelopes.unwrap(value, shape, options.is_own_name, options.wrappers)
     if inner is not value:
-        steps.append("wrapper_removed")
+        steps.append(Adjustment("wrapper_removed"))
         if source.untyped:
             source.untyped = frozenset(() if is_decoded else inner)
     if parameter := envelopes.parameter_for(inner, shape):
-        steps.append("wrapper_added")
+        steps.append(Adjustment("wrapper_added"))
         inner = {parameter: inner}
         if source.untyped:
             source.untyped = frozenset({parameter})
@@ -189,8 +190,7 @@ def _fitted(
     value = fitter.fit(inner, shape, is_decoded=is_decoded)
     if source.has_doubtful_escape:
         raise Unfit([Problem((), f"a backslash was read as an escape: {ESCAPE_ADVICE}")])
-    repairs: Repairs = source.repairs
-    repairs += (*map(Adjustment, steps), *fitter.adjustments)
+    repairs: Repairs = (*source.repairs, *steps, *fitter.adjustments)
     return value, repairs, fitter.misfits, tuple(fitter.dropped)
 
 

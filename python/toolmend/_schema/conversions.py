@@ -27,7 +27,7 @@ _OCTAL = re.compile(r"0[0-7]{2,4}")
 _OCTAL_NAMES = frozenset(
     {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
 )
-_SHORT_FRACTION = re.compile(r"-?[0-9]{1,9}\.[0-9]{1,6}")
+_is_short_fraction = re.compile(r"-?[0-9]{1,9}\.[0-9]{1,6}").fullmatch
 _SEVERAL_WORDS = re.compile(r"""[\s,;|，、；()\[\]{}]|\A["']""")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -80,7 +80,7 @@ def short_number(text: str, shape: Shape) -> float | None:
     """A quicker `from_text` for the usual number, if a shape of numbers takes it."""
     if text.isdecimal():
         return int(text) if len(text) < 10 and text.isascii() and text[0] != "0" else None
-    if "number" in shape.kinds and _SHORT_FRACTION.fullmatch(text):
+    if "number" in shape.kinds and _is_short_fraction(text):
         number = float(text)
         return int(number) if number.is_integer() else number
     return None

@@ -85,8 +85,9 @@ def _inside(
 ) -> Any:
     for key, inner in value.items():
         if type(inner) is str:
-            inner = from_text(inner, "") if inner.lstrip().startswith(("{", "[")) else None
-        if type(inner) not in (dict, list) or not isinstance(key, str) or not shape.allows(inner):
+            inner = from_text(inner, "") if inner.lstrip()[:1] in ("{", "[") else None
+        is_container = type(inner) is dict or (type(inner) is list and "array" in shape.kinds)
+        if not (is_container and isinstance(key, str) and shape.allows(inner)):
             continue
         if key == "properties" and _echoes_schema(inner):
             continue

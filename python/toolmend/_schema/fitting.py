@@ -174,12 +174,15 @@ class Fitter:
         if len(label) > _MAX_LABEL:
             label = clip(label, _MAX_LABEL)
         fitted = value.copy()
+        record = dict if inner and inner.is_record else None
         for index, item in items:
             kind = type(item)
             if kind not in settled:
                 place = inner or shape.item(index)
-                fit = self._object if kind is dict and place.is_record else self._value
-                fitted[index] = fit(item, place, (*path, index), f"{label}[{index}]")
+                if kind is record:
+                    fitted[index] = self._object(item, place, (*path, index), f"{label}[{index}]")
+                else:
+                    fitted[index] = self._value(item, place, (*path, index), f"{label}[{index}]")
         return fitted
 
     def _member(self, value: dict[str, Any], shape: Shape, path: Path, label: str) -> Any:

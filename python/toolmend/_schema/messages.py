@@ -3,7 +3,9 @@
 import json
 import reprlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import chain, islice
+from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 from toolmend._schema.shapes import Path, Shape
@@ -66,7 +68,8 @@ class Unfit(Exception):
 
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, from both ends, that any encoder takes."""
-    text = text.encode(errors="backslashreplace").decode()
+    if not text.isascii():
+        text = text.encode(errors="backslashreplace").decode()
     half = (limit - 1) // 2
     return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
 
@@ -79,8 +82,10 @@ def field_name(path: Path) -> str:
 def shown(value: Any) -> str:
     if type(value) is RoundedFloat:
         return clip(value.literal, 50)
-    if value is None or isinstance(value, str | bool | float):
-        return clip(json.dumps(value, ensure_ascii=False), 50)
+    if isinstance(value, str):
+        return clip(encode_basestring(value), 50)
+    if value is None or isinstance(value, bool | float):
+        return json.dumps(value)
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge integer"
     return clip(reprlib.repr(value), 50)
@@ -98,6 +103,7 @@ def listing(items: Iterable[str], limit: int) -> str:
     return ", ".join(kept)
 
 
+@lru_cache(maxsize=256)
 def needs(shape: Shape) -> str:
     if not shape.kinds:
         return "to be left out"
@@ -124,9 +130,8 @@ def path_in(value: Any, location: Iterable[str | int]) -> Path:
     """A validator's location of an error, without steps such as the label of a union's member."""
     path: Path = ()
     for step in location:
-        key = str(step) if isinstance(value, dict) else step
-        if isinstance(value, dict | list) and key in (
-            value if isinstance(value, dict) else range(len(value))
-        ):
-            path, value = (*path, key), value[key]  # type: ignore[index]
+        if isinstance(value, dict) and (key := str(step)) in value:
+            path, value = (*path, key), value[key]
+        elif isinstance(value, list) and type(step) is int and 0 <= step < len(value):
+            path, value = (*path, step), value[step]
     return path

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import (
     AliasChoices,
@@ -16,6 +16,7 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from toolmend._redaction import redact
 from toolmend._schema.core_schemas import PASSED_OVER, exact_validator
 from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, missing, path_in
 from toolmend._schema.options import KINDS, Schema
@@ -23,6 +24,9 @@ from toolmend._schema.problems import local_problems
 from toolmend._schema.screens import Screen
 from toolmend._schema.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
 from toolmend.errors import ToolDefinitionError
+
+# Any other message is a user's, and may quote a password.
+_WORDED_BY_PYDANTIC = set(get_args(core_schema.ErrorType)) - {"assertion_error", "value_error"}
 
 
 class TypeContract:
@@ -59,7 +63,7 @@ class TypeContract:
             raise Unfit(problems, mistyped) from error
         except Exception as error:
             # Pydantic passes on whatever else a user's validator raises at a strange value.
-            complaint = f"a validator raised {type(error).__name__}: {error}"
+            complaint = redact(f"a validator raised {type(error).__name__}: {error}")
             raise Unfit([Problem((), complaint)], misfits) from error
 
     def _refusal(self, misfits: Sequence[Misfit]) -> Unfit:
@@ -83,6 +87,8 @@ class TypeContract:
                 continue
             path = path_in(root, location)
             complaint = detail["msg"].removeprefix("Value error, ")
+            if detail["type"] not in _WORDED_BY_PYDANTIC:
+                complaint = redact(complaint)
             yield Problem(path, f"is invalid: {complaint}")
 
 
@@ -92,9 +98,9 @@ class ModelContract(TypeContract):
         super().__init__(name, model)
         renamed: dict[str, str] = getattr(model, "__keywords__", {})
         self._renamed = renamed
-        self._always = {
-            field for field in model.model_fields if renamed.get(field, field) in needed
-        }
+        self._defaulted = [
+            field for field in model.model_fields if renamed.get(field, field) not in needed
+        ]
 
     def keywords(
         self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
@@ -103,13 +109,16 @@ class ModelContract(TypeContract):
         instance = self.validate(arguments, misfits, is_large)
         values = instance.__dict__
         given = instance.__pydantic_fields_set__
-        if self._renamed or instance.__pydantic_extra__ or len(given) != len(values):
-            values = {
-                self._renamed.get(field, field): value
-                for field, value in values.items()
-                if field in given or field in self._always
-            }
-            values.update(instance.__pydantic_extra__ or ())
+        extra = instance.__pydantic_extra__
+        if extra or len(given) != len(values):
+            values = values.copy()
+            for field in self._defaulted:
+                if field not in given:
+                    values.pop(field, None)
+        if self._renamed:
+            values = {self._renamed.get(field, field): value for field, value in values.items()}
+        if extra:
+            values.update(extra)
         return values  # type: ignore[no-any-return]
 
     def for_revalidation(self, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
@@ -141,11 +150,7 @@ def _would_be_guessed(misfit: Misfit) -> bool:
         return True  # It would read a string letter by letter.
     if isinstance(misfit.value, dict):
         return bool(misfit.shape.keyword("prefixItems"))  # It would fill a named tuple, unchecked.
-    try:
-        _lax_scalar().validate_python(misfit.value)
-    except ValidationError:
-        return False
-    return True
+    return _lax_scalar().validator.isinstance_python(misfit.value)
 
 
 @cache

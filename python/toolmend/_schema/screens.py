@@ -64,7 +64,13 @@ class Screen:
 
     @cached_property
     def _rules(self) -> dict[str, FieldRule] | None:
-        return self._shape.field_rules if self._shape.is_record else None
+        """None unless a valid object can be flat."""
+        shape = self._shape
+        if not shape.is_record:
+            return None
+        required = (shape.fields[name] for name in shape.required)
+        is_nested = any(not each.settled and each.kinds <= {"array", "object"} for each in required)
+        return None if is_nested else shape.field_rules
 
     @cached_property
     def _is_valid(self) -> Callable[[Any], bool]:

@@ -29,6 +29,7 @@ _GOES_ON = re.compile(r"(?i)\.\.\.|…|\b(?:etc|more|others|remaining|rest|so on
 # A character takes six bytes at most in JSON, so a piece is within the parser's limit.
 _PIECE = MAX_LENGTH // 8
 _OVERLAP = 4096
+_new = tuple.__new__  # Twice as quick as a named tuple's own.
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -95,16 +96,21 @@ def parse(text: str, *, lenient: bool = False) -> Parsed:
     return _or_guess(_read_value, text, (dict, list) if lenient else None)
 
 
-def read_arguments(text: str, *, cut_off: bool = False, exact: bool = True) -> Parsed:
+def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Parsed:
     """`parse_arguments` with the repairs. `cut_off` is the provider's word that text was lost.
 
     With `exact`, valid JSON isn't taken at its word. A key with two values and `[1,500, 2,500]`
     are refused. The repairs list each `doubtful_escape` and each `inexact_number`, which is a
     `RoundedFloat`, an integer that a float may not hold, NaN or an infinity.
     """
-    found, repairs = _scan(text, cut_off, exact)
+    try:  # not through _scan, whose frame every call of a tool would pay for
+        found, repairs = core.scan(text, cut_off, EXACT if exact else None)
+    except core.Refusal as refused:
+        raise refusal(text, *refused.args) from None
+    if repairs:
+        _check(text, repairs)
     if len(found) == 1 and type(found[0][0]) is dict:
-        return tuple.__new__(Parsed, (found[0][0], _named(repairs) if repairs else ()))
+        return _new(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
     for value, start, end in found:
         if isinstance(value, dict):
@@ -200,7 +206,7 @@ def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
 def _scan(
     text: str, cut_off: bool, exact: bool
 ) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
-    try:  # not through _worded, whose frame every call of a tool would pay for
+    try:  # not through _worded, whose frame every typed answer would pay for
         scanned = core.scan(text, cut_off, EXACT if exact else None)
     except core.Refusal as refused:
         raise refusal(text, *refused.args) from None
