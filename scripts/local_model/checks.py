@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+import openai
 import pytest
 from pydantic import BaseModel
 
-from toolmend import LLM, event_bus
+from toolmend import LLM, Image, Toolbox, event_bus, tool
 from toolmend.events import LLMStreamChunkEvent
 from toolmend.llm import CutOffError, ProviderError, StepLimitError
 
@@ -22,6 +23,13 @@ QUESTION = [
     {"role": "tool", "tool_call_id": "1", "content": "4 degrees and windy"},
     {"role": "assistant", "content": "It is 4 degrees and windy in Oslo."},
     {"role": "user", "content": "What is the weather in Madrid, in celsius?"},
+]
+QUESTION_AS_ITEMS = [
+    QUESTION[0],
+    {"type": "function_call", "call_id": "1", **CALL},
+    {"type": "function_call_output", "call_id": "1", "output": QUESTION[2]["content"]},
+    {"type": "message", **QUESTION[3]},
+    QUESTION[4],
 ]
 
 
@@ -61,6 +69,63 @@ def test_tool_call(tools, cities, transport, stream):
     assert "31" in result.answer
     assert result.usage.total_tokens > 0
     assert (sum(bool(chunk.tool_call) for chunk in chunks) > 1) == stream
+
+
+@pytest.mark.parametrize("transport", ["chat", "responses"])
+def test_stream(tools, cities, transport):
+    events = list(model(transport=transport).stream(QUESTION, tools))
+    previews = [event.arguments for event in events if event.type == "partial_call"]
+    result = events[-1].result
+    assert cities == ["Madrid"]
+    assert len(previews) > 2
+    assert previews[-1] == result.calls[0].arguments
+    assert "".join(event.text for event in events if event.type == "text").endswith(result.answer)
+
+
+def test_a_closed_stream_runs_nothing(tools, cities):
+    events = model().stream(QUESTION, tools)
+    next(event for event in events if event.type == "partial_call")
+    events.close()
+    assert model(4).call("Say hello.")  # The server has one slot, which is free again.
+    assert cities == []
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize("provider", ["chat", "responses"])
+def test_handle(tools, cities, provider, stream):
+    toolbox = Toolbox(tools)
+    settings = {"model": "smollm2", "temperature": 0, "stream": stream}
+    settings["tools"] = toolbox.definitions(provider)
+
+    def ask(history):
+        if provider == "chat":
+            return client.chat.completions.create(messages=history, max_tokens=80, **settings)
+        return client.responses.create(input=history, max_output_tokens=80, **settings)
+
+    history = QUESTION if provider == "chat" else QUESTION_AS_ITEMS
+    with openai.OpenAI(base_url=os.environ["LLM_BASE_URL"], api_key="none") as client:
+        called = toolbox.handle(ask(history))
+        answered = toolbox.handle(ask([*history, *called.messages]))
+    assert cities == ["Madrid"]
+    assert "31" in answered.answer
+
+
+def test_a_paused_run_resumes(tools, cities):
+    held = [tool(tools[0], approval=True)]
+    paused = model().run(QUESTION, held)
+    assert cities == []
+    messages = json.loads(json.dumps(paused.messages))
+    assert "31" in model().run(messages, held, approvals={paused.pending[0].id: True}).answer
+    assert cities == ["Madrid"]
+
+
+@pytest.mark.parametrize("transport", ["chat", "responses"])
+def test_a_model_without_vision_gets_a_results_text(transport):
+    def get_weather(city: str, unit: Literal["celsius", "fahrenheit"]) -> list:
+        """Get the weather in a city."""
+        return ["31 degrees and sunny", Image(b"\x89PNG\r\n\x1a\n", "image/png")]
+
+    assert "31" in model(transport=transport).run(QUESTION, [get_weather]).answer
 
 
 def test_typed_answer():
