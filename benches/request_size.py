@@ -1,11 +1,12 @@
-"""The bytes that `LLM.run` sends with a large catalogue, as a loopback server receives them."""
+"""The bytes that `LLM.run` sends with a large catalogue."""
 
+import json
 from collections.abc import Iterator
 from statistics import mean
 
 from benches import data
 from benches.harness import Bench, Table, Target, figure, size
-from tests.llm.server import ModelServer, call
+from benches.scripted_model import ScriptedModel, answer, call
 from toolmend import LLM, Tool, Toolbox
 from toolmend._core.search_tool import SEARCH_NAME
 
@@ -15,20 +16,20 @@ def run(bench: Bench) -> Iterator[Table | Target]:
     sent_names = {tool.name: toolbox.sent_name(tool) for tool in toolbox}
     queries = data.queries()[:: bench.size(2, 40)]
     bench.progress(f"{len(queries)} runs over {len(toolbox)} tools")
-    with ModelServer() as server:
-        llm = LLM("scripted", base_url=server.url)
-        first, second, offered = [], [], []
+    # A search for an unrelated need, so that it adds as many tools as a search can.
+    model = ScriptedModel(call(SEARCH_NAME, query="translate a document"), answer("Done."))
+    first, second, offered = [], [], []
+    with model.client() as client:
+        llm = LLM("scripted", client=client)
         for query in queries:
-            # A search for an unrelated need, so that it adds as many tools as a search can.
-            server.script(call(SEARCH_NAME, query="translate a document"), "Done.")
             llm.run(query["query"], toolbox)
-            first.append(server.sizes[-2])
-            second.append(server.sizes[-1])
-            offered.append(sent_names[query["tool"]] in server.offered(-2))
-        server.script("Done.")
-        everything = LLM("scripted", base_url=server.url, max_tools=len(toolbox))
+            first.append(len(model.bodies[0]))
+            second.append(len(model.bodies[1]))
+            names = [tool["function"]["name"] for tool in json.loads(model.bodies[0])["tools"]]
+            offered.append(sent_names[query["tool"]] in names)
+        everything = LLM("scripted", client=client, max_tools=len(toolbox))
         everything.run(queries[0]["query"], toolbox, shortlist_above=len(toolbox))
-        whole = server.sizes[-1]
+        whole = len(model.bodies[0])
 
     def row(label: str, sizes: list[int]) -> list[str]:
         shares = (f"{figure(100 * value / whole)}%" for value in (mean(sizes), max(sizes)))
