@@ -93,7 +93,6 @@ def test_a_held_call_is_checked_again(server, llm, shop, ran):
     assert (done.calls[0].ok, ran) == (False, [])
 
 
-@pytest.mark.skip(reason="waits for Toolbox.resume to take approvals")
 def test_a_held_call_whose_tool_is_gone_is_refused_to_the_model(server, llm, shop, ran):
     server.script(call("refund", order=7), "I can't.")
     paused = llm.run("?", shop, context=ANN)

@@ -155,7 +155,7 @@ def test_a_cancelled_run_keeps_a_history_that_can_be_sent_again(server, connect,
                 return result_of(error)
 
         task = asyncio.create_task(work())
-        await waiting.wait()
+        await asyncio.wait_for(waiting.wait(), 30)
         task.cancel()
         return await task
 

@@ -163,10 +163,11 @@ def test_a_call_that_groq_rejects_is_mended(server, stream, run, tools, ran, wri
     assert ran == ["Oslo"]
 
 
-def test_through_litellm_too(server, stream, tools, ran):
+@pytest.mark.parametrize("model", ["groq/m", "openai/m"])
+def test_through_litellm_too(server, stream, tools, ran, model):
     pytest.importorskip("litellm")
     server.script(groq_failure(TAGGED), "Mild.")
-    llm = LLM("groq/m", base_url=server.url, api_key="k", transport="litellm", stream=stream)
+    llm = LLM(model, base_url=server.url, api_key="k", transport="litellm", stream=stream)
     assert (llm.run("?", tools).answer, ran) == ("Mild.", ["Oslo"])
 
 
@@ -294,8 +295,11 @@ def test_the_token_limit_takes_the_name_that_the_server_wants(server, query, com
     assert ((old, new) if taken else (new, old)) == ([50, None, None], [None, 50, 50])
 
 
+ENTRA = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJ0ZXN0In0.c2lnbmVk"
+
+
 def azure_client(server, kind=openai.AzureOpenAI):
-    options = {"api_version": "2024-10-21", "azure_ad_token_provider": lambda: "entra-Zq81x"}
+    options = {"api_version": "2024-10-21", "azure_ad_token_provider": lambda: ENTRA}
     return kind(azure_endpoint=server.url.removesuffix("/v1"), max_retries=0, **options)
 
 
@@ -308,7 +312,7 @@ def test_a_users_own_client(server, run, stream, tools, ran):
         assert not client.is_closed()
     assert server.paths[1] == f"{DEPLOYMENT}/chat/completions?api-version=2024-10-21"
     assert [server.headers[1][name] for name in ("Authorization", "X-Team")] == [
-        "Bearer entra-Zq81x",
+        f"Bearer {ENTRA}",
         "a",
     ]
     assert server.requests[1]["max_completion_tokens"] == 50
@@ -323,7 +327,7 @@ def test_an_async_client_keeps_its_settings_and_its_secrets(server):
                 LLM("chat", client=client).call("?")
             await LLM("chat", client=client).acall("?")
 
-    server.script(rejection("entra-Zq81x is busy", 429))
+    server.script(rejection(f"{ENTRA} is busy", 429))
     with pytest.raises(ProviderError, match=r"\[redacted\] is busy"):
         asyncio.run(ask())
     assert len(server.requests) == 1

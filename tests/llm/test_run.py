@@ -129,7 +129,6 @@ def test_an_output_that_is_not_valid_unicode_is_still_sent(server, llm):
         '```json\n{"name": "get_weather", "arguments": {"city": "Oslo"}}\n```',
         '<think>The user wants weather.</think>\n[get_weather(city="Oslo")]',
         '```xml\n<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>```',
-        'I will look that up.\nget_weather(city="Oslo")',
     ],
 )
 def test_a_call_left_in_the_text_is_recovered(server, llm, tools, ran, text):
@@ -150,20 +149,32 @@ def test_a_call_left_in_the_text_is_recovered(server, llm, tools, ran, text):
         '{"name": "deploy", "arguments": {"env": "pro',
         '```python\ndelete_files(folder="/tmp")\n```',
         'I will write it down:\n```python\ndelete_files(folder="/tmp")\n```',
-        'Here is the function call that does it:\n\ndelete_files(folder="/tmp")',
-        'Let me know if this works:\ndelete_files(folder="/tmp")',
-        'get_weather(city="Oslo")\nreads, whereas this one writes\ndelete_files(folder="/tmp")',
-        'This clears the folder:\n\n```\ndelete_files(folder="/tmp")\n```',
         'delete_files(folder="/tmp")\n\nThat line removes everything there, so take care.',
         'It is mild; I used get_weather(city="Oslo") to find out.',
-        'Write:\n```xml\n<tool_call>{"name": "delete_files", "arguments": {}}</tool_call>\n```',
-        'Here is the request body:\n{"name": "delete_files", "arguments": {"folder": "/"}}',
     ],
 )
 def test_an_answer_that_looks_like_a_call_stays_an_answer(server, llm, tools, ran, text):
     server.script(text)
     result = llm.run("?", tools)
     assert (result.answer, result.calls, ran) == (text, [], [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'I will look that up.\nget_weather(city="Oslo")',
+        'Here is the function call that does it:\n\ndelete_files(folder="/tmp")',
+        'Let me know if this works:\ndelete_files(folder="/tmp")',
+        'get_weather(city="Oslo")\nreads, whereas this one writes\ndelete_files(folder="/tmp")',
+        'This clears the folder:\n\n```\ndelete_files(folder="/tmp")\n```',
+        'Write:\n```xml\n<tool_call>{"name": "delete_files", "arguments": {}}</tool_call>\n```',
+        'Here is the request body:\n{"name": "delete_files", "arguments": {"folder": "/"}}',
+    ],
+)
+def test_in_doubt_the_model_is_asked_once_and_a_repeat_is_its_answer(server, llm, tools, ran, text):
+    server.script(text, text)
+    result = llm.run("?", tools)
+    assert (result.answer, [call.ok for call in result.calls], ran) == (text, [False], [])
 
 
 def test_nothing_is_recovered_without_tools_on_offer(server, llm):
@@ -176,7 +187,7 @@ def test_nothing_is_recovered_without_tools_on_offer(server, llm):
     ("reply", "words"),
     [
         (Say('<tool_call>{"name": "fly", "arguments": {}}</tool_call>'), "fly"),
-        (Say('get_weather("Oslo", unit="celsius")'), "No tool was run"),
+        (Say("get_weather(city=home.city)"), "No tool was run"),
         (Say('<tool_call>{"name": "delete_files", "arguments": {"fol', cut_off=True), "No tool"),
         (Say('[delete_files(folder="/tm', cut_off=True), "No tool was run"),
     ],

@@ -1,18 +1,19 @@
 """What a server says when it fails. Its payload may echo the request, so only its words stay."""
 
-import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from toolmend._redaction import redact
-from toolmend.errors import ResponseError
+from toolmend.errors import ParseError, ResponseError
+from toolmend.parsing import read_values
 
 _MAX_LENGTH = 2_000
 _MESSAGE_KEYS = ("error", "message", "Message", "detail", "msg", "title")
 _PAYLOAD_START = re.compile(r"""(?:b['"])?(?:\[\s*)?\{\s*["']|<(?:!doctype|html|\?xml)""", re.I)
-_LEVELS = 6
+_WORDS_IN_REPR = re.compile(r"'(?:message|msg|loc)': ('[^']*'|\([^()]*\))")
+_LEVELS = 8
 
 
 def reported(error: Any) -> ResponseError:
@@ -44,12 +45,16 @@ def words_of(error: Any, levels: int = _LEVELS) -> str:
 
 
 def split_payload(text: str) -> tuple[str, Any]:
-    """The words before a document that a text quotes, and its value if it is JSON."""
+    """The words around a document that a text quotes, and its value as far as it can be read."""
     if not (start := _PAYLOAD_START.search(text)):
         return text.strip(), None
     lead, payload = text[: start.start()].strip(), text[start.start() :]
-    with suppress(ValueError, RecursionError):
+    if payload[0] == "<":
+        return lead, None
+    with suppress(ValueError):
         if payload[0] == "b":  # LiteLLM quotes the bytes of a failed stream.
-            payload = payload[2:].encode().decode("unicode_escape").encode("latin-1").decode()
-        return lead, json.JSONDecoder().raw_decode(payload)[0]
-    return lead, None
+            payload = payload[2:-1].encode().decode("unicode_escape").encode("latin-1").decode()
+    with suppress(ParseError, IndexError):  # SDKs and servers in Python quote a repr, not JSON.
+        value, _, _, end = read_values(payload)[0]
+        return f"{lead} {_PAYLOAD_START.split(payload[end:], 1)[0].strip()}".strip(), value
+    return lead, [found[1] for found in _WORDS_IN_REPR.finditer(payload)]

@@ -2,8 +2,8 @@
 
 import json
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, Literal, TypedDict
+from functools import cached_property, lru_cache
+from typing import Any, Literal, TypedDict, get_origin
 
 from toolmend._providers import Json, text_of
 from toolmend._schema import Ending, NotStrictError, schema_of, strict_schema
@@ -25,6 +25,7 @@ class AnswerType:
         self.model = model
         self.name = getattr(model, "__name__", "answer")
         self.schema = schema_of(self.name, model)
+        self._formats: dict[SchemaMode, Json | None] = {}
 
     def read(self, text: str, ending: Ending | None = None) -> Any:
         return validate_structured_output(text, self.model, ending=ending)
@@ -38,6 +39,11 @@ class AnswerType:
 
     def native_format(self, mode: SchemaMode) -> Json | None:
         """The `response_format` to send. Providers take none but an object's."""
+        if mode not in self._formats:
+            self._formats[mode] = self._format(mode)
+        return self._formats[mode]
+
+    def _format(self, mode: SchemaMode) -> Json | None:
         shape: Json = {"name": sanitize_tool_name(self.name), "strict": False}
         if mode.strict and self.schema:  # An empty schema takes anything.
             with suppress(NotStrictError):
@@ -58,3 +64,14 @@ class AnswerType:
         if first.get("role") not in ("system", "developer"):
             return [{"role": "system", "content": self.instruction}, *messages]
         return [{**first, "content": f"{text_of(first)}\n\n{self.instruction}"}, *rest]
+
+
+def answer_type_of(model: Any) -> AnswerType | None:
+    """A class is converted only once. Other types may be unhashable, or equal and yet differ."""
+    if model is None:
+        return None
+    is_class = isinstance(model, type) and get_origin(model) is None
+    return _of_class(model) if is_class else AnswerType(model)
+
+
+_of_class = lru_cache(maxsize=64)(AnswerType)

@@ -42,7 +42,7 @@ from toolmend.events import (
     event_bus,
 )
 from toolmend.llm import _errors as errors
-from toolmend.llm._answers import AnswerType
+from toolmend.llm._answers import answer_type_of
 from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import RunResult
 from toolmend.llm._sent_tools import SentTools
@@ -83,7 +83,7 @@ class Conversation:
         self.source = source
         self.requests = requests
         self.tools = tools
-        self.answer_type = None if response_model is None else AnswerType(response_model)
+        self.answer_type = answer_type_of(response_model)
         self.result: RunResult[Any] = RunResult(messages=history)
         self.prompt = Prompt(history, tools, self.answer_type, requests.stream)
         self.labels = labelled(labels)
@@ -156,7 +156,7 @@ class Conversation:
     ) -> Steps[RunResult[Any]]:
         result, toolbox = self.result, self.tools.toolbox
         # Approvals count for the paused turn alone: some servers use an id again.
-        if paused := toolbox.resume(result.messages, self.policy):
+        if paused := toolbox.resume(result.messages, self.policy, approvals):
             yield from self._execute(paused, before_call, approvals)
         while not result.pending:
             if result.steps >= max_steps:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import count
 
 from toolmend._core import Tool, Toolbox
@@ -45,7 +46,16 @@ class _WithSearch(Toolbox):
         return tool.name if tool is self._search else self._main.sent_name(tool)
 
     def definition(self, tool: Tool, **options: bool) -> Json:
-        return Toolbox.definition(self if tool is self._search else self._main, tool, **options)
+        if tool is self._search:
+            return _search_definition(tool.name, **options)
+        return self._main.definition(tool, **options)
+
+
+@lru_cache(maxsize=16)
+def _search_definition(name: str, **options: bool) -> Json:
+    """Each run has a search tool of its own, but all are described alike."""
+    tool = Tool(name, SEARCH_DESCRIPTION, SearchRequest, dict)
+    return Toolbox([tool]).definition(tool, **options)
 
 
 class Shortlist(SentTools):
@@ -78,6 +88,7 @@ class Shortlist(SentTools):
         super().__init__(_WithSearch(toolbox, self._search), [])
         self.notice(messages)
         self._add(self._best_for(messages))
+        self._define()
 
     def is_search(self, name: str) -> bool:
         return name == self._search.name
@@ -85,21 +96,29 @@ class Shortlist(SentTools):
     def _registered(self, sent: Iterable[str]) -> list[str]:
         found = []
         for name in sent:
-            with suppress(KeyError):
+            try:
                 found.append(self._all[name].name)
+            except KeyError:
+                continue
         return found
 
     def notice(self, messages: Sequence[Json]) -> None:
         """The history says what was found and used, so a later run offers those tools again."""
+        for sent in self._named_in(messages):
+            names = self._registered(sent)
+            if not all(name in self._listed for name in names):
+                self._add(names)
+        self._define()
+
+    def _named_in(self, messages: Sequence[Json]) -> Iterator[list[str]]:
+        """The names that each message calls, or that a search found."""
         searches = set()
         for message in messages:
-            calls = message.get("tool_calls") or ()
-            sent = [call["function"]["name"] for call in calls]
-            if calls:
+            if calls := message.get("tool_calls"):
                 searches = {c["id"] for c in calls if c["function"]["name"] == self._search.name}
-            elif message.get("tool_call_id") in searches:
-                sent = [line.partition(":")[0] for line in text_of(message).split("\n")]
-            self._add(self._registered(sent))
+                yield [call["function"]["name"] for call in calls]
+            elif searches and message.get("tool_call_id") in searches:
+                yield [line.partition(":")[0] for line in text_of(message).split("\n")]
 
     def _best_for(self, messages: Sequence[Json]) -> Iterator[str]:
         turns = [message for message in messages if message.get("role") in ("user", "assistant")]
@@ -122,6 +141,8 @@ class Shortlist(SentTools):
             : max(len(listed) - self._room, 0)
         ]
         self._listed = [name for name in listed if name not in surplus]
+
+    def _define(self) -> None:
         tools = [self._search, *(self._all[name] for name in self._pinned + self._listed)]
         self.definitions = [self._mode.definition(self.toolbox, tool) for tool in tools]
 

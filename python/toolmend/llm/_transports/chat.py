@@ -20,7 +20,7 @@ class ChatTransport(SdkTransport):
 
 
 def chat_body(model: str, request: Request) -> Json:
-    messages = [without(message, OUTPUT_ITEMS) for message in request.messages]
+    messages = [without(m, OUTPUT_ITEMS) if OUTPUT_ITEMS in m else m for m in request.messages]
     body = {"model": model, "messages": messages, **request.settings}
     if request.tools:
         body["tools"] = list(request.tools)
