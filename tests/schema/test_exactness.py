@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum, IntEnum
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -117,6 +118,7 @@ class Stripped(BaseModel, str_strip_whitespace=True):
         (dict[int, str] | dict[str, str], '{"01": "a"}', {"01": "a"}),
         (set[int | bool], "[1, 1]", {1}),
         (Decimal, "9007199254740994.0", Decimal("9007199254740994.0")),
+        (Fraction, '"0.1"', Fraction(1, 10)),
         (Path, '"."', Path()),
         (Path | str, '""', ""),
         (str, r'"if x:\n\treturn 1\n"', "if x:\n\treturn 1\n"),
@@ -150,6 +152,7 @@ def test_the_value_that_was_written(read, type_, text, meant):
         (dict[bool, int], '{"yes": 1}'),
         (dict[float, int], '{"9007199254740993": 1}'),
         (set[Any], "[1, true]"),
+        (Fraction, "0.1"),
         (frozenset[int | bool], "[0, false]"),
         *((each, '""') for each in (Path, Path | None, int | Path)),
         (dict[str, Path], '{"data": ""}'),

@@ -110,7 +110,7 @@ class _Rewriter:
             self.changes += 1
         elif self.changes + self._references > before and _is_prebuilt(node):
             copy["cls"] = _stand_in(node["cls"], self._describe, self._fail_fast)
-        if kind == "dict" and self._may_change(keys := node.get("keys_schema")):
+        if self._may_change(keys := node.get("keys_schema")):  # Any kind of mapping.
             check = collisions.Keys()
             self.described.append((keys, check.take))
             return self._checked(copy, check.validated)

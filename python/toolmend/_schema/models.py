@@ -202,6 +202,10 @@ class _ForBinding(GenerateJsonSchema):
         number, text = super().decimal_schema(schema)["anyOf"]
         return {**number, **text, "type": ["number", "string"], DECIMAL: True}
 
+    def fraction_schema(self, schema: Any) -> JsonSchemaValue:
+        """Newer Pydantic also takes a float, and makes 3602879701896397/2**55 of 0.1."""
+        return {"type": "string", "format": "fraction"}
+
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         return {**super().function_before_schema(schema), READS: True}
 
