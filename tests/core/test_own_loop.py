@@ -346,6 +346,15 @@ class TestApproval:
             toolbox.handle(toolbox.handle(plan).messages, approvals={"call_0": True})
         assert [path for _, path, _ in ran] == ["/", "/a"]
 
+    def test_a_control_character_survives_the_pause(self, toolbox, ran):
+        def press(keys: str):
+            ran.append(keys)
+
+        toolbox = Toolbox([tool(press, approval=True)])
+        paused = toolbox.handle(respond("chat", Say(r'[press(keys="a\u0008word\\b")]')))
+        toolbox.handle(paused.messages, approvals={paused.pending[0].id: True})
+        assert ran == ["a\bword\\b"]
+
     def test_wrapping_a_tool_lifts_no_approval(self, toolbox, ran):
         held = toolbox["delete_files"]
         decorated = functools.wraps(held)(lambda **arguments: held(**arguments))

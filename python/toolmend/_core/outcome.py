@@ -17,9 +17,10 @@ from toolmend._providers import (
     sendable,
 )
 from toolmend.names import MAX_NAME_LENGTH
-from toolmend.parsing import parse_arguments
+from toolmend.parsing import parse_arguments, read_arguments
 
 _ILLEGAL_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_NUMBERED = {json.dumps(each)[1:-1]: f"\\u{ord(each):04x}" for each in "\b\f\n\r\t"}
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # that all providers take
 
 
@@ -99,9 +100,19 @@ def _well_formed(planned: PlannedCall) -> str:
         elif isinstance(written, str):
             written = parse_arguments(written)
         meant = getattr(written, "arguments", written)
-        return json.dumps(meant, allow_nan=False) if isinstance(meant, dict) else "{}"
+        return _as_text(meant) if isinstance(meant, dict) else "{}"
     except (TypeError, ValueError, RecursionError):
         return "{}"
+
+
+def _as_text(arguments: Json) -> str:
+    """JSON that reads back the same: `\\b` may be taken for a lost backslash, `\\u0008` never."""
+    text = json.dumps(arguments, allow_nan=False)
+    if "\\" in text and any(
+        each.name == "doubtful_escape" for each in read_arguments(text).repairs
+    ):
+        return re.sub(r"\\.", lambda escape: _NUMBERED.get(escape[0], escape[0]), text)
+    return text
 
 
 def _result_message(result: ToolResult) -> ResultMessage:
