@@ -35,14 +35,17 @@ def _responses(request):
         yield _format_fault(shape, request["model"])
     waiting = []
     for item in request["input"]:
-        if item["type"] == "function_call":
+        kind = item.get("type", "message")
+        if kind == "function_call":
             waiting.append(item["call_id"])
-        elif item["type"] == "function_call_output" and item["call_id"] in waiting:
+        elif kind == "function_call_output" and item["call_id"] in waiting:
             waiting.remove(item["call_id"])
-        elif item["type"] == "function_call_output":
+        elif kind == "function_call_output":
             yield f"No tool call found for function call output with call_id {item['call_id']}."
         parts = item.get("output") or item.get("content")
         for part in parts if isinstance(parts, list) else ():
+            if "parsed" in part:
+                yield "Unknown parameter: 'parsed'."
             if part["type"] in ("text", "image_url") or isinstance(part.get("image_url"), dict):
                 yield f"Invalid value: {part['type']!r}."
     yield _unanswered(waiting)

@@ -11,6 +11,7 @@ import pytest
 from tests.llm.protocols import Events, Raw, Say, chunk, completion
 from tests.llm.server import OSLO, ROME, Silence, call, rejection
 from toolmend import LLM, Image, Injected, MissingContextError, Toolbox, ToolTimeoutError, tool
+from toolmend._providers import as_object, fragments
 from toolmend.llm import ProviderError, result_of
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(24))
@@ -49,8 +50,8 @@ def lines_run(work):
 
 def many_calls(count, **fields):
     function = {"name": "get_weather", "arguments": '{"city": "Oslo"}'}
-    fragments = [{"id": f"c{n}", "index": n, "function": function, **fields} for n in range(count)]
-    return Events([*(chunk(tool_calls=[each]) for each in fragments), chunk("tool_calls")])
+    calls = [{"id": f"c{n}", "index": n, "function": function, **fields} for n in range(count)]
+    return Events([*(chunk(tool_calls=[each]) for each in calls), chunk("tool_calls")])
 
 
 @pytest.mark.parametrize("fields", [{}, {"index": 0}, {"index": None}, {"id": None}])
@@ -61,6 +62,17 @@ def test_work_grows_in_step_with_the_streamed_calls(server, llm, tools, fields):
 
     cost(1)
     assert cost(200) < 4.1 * cost(50)
+
+
+@pytest.mark.parametrize("start", ['{"city": "\\"', ""], ids=["in a string", "malformed"])
+def test_pieces_that_look_like_whole_arguments_are_not_parsed_again(monkeypatch, tools, start):
+    parsed, pieces = [], [start, *["{a}"] * 2_000, '"}']
+    monkeypatch.setattr(fragments, "as_object", lambda text: parsed.append(text) or as_object(text))
+    functions = [{"name": "get_weather", "arguments": piece} for piece in pieces]
+    chunks = [chunk(tool_calls=[{"index": 0, "function": each}]) for each in functions]
+    (planned,) = Toolbox(tools).plan([*chunks, chunk("tool_calls")]).calls
+    assert planned.arguments == ({"city": '"' + "{a}" * 2_000} if start else None)
+    assert sum(map(len, parsed)) <= len("".join(pieces))
 
 
 def test_ten_thousand_streamed_calls_each_run_once(server, tools, ran):

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 
 from tests.llm.protocols import Events, Raw, Say, chunk
 from tests.llm.server import OSLO, call, rejection
-from toolmend import LLM, Tool
+from toolmend import LLM, Tool, Toolbox
 from toolmend.llm import LLMUsageError, ProviderError, RefusalError, ToolCallError
 
 openai_apis = pytest.mark.parametrize("protocol", ["chat", "responses"], indirect=True)
@@ -212,6 +212,37 @@ def test_commentary_is_no_part_of_the_answer_and_goes_back_with_its_phase(server
     result = llm.run("?")
     llm.run([*result.messages, {"role": "user", "content": "Thanks."}])
     assert (result.answer, server.requests[1]["input"][1:3]) == ("Mild.", items)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"type": "custom_tool_call", "call_id": "a", "name": "sql", "input": "SELECT 1"},
+        {"type": "computer_call", "call_id": "a"},
+        {"type": "local_shell_call", "call_id": "a"},
+        {"type": "apply_patch_call", "call_id": "a"},
+        {"type": "mcp_approval_request", "id": "a"},
+    ],
+)
+def test_an_item_that_waits_for_the_program_is_no_answer(server, tools, item):
+    assert Toolbox(tools).handle({"output": [item]}).answer is None
+    server.script(Raw({"output": [item]}))
+    with pytest.raises(ProviderError, match=f"waits on {item['type']}"):
+        LLM("m", base_url=server.url, transport="responses").run("?", tools)
+
+
+def test_one_that_the_provider_ran_itself_holds_nothing_up(tools):
+    items = [{"type": kind, "call_id": "a"} for kind in ("shell_call", "shell_call_output")]
+    items += [{"type": "web_search_call"}, {"type": "message", "content": [{"text": "Mild."}]}]
+    assert Toolbox(tools).handle({"output": items}).answer == "Mild."
+
+
+def test_the_sdks_parsed_answer_is_not_sent_back(server):
+    server.script(ANSWER, "Welcome.")
+    with openai.OpenAI(base_url=server.url, api_key="k") as client:
+        parsed = client.responses.parse(model="m", input=[], text_format=Report)
+        messages = Toolbox([]).handle(parsed).messages
+        assert client.responses.create(model="m", input=messages).output_text == "Welcome."
 
 
 @pytest.mark.parametrize("image", ["data:,", {"url": "data:,"}])

@@ -115,7 +115,7 @@ def test_nothing_further_runs_wherever_it_is_closed(server, llm, watch, tools, r
 def test_a_result_brings_the_history_for_a_reader_that_leaves(server, llm, watch, tools, ran):
     server.script(Say(calls=[OSLO, ROME]), "Mild.")
     last = watch(llm, "?", tools, until=lambda event: event.type == "tool_result")[-1]
-    assert (llm.run(last.messages, tools).answer, ran) == ("Mild.", ["Oslo", "Rome"])
+    assert (llm.run(last.messages, tools).answer, sorted(ran)) == ("Mild.", ["Oslo", "Rome"])
 
 
 def test_a_reader_that_is_cancelled_hangs_up(server, llm):

@@ -4,12 +4,38 @@ Servers drop or repeat the index, the id and the name, so each is only a clue. I
 continues a call: joined wrongly, two calls are refused, but a call split wrongly would run twice.
 """
 
+import re
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 from toolmend._providers.turn import Json, as_object
 
 _ANY = object()
+_MARKS = re.compile(r'\\.|["{}]', re.DOTALL)
+
+
+@dataclass
+class _Progress:
+    """How far a call's pieces have been scanned, so that none is read again for each new one."""
+
+    scanned: int = 0
+    depth: int = 0
+    in_string: bool = False
+    whole: Json | None = None
+    is_spoilt: bool = False
+    """Whether the braces closed on something that is no object, which no more text can mend."""
+
+    def object_in(self, pieces: list[str]) -> Json | None:
+        """The object that the pieces make. They end in a brace, and so never inside an escape."""
+        if self.scanned < len(pieces) and not self.is_spoilt:
+            unread, self.scanned = "".join(pieces[self.scanned :]), len(pieces)
+            for mark in _MARKS.findall(unread):
+                self.in_string ^= mark == '"'
+                self.depth += 0 if self.in_string else (mark == "{") - (mark == "}")
+            is_closed = self.depth <= 0 and not self.in_string
+            self.whole = as_object("".join(pieces)) if is_closed else None
+            self.is_spoilt = is_closed and self.whole is None
+        return self.whole
 
 
 @dataclass
@@ -20,6 +46,7 @@ class PartialCall:
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     extras: Json = field(default_factory=dict)
+    progress: _Progress = field(default_factory=_Progress)
 
     def add(self, name: str, piece: str) -> None:
         if name != self.name:
@@ -28,7 +55,7 @@ class PartialCall:
         if earlier is None or not _restates(piece, earlier, may_grow=True):
             self.pieces += [piece] if piece else []
         elif as_object(piece) != {}:
-            self.pieces = [piece]
+            self.pieces, self.progress = [piece], _Progress()
 
     def is_followed_by(self, name: str, piece: str, has_its_id: bool) -> bool:
         """Whether a fragment with a name starts another call."""
@@ -40,7 +67,7 @@ class PartialCall:
     def _whole_before(self, piece: str) -> Json | None:
         """The arguments so far, if they are finished and the piece opens others."""
         if self.pieces and self.pieces[-1].rstrip().endswith("}") and piece.lstrip()[:1] == "{":
-            return as_object("".join(self.pieces))
+            return self.progress.object_in(self.pieces)
         return None
 
 

@@ -105,6 +105,24 @@ def _parts_text(messages: list[Json], key: str) -> str:
     return "".join(part.get(key) or "" for item in messages for part in item.get("content") or [])
 
 
+def open_requests(items: list[Json]) -> list[str]:
+    """The types of the items that the program must answer, such as a computer or shell call."""
+    answered = {None, *(item.get("call_id") for item in items if item["type"].endswith("_output"))}
+    return [
+        item["type"]
+        for item in items
+        if item["type"].endswith("_request") or item.get("call_id") not in answered
+    ]
+
+
+def _as_sent(item: Json) -> Json:
+    """Without what the SDK's `parse` adds, which the server would reject."""
+    item = without(item, "parsed_arguments")
+    if isinstance(parts := item.get("content"), list):
+        item["content"] = [without(part, "parsed") for part in parts]
+    return item
+
+
 class Assembler:
     def __init__(self, stream: bool, on_chunk: OnChunk | None = None) -> None:
         self.stream = stream
@@ -147,13 +165,15 @@ class Assembler:
             raise reported([f"the response is {status}", response.get("error")])
         # An item that was cut off may never have been reported as done.
         items = [*self.done, *(response.get("output") or [])[len(self.done) :]]
-        items = [without(item, "parsed_arguments") for item in items]  # the SDK's own addition
+        items = list(map(_as_sent, items))
         spoken = _spoken(items)
         message = {"role": "assistant", "content": _parts_text(spoken, "text") or None}
         if refusal := _parts_text(spoken, "refusal"):
             message["refusal"] = refusal
         calls = [call for item in items for call in calls_in(item)]
         reason = "tool_calls" if calls else "stop" if items else None
+        if not calls and open_requests(items):
+            reason = "pause_turn"
         if self.response is None:
             reason = DROPPED
         elif status == "incomplete" or (items and items[-1].get("status") == "incomplete"):

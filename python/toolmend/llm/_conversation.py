@@ -24,7 +24,7 @@ from toolmend._core import (
     read_turn,
     veto,
 )
-from toolmend._providers import DROPPED, Call, Json, Turn
+from toolmend._providers import DROPPED, OUTPUT_ITEMS, Call, Json, Turn, responses
 from toolmend._redaction import redact
 from toolmend._schema import copied
 from toolmend._steps import Steps, either, settled
@@ -334,6 +334,12 @@ def _check_ending(reply: Turn) -> None:
         )
     if reply.ending == "failed":
         raise errors.ProviderError(f"The provider failed to finish: {reply.finish_reason}.")
+    if reply.ending == "paused" and not reply.calls:
+        kinds = ", ".join(responses.open_requests(reply.message.get(OUTPUT_ITEMS, [])))
+        raise errors.ProviderError(
+            f"The reply is no answer: it waits on {kinds or reply.finish_reason}, and LLM answers "
+            "only function calls. Use your own loop for the provider's other tools."
+        )
     promises_call = reply.finish_reason in ("tool_calls", "tool_use", "function_call")
     if not (reply.text or reply.calls) and (promises_call or reply.ending in (None, "unknown")):
         raise errors.ProviderError(
