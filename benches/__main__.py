@@ -26,6 +26,7 @@ SECTIONS = [
     "search",
     "search_start",
     "request_size",
+    "llm_step",
     "crew_step",
     "gateway",
 ]
