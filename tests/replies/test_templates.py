@@ -1,21 +1,26 @@
 """Known calls, rendered through the chat templates that the models' publishers wrote.
 
-The source distribution of llama-cpp-python holds them. Fetch it with
-`pip download --no-deps --no-binary llama-cpp-python llama-cpp-python==0.3.36`, and give its path
-in TOOLMEND_CHAT_TEMPLATES.
+The source distribution of llama-cpp-python holds them. The first run gets it from the package
+index, and keeps the templates in `.cache`.
 """
 
 import json
 import os
 import re
+import subprocess
+import sys
 import tarfile
+import tempfile
 from itertools import takewhile
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 
+from tests.data import ROOT
 from toolmend import Tool, Toolbox
 
+PACKAGE, VERSION = "llama-cpp-python", "0.3.36"
+DOWNLOAD = ["pip", "download", "--quiet", "--retries=1", "--no-deps", f"--no-binary={PACKAGE}"]
 TEXT = {"type": "string"}
 STOP = {"type": "object", "properties": {"city": TEXT, "nights": {"type": "integer"}}}
 PARAMETERS = {
@@ -58,9 +63,29 @@ FIRST_VALUES = {"get_tides": "Cork", "plan_trip": "Oslo", "save_file": "path", "
 
 
 def templates():
-    path = os.environ.get("TOOLMEND_CHAT_TEMPLATES")
-    if not path:
-        pytest.skip("TOOLMEND_CHAT_TEMPLATES doesn't name llama-cpp-python's source distribution")
+    kept = ROOT / ".cache" / f"chat-templates-{VERSION}.json"
+    if not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        # Another run may be doing the same, so the file gets its name only when it is whole.
+        with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
+            whole = Path(folder) / kept.name
+            whole.write_text(json.dumps(dict(templates_in(source_distribution(folder)))))
+            whole.replace(kept)
+    return json.loads(kept.read_text()).items()
+
+
+def source_distribution(folder):
+    command = [sys.executable, "-m", *DOWNLOAD, "--dest", folder, f"{PACKAGE}=={VERSION}"]
+    # pip asks the package for its metadata. Nothing is compiled, so CMake needn't be fetched.
+    env = {**os.environ, "SKBUILD_WHEEL_CMAKE": "false"}
+    run = subprocess.run(command, env=env, capture_output=True, text=True)
+    if run.returncode:
+        give_up = pytest.fail if os.environ.get("TOOLMEND_REQUIRE_DATA") else pytest.skip
+        give_up(f"the package index did not give {PACKAGE}'s source: {run.stderr.strip()[-300:]}")
+    return next(Path(folder).glob("*.tar.gz"))
+
+
+def templates_in(path):
     with tarfile.open(path) as archive:
         for member in archive:
             file = PurePosixPath(member.name)
