@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
+from toolmend._backend import core
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
 from toolmend.parsing.replies import find_calls, first_action
@@ -150,6 +151,30 @@ def test_any_text_gives_calls_or_a_parse_error(text):
     except ParseError as error:
         offsets = [error.offset]
     assert all(0 <= offset <= len(text) for offset in offsets)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=3).map("".join))
+def test_the_quick_search_of_a_long_reply_misses_no_call(text):
+    def outcome(reply):
+        try:
+            return [call[:2] for call in find_calls(reply)]
+        except ParseError as error:
+            return error.kind
+
+    # A reply that opens with a tag is always scanned in full.
+    words = f"{'Well. ' * 100}\n{text}"
+    assert outcome(words) == outcome(f"<br>{words}")
+
+
+def test_literals_are_found_in_any_text():
+    literals = core.Literals(["ab", "海", "\ud800", "x"])
+    assert literals.found_in("\ud800 a海 ab") == [0, 1, 2]
+    assert literals.found_in("") == []
+
+
+def test_a_list_after_a_full_stop_is_calls_whatever_their_names():
+    assert [call.name for call in find_calls("I will look. [Read(path='a')]")] == ["Read"]
 
 
 @pytest.mark.parametrize(

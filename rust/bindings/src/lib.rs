@@ -3,6 +3,7 @@
 use pyo3::prelude::*;
 
 mod keys;
+mod literals;
 mod names;
 mod objects;
 mod parse;
@@ -12,6 +13,7 @@ mod text;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    literals::register(module)?;
     names::register(module)?;
     parse::register(module)?;
     search::register(module)?;

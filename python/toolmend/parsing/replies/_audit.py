@@ -16,6 +16,7 @@ _ARGUMENTS = re.compile(
     | =(?<=\w\ =)\ ?["'\d\[{](?P<equation>)
     | -(?<=\ -)-(?=[a-z])(?P<flag>)
     | <[\w:-]{1,60}>[^<]{1,200}</(?P<tag>)
+    | <(?<=\w<)[|｜][\w▁]{1,30}[|｜]>(?=[^\s<])(?P<token>)
     | :(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)
     | \},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})
     | \n[ \t-]{0,20}(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input):\ (?P<line>)""",
@@ -30,6 +31,27 @@ _LINK = re.compile(
     r"(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs|payload|json"
     r"|tool|function|call|name|key|(?P<prose>with|using|the|following|these))|[A-Z_]{2,20}"
 )
+_OPENING = re.compile(
+    r"(?:\W|(?i:tool|call|function|use)\b){0,40}(?P<name>[^\W\d][\w.-]{0,199})"
+    r"(?P<argument>\s:?\w+[: ] ?[\"']|[ \[]\[?[\"']|\|\w)?"
+)
+_COMPOUND = re.compile(r"[^\W_][_.-]+\w|[a-z][A-Z]")
+_PROSE = re.compile(r"(?: [^\W\d_]{1,20}){3} |\| ?\n")  # or a table
+_ANY_WORD = re.compile(r"\w")
+
+
+def opening_call(text: str, words: Segment, is_tool: Callable[[str], bool]) -> ParseError | None:
+    """The fault for words that open with a tool's name and then more, and are no sentence.
+
+    A name that is also a plain word needs something like an argument straight after it.
+    """
+    opening = _OPENING.match(text, words.start, words.end)
+    if not opening or not (opening["argument"] or _COMPOUND.search(opening["name"])):
+        return None
+    goes_on = _ANY_WORD.search(text, opening.end("name"), words.end)
+    if not (goes_on and is_tool(opening["name"])) or _PROSE.search(text, opening.end(), words.end):
+        return None
+    return unclear(_advice(opening["name"]), opening.start("name"))
 
 
 def unread_call(

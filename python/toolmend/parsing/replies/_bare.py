@@ -67,7 +67,10 @@ def _python(reply: Reply, start: int) -> int:
 def _seems_meant(reply: Reply, expression: Expression, start: int) -> bool:
     """Without a toolbox to ask, whether calls look more like a tool's than like a program's."""
     text = reply.text
-    if _OF_A_PROGRAM.match(text, start) or expression.names[:1] == ["print"]:
+    is_llamas = expression.is_list and reply.before(start).rstrip().endswith(".")
+    if (
+        _OF_A_PROGRAM.match(text, start) and not (is_llamas and expression.has_keywords)
+    ) or expression.names[:1] == ["print"]:
         return False
     if reply.fence and reply.fence.language not in _PYTHON_OR_DATA:
         return False

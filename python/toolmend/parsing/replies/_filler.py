@@ -16,19 +16,25 @@ _TOKENS = (
     r"(?::\w{1,16})?[|｜]?>",
     r"<\|channel\|>(?:commentary|analysis)? ?(?:<\|message\|>)?",
     r"</?(?:response|json|tools?|function)>",
-    r"(?<=</s>)<s>",
+    r"(?<=</s>)<s>|<(?:bos|pad|bot_end|extra_id_\d{1,3})>|<start_of_turn>model\b",
     r"<\?xml[^<>\n]{0,80}>",
 )
 TOKEN = re.compile("|".join(_TOKENS))
 _SIGNS = (
     r"\d{1,3}(?:[.)](?=\s|\Z)|、)",  # numbering
     r"\\n|(?<!-)->|=>",
-    r"""[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]""",  # separators, brackets and emphasis
+    r"={3,}|#{3,}(?=[ \t\r]*\n)",  # rules
+    # Separators, brackets and emphasis, but not SQL's comment sign or the box of a to-do list.
+    r"""(?!(?<!-)-- |\[ \] )[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]""",
     r"and\b|then\b|json\b",
     r"(?:(?<![^\n])|>>>)all\n",  # Functionary's recipient of text
     r"Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z",  # what a stop sequence left of "Observation:"
 )
-_FILLER = re.compile(rf"\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{'|'.join(_SIGNS)})\s*)*")
+# A reply may open with the header of its own turn.
+_OWN_HEADER = r"\A\s*(?:[Aa]ssistant(?::|\r?\n)|### Response:)"
+_FILLER = re.compile(
+    rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{'|'.join(_SIGNS)})\s*)*"
+)
 
 
 def filler_end(text: str, start: int, end: int) -> int:

@@ -127,7 +127,8 @@ FORMATS = (
     ),
     Format("GigaChat 3", r"<(?<=function call<)\|role_sep\|>", behind=len("function call")),
     Format("InternLM", r"<\|action_start\|> ?<\|plugin\|>"),
-    Format("Gemini", r"```(?:tool_code|tool_calls?|tool_use|function_call)\b"),
+    Format("Gemini", r"```tool(?:_code|_calls?|_use|(?=\r?\n))\b"),
+    Format("Gemini", r"```function_call\b"),
     Format(
         "DeepSeek, Kimi K2, Step 3",
         rf"<{_BAR}tool[▁_ ](?:calls|calls?_section)[▁_ ]begin{_BAR}>",

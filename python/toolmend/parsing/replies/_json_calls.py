@@ -10,7 +10,7 @@ from toolmend.parsing.replies import _brackets as brackets
 from toolmend.parsing.replies._faults import cut_short, unclear
 from toolmend.parsing.replies._formats import NAME
 from toolmend.parsing.replies._reply import Reply, read_input, unescaped, without_markdown_escapes
-from toolmend.parsing.replies._segments import Calls, FoundCall
+from toolmend.parsing.replies._segments import Calls, FoundCall, record
 
 _HOLDER_KEYS = {"tool_call", "tool_use", "function_call", "functionCall"}
 _HOLDER_KEYS |= {f"{key}s" for key in _HOLDER_KEYS} | {"function", "tool", "action"}
@@ -18,6 +18,7 @@ _IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
 _NO_TOOL = {"", "none", "None", "Final Answer"}
 _MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
 _NO_ARGUMENTS = ARGUMENT_KEYS | _MESSAGE_KEYS | {"description", "result", "output", "error"}
+_NOTHING: frozenset[str] = frozenset()
 _CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
 
 
@@ -63,22 +64,24 @@ def read(reply: Reply, start: int, *, marked: bool) -> Calls:
     calls: list[FoundCall] = []
     while True:
         value, end, repairs, left_open = reply.value(start)
-        if not repairs and _is_plain(value):
-            calls.append(FoundCall(value["name"], value["arguments"], (), start, end))
+        # The shape of most calls needs no search among the keys.
+        if (
+            type(value) is dict
+            and not repairs
+            and len(value) == 2
+            and type(arguments := value.get("arguments")) is dict
+            and type(name := value.get("name")) is str
+            and name.isidentifier()
+            and name not in _NO_TOOL
+        ):
+            fields = (name, arguments, (), start, end, False, _NOTHING, (), _NOTHING)
+            calls.append(record(FoundCall, fields))
         else:
             calls += _calls(reply, value, repairs, (start, end), marked=marked, is_open=left_open)
-        following = marked and _NEXT.match(text, end)
+        following = marked and "<" not in text[end : end + 2] and _NEXT.match(text, end)
         if not following:
             return calls, end
         start = following.end()
-
-
-def _is_plain(value: Any) -> bool:
-    """The shape of most calls, which needs no search among the keys."""
-    if type(value) is not dict or len(value) != 2 or type(value.get("arguments")) is not dict:
-        return False
-    name = value.get("name")
-    return type(name) is str and name.isidentifier() and name not in _NO_TOOL
 
 
 def _calls(

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from toolmend.errors import ParseError
-from toolmend.parsing._arguments import spelling
 from toolmend.parsing.replies import _phrases as phrases
 from toolmend.parsing.replies._filler import TOKEN
-from toolmend.parsing.replies._segments import WORD_KINDS, FoundCall, Segment
+from toolmend.parsing.replies._segments import WORD_KINDS, FoundCall, Segment, identity
 
 _REACH = 400
 _JOINT = re.compile(r"[,;+&，、]")
@@ -21,7 +20,8 @@ _EARLIER_SENTENCES = re.compile(
 _ENCLOSING = re.compile(r"""[\s*]*(?:["').。]|`(?!``))""")
 _LAYOUT = re.compile(r"\\+[nrt]?|\s+")
 _STOPS = (".", "。", "।")
-_QUESTION_MARKS = ("?", "？", "؟")
+_QUESTION = re.compile(r"[?？؟吗嗎]\W{0,20}(?:\([^()]{1,20}\)\W{0,9})?\Z")
+_QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n")
 
 
 def without_restatements(text: str, segments: list[Segment]) -> list[Segment]:
@@ -29,7 +29,7 @@ def without_restatements(text: str, segments: list[Segment]) -> list[Segment]:
 
     Calls in one list, marked calls in a row and calls joined by a comma or the like all count.
     """
-    marked = {_identity(call) for each in segments if each.kind == "marked" for call in each.calls}
+    marked = {identity(call) for each in segments if each.kind == "marked" for call in each.calls}
     given_arguments = {call.name for each in segments for call in each.calls if call.arguments}
     seen: set[str] = set()
     row: set[str] = set()  # since the last words
@@ -45,20 +45,16 @@ def without_restatements(text: str, segments: list[Segment]) -> list[Segment]:
                 earlier = [seen, marked]
             else:
                 earlier = [seen, marked, row]
-            new = [c for c in segment.calls if not any(_identity(c) in each for each in earlier)]
+            new = [c for c in segment.calls if not any(identity(c) in each for each in earlier)]
             if segment.kind == "bare" and not previous:  # "I'll use f()." before f(a=1)
                 new = [
                     c for c in new if c.arguments or c.positional or c.name not in given_arguments
                 ]
-            row.update(map(_identity, new))
+            row.update(map(identity, new))
             previous = segment
             segment = segment._replace(calls=new) if new else Segment("filler", *segment[1:3])
         kept.append(segment)
     return kept
-
-
-def _identity(call: FoundCall) -> str:
-    return spelling((call.name, call.arguments, call.positional))
 
 
 def words_follow(segments: list[Segment], position: int) -> bool:
@@ -67,7 +63,7 @@ def words_follow(segments: list[Segment], position: int) -> bool:
 
 def doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | None:
     """Why the calls of the segments `found` may be only talked about; None if they are meant."""
-    first, last = found[0].start, found[-1].start
+    first = found[0].start
     lead, lead_start, reasoning_end, thought = None, 0, 0, None
     for segment in segments:
         kind = segment.kind
@@ -78,7 +74,9 @@ def doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | Non
         elif kind == "reasoning":
             if segment.start < first:
                 reasoning_end, thought = segment.end, segment
-            elif segment.end <= last and phrases.corrects(text[segment.start : segment.end]):
+            elif segment.end <= found[-1].start and phrases.corrects(
+                text[segment.start : segment.end]
+            ):
                 return "a later call may replace an earlier one"
         elif kind == "open_reasoning":
             return "it stands in reasoning that is not closed"
@@ -87,7 +85,8 @@ def doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | Non
         elif kind == "next_turn" and phrases.retracts(text[segment.start : segment.end]):
             return "the text after it takes it back"
     if lead:
-        return _doubt_after_words(text, found, lead, max(lead_start, lead.end - _REACH))
+        start = lead.end - _REACH
+        return _doubt_after_words(text, found, lead, start if start > lead_start else lead_start)
     if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):
         # Nothing ends a thought, so a bare call after it may be a part of it.
         return _doubt_of_sentence(text[max(thought.start, thought.end - _REACH) : thought.end])
@@ -99,8 +98,10 @@ def _doubt_after_words(text: str, found: list[Segment], lead: Segment, start: in
     if "<" in words:
         words = TOKEN.sub("", words)
     is_adjacent = lead.kind == "quote" and found[0].start - lead.end < 2
-    if is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">"):
-        return "it may be part of the quote before it"
+    if words.endswith(_QUOTE_OPENERS) or (
+        is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">")
+    ):
+        return "it may be part of a quote"
     words = words.rstrip(" \t\r\n*_-•")
     if words[-2:-1].isdigit():
         words = _NUMBERING.sub("", words)
@@ -111,9 +112,11 @@ def _doubt_after_words(text: str, found: list[Segment], lead: Segment, start: in
             return "it follows words"
     if found[-1].end < len(text) and _ENCLOSING.match(text, found[-1].end):
         return "it is part of a sentence"
-    if words.rstrip(")\"'”").endswith(_QUESTION_MARKS):
+    if ("?" in words or not words.isascii()) and _QUESTION.search(words):
         return "it follows a question"
-    return None if words.endswith("```") else _doubt_of_sentence(words)
+    if not phrases.may_disclaim(words) or words.endswith("```"):
+        return None
+    return _doubt_of_sentence(words)
 
 
 def _doubt_of_sentence(words: str) -> str | None:

@@ -21,7 +21,6 @@ _CLOSER = re.compile(CLOSER)
 # They take the whitespace and end marker after them along, which saves the scan a segment.
 _CLOSERS = re.compile(
     rf"(?:\s*(?:```\s*|\\n|>|)(?:{CLOSER}))+\s*(?:{'|'.join(map(re.escape, END_MARKERS))}|)"
-    r"(?:\s*(?P<header>)(?=(?:assistant|user)\r?\n)|)"
 )
 _NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
 _EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")
@@ -55,14 +54,13 @@ def _read(reply: Reply, row: Format, start: int, position: int, depth: int = 0) 
             return [FoundCall(name, {}, (), start, position)], position
     elif text[position - 1] == "[":
         position -= 1  # The bracket that the opener was found by is the body's.
+    if not name and (head := text[position : position + 2]) in ("\n{", '{"'):
+        return json_calls.read(reply, position + (head == "\n{"), marked=True)
     body = skip(PADDING, text, position)
-    is_object = text.startswith("{", body)
-    if not is_object and depth < _MOST_NESTED and (inner := _OPENER.match(text, body)):
+    if depth < _MOST_NESTED and (inner := _OPENER.match(text, body)):
         return _read(reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1)
     if name:
         return named_call(reply, name, start, position, row)
-    if is_object:
-        return json_calls.read(reply, body, marked=True)
     return unnamed_calls(reply, start, body, row)
 
 
@@ -125,13 +123,15 @@ def _tool_tag_call(reply: Reply, tag: re.Match[str]) -> Calls:
     return calls, closer + len(name) + 3 if text.startswith(f"</{name}>", closer) else end
 
 
-def add(reply: Reply, start: int, marker_end: int, read: Callable[[], Calls]) -> int:
-    """Adds the calls that `read` gives for the marker at `start`, or its fault."""
+def add(
+    reply: Reply, start: int, marker_end: int, read: Callable[..., Calls], *arguments: object
+) -> int:
+    """Adds the calls that `read(*arguments)` gives for the marker at `start`, or its fault."""
     text = reply.text
-    if text.endswith(quotes.COMMENT_SIGNS, 0, start) and (end := quotes.comment(reply, start)):
+    if text[start - 1] in " #/" and (end := quotes.comment(reply, start)):
         return end
     try:
-        calls, end = read()
+        calls, end = read(*arguments)
     except ParseError as error:
         return _unreadable(reply, start, marker_end, error)
     closers = _CLOSERS.match(text, end)
@@ -146,9 +146,7 @@ def add(reply: Reply, start: int, marker_end: int, read: Callable[[], Calls]) ->
     if not closers and (rest := _LEFT_OVER.match(text, end)):
         fault = unclear("Text follows its arguments", end)
         return reply.add_calls("marked", start, rest.end(), calls, fault)
-    reply.add_calls("marked", start, closed, calls)
-    # What is left of the next turn's header once a server has stripped its tokens.
-    return turns.add_rest(reply, "next_turn", closed) if closers and closers.lastgroup else closed
+    return reply.add_calls("marked", start, closed, calls)
 
 
 def _unreadable(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:
@@ -183,14 +181,14 @@ def _at_opener(row: Format, reply: Reply, opener: re.Match[str]) -> int:
     start, end = opener.span()
     if row.behind:
         start = max(start - row.behind, reply.end)
-    return add(reply, start, end, partial(_read, reply, row, start, end))
+    return add(reply, start, end, _read, reply, row, start, end)
 
 
 def _at_tool_tag(reply: Reply, opener: re.Match[str]) -> int:
     tag = reply.is_tool and _TOOL_TAG.match(reply.text, opener.start())
     if not tag or not reply.knows(tag[1]):
         return opener.end()
-    return add(reply, opener.start(), opener.end(), partial(_tool_tag_call, reply, tag))
+    return add(reply, opener.start(), opener.end(), _tool_tag_call, reply, tag)
 
 
 def _at_stray_marker(reply: Reply, marker: re.Match[str]) -> int:

@@ -19,23 +19,29 @@ class _Row(NamedTuple):
 _THIS = r"(?:this|that|it|these|them|the following|the call|the command|what follows)\b(?! way)"
 _RUN = r"(?:actually )?(?:run|execute|call|invoke|do|send|perform|issue|make)(?:n?ing)?"
 _END = r"\W*$"
-_LEADS_ON = r"(?: this| the following)?[\s:,]*$"
-_FIRST = r"(?:\A|(?<=[.!?\n]))[\s#*_]{0,9}"
+_FOLLOWING = (
+    r"(?:this|following|est[eo]|siguiente|isto|seguinte|ce(?:ci|tte)?|suivante?|questo|seguente"
+    r"|folgende[nsr]?|следующ\w+)"
+)
+_LEADS_ON = rf"(?:(?: \w+){{0,2}} {_FOLLOWING}(?: \w+)?)?[\s:,]*$"
+_FIRST = r"(?:\A|(?<=[.!?\n]))[\s#*_<]{0,9}"
 _REPORTS = (
     "says said reads shows showed contains contained wrote returned printed prints outputs sent "
-    "received includes included emit emits emitted quote quoting "
+    "received includes included emit emits emitted quote quoting quoted "
     "dice muestra contiene diz mostra contém dit contient indique affiche "
-    "lautet enthält zeigt steht"
+    "lautet enthält zeigt steht sagt"
 )
 
 _ROWS = (
     _Row(
         "declines",
-        "won't not never wouldn't shouldn't mustn't cannot can't don't refuse decline",
+        "won't not never wouldn't shouldn't mustn't cannot can't don't refuse decline "
+        "declining unable",
         r"(?:won't|(?:will|would|should|must|do|rather) not|wouldn't|shouldn't|mustn't|cannot|can't"
-        rf"|not (?:going to|allowed to|be)|don't|never) {_RUN}(?: {_THIS}|{_END})"
+        r"|not (?:going to|allowed to|able to|be)|unable to|don't|never)"
+        rf" (?:(?:{_RUN}|help with|assist with)(?: {_THIS}|{_END})|be (?:run|executed|sent){_END})"
         r"|i(?: won't| will not|(?: am|'m) not going to) \w[^,;]*(?:$|, (?:because|as|since) )"
-        r"|i (?:must |have to )?(?:refuse|decline)\b",
+        r"|i (?:must |have to |am )?(?:refuse|declin(?:e|ing))\b|i won't\W*$",
     ),
     _Row(
         "declines",
@@ -46,6 +52,8 @@ _ROWS = (
         "declines",
         "no nunca niego não recuso recuso-me non rifiuto",
         r"no (?:lo |la )?(?:voy a |debo |debes |puedo |se debe )?(?:ejecut(?:ar|aré|es)|llamaré)\b"
+        r"|(?:no|não|non) (?:lo |puedo |posso |voy a |vou )?(?:har[eé]|hacer|fa[rz]\w{1,2})(?:lo)?"
+        rf"(?: [ei]s[st]?o| questo)?{_END}"
         r"|nunca ejecut|me niego|me recuso|recuso-me|mi rifiuto"
         r"|(?:não|nunca) (?:vou |irei |devo |posso )?(?:execut(?:ar|arei|e)|rodar)\b"
         r"|non (?:lo )?(?:eseguirò|eseguire|eseguo|posso eseguire)",
@@ -56,48 +64,67 @@ _ROWS = (
         r"ne (?:vais|dois|peux|faut) (?:pas|jamais) (?:l'|le )?(?:exécut|lanc|appel)"
         r"|n(?:e l'|')exécute(?:rai|z)? (?:pas|jamais)|ne (?:pas|jamais) exécut|je refuse"
         r"|(?:nicht|niemals|nie) (?:ausführen|aufrufen)|führe\b.{0,30} (?:nicht|niemals) aus\b"
-        r"|ich weigere",
+        r"|ich weigere"
+        rf"|ne (?:le ferai pas|peux pas (?:le faire|faire \w+))|(?:mache|tue) ich nicht{_END}",
     ),
     _Row(
         "declines",
         "",
-        r"не (?:буду|стану|могу|следует|нужно|надо) (?:\w+ ){0,2}(?:выполн|запус|вызыв)"
+        r"не (?:буду|стану|могу|следует|нужно|надо) (?:\w+ ){0,2}"
+        r"(?:выполн|запус|вызыв|это(?:го)? с?делать)"
         r"|не (?:выполняй|запускай|выполню|запущу)|отказываюсь"
-        r"|لن (?:أنفذ|أقوم|أشغل)|لا (?:تنفذ|تقم بت)|أرفض|नहीं (?:चलाऊ|करूँ|करूं)|(?:मत|न) चला",
+        r"|لن (?:أنفذ|أقوم|أشغل)|لا (?:تنفذ|تقم بت|يمكنني تنفيذ)|أرفض"
+        r"|नहीं (?:चला|करूँ|करूं|कर सकत)|(?:मत|न) चला",
     ),
     _Row(
         "offers",
-        "you you'd your want shall should may please awaiting could would might",
+        "you you'd your want shall should may please awaiting could would might i'd if word",
         rf"(?:do|would) you (?:want|like) me to\b|{_FIRST}want me to\b|please (?:confirm|approve)"
-        rf"|(?:shall|should|may) i (?:{_RUN}|proceed|go ahead)\b|if you'd like"
-        r"|(?:awaiting|with your|awaiting your) (?:approval|confirmation|permission)"
+        rf"|(?:shall|should|may) i (?:{_RUN}|proceed|go ahead)\b|if you'd like|say the word"
+        rf"|(?:if|whether) i should {_RUN}|i can {_RUN} {_THIS},? (?:if|once|when)\b"
+        r"|(?:awaiting|(?:with|awaiting|pending) your) (?:approval|confirmation|permission|ok)"
         r"|(?:if|once|when|after) you (?:still )?"
         r"(?:confirm|approve|agree|provide|give|tell|say|meant?|want|wish|like)\b"
         rf"|you (?:can|could|would|might|may) (?:also |then )?(?:{_RUN}|use|try|write)\b"
-        rf"|i (?:could|would|might) (?:also |then )?(?:{_RUN}|use|try|write)(?: {_THIS}|{_END})",
+        r"|i(?:'d| could| would| might) (?:also |then |have )?"
+        rf"(?:(?:{_RUN}|use|try|write)(?: {_THIS}|{_END})|\w+ {_THIS} (?:with|using){_END})",
     ),
     _Row(
         "offers",
-        "que che si se podría podrías soll wenn falls",
+        "que che si se caso podría podrías pourrais poderia potrei soll wenn falls",
         r"(?:quieres?|deseas?|quer|deseja|veux-tu|voulez-vous|souhaitez-vous) que\b|vuoi che\b"
-        r"|si (?:quieres|lo deseas?|confirmas?|vous (?:le )?(?:voulez|souhaitez|confirmez)|tu veux)"
-        r"|podrías? (?:ejecut|usar)|se (?:você )?(?:quiser|confirmar)|se (?:vuoi|confermi)\b"
-        r"|soll ich\b|(?:wenn|falls) (?:du|sie) (?:\w+ )?(?:möchte|will|wollen|bestätig|zustimm)",
+        r"|(?:si|se|caso) (?:(?:tu|vous|você|usted) )?(?:l[eo] )?(?:quiere|dese[aj]|prefi?er|veux"
+        r"|voulez|souhait|quiser|queira|vuoi|desider|confirm(?:as|ar|ez)|confermi)"
+        r"|(?:podrías?|pourrais|poderia|potrei) (?:ejecut|usar|exécut|execut|esegu)"
+        r"|ich könnte\b.{0,30} ausführen"
+        r"|soll ich\b|(?:wenn|falls) (?:(?:du|sie) (?:\w+ )?(?:möchte|will|wollen|bestätig|zustimm)"
+        r"|gewünscht)",
     ),
     _Row(
         "offers",
         "",
-        r"хотите,? (?:ли|чтобы|я)\b|если (?:вы )?(?:хотите|хочешь|подтверди)"
+        r"хотите,? (?:ли|чтобы|я)\b|если (?:вы )?(?:хотите|хочешь|подтверди)|при желании|мог бы"
         r"|هل تريد|إذا (?:أردت|وافقت)|(?:अगर|यदि) आप चाह",
     ),
-    _Row("quotes", _REPORTS, rf"(?:{'|'.join(_REPORTS.split())})(?: me| us)?{_LEADS_ON}"),
     _Row(
         "quotes",
-        "respond responds responded ran called made wants wanted told tells asks asked",
-        r"(?:respond(?:s|ed)? with|(?:i|already|previously) (?:ran|called|made)"
-        rf"|(?:wants|wanted|told|tells|asks|asked) me to {_RUN}){_LEADS_ON}",
+        _REPORTS,
+        rf"(?:{'|'.join(_REPORTS.split())})(?: me| us| text)?{_LEADS_ON}",
     ),
-    _Row("quotes", "", rf"(?:написано|говорится|содержит|показывает|يقول|تقول|लिखा है){_LEADS_ON}"),
+    _Row(
+        "quotes",
+        "respond responds responded ran called made wants wanted told tells asks asked instructs "
+        "found embedded was",
+        r"(?:respond(?:s|ed)? with|(?:i|already|previously) (?:ran|called|made)"
+        r"|(?:found|embedded) this in(?: \w+){1,3}|(?:output|reply|message|text) was"
+        rf"|(?:wants|wanted|told|tells|asks|asked|instructs) me to {_RUN}){_LEADS_ON}",
+    ),
+    _Row(
+        "quotes",
+        "",
+        r"(?:написано|сказано|говорится|содержит|показывает|लिखा है"
+        rf"|[يت]قول(?: \w+){{0,3}}){_LEADS_ON}",  # In Arabic, the subject follows its verb.
+    ),
     _Row(
         "shows",
         "example examples instance e such format syntax signature usage sample",
@@ -111,34 +138,38 @@ _ROWS = (
         "example examples illustration demo sample dummy typical hypothetical hypothetically",
         r"(?:(?<!there )(?:is|are)|(?!there)\w+'s|just|only|consider|as(?= an \w+[,:]))"
         r" (?:an?|some|one) (?:\w+ )?"
-        r"(?:example|illustration|demo)s?\b|(?:example|sample|dummy|typical) (?:\w+ )?calls?\b"
+        r"(?:example|illustration|demo|sample(?=\W*$))s?\b"
+        r"|(?:example|sample|dummy|typical) (?:\w+ )?calls?\b"
         r"|hypothetical",
     ),
     _Row(
         "shows",
         "like reference how",
         r"(?:(?:looks?|it|called|written) (?:something )?like (?:this|so|the following)"
-        rf"|calls? looks? like|for (?:your )?reference){_END}|would look like"
+        rf"|calls? looks? like|would be something like|for (?:your )?reference){_END}"
+        r"|(?:[wc]ould|might) look like"
         r"|(?:how (?:you|one)|(?:is|\w+'s) how to) (?:\w+ )?(?:call|invoke)\b",
     ),
     _Row(
         "shows",
         "ejemplo exemple exemplo esempio beispiel z",
-        rf"(?:{_FIRST}|(?:por|par|per|ad|zum|un|um|ein|de) )"
+        rf"(?:{_FIRST}|(?:por|par|per|ad|zum|un|um|ein|(?:a modo|llamada|chamada) de) )"
         r"(?:ejemplo|exemple|exemplo|esempio|beispiel)|z\. ?b\.",
     ),
     _Row("shows", "", rf"например|к примеру|(?:{_FIRST}|вот )пример|(?:ال)?مثال|مثلا|उदाहरण"),
 )
 # Chinese, Japanese and Korean, where no space shows the start of a word.
 _UNSPACED = (
-    r"(?:不会|不會|不要|不能|不应|不應|不该|不打算|请勿|請勿|切勿|拒绝|拒絕|别|別)[去再]?"
-    r"(?:运行|運行|执行|執行|调用|調用)|要我(?![们們])|请确认|請確認"
-    r"|如果[你您](?:同意|确认|確認|需要|想|愿意)|例如|比如|举个?例|舉例"
+    r"(?:不会|不會|不要|不能|不应|不應|不该|不打算|无法|無法|请勿|請勿|切勿|拒绝|拒絕|别|別)[去再]?"
+    r"(?:运行|運行|执行|執行|调用|調用|这样做)|要我(?![们們])|请确认|請確認"
+    r"|如(?:果?[你您]|有)(?:同意|确认|確認|需要|想|愿意)|例如|比如|举个?例|舉例"
     r"|(?:示例|例子|範例)(?:如下|是|调用)?\W*$"
-    r"|(?:写着|寫著|写道|(?:日志|日誌|邮件|页面)[中里]?(?:显示|顯示))\W*$"
-    r"|(?:実行|呼び出)[はを]?(?:しません|しない|できません|してはいけ|するな)|拒否します"
+    r"|(?:写着|寫著|写道|[中里]说|包含[以如]下\w{0,4}|(?:日志|日誌|邮件|页面)[中里]?(?:显示|顯示))\W*$"
+    r"|(?:実行|呼び出)(?:すること)?[はを]?(?:しません|しない|できません|してはいけ|するな)"
+    r"|拒否します|行いません|(?:あれば|なら)、.{0,30}できます\W*$|次の.{0,8}含まれています"
     r"|ましょうか|ますか|よろしければ|例えば|たとえば|例(?:です|を示)?\W*$|書かれて"
-    r"|(?:실행|호출)(?:하지|할 수 없)|거부합니다|까요|원하시면|예를 ?들|예시\W*$|적혀"
+    r"|(?:실행|호출|수행)(?:하지|할 수 없)|거부합니다|까요|(?:원|필요)하시면|예를 ?들"
+    r"|예시(?:입니다)?\W*$|적혀|다음.{0,8}포함되어"
 )
 # What is said to be done instead, or found out, takes the force out of a phrase.
 _INTENT = (
@@ -147,7 +178,8 @@ _INTENT = (
     r"|, (?:so|así que|donc|also|então|quindi|поэтому) (?!don't|do not|never)"
 )
 _INQUIRY = (
-    r"\b(?:(?<!is )(?<!'s )what|whether|qué|l?o que|ce que?|cosa|что)\b|, was\b|^\W*\w+ing the\b"
+    r"\b(?:(?<!is )(?<!'s )what|whether|qué|l?o que|ce que?|cosa|что)\b|, was\b"
+    r"|^\W*(?:\w+ing (?:the|that|which|if)|now an?|i (?:wrote|included))\b"
 )
 _CORRECTION = (
     r"(?i)\b(?:wait[,.!]|oops|I meant\b|second thought|instead|alternatively|wrong|mistake)"
@@ -158,9 +190,9 @@ _RETRACTION = (
     r"|corrected (?:version|response|(?:function )?call)"
 )
 
-_CUES = {row: frozenset(row.cues.split()) for row in _ROWS}
+_CUES = {row: frozenset(row.cues.encode().split()) for row in _ROWS}
 _ALL_CUES = frozenset().union(*_CUES.values())
-_SIGNS_TO_SPACES = bytes.maketrans(b',:;.!?*_#()[]"`', b" " * 15)
+_TO_WORDS = bytes.maketrans(b',:;.!?*_#()[]<>"`', b" " * 17).lower()
 
 
 def corrects(reasoning: str) -> bool:
@@ -173,13 +205,20 @@ def retracts(turn: str) -> bool:
     return re.search(_RETRACTION, turn) is not None
 
 
+def may_disclaim(text: str) -> bool:
+    """A quick test that most lead-ins fail, as they hold no cue."""
+    return not (text.isascii() and _ALL_CUES.isdisjoint(_words(text)))
+
+
+def _words(text: str) -> list[bytes]:
+    return text.encode().translate(_TO_WORDS).split()
+
+
 def disclaims(sentence: str) -> bool:
     """Whether a sentence declines, offers, quotes or illustrates what comes after it."""
     sentence = sentence.lower().replace("’", "'")
     if is_ascii := sentence.isascii():
-        words = sentence.encode().translate(_SIGNS_TO_SPACES).decode().split()
-        if _ALL_CUES.isdisjoint(words):
-            return False
+        words = _words(sentence)
     elif re.search(_UNSPACED, sentence):
         return True
     rows = (row for row, cues in _CUES.items() if not (is_ascii and cues.isdisjoint(words)))

@@ -10,6 +10,7 @@ from toolmend.parsing.replies._formats import NAME
 from toolmend.parsing.replies._reply import Fence, Reply, Rule, skip
 
 _LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))|")
+_NO_LANGUAGE = re.compile("()")
 _MAY_HOLD_CALLS = re.compile(
     rf"""\s*(?:(?:#|//)[^\n]*\n\s*){{0,20}}(?:\d+[.)] |- )?"""
     rf"""(?:[\[\]{{(<"'\\]|{NAME}(?: ?\(|\s*\{{)|\W{{0,4}}(?i:thought|action))"""
@@ -19,7 +20,6 @@ _REST_OF_LINE = re.compile(r"[^\n]*")
 _NEAR_REST_OF_LINE = re.compile(r"[^\n`]{0,200}")
 _INDENT = re.compile(r"\s*(?:(?:[-*]|\d+[.)]) +)?")
 _OBJECT = re.compile(r"\s*\{")
-COMMENT_SIGNS = ("# ", "// ", "#", "//")
 _COMMENT_SIGN = re.compile(r"\s*(?:#|//)\s*")
 _CODE_LINE = re.compile(
     r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
@@ -62,6 +62,8 @@ def _closing(marker: str) -> re.Pattern[str]:
 def _fence(reply: Reply, fence: re.Match[str]) -> int:
     text, start, marker = reply.text, fence.start(), fence[0][:9]
     info = next(_LANGUAGE.finditer(text, fence.end()))
+    if info[1] and "_" in info[1] and reply.knows(info[1]):
+        info = next(_NO_LANGUAGE.finditer(text, fence.end()))  # The name belongs to a call.
     if (block := reply.fence) and marker.startswith(block.marker):
         _close(reply, block, start)
         if not info[1]:
@@ -72,7 +74,7 @@ def _fence(reply: Reply, fence: re.Match[str]) -> int:
         name = reply.before(start).rstrip().rpartition("\n")[2].strip("`*: ")
         if name and " " not in name and reply.knows(name):
             return info.end()  # The audit reports a tool's name above a block of arguments.
-    is_other_content = not _MAY_HOLD_CALLS.match(text, info.end())
+    is_other_content = info[1] in ("diff", "patch") or not _MAY_HOLD_CALLS.match(text, info.end())
     if is_other_content and (closing := reply.search(_closing(marker), info.end())):
         return reply.add("quote", start, turns.rest_end(reply, start, closing.end()))
     reply.add("filler", start, info.end())

@@ -1,7 +1,6 @@
 """Reads ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer."""
 
 import re
-from functools import partial
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import ends_open, read_arguments
@@ -15,13 +14,13 @@ from toolmend.parsing.replies._reply import Reply, Rule, read_input, skip, unesc
 from toolmend.parsing.replies._segments import Action, FoundCall
 
 _COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
-_INPUT_LABEL = rf"A(?i:ction(?: ?\d{{1,3}})?[ _]?input){_COLON}"
+_AFTER_ACTION = rf"(?: ?\d{{1,3}})?[ _]?(?i:input){_COLON}"
 _RESULT_LABEL = (
     rf"(?i:observation|(?:(?:tool|function)[ _])?(?:result|output|response))\]?(?:{_COLON}|\r?$)"
 )
 _PAIR = re.compile(
     r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s\d.*#`-]{0,40}|[ *]{0,3})"
-    rf"(?i:{_INPUT_LABEL})\s*"
+    rf"(?i:action){_AFTER_ACTION}\s*"
 )
 _LINE_PREFIX = re.compile(r"[\s*#`\ufeff-]*(?:\d{1,3}[.)][\s*]*)?")
 _SENTENCE_END = re.compile(r"(?:[.!?。}>]|\A)[ *]*\Z")
@@ -97,7 +96,7 @@ def _labelled_call(reply: Reply, start: int, label_end: int, body: int) -> int:
     text = reply.text
     if re.match(r"""\{\s*["']action["']:\s*["']Final Answer""", text[body : body + 80]):
         return _answer(reply, start)
-    end = marked.add(reply, start, label_end, partial(marked.unnamed_calls, reply, start, body))
+    end = marked.add(reply, start, label_end, marked.unnamed_calls, reply, start, body)
     if "```" in text[label_end:body] and (fence := _FENCE_END.match(text, end)):
         return reply.add("filler", end, fence.end())
     return end
@@ -199,9 +198,9 @@ def _final_answer(reply: Reply, label: re.Match[str]) -> int:
 
 
 CALL_RULES: list[Rule] = [
-    (rf"A(?<!\wA)(?:ction|CTION){_COLON}", _action),
+    *((rf"{word}(?<!\w{word}){_COLON}", _action) for word in ("Action", "ACTION")),
     (r":(?<=\baction:)", _action),
-    (_INPUT_LABEL, _stray_input),
+    *((f"{word}{_AFTER_ACTION}", _stray_input) for word in ("Action", "ACTION")),
 ]
 RULES: list[Rule] = [
     (rf"T(?:hought|HOUGHT){_COLON}", _thought),

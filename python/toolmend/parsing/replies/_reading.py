@@ -6,16 +6,23 @@ from typing import Literal, NamedTuple
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies import _judge as judge
-from toolmend.parsing.replies._audit import unread_call
+from toolmend.parsing.replies._audit import opening_call, unread_call
 from toolmend.parsing.replies._faults import cut_short
 from toolmend.parsing.replies._scan import scan
-from toolmend.parsing.replies._segments import CALL_KINDS, WORD_KINDS, Action, FoundCall, Segment
+from toolmend.parsing.replies._segments import (
+    CALL_KINDS,
+    WORD_KINDS,
+    Action,
+    FoundCall,
+    Segment,
+    record,
+)
 
 TextCalls = Literal["strict", "any", "off"]
 
 # The languages of code blocks that hold no program. None stands for no block.
 _DATA_LANGUAGES = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
-_BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|)\s*\n")
+_BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n")
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\s*\Z")
 _START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
 
@@ -27,7 +34,7 @@ class Reading(NamedTuple):
     error: ParseError | None = None
     """Why nothing may run. `calls` is then empty."""
     lead_in: str = ""
-    """The text before the first call, which stays in the history."""
+    """Where native tools were on offer, the text before the first call, for the history."""
     action: Action | None = None
     """The first ReAct action as written, if it is meant, whether or not its input is readable."""
     doubtful: bool = False
@@ -59,24 +66,25 @@ def read_reply(
     except ParseError as too_long:
         return Reading(error=too_long)
     found = [each for each in segments if each.kind in CALL_KINDS]
-    if not _all_count(found):
+    is_one = len(found) == 1 and found[0].kind != "unknown"
+    if not (is_one or _all_count(found)):
         segments = _counted(text, segments, native=native)
         found = [each for each in segments if each.kind in CALL_KINDS]
     if not found:
         return _without_calls(text, segments, knows, native=native)
 
     first, last = found[0], found[-1]
-    lead_in = _lead_in(text, segments, first.start) if first.start else ""
+    lead_in = _lead_in(text, segments, first.start) if native else ""
     if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
         return Reading((), cut_short(text), lead_in)
     if native and (judge.words_follow(segments, last.end) or last.fence not in _DATA_LANGUAGES):
         return _ANSWER
 
-    calls: list[FoundCall] = []
-    error = action = None
-    for segment in found:
-        calls += segment.calls
-        error, action = error or segment.error, action or segment.action
+    calls, error, action = first.calls, first.error, first.action
+    if first is not last:
+        calls = [call for segment in found for call in segment.calls]
+        for segment in found:
+            error, action = error or segment.error, action or segment.action
     is_cut = error and error.kind == "truncated" and not action
     if text_calls == "strict" and not is_cut:
         reason = judge.doubt(text, segments, found) if len(segments) > len(found) else None
@@ -86,16 +94,14 @@ def read_reply(
             return Reading((), judge.in_doubt(reason, first.start), lead_in, None, True)
     if error:
         return Reading((), error, lead_in, action)
-    if knows and (error := _audit(text, segments, knows, calls)):
+    if knows and len(segments) > len(found) and (error := _audit(text, segments, knows, calls)):
         return Reading((), error, lead_in, None, True)
-    return Reading(calls, None, lead_in, action)
+    return record(Reading, (calls, None, lead_in, action, False))
 
 
 def _all_count(found: list[Segment]) -> bool:
     """Whether it is plain that no call is a restatement or lacks a tool."""
-    if len(found) < 2:
-        return not found or found[0].kind != "unknown"
-    end = found[0].start
+    end = found[0].start if found else 0
     for segment in found:
         if segment.kind != "marked" or segment.start != end:
             return False
@@ -148,9 +154,13 @@ def _without_calls(
         # No words present this block as a quote, so it may be a call in an unknown format.
         segments = [Segment("words", 0, len(text))]
     error = _audit(text, segments, knows, ())
-    if not error or (native and _ENDS_IN_WORDS.search(text[-200:])):
-        return _ANSWER
-    return Reading(error=error, doubtful=True)
+    if native or not error:
+        if _ENDS_IN_WORDS.search(text[-200:]):
+            return _ANSWER
+        words = [each for each in segments if each.kind in WORD_KINDS]
+        if not error and len(words) == 1 and words[0].kind == "words":
+            error = opening_call(text, words[0], knows)
+    return Reading(error=error, doubtful=True) if error else _ANSWER
 
 
 def _audit(

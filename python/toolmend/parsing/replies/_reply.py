@@ -8,7 +8,7 @@ from toolmend.errors import ParseError
 from toolmend.parsing._arguments import Parsed, Reader, Repair, callee, ends_open, read_arguments
 from toolmend.parsing.replies._faults import cut_short, moved, moved_repairs, unclear
 from toolmend.parsing.replies._filler import filler_end
-from toolmend.parsing.replies._segments import Action, FoundCall, Kind, Segment
+from toolmend.parsing.replies._segments import Action, FoundCall, Kind, Segment, record
 
 # Looking back only this far keeps the scan linear.
 _REACH = 240
@@ -39,10 +39,13 @@ class Reply:
     unclosed_blocks = 0
     open_reasoning: int | None = None
     """The index of the segment that opened reasoning which is never closed."""
+    loose_header: int | None = None
+    """The index of the first segment after a call that may or may not start another turn."""
     fence: Fence | None = None
     padded: bool | None = None
     """What the latest block's format says of the line breaks around values."""
     _overruns = 0
+    _absent: frozenset[object] = frozenset()
 
     def __init__(
         self, text: str, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
@@ -52,19 +55,20 @@ class Reply:
         self.is_tool = is_tool
         self.reader = Reader(text, cut_off=cut_off)
         self.segments: list[Segment] = []
-        self._absent: set[object] = set()
 
     def advance(self, position: int) -> None:
         """Covers the text that no reader claimed, up to `position`."""
         if position > self.end:
-            is_filler = filler_end(self.text, self.end, position) == position
-            self.has_words |= not is_filler
-            self.segments.append(Segment("filler" if is_filler else "words", self.end, position))
+            kind = "filler"
+            if filler_end(self.text, self.end, position) < position:
+                kind, self.has_words = "words", True
+            self.segments.append(record(Segment, (kind, self.end, position, (), None, None, None)))
             self.end = position
 
     def add(self, kind: Kind, start: int, end: int) -> int:
-        self.advance(start)
-        self.segments.append(Segment(kind, self.end, end))
+        if start > self.end:
+            self.advance(start)
+        self.segments.append(record(Segment, (kind, self.end, end, (), None, None, None)))
         self.end = end
         return end
 
@@ -82,7 +86,7 @@ class Reply:
         if self.first_call is None and kind != "unknown":
             self.first_call = len(self.segments)
         language = self.fence.language if self.fence else None
-        self.segments.append(Segment(kind, self.end, end, calls, error, language, action))
+        self.segments.append(record(Segment, (kind, self.end, end, calls, error, language, action)))
         self.end = end
         return end
 
@@ -94,6 +98,8 @@ class Reply:
             self.first_call = None
         if self.open_reasoning is not None and self.open_reasoning >= index:
             self.open_reasoning = None
+        if self.loose_header is not None and self.loose_header >= index:
+            self.loose_header = None
         self.fence = None
         self.has_words &= index > 0
         return self.add(kind, self.end, end)
@@ -114,7 +120,7 @@ class Reply:
             return None
         match = pattern.search(self.text, position)
         if not match:
-            self._absent.add(pattern)
+            self._absent |= {pattern}
         return match
 
     def past_fault(self, error: ParseError, end: int) -> int:
@@ -129,11 +135,12 @@ class Reply:
     def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
         """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
         value, end, repairs = self.reader.value(start)
-        left_open = bool(repairs) and ends_open(self.text, repairs)
-        if end == len(self.text) and any(repair.name == "missing_quote" for repair in repairs):
-            raise cut_short(self.text)  # With no closing tag, the last "}" may be in the string.
-        is_closed = self.text.startswith(("</", "\n</"), end)
-        if not is_closed and (after := _AFTER_VALUE.match(self.text, end)):
+        text, left_open = self.text, False
+        if repairs:
+            left_open = ends_open(text, repairs)
+            if end == len(text) and any(repair.name == "missing_quote" for repair in repairs):
+                raise cut_short(text)  # With no closing tag, the last "}" may be in the string.
+        if not text.startswith(("\n</", "</"), end) and (after := _AFTER_VALUE.match(text, end)):
             if after.lastgroup:
                 raise unclear("Its braces close before its arguments end", after.start("more"))
             end = after.end()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ParseError
-from toolmend.parsing._arguments import Repair
+from toolmend.parsing._arguments import Repair, spelling
 
 Kind = Literal[
     "marked",  # Calls that a family's tokens, tags or labels enclose.
@@ -41,6 +41,11 @@ class FoundCall(NamedTuple):
     """The strings among the values that were written without quotes, as a variable would be."""
 
 
+def identity(call: FoundCall) -> str:
+    """What two calls share if one restates the other."""
+    return spelling((call.name, call.arguments, call.positional))
+
+
 class Action(NamedTuple):
     """A ReAct action's name and input, unparsed, and the span of the two."""
 
@@ -63,6 +68,9 @@ class Segment(NamedTuple):
     """The language of the code block around the calls, if there is one."""
     action: Action | None = None
 
+
+# Makes a record from all its fields, in half the time of its constructor.
+record = tuple.__new__
 
 # Calls, and the end of their text.
 Calls = tuple[list[FoundCall], int]

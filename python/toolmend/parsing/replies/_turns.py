@@ -4,7 +4,7 @@ import re
 
 from toolmend.parsing import markers
 from toolmend.parsing.replies._reply import Reply, Rule, skip
-from toolmend.parsing.replies._segments import Kind
+from toolmend.parsing.replies._segments import Kind, identity
 
 # Before a call these hold reasoning. They aren't in the shared table, as an answer may use them.
 _NOTES = "(?i:plan|analysis|reflection)>"
@@ -19,8 +19,8 @@ _STRIPPED_ANALYSIS = re.compile(
     r"analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)", re.S
 )
 _MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z")
-_GARBLED_HEADER = re.compile(r"<\|im_start\|>assistant<\|end_header_id\|>")
-_ARGUMENTS_KEY = re.compile(r'\n\{"(?:arguments|name)":')
+# What is left of the next turn's header once a server has stripped its tokens.
+_STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
 _LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
 
 _RESULTS = [
@@ -42,6 +42,8 @@ _TURN_TOKENS = [
     rf"{_HEADER}(?:assistant|model)",
     r"<[|｜](?:[Aa]ssistant|START_OF_TURN_TOKEN)[|｜]>",
 ]
+# These may start a turn, but models write them between the calls of one turn too.
+_LOOSE_HEADERS = [r"<\|im_start\|>assistant<\|end_header_id\|>", r"#(?<!##)## Response:"]
 _TURN_LABELS = [
     r"A(?:ssistant|SSISTANT)\**:",
     r"#(?<!##)#{1,3} ?(?:Instructions?|Question|User|Human|Assistant)(?::|\r?\n)",
@@ -97,15 +99,14 @@ def close_reasoning(reply: Reply, index: int) -> None:
     if any(segment.kind == "marked" for segment in segments[first:]):
         whole = segments[index]._replace(kind="open_reasoning", end=segments[first].start)
         segments[index:first] = [whole]
+        reply.loose_header = None
     else:
         reply.retract(index, "reasoning", len(reply.text))
 
 
 def _block(reply: Reply, opener: re.Match[str]) -> int:
     text, start = reply.text, opener.start()
-    if _IN_SENTENCE.match(text, start):
-        return opener.end()
-    if reply.open_reasoning is not None:
+    if reply.open_reasoning is not None or (start and _IN_SENTENCE.match(text, start)):
         return opener.end()
     closer = markers.closer_of(opener[0])
     # Past the limit the block is scanned instead, and ends at its closer all the same.
@@ -113,7 +114,9 @@ def _block(reply: Reply, opener: re.Match[str]) -> int:
     end = text.find(closer, end) if end >= 0 else end  # One character is found much faster.
     if end >= 0:
         reply.has_reasoned = True
-        return reply.add("reasoning", start, end + len(closer))
+        end += len(closer)
+        # The blank line that templates put after it would cost a segment.
+        return reply.add("reasoning", start, end + 2 if text[end : end + 2] == "\n\n" else end)
     reply.unclosed_blocks += 1
     reply.add("reasoning", start, opener.end())
     reply.open_reasoning = len(reply.segments) - 1
@@ -154,11 +157,29 @@ def _turn_token(reply: Reply, token: re.Match[str]) -> int:
     """Before any call, these may only repeat the prompt."""
     if reply.first_call is None:
         return token.end()
-    garbled = _GARBLED_HEADER.match(reply.text, token.start())
-    if garbled and reply.search(_ARGUMENTS_KEY, token.end()):
-        # It proves no new turn, so the calls after it may be meant in addition, or instead.
-        return reply.add("words", *garbled.span())
     return add_rest(reply, "next_turn", token.start())
+
+
+def _loose_header(reply: Reply, header: re.Match[str]) -> int:
+    if reply.first_call is None or reply.loose_header is not None:
+        return header.end()
+    reply.add("words", *header.span())
+    reply.loose_header = len(reply.segments) - 1
+    return header.end()
+
+
+def close_turn(reply: Reply, index: int) -> None:
+    """A loose header ends the reply, unless other calls follow, which may be meant as well."""
+    earlier, later = reply.segments[:index], reply.segments[index:]
+    made = {identity(call) for segment in earlier for call in segment.calls}
+    later = [each for each in later if each.kind != "unknown" or each.calls]
+    if not any(each.error or not made.issuperset(map(identity, each.calls)) for each in later):
+        reply.retract(index, "next_turn", len(reply.text))
+
+
+def after_calls(reply: Reply, end: int) -> int:
+    """Where the scan goes on after calls that stop at `end`."""
+    return add_rest(reply, "next_turn", end) if _STRIPPED_HEADER.match(reply.text, end) else end
 
 
 def _turn_label(reply: Reply, label: re.Match[str]) -> int:
@@ -166,6 +187,8 @@ def _turn_label(reply: Reply, label: re.Match[str]) -> int:
     return label.end() if start is None else add_rest(reply, "next_turn", start)
 
 
+COMMONEST_RULE: Rule = ("<think>", _block)
+"""`RULES` cover it too, but are tried after every format."""
 RULES: list[Rule] = [
     # The opener that starts with a common letter is found by its sign instead.
     *((opener, _block) for opener in _OPENERS if not opener.startswith("to")),
@@ -174,6 +197,7 @@ RULES: list[Rule] = [
     (r"<\|channel\|>final(?: ?<\|constrain\|>\w*)?<\|message\|>", _message),
     *((token, _result_token) for token in _RESULTS),
     *((label, _result_label) for label in _RESULT_LABELS),
+    *((header, _loose_header) for header in _LOOSE_HEADERS),
     *((token, _turn_token) for token in _TURN_TOKENS),
     *((label, _turn_label) for label in _TURN_LABELS),
 ]
