@@ -11,8 +11,7 @@ import unicodedata
 from pathlib import Path
 
 from toolmend import LLM, Injected
-from toolmend.events import PartialCallEvent, TextEvent, ToolResultEvent
-from toolmend.llm import LLMError
+from toolmend.llm import LLMError, PartialCallEvent, TextEvent, ToolResultEvent
 
 
 def write_file(name: str, content: str, folder: Injected[Path]) -> str:

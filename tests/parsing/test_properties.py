@@ -91,3 +91,8 @@ def test_the_twins_agree_on_values_repairs_and_refusals():
 
     rng = random.Random(0)
     assert [found for _ in range(8000) if (found := twins.disagreement(_native, rng))] == []
+
+
+def test_an_escaped_character_of_several_bytes_starts_no_path():
+    repairs = read_arguments("{'a': '\\\\?\\\\\\\u2028\\test'}").repairs
+    assert "doubtful_escape" not in [repair.name for repair in repairs]

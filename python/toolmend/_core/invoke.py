@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from io import IOBase
 from time import monotonic
@@ -77,9 +78,8 @@ def invoke(bound: BoundCall, run: Run, function: Any = None) -> ToolResult:
             return result
         if isinstance(output, Iterator) and not isinstance(output, IOBase):
             # Its work is not done until it is read.
-            all(map(_Items(result, tool.timeout or run.timeout).add, output))
-            if type(output) is GeneratorType:
-                output.close()
+            with closing(output) if type(output) is GeneratorType else nullcontext():
+                all(map(_Items(result, tool.timeout or run.timeout).add, output))
     except Exception as error:
         result.output, result.error = None, error
     except BaseException as error:

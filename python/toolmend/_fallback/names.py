@@ -4,10 +4,9 @@ import re
 from bisect import insort
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
-if TYPE_CHECKING:
-    from toolmend.names import Match
+Match = TypeVar("Match")
 
 _CASE_BOUNDARY = re.compile(r"(?<=[A-Z])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")
@@ -28,16 +27,16 @@ def snake_case(text: str) -> str:
     return f"_{snake}" if "0" <= snake[:1] <= "9" else snake
 
 
-class Ranker:
+class Ranker(Generic[Match]):
     def __init__(
-        self, names: Sequence[str], key: Callable[[str], str], match_type: "type[Match]"
+        self, names: Sequence[str], key: Callable[[str], str], match_type: Callable[..., Match]
     ) -> None:
         self._names = names
         self._keys = [key(name) for name in names]
         self._key = key
         self._match = match_type
 
-    def rank(self, asked: str, limit: int, cutoff: float) -> "list[Match]":
+    def rank(self, asked: str, limit: int, cutoff: float) -> list[Match]:
         from rapidfuzz import fuzz, process
 
         key = self._key(asked)
@@ -58,7 +57,7 @@ class Ranker:
                 del best[limit:]
         return [self._match(self._names[index], -negated, index) for negated, index in best]
 
-    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> "list[list[Match]]":
+    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]:
         return [self.rank(name, limit, cutoff) for name in asked]
 
 

@@ -14,21 +14,37 @@ from toolmend.llm._errors import (
     StepLimitError,
     ToolCallError,
 )
+from toolmend.llm._events import (
+    CheckedCallEvent,
+    PartialAnswerEvent,
+    PartialCallEvent,
+    RunFinishedEvent,
+    StreamEvent,
+    TextEvent,
+    ToolResultEvent,
+)
 from toolmend.llm._results import RunResult, result_of
 
 __all__ = [
     "LLM",
     "AnswerError",
+    "CheckedCallEvent",
     "CutOffError",
     "JsonResponseFormat",
     "LLMError",
     "LLMUsageError",
+    "PartialAnswerEvent",
+    "PartialCallEvent",
     "ProviderError",
     "RefusalError",
+    "RunFinishedEvent",
     "RunResult",
     "StepLimitError",
+    "StreamEvent",
+    "TextEvent",
     "TokenUsage",
     "ToolCallError",
+    "ToolResultEvent",
     "VetoError",
     "result_of",
 ]

@@ -8,10 +8,10 @@ from pydantic import SecretStr
 from toolmend._core import Approvals, Context, Toolbox, ToolLike, as_tool
 from toolmend._providers import Json
 from toolmend._steps import Steps, adrive, blocking, drive
-from toolmend.events import StreamEvent
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._conversation import BeforeCall, Conversation, Messages, as_history
 from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._events import StreamEvent
 from toolmend.llm._requests import Requests
 from toolmend.llm._results import Answer, RunResult
 from toolmend.llm._sent_tools import SentTools, paired, whole_toolbox

@@ -30,19 +30,17 @@ from toolmend._schema import copied
 from toolmend._steps import Steps, either, settled
 from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.events import (
-    CheckedCallEvent,
     Event,
     LLMCallCompletedEvent,
     LLMCallFailedEvent,
     LLMCallStartedEvent,
     LLMCallType,
     LLMStreamChunkEvent,
-    RunFinishedEvent,
-    ToolResultEvent,
     event_bus,
 )
 from toolmend.llm import _errors as errors
 from toolmend.llm._answers import answer_type_of
+from toolmend.llm._events import CheckedCallEvent, RunFinishedEvent, ToolResultEvent
 from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import RunResult
 from toolmend.llm._sent_tools import SentTools

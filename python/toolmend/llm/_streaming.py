@@ -8,7 +8,7 @@ from toolmend._core import Toolbox
 from toolmend._providers import Json
 from toolmend._steps import Step, Steps, adrive, drive
 from toolmend.errors import ParseError
-from toolmend.events import PartialAnswerEvent, PartialCallEvent, StreamEvent, TextEvent
+from toolmend.llm._events import PartialAnswerEvent, PartialCallEvent, StreamEvent, TextEvent
 
 
 class StreamClosed(BaseException):

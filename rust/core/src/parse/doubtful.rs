@@ -104,6 +104,9 @@ fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
     let doubled = backslashes > 0 && backslashes.is_multiple_of(2);
     // After an odd number, the first letter belongs to an escape.
     start += backslashes % 2;
+    while start < at && !starts_character(content, start) {
+        start += 1;
+    }
     let mut name = content.slice(start, at);
     if name.is_empty() {
         return false;
