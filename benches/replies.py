@@ -75,7 +75,7 @@ def run(bench: Bench) -> Iterator[Result]:
         ours, theirs = bench.race(work, contenders).values()
         label = f"`find_calls`, {work}"
         yield Target(label, f"time beside {PEER}", ours / theirs, at_most=bound)
-        yield Speedup(label, PEER, ours, theirs, charted=False)
+        yield Speedup(label, PEER, ours, theirs, charted=work == next(iter(WORK)))
         rows.append([work, duration(ours), duration(theirs), times(ours / theirs)])
     yield Table(
         "Calls in a reply's text",

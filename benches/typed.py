@@ -88,7 +88,7 @@ def run(bench: Bench) -> Iterator[Result]:
             own, peer = bench.race(label, contenders).values()
             at_most = small_bound if count == 1 else bound
             yield Target(label, f"time beside {PEER}", own / peer, at_most=at_most)
-            yield Speedup(label, PEER, own, peer, charted=False)
+            yield Speedup(label, PEER, own, peer, charted=count == 13 and not rows[1:])
             rows.append([work, size(len(text)), duration(own), duration(peer), times(own / peer)])
     yield Table(
         "Typed calls and answers",

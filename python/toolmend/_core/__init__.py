@@ -4,6 +4,7 @@ from toolmend._core import langchain_tools
 from toolmend._core.definitions import SentDefinition, ToolFunction, convert_tools_to_openai_schema
 from toolmend._core.execute import Approvals, CallEvents, execute_call, execute_plan, labelled, veto
 from toolmend._core.foreign import ToolFailedError, is_foreign
+from toolmend._core.handling import plan_resumed
 from toolmend._core.injection import Injected
 from toolmend._core.invoke import Run, injected_values, invoking
 from toolmend._core.outcome import Outcome, mended_call, outcome_of
@@ -14,17 +15,15 @@ from toolmend._core.plan import (
     PlannedCall,
     Policy,
     plan_call,
-    plan_turn,
-    read_turn,
     recheck,
     refused,
-    text_turn,
 )
 from toolmend._core.rendering import Image
 from toolmend._core.results import MAX_OUTPUT, ToolResult
 from toolmend._core.tool import ForeignTool, FunctionTool, Tool, ToolLike, as_tool, function_of
 from toolmend._core.tool import tool as renamed
 from toolmend._core.toolbox import Context, Toolbox
+from toolmend._core.turns import plan_turn, read_turn, text_turn
 
 __all__ = [
     "CUT_OFF",
@@ -62,6 +61,7 @@ __all__ = [
     "mended_call",
     "outcome_of",
     "plan_call",
+    "plan_resumed",
     "plan_turn",
     "read_turn",
     "recheck",

@@ -5,8 +5,9 @@ import re
 from base64 import b64encode
 from dataclasses import dataclass, field
 
-from toolmend._core.plan import RESULT_HEADING, Plan, PlannedCall
+from toolmend._core.plan import Plan, PlannedCall
 from toolmend._core.results import ToolResult
+from toolmend._core.turns import RESULT_HEADING
 from toolmend._providers import (
     PROVIDERS,
     Json,

@@ -7,34 +7,31 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 from typing_extensions import Unpack
 
 from toolmend._core.execute import Approvals, execute_call, execute_plan, labelled
+from toolmend._core.handling import handle_response, plan_response
 from toolmend._core.invoke import Run, ainvoke, invoke
 from toolmend._core.names import ToolNames, not_among, spells_namespace
-from toolmend._core.outcome import Outcome, outcome_of
+from toolmend._core.outcome import Outcome
 from toolmend._core.plan import (
     DropUndeclared,
     Plan,
     PlannedCall,
     Policy,
     check,
-    plan_turn,
     refused,
-    text_turn,
 )
 from toolmend._core.results import MAX_OUTPUT, ToolResult
 from toolmend._core.tool import Tool, ToolLike, as_tool, checked_limits
+from toolmend._core.turns import plan_turn, text_turn
 from toolmend._providers import (
     PROVIDERS,
     Call,
     Json,
     ProviderName,
     new_id,
-    read_response,
-    results_in,
-    unanswered,
 )
 from toolmend._schema import BoundCall, Ending, bind, plain_description, sent_parameters
 from toolmend._steps import Steps, adrive, drive
-from toolmend.errors import ResponseError, ToolDefinitionError, ToolmendError, UnknownToolError
+from toolmend.errors import ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus
 
 if TYPE_CHECKING:
@@ -355,21 +352,7 @@ class Toolbox:
             drop_undeclared, null_is_absent: As for `call`.
         """
         policy = Policy(drop_undeclared, null_is_absent, can_pause=True)
-        return self._plan(response, list(history or ()), ending, policy, None)
-
-    def resume(
-        self, history: Sequence[Any], policy: Policy, approvals: Approvals | None = None
-    ) -> Plan | None:
-        """The plan for the calls that a paused history ends with, if it is one."""
-        turn = unanswered(history)
-        if turn is None or not any(
-            call.id in (approvals or ()) or getattr(self.find(call.name), "approval", False)
-            for call in turn.calls
-        ):
-            return None
-        plan = plan_turn(self, turn, policy)
-        plan.is_recorded = True
-        return plan
+        return plan_response(self, response, list(history or ()), ending, policy, None)
 
     def handle(
         self,
@@ -387,7 +370,7 @@ class Toolbox:
             context: The values of `Injected` parameters, by name.
             approvals: For the id of a held call: True to run it, False or a reason to decline.
         """
-        return drive(self._handle(response, history, context, approvals, dict(options)))
+        return drive(handle_response(self, response, history, context, approvals, dict(options)))
 
     async def ahandle(
         self,
@@ -400,7 +383,9 @@ class Toolbox:
         """`handle` with the calls running concurrently. It also takes an async stream."""
         if isinstance(response, AsyncIterable):
             response = [event async for event in response]
-        return await adrive(self._handle(response, history, context, approvals, dict(options)))
+        return await adrive(
+            handle_response(self, response, history, context, approvals, dict(options))
+        )
 
     def new_run(self, source: object, context: Context, labels: Json | None = None) -> Run:
         """What the calls of one run share: these limits, the context and their events' labels."""
@@ -426,30 +411,6 @@ class Toolbox:
         except ToolmendError as error:
             return refused(self, Call(name, arguments), error)
 
-    def _plan(
-        self,
-        response: Any,
-        history: list[Any],
-        ending: Ending | None,
-        policy: Policy,
-        approvals: Approvals | None,
-    ) -> Plan:
-        if isinstance(response, str):
-            return plan_turn(self, text_turn(response, ending), policy, history)
-        if ending is not None:
-            raise ValueError("ending is for a reply's text: a response says itself how it ended.")
-        turn = read_response(response)
-        if isinstance(turn, list):
-            if resumed := self.resume(turn, policy, approvals):
-                return resumed
-            raise ResponseError("These messages end with no call that waits for approval.")
-        plan = plan_turn(self, turn, policy, history)
-        if any(planned.held for planned in plan.calls):
-            resumed = self.resume(history, policy)
-            if resumed and _identities(resumed) <= _identities(plan):
-                return resumed
-        return plan
-
     def _run(
         self, reply: str, context: Context, ending: Ending | None, policy: Policy
     ) -> Steps[list[ToolResult]]:
@@ -460,49 +421,6 @@ class Toolbox:
         plan = plan_turn(self, text_turn(reply, ending), policy)
         yield from execute_plan(plan, self.new_run(self, context))
         return [planned.result for planned in plan.calls if planned.result]
-
-    def _handle(
-        self, response: Any, history: Any, context: Context, approvals: Any, options: Json
-    ) -> Steps[Outcome]:
-        if not (approvals is None or isinstance(approvals, Mapping)):
-            raise TypeError("approvals is a dict: {id: True} approves the call with that id.")
-        plan = response
-        if not isinstance(plan, Plan):
-            ending = options.pop("ending", None)
-            policy = Policy(
-                options.pop("drop_undeclared", False),
-                options.pop("null_is_absent", None),
-                can_pause=True,
-            )
-            plan = self._plan(response, history := list(history or ()), ending, policy, approvals)
-            if approvals and not plan.is_recorded:
-                # Some servers use an id again, and an earlier call's approval is not this one's.
-                answered = {result.id for result in results_in(history)}
-                approvals = {key: approvals[key] for key in approvals.keys() - answered}
-        if options:
-            raise TypeError(f"handle can't take {min(options)!r} here.")
-        if plan.toolbox is not self:
-            raise ValueError("This plan is another toolbox's, which may allow other tools.")
-        run = self.new_run(self, context)
-        if plan.handlers.setdefault("now", run) is not run:  # in one step, so without a lock
-            raise RuntimeError("This plan is being handled already, by another thread or task.")
-        try:
-            yield from execute_plan(plan, run, approvals)
-            outcome = outcome_of(plan, plan.turn.provider)
-            if outcome.pending and plan.turn.provider:
-                # Handling this plan again adds only what is new.
-                plan.calls = [planned for planned in plan.calls if planned.result is None]
-                plan.is_recorded = True
-            return outcome
-        except BaseException as error:
-            error.result = outcome_of(plan, plan.turn.provider)  # type: ignore[attr-defined]
-            raise
-        finally:
-            plan.handlers.clear()
-
-
-def _identities(plan: Plan) -> set[tuple[str, str, str]]:
-    return {(each.id, each.tool_name, repr(each.snapshot())) for each in plan.calls}
 
 
 def _planned(checked: BoundCall | PlannedCall) -> PlannedCall:

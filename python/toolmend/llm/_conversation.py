@@ -20,6 +20,7 @@ from toolmend._core import (
     labelled,
     outcome_of,
     plan_call,
+    plan_resumed,
     plan_turn,
     read_turn,
     veto,
@@ -154,7 +155,7 @@ class Conversation:
     ) -> Steps[RunResult[Any]]:
         result, toolbox = self.result, self.tools.toolbox
         # Approvals count for the paused turn alone: some servers use an id again.
-        if paused := toolbox.resume(result.messages, self.policy, approvals):
+        if paused := plan_resumed(toolbox, result.messages, self.policy, approvals):
             yield from self._execute(paused, before_call, approvals)
         while not result.pending:
             if result.steps >= max_steps:
