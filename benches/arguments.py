@@ -140,5 +140,5 @@ def _real(bench: Bench) -> Iterator[Result]:
         "*Inner quotes* adds one sentence with an unescaped quotation. In brackets is the peer's "
         "time over toolmend's, so under 1x is a loss. A peer that changes or refuses any input of "
         "a row is *not right*, and is not timed. On 100 KB of records, making the Python objects "
-        "takes most of anyone's time: see [the profile](architecture.md#where-the-time-goes).",
+        "takes most of anyone's time.",
     )

@@ -35,11 +35,18 @@ def test_examples_run(page, monkeypatch):
     run_page(page)
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", read(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_links_lead_to_files(page):
+def test_links_lead_to_files_and_headings(page):
     prose = re.sub(r"(`+).+?\1", "", read(page), flags=re.DOTALL)
-    links = re.findall(r"\]\(([^:#)]+)[#)]", prose)
-    assert [link for link in links if not (ROOT / page).parent.joinpath(link).exists()] == []
+    for file, anchor in re.findall(r"\]\(([^:#)]*)(?:#([^)]+))?\)", prose):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_a_failing_example_is_reported_at_its_line(tmp_path):
