@@ -55,12 +55,17 @@ def test_failures(heard, is_async, name, arguments, types):
 
 
 def test_a_cancelled_run_is_closed_too(heard):
-    async def wait():
-        asyncio.current_task().cancel()
-        await asyncio.sleep(60)
+    async def main():
+        caller = asyncio.current_task()
+
+        async def wait():
+            caller.cancel()
+            await asyncio.sleep(60)
+
+        await Toolbox([wait]).acall("wait")
 
     with pytest.raises(asyncio.CancelledError):
-        asyncio.run(Toolbox([wait]).acall("wait"))
+        asyncio.run(main())
     assert [event.type for event in heard] == ["tool_usage_started", "tool_usage_error"]
 
 

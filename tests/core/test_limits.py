@@ -186,6 +186,8 @@ def test_a_cancelled_turn_keeps_what_ran_and_leaves_nothing_running():
         task = asyncio.create_task(main())
         while not log:
             await asyncio.sleep(0)
+        for _ in range(10):  # The finished call's result passes through a few tasks.
+            await asyncio.sleep(0)
         task.cancel()
         return await task, asyncio.all_tasks()
 

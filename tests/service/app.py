@@ -106,7 +106,9 @@ def when_idle():
         time.sleep(0.02)
     released.clear()
     gc.collect()
-    held = {"threads": threading.active_count(), "blocks": sys.getallocatedblocks()}
+    # The event loop's own pool is bounded, and how far it grows depends on the machine's load.
+    threads = [t for t in threading.enumerate() if not t.name.startswith("asyncio_")]
+    held = {"threads": len(threads), "blocks": sys.getallocatedblocks()}
     return held | {"sessions": len(sessions)}
 
 

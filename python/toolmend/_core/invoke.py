@@ -87,7 +87,7 @@ def invoke(bound: BoundCall, run: Run, function: Any = None) -> ToolResult:
             raise
         result.output, result.error = None, _cancelled_itself(tool.name)
     if function is None and isinstance(result.output, _PENDING):
-        run_coroutine(_finish(result))
+        _finish_now(result)
     return result
 
 
@@ -123,9 +123,7 @@ def _invoke_within(seconds: float, bound: BoundCall, run: Run) -> ToolResult:
             return run_coroutine(ainvoke(bound, run))
         result = invoke(bound, run, bound.tool.function)
         if isinstance(result.output, _PENDING):
-            import asyncio
-
-            run_coroutine(asyncio.wait_for(_finish(result), seconds))
+            _finish_now(result, seconds)
         return result
 
     if overloaded := _overloaded(bound):
@@ -154,6 +152,15 @@ async def _await_tool(bound: BoundCall, run: Run) -> ToolResult:
     if type(result.output) not in _PLAIN_OUTPUTS:
         await _finish(result)
     return result
+
+
+def _finish_now(result: ToolResult, seconds: float | None = None) -> None:
+    import asyncio
+
+    try:
+        run_coroutine(asyncio.wait_for(_finish(result), seconds))
+    except asyncio.CancelledError:  # The loop is this call's own, so nobody else cancelled it.
+        result.output, result.error = None, _cancelled_itself(result.tool_name)
 
 
 async def _finish(result: ToolResult) -> None:
