@@ -11,7 +11,8 @@ PACKAGE = Path(toolmend.__file__).parent
 LAYERS = [
     {"errors", "_native", "_fallback", "_backend", "_redaction", "_threads", "_steps", "_calling"},
     {"parsing", "names", "events", "_files"},
-    {"_schema", "structured"},
+    {"_schema"},
+    {"_bind", "structured"},
     {"_search", "_providers", "embeddings", "_vector_cache"},
     {"_core"},
     {"llm", "usage"},

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, overload
 
-from toolmend._schema import Ending, Problem, TypeContract, Unfit, clip, read_answer
+from toolmend._bind import Ending, Problem, TypeContract, Unfit, clip, read_answer
 from toolmend.errors import ParseError, StructuredOutputError
 
 T = TypeVar("T")

@@ -18,7 +18,7 @@ from pydantic import (
 
 from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
-from toolmend._schema import Shape, bind, written
+from toolmend._bind import Shape, bind, written
 from toolmend.parsing.replies import FoundCall
 
 VISITS = []

@@ -11,8 +11,8 @@ from pydantic import BaseModel, create_model
 
 from tests.tools.boxes import box_of
 from toolmend import StructuredOutputError, validate_structured_output
-from toolmend._schema import undeclared, written
-from toolmend._schema.fitting import Fitter
+from toolmend._bind import undeclared, written
+from toolmend._bind.fitting import Fitter
 
 MEMBERS = ("open", "On Hold", "1")
 NAMES = ("dry_run", "userId", "n")

@@ -6,10 +6,11 @@ from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
+from toolmend._bind import copied
 from toolmend._core.invoke import Run, injected_values, interrupted, invoking
 from toolmend._core.plan import Plan, PlannedCall, recheck
 from toolmend._core.results import ToolResult
-from toolmend._schema import copied, plain_description
+from toolmend._schema import plain_description
 from toolmend._steps import Steps, adrive, drive, either
 from toolmend.errors import ToolInterruptedError, UnknownToolError, VetoError
 from toolmend.events import (

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from toolmend._bind import Ending
 from toolmend._core.execute import Approvals, execute_plan
 from toolmend._core.outcome import Outcome, outcome_of
 from toolmend._core.plan import Plan, Policy
 from toolmend._core.turns import plan_turn, text_turn
 from toolmend._providers import Json, read_response, results_in, unanswered
-from toolmend._schema import Ending
 from toolmend._steps import Steps
 from toolmend.errors import ResponseError
 

@@ -10,11 +10,11 @@ from time import monotonic
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from toolmend._bind import BoundCall
 from toolmend._core.current_call import running_id
 from toolmend._core.rendering import MAX_ITEMS
 from toolmend._core.results import MAX_OUTPUT, ToolResult
 from toolmend._core.tool import Tool
-from toolmend._schema import BoundCall
 from toolmend._steps import Steps, either, run_coroutine, start_task
 from toolmend._threads import start_thread
 from toolmend.errors import MissingContextError, ToolInterruptedError, ToolTimeoutError

@@ -7,8 +7,8 @@ from heapq import nlargest
 from itertools import count
 from typing import Any
 
+from toolmend._bind import clip
 from toolmend._core.tool import Tool
-from toolmend._schema import clip
 from toolmend.errors import UnknownToolError
 from toolmend.names import (
     MAX_NAME_LENGTH,

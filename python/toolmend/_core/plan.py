@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from toolmend._bind import BoundCall, Ending, Repairs, bind, copied, is_cut_off
 from toolmend._core.results import ToolResult
 from toolmend._providers import Call, Turn, new_id
-from toolmend._schema import BoundCall, Ending, Repairs, bind, copied, is_cut_off
 from toolmend.errors import ArgumentsError, ParseError, ToolmendError, UnknownToolError, VetoError
 
 if TYPE_CHECKING:

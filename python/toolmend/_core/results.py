@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from toolmend._bind import Repairs, clip, listing
 from toolmend._core.rendering import Image, render
 from toolmend._providers import new_id
 from toolmend._redaction import redact
-from toolmend._schema import Repairs, clip, listing
 from toolmend.errors import ToolmendError
 
 MAX_OUTPUT = 200_000

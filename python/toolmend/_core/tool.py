@@ -20,9 +20,9 @@ from typing import (
 from pydantic import BaseModel
 from typing_extensions import Unpack
 
+from toolmend._bind import ModelContract, SchemaContract, schema_of
 from toolmend._core import foreign, signatures
 from toolmend._providers import Json
-from toolmend._schema import ModelContract, SchemaContract, schema_of
 from toolmend.errors import ToolDefinitionError
 
 P = ParamSpec("P")

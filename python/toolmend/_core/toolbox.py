@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from typing_extensions import Unpack
 
+from toolmend._bind import BoundCall, Ending, bind
 from toolmend._core.execute import Approvals, execute_call, execute_plan, labelled
 from toolmend._core.handling import handle_response, plan_response
 from toolmend._core.invoke import Run, ainvoke, invoke
@@ -29,7 +30,7 @@ from toolmend._providers import (
     ProviderName,
     new_id,
 )
-from toolmend._schema import BoundCall, Ending, bind, plain_description, sent_parameters
+from toolmend._schema import plain_description, sent_parameters
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from toolmend._bind import Ending, is_cut_off
 from toolmend._core.plan import Plan, PlannedCall, Policy, plan_call, refused
 from toolmend._providers import Call, Turn, as_json, new_id, results_in, text_of
-from toolmend._schema import Ending, is_cut_off
 from toolmend.errors import ParseError
 from toolmend.parsing import read_arguments
 

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from toolmend._bind import clip
 from toolmend._core import Plan, PlannedCall
 from toolmend._providers import as_object
 from toolmend._redaction import redact
-from toolmend._schema import clip
 from toolmend.errors import ArgumentsError, ParseError, ToolDefinitionError, UnknownToolError
 
 VERDICTS = ("clean", "mended", "refused")

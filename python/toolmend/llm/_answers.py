@@ -5,8 +5,9 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypedDict, get_origin
 
+from toolmend._bind import Ending, schema_of
 from toolmend._providers import Json, text_of
-from toolmend._schema import Ending, NotStrictError, portable_schema, schema_of, strict_schema
+from toolmend._schema import NotStrictError, portable_schema, strict_schema
 from toolmend.errors import StructuredOutputError
 from toolmend.llm._sent_tools import SchemaMode
 from toolmend.names import sanitize_tool_name

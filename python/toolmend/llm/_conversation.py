@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from toolmend._bind import copied
 from toolmend._calling import ToolCalling
 from toolmend._core import (
     CUT_OFF,
@@ -27,7 +28,6 @@ from toolmend._core import (
 )
 from toolmend._providers import DROPPED, OUTPUT_ITEMS, Call, Json, Turn, responses
 from toolmend._redaction import redact
-from toolmend._schema import copied
 from toolmend._steps import Steps, either, settled
 from toolmend.errors import ParseError, StructuredOutputError
 from toolmend.events import (

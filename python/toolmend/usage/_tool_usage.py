@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any, ClassVar
 
+from toolmend._bind import Ending, copied, is_cut_off
 from toolmend._calling import InstructorToolCalling, ToolCalling
 from toolmend._core import (
     CallEvents,
@@ -29,7 +30,6 @@ from toolmend._core import (
     text_turn,
 )
 from toolmend._providers import Call, new_id
-from toolmend._schema import Ending, copied, is_cut_off
 from toolmend._steps import Steps, adrive, drive
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.events import Event, event_bus

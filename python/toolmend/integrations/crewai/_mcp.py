@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from toolmend._schema import SchemaContract
+from toolmend._bind import SchemaContract
 from toolmend.errors import ToolDefinitionError
 
 

@@ -10,10 +10,10 @@ from crewai.tools.tool_failure import handle_tool_failure
 from crewai.utilities import agent_utils
 
 from toolmend import usage
+from toolmend._bind import copied
 from toolmend._core import MAX_OUTPUT, Policy, ToolResult, read_turn
 from toolmend._providers import Call, Turn, as_object
 from toolmend._redaction import redact
-from toolmend._schema import copied
 from toolmend.errors import ParseError
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments

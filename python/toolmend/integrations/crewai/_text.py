@@ -6,9 +6,9 @@ from typing import Any
 
 from crewai.agents.parser import AgentAction
 
+from toolmend._bind import Ending
 from toolmend._core import Policy, read_turn, text_turn
 from toolmend._providers import Json, ending_of, text_of
-from toolmend._schema import Ending
 from toolmend.usage import catalogue_of
 
 

@@ -9,8 +9,8 @@ from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
+from toolmend._bind import validator_of
 from toolmend._core import Tool
-from toolmend._schema import validator_of
 from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._output import MCPOutput, read_output
 from toolmend.integrations.mcp._server import Server

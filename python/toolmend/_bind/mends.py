@@ -3,11 +3,11 @@
 import json
 from typing import Any
 
-from toolmend._schema import conversions, numbers
-from toolmend._schema.conversions import NOTHING
-from toolmend._schema.options import KINDS
-from toolmend._schema.shapes import READS, Path, Shape, name_at
-from toolmend._schema.written import Written
+from toolmend._bind import conversions, numbers
+from toolmend._bind.conversions import NOTHING
+from toolmend._bind.options import KINDS
+from toolmend._bind.shapes import READS, Path, Shape, name_at
+from toolmend._bind.written import Written
 
 _NO_MEND = "", NOTHING
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from toolmend import parsing
-from toolmend._schema import envelopes, guards, positional, undeclared, written
-from toolmend._schema.fitting import ESCAPE_ADVICE, Adjustment, Fitter
-from toolmend._schema.json_schema import SchemaContract
-from toolmend._schema.messages import Misfit, Problem, Unfit, clip, shown
-from toolmend._schema.models import ModelContract, TypeContract
-from toolmend._schema.written import LARGE_TEXT, Written
+from toolmend._bind import envelopes, guards, positional, undeclared, written
+from toolmend._bind.fitting import ESCAPE_ADVICE, Adjustment, Fitter
+from toolmend._bind.json_schema import SchemaContract
+from toolmend._bind.messages import Misfit, Problem, Unfit, clip, shown
+from toolmend._bind.models import ModelContract, TypeContract
+from toolmend._bind.written import LARGE_TEXT, Written
 from toolmend.errors import ArgumentsError, UnknownToolError
 from toolmend.names import NameIndex, fold
 

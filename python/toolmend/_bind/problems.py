@@ -6,9 +6,9 @@ A validator lists them all, and under nested unions that list grows exponentiall
 from collections.abc import Iterator
 from typing import Any
 
-from toolmend._schema.messages import Misfit, Problem, missing
-from toolmend._schema.screens import suspect_items
-from toolmend._schema.shapes import Path, Shape
+from toolmend._bind.messages import Misfit, Problem, missing
+from toolmend._bind.screens import suspect_items
+from toolmend._bind.shapes import Path, Shape
 
 _Place = tuple[Path, Any, Shape, int]
 

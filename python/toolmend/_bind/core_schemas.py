@@ -12,10 +12,10 @@ from typing import Any
 
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
 
-from toolmend._schema import collisions
-from toolmend._schema.options import KINDS
-from toolmend._schema.shapes import Shape
-from toolmend._schema.unions import best_members
+from toolmend._bind import collisions
+from toolmend._bind.options import KINDS
+from toolmend._bind.shapes import Shape
+from toolmend._bind.unions import best_members
 
 PASSED_OVER = "passed_over"
 """The type of the error of a union's member that wasn't tried."""

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolmend._schema.conversions import from_text, is_item
-from toolmend._schema.messages import Problem, Unfit, shown
-from toolmend._schema.options import KINDS
-from toolmend._schema.shapes import Shape
+from toolmend._bind.conversions import from_text, is_item
+from toolmend._bind.messages import Problem, Unfit, shown
+from toolmend._bind.options import KINDS
+from toolmend._bind.shapes import Shape
 from toolmend.names import split_words
 from toolmend.parsing import MAX_DEPTH
 from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from toolmend._bind.validators import validator_of
 from toolmend._schema.references import References
-from toolmend._schema.validators import validator_of
 from toolmend.errors import ToolDefinitionError
 from toolmend.parsing import RoundedFloat
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from toolmend._schema.messages import Problem, Unfit, listing
-from toolmend._schema.shapes import Shape
+from toolmend._bind.messages import Problem, Unfit, listing
+from toolmend._bind.shapes import Shape
 
 
 def named(positional: tuple[Any, ...], keywords: dict[str, Any], shape: Shape) -> dict[str, Any]:

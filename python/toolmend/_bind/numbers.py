@@ -4,9 +4,9 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from toolmend._schema.conversions import EXACT_FLOATS
-from toolmend._schema.messages import shown
-from toolmend._schema.shapes import DECIMAL, Shape
+from toolmend._bind.conversions import EXACT_FLOATS
+from toolmend._bind.messages import shown
+from toolmend._bind.shapes import DECIMAL, Shape
 from toolmend.parsing import RoundedFloat
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from toolmend._schema import conversions, markup, numbers, undeclared, unions
-from toolmend._schema.conversions import NOTHING, short_number
-from toolmend._schema.mends import mend
-from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
-from toolmend._schema.options import KINDS
-from toolmend._schema.paths import is_mangled_path
-from toolmend._schema.screens import STRETCH, Screen, suspect_items
-from toolmend._schema.shapes import READS, Path, Shape, name_at
-from toolmend._schema.written import Written, inspect, lost_backslash
+from toolmend._bind import conversions, markup, numbers, undeclared, unions
+from toolmend._bind.conversions import NOTHING, short_number
+from toolmend._bind.mends import mend
+from toolmend._bind.messages import MAX_FAULTS, Misfit, Problem, Unfit, clip, field_name, shown
+from toolmend._bind.options import KINDS
+from toolmend._bind.paths import is_mangled_path
+from toolmend._bind.screens import STRETCH, Screen, suspect_items
+from toolmend._bind.shapes import READS, Path, Shape, name_at
+from toolmend._bind.written import Written, inspect, lost_backslash
 from toolmend.names import fold
 from toolmend.parsing import MAX_DEPTH, RoundedFloat
 

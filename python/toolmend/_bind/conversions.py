@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from toolmend._schema.shapes import Shape
+from toolmend._bind.shapes import Shape
 from toolmend.errors import ParseError
 from toolmend.names import split_words
 from toolmend.parsing import Reader, RoundedFloat

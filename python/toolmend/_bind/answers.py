@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 from toolmend import parsing
-from toolmend._schema import envelopes, markup, written
-from toolmend._schema.binding import Ending, bind_answer, is_cut_off
-from toolmend._schema.conversions import read_bare_text
-from toolmend._schema.messages import Problem, Unfit
-from toolmend._schema.models import TypeContract
-from toolmend._schema.shapes import Shape
+from toolmend._bind import envelopes, markup, written
+from toolmend._bind.binding import Ending, bind_answer, is_cut_off
+from toolmend._bind.conversions import read_bare_text
+from toolmend._bind.messages import Problem, Unfit
+from toolmend._bind.models import TypeContract
+from toolmend._bind.shapes import Shape
 from toolmend.errors import ParseError
 from toolmend.parsing.markers import answer_text
 

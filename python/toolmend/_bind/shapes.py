@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from toolmend._schema.options import (
+from toolmend._bind.options import (
     COMBINING_KEYWORDS,
     EXTRA_KEYWORDS,
     KINDS,
@@ -24,9 +24,9 @@ from toolmend._schema.options import (
     property_schemas,
     required_by,
 )
-from toolmend._schema.paths import holds_path
-from toolmend._schema.spellings import Keys, Members
-from toolmend._schema.validators import validator_of
+from toolmend._bind.paths import holds_path
+from toolmend._bind.spellings import Keys, Members
+from toolmend._bind.validators import validator_of
 from toolmend.names import fold
 from toolmend.parsing import RoundedFloat
 

@@ -16,13 +16,13 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from toolmend._bind.core_schemas import PASSED_OVER, exact_validator
+from toolmend._bind.messages import MAX_FAULTS, Misfit, Problem, Unfit, missing, path_in
+from toolmend._bind.options import KINDS, Schema
+from toolmend._bind.problems import local_problems
+from toolmend._bind.screens import Screen
+from toolmend._bind.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
 from toolmend._redaction import redact
-from toolmend._schema.core_schemas import PASSED_OVER, exact_validator
-from toolmend._schema.messages import MAX_FAULTS, Misfit, Problem, Unfit, missing, path_in
-from toolmend._schema.options import KINDS, Schema
-from toolmend._schema.problems import local_problems
-from toolmend._schema.screens import Screen
-from toolmend._schema.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
 from toolmend.errors import ToolDefinitionError
 
 # Any other message is a user's, and may quote a password.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from toolmend._schema.envelopes import is_wrapper
-from toolmend._schema.messages import Problem, field_name, listing
-from toolmend._schema.shapes import Path, Shape
+from toolmend._bind.envelopes import is_wrapper
+from toolmend._bind.messages import Problem, field_name, listing
+from toolmend._bind.shapes import Path, Shape
 from toolmend.names import fold, is_misspelling, split_words
 
 Verdict = Literal["keep", "drop", "refuse"]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from toolmend._schema.shapes import Path, Shape
+from toolmend._bind.shapes import Path, Shape
 from toolmend.parsing import RoundedFloat
 
 _MAX_PROBLEMS = 6

@@ -7,7 +7,7 @@ ignores some of the keys if the one that declares them finds a fault.
 from collections.abc import Iterable
 from typing import Any
 
-from toolmend._schema.shapes import Shape
+from toolmend._bind.shapes import Shape
 
 MIXED = "mixes the fields of several forms"
 

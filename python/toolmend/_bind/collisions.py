@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolmend._schema import conversions, numbers
-from toolmend._schema.messages import needs, shown
-from toolmend._schema.shapes import READS, Shape
+from toolmend._bind import conversions, numbers
+from toolmend._bind.messages import needs, shown
+from toolmend._bind.shapes import READS, Shape
 
 Validate = Callable[[Any], Any]
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from toolmend._schema.dialects import standard
-from toolmend._schema.messages import (
+from toolmend._bind.messages import (
     MAX_FAULTS,
     Misfit,
     Problem,
@@ -17,11 +16,12 @@ from toolmend._schema.messages import (
     path_in,
     shown,
 )
-from toolmend._schema.options import Schema
-from toolmend._schema.problems import is_cheap_to_list, local_problems
-from toolmend._schema.screens import Screen
-from toolmend._schema.shapes import Path, Shapes
-from toolmend._schema.validators import validator_of
+from toolmend._bind.options import Schema
+from toolmend._bind.problems import is_cheap_to_list, local_problems
+from toolmend._bind.screens import Screen
+from toolmend._bind.shapes import Path, Shapes
+from toolmend._bind.validators import validator_of
+from toolmend._schema.dialects import standard
 from toolmend.errors import ToolDefinitionError
 
 if TYPE_CHECKING:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from toolmend._schema.messages import Problem, Unfit, field_name, listing, shown
-from toolmend._schema.shapes import Path, Shape
+from toolmend._bind.messages import Problem, Unfit, field_name, listing, shown
+from toolmend._bind.shapes import Path, Shape
 from toolmend.errors import ParseError
 from toolmend.names import arguments_in_name
 from toolmend.parsing import Reader

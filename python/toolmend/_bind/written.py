@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from toolmend import parsing
-from toolmend._schema import markup
-from toolmend._schema.conversions import EXACT_FLOATS, copied
+from toolmend._bind import markup
+from toolmend._bind.conversions import EXACT_FLOATS, copied
 
 if TYPE_CHECKING:
     from toolmend.parsing.replies import FoundCall

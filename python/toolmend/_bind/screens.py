@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Set
 from functools import cached_property
 from typing import Any
 
-from toolmend._schema.options import KINDS, Schema
-from toolmend._schema.shapes import FORMATTED_TEXT, LAZY, FieldRule, Shape
+from toolmend._bind.options import KINDS, Schema
+from toolmend._bind.shapes import FORMATTED_TEXT, LAZY, FieldRule, Shape
 
 STRETCH = 512
 """How many items of a long array are judged at once."""
