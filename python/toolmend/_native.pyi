@@ -1,4 +1,4 @@
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, final
 
 from toolmend.names import Match
@@ -12,6 +12,7 @@ class Ranker:
         cls, names: Sequence[str], key: Callable[[str], str], match_type: type[Match]
     ) -> Ranker: ...
     def rank(self, asked: str, limit: int, cutoff: float) -> list[Match]: ...
+    def nearest(self, asked: str, limit: int, among: Container[str]) -> list[str]: ...
     def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]: ...
 
 @final

@@ -68,6 +68,17 @@ def test_rank_equals_scoring_every_real_name():
         assert index.rank(asked, 1, 0.85) == [m for m in expected[:1] if m.score > 0.85]
 
 
+@pytest.mark.parametrize("size", [0, 3, 30, 300, 1000])
+def test_suggestions_are_the_nearest_of_a_subset(size):
+    rng = random.Random(size)
+    catalogue = sorted(rng.sample(public_data("names.txt"), 1000))
+    among = sorted(rng.sample(catalogue, size))
+    index = NameIndex(catalogue)
+    for asked in ("get_user", "list_open_issues", "search_flights"):
+        expected = [match.name for match in rank_by_scoring_all(among, asked, 5, -1.0)]
+        assert index.suggest(f"`{asked}`", {*among, "get_user_that_is_absent"}) == expected
+
+
 def test_a_score_equal_to_the_cutoff_is_left_out_and_ties_keep_catalogue_order():
     index = NameIndex(["ax", "ab", "xb", "AB"])
     assert [match.index for match in index.rank("ab")] == [1, 3, 0, 2]
@@ -114,6 +125,7 @@ def test_an_index_survives_pickling_and_changes_to_its_source():
         (lambda: NameIndex(["a"]).rank_many("ab"), TypeError, "list of names"),
         (lambda: NameIndex(["a"]).rank_many(["a"], -1), ValueError, "limit"),
         (lambda: NameIndex(["a"]).resolve(None), TypeError, "not NoneType"),
+        (lambda: NameIndex(["a"]).suggest("a", 1), TypeError, "int"),
         (lambda: similarity("a", ["a"]), TypeError, "str"),
     ],
 )

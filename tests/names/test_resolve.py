@@ -9,15 +9,18 @@ from hypothesis import strategies as st
 
 from tests.data import cases, public_data
 from toolmend import NameIndex, UnknownToolError, sanitize_tool_name
+from toolmend.names import is_plain_spelling
 from toolmend.names._decoration import arguments_in_name
 from toolmend.names._typos import is_misspelling
 
 
 def resolved(index, asked):
     try:
-        return index.resolve(asked)
+        name = index.resolve(asked)
     except UnknownToolError:
-        return None
+        name = None
+    assert index.find(asked) == name
+    return name
 
 
 def refusal(names, asked):
@@ -51,10 +54,13 @@ def test_cases(case):
         *("read_file<|channel>commentary_json", "read_file<|end|>commentary", "\u200eread_file"),
         *("read_file_read_file", "read_file.read_file", "read_file\nread_file"),
         *("read_file<seed:eos>", "read_file[e~[", "</mm:think>read_file", "read_file<end_of_turn>"),
+        *("read_filejson", "read_file json", "functions.read_filecommentary", "read_fileanalysis"),
+        *("read_filecommentaryjson", "read_file\u00a0json"),
     ],
 )
 def test_spellings_of_one_name(asked):
     assert NameIndex(["read_file", "read_files", "write_file"]).resolve(asked) == "read_file"
+    assert is_plain_spelling(asked, "read_file")
 
 
 @pytest.mark.parametrize(
@@ -94,10 +100,36 @@ def test_spellings_of_one_name(asked):
         ("calender.lookup", "calendar.lookup", []),
         ("sagemakre_list_jobs", "sagemaker_list_jobs", []),
         ("parse_jsno_text", "parse_json_text", []),
+        ("fetch_html", "fetch-fetch_html", ["fetch-fetch_txt"]),
+        ("functions.get_quote", "my-broker-get_quote", []),
+        ("web_search", "web_search", ["local-web_search"]),
+        ("exportjson", "export_json", ["export"]),
     ],
 )
 def test_what_was_meant(asked, meant, others):
     assert NameIndex([*others, meant]).resolve(asked) == meant
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "is_plain"),
+    [
+        ("DeleteFile", "delete_file", True),
+        ("delete_psata", "delete_pasta", True),
+        ("delete_passta", "delete_pasta", True),
+        ("functions.mcp__db__dorp_table", "mcp__db__drop_table", True),
+        ("files_delete_x", "files-delete_x", True),
+        ("delete_meteo", "delete_météo", True),
+        ("delete_posta", "delete_pasta", False),
+        ("delte_file", "delete_file", False),
+        ("drop_table", "prod__drop_table", False),
+        ("functions.dorp_table", "prod__drop_table", False),
+        ("db__drop_table", "mcp__db__drop_table", False),
+        ("delete_x", "files-delete_x", False),
+    ],
+)
+def test_plain_spellings(asked, name, is_plain):
+    assert NameIndex([name]).resolve(asked) == name
+    assert is_plain_spelling(asked, name) == is_plain
 
 
 @pytest.mark.parametrize("name", ["查询天气", "删除_file", "3d print", "a_long_name_" * 9])
@@ -143,6 +175,13 @@ NEAR_MISSES = {
         default.drop_table prod.drop_table; tools.delete tools.list delete; tool_list list;
         mcp__search mcp__wiki__search; mcp__clusterk__drop mcp__cluster__drop;
         mcp__acmeus__drop mcp__acmeuk__drop; 2 get_v1.2; search.search wiki.search""",
+    "a server before a hyphen": """
+        get_user a-get_user b-get_user; get_user a-get_user b-get-user; get_user a-b-get-user;
+        user delete-user; html fetch-fetch_html; lock_account un-lock_account;
+        b-get_user a-get_user; mcp__get_user a-get_user; user_list get-all_user_list""",
+    "harmony's words": """
+        export_json export; exportJson export; run_analysis run; geojson geo; commentary comment;
+        json ls; read_filexml read_file""",
     "symbols": """
         compile_c++ compile_c; compile_c compile_c++; compile_c# compile_c; run_f run_f#;
         delete_* delete; *_files files; price_€ price_$; 🗑_file 📖_file; ___ -""",

@@ -2,7 +2,7 @@
 
 import re
 from bisect import insort
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from difflib import SequenceMatcher
 from typing import Generic, TypeVar
 
@@ -37,6 +37,19 @@ class Ranker(Generic[Match]):
         self._match = match_type
 
     def rank(self, asked: str, limit: int, cutoff: float) -> list[Match]:
+        best = self._find_best(asked, limit, cutoff, None)
+        return [self._match(self._names[index], -negated, index) for negated, index in best]
+
+    def nearest(self, asked: str, limit: int, among: Container[str]) -> list[str]:
+        return [self._names[index] for _, index in self._find_best(asked, limit, -1.0, among)]
+
+    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]:
+        return [self.rank(name, limit, cutoff) for name in asked]
+
+    def _find_best(
+        self, asked: str, limit: int, cutoff: float, among: Container[str] | None
+    ) -> list[tuple[float, int]]:
+        """Each hit as its negated score and its place, which sort best first."""
         from rapidfuzz import fuzz, process
 
         key = self._key(asked)
@@ -51,14 +64,13 @@ class Ranker(Generic[Match]):
         for candidate, bound, index in bounds:
             if bound / 100 + _SLACK < (-best[-1][0] if len(best) == limit else cutoff):
                 break
+            if among is not None and self._names[index] not in among:
+                continue
             matcher.set_seq1(candidate)
             if (score := matcher.ratio()) > cutoff:
                 insort(best, (-score, index))
                 del best[limit:]
-        return [self._match(self._names[index], -negated, index) for negated, index in best]
-
-    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]:
-        return [self.rank(name, limit, cutoff) for name in asked]
+        return best
 
 
 class Vocabulary:

@@ -4,6 +4,7 @@ from toolmend._backend import core
 from toolmend.names._decoration import arguments_in_name
 from toolmend.names._index import Match, NameIndex
 from toolmend.names._keys import MAX_NAME_LENGTH, fold, name_key, sanitize_tool_name, split_words
+from toolmend.names._spellings import is_plain_spelling
 from toolmend.names._typos import is_misspelling
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "arguments_in_name",
     "fold",
     "is_misspelling",
+    "is_plain_spelling",
     "name_key",
     "sanitize_tool_name",
     "similarity",

@@ -1,15 +1,17 @@
 """`NameIndex`: ranks a catalogue's names, and resolves what a model wrote to one of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from toolmend._backend import core
 from toolmend.errors import UnknownToolError
-from toolmend.names._decoration import MAX_ASKED
+from toolmend.names._decoration import MAX_ASKED, peel
 from toolmend.names._keys import name_key
 from toolmend.names._spellings import Spellings
 
 _SUGGESTIONS = 5
+# For fewer than one name in this many, a new ranker is quicker than passing over the others.
+_SPARSE = 16
 # With these, a refusal stays under 2,000 characters.
 _SHOWN_LENGTH = 250
 
@@ -62,21 +64,32 @@ class NameIndex:
         """The one registered name that `asked` means, or `UnknownToolError`."""
         if (name := self._exact.get(asked)) is not None:
             return name
-        if not isinstance(asked, str):
-            raise TypeError(f"a tool name must be a string, not {type(asked).__name__}")
-        if len(asked) > MAX_ASKED:
-            raise self._refusal(asked, (), asked[:MAX_ASKED])
         candidates, bare = self._spellings.candidates(asked)
         if len(candidates) != 1:
             raise self._refusal(asked, candidates, bare)
         return candidates[0]
+
+    def find(self, asked: str) -> str | None:
+        """`resolve`, with None in place of the error, whose suggestions take time."""
+        candidates, _ = self._spellings.candidates(asked)
+        return candidates[0] if len(candidates) == 1 else None
+
+    def suggest(self, asked: str, among: Container[str]) -> list[str]:
+        """The five registered names in `among` that are nearest to `asked`, best first."""
+        ranker = self._ranker
+        if isinstance(among, Collection) and len(among) * _SPARSE < len(self):
+            ranker = core.Ranker(sorted(filter(self._exact.get, among)), name_key, Match)
+        bare = asked[:MAX_ASKED]
+        for layer in peel(bare):
+            bare = layer.name
+        return ranker.nearest(bare, _SUGGESTIONS, among)
 
     def confusable(self) -> list[tuple[str, str]]:
         """Pairs of names that differ only in case, separators, symbols or one letter of a word."""
         return sorted({(min(pair), max(pair)) for pair in self._spellings.confusable()})
 
     def _refusal(self, asked: str, candidates: Sequence[str], bare: str) -> UnknownToolError:
-        nearest = candidates or [match.name for match in self.rank(bare, _SUGGESTIONS, -1.0)]
+        nearest = candidates or self._ranker.nearest(bare, _SUGGESTIONS, self._exact)
         suggestions = list(dict.fromkeys(nearest[:_SUGGESTIONS]))
         listed = ", ".join(map(_shown, suggestions))
         if candidates:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from toolmend._backend import core
-from toolmend.names._decoration import peel, unrepeated
+from toolmend.names._decoration import MAX_ASKED, peel, unrepeated
 from toolmend.names._keys import fold, name_key, sanitize_tool_name, split_words
-from toolmend.names._typos import is_typo
+from toolmend.names._typos import PREFIXES, is_slip, is_typo
+from toolmend.names._words import is_word
 
 _TYPO_RATIO = 0.85
 _SHORTEST_WORD = 4
@@ -22,6 +23,11 @@ _WRAPPER = re.compile(
 _PROVIDER_WRAPPERS = ("functions", "default_api")
 # Sanitising would turn C++, C# or A* into another name.
 _TELLING_SYMBOL = re.compile(r"\w[+#*]")
+# A server's name, a hyphen, and a name in snake case. In `un-lock_account` there is no server.
+_SERVER_AND_NAME = re.compile(rf"(?!(?:{'|'.join(PREFIXES)})-)\S+-([a-z][a-z0-9]*(?:_[a-z0-9]+)+)")
+# What follows the name in gpt-oss's header, once a server has dropped the token between them.
+# After `_`, or with a capital, the word is part of another name: `export_json`, `exportJson`.
+_HARMONY_WORDS = re.compile(r"(\S*?[^\W_])(?:\s?json|\s?commentary|analysis){1,2}")
 
 _Table = dict[str, list[str]]
 
@@ -34,6 +40,10 @@ class Spellings:
 
     def candidates(self, asked: str) -> tuple[Sequence[str], str]:
         """The names found by the first step that finds any, and `asked` without decoration."""
+        if not isinstance(asked, str):
+            raise TypeError(f"a tool name must be a string, not {type(asked).__name__}")
+        if len(asked) > MAX_ASKED and asked not in self._names:
+            return (), asked[:MAX_ASKED]
         if found := self._equal_to(asked):
             return found, asked
         bare = asked
@@ -54,8 +64,13 @@ class Spellings:
         if may_lack_namespace and (found := self._without_namespace.get(fold(bare), ())):
             return found, bare
         # What looked like a wrapper may be the start of the name: `mcp__wiki__serach`.
-        found = self._misspelt(whole, may_lack_namespace)
-        return found or (whole != bare and self._misspelt(bare, False)) or (), bare
+        if found := self._misspelt(whole, may_lack_namespace):
+            return found, whole
+        if whole != bare and (found := self._misspelt(bare, False)):
+            return found, bare
+        if (glued := _HARMONY_WORDS.fullmatch(bare)) and not is_word(bare):
+            return self._equal_to(glued[1]), glued[1]
+        return self._find_without_server(bare) if may_lack_namespace else (), bare
 
     def confusable(self) -> Iterator[tuple[str, str]]:
         sanitized = self._table(lambda name: [sanitize_tool_name(name)])
@@ -83,6 +98,13 @@ class Spellings:
         if wrapper != "functions" or name + number in self._names:
             name += number
         return wrapper, name if self._equal_to(name) else unrepeated(name)
+
+    def _find_without_server(self, text: str) -> Sequence[str]:
+        """Any name that ends so after a hyphen is a rival, but only one in snake case is found."""
+        folded = fold(text)
+        found = self._after_hyphen.get(folded, [])
+        joined = filter(None, map(_SERVER_AND_NAME.fullmatch, found))
+        return found if any(fold(name[1]) == folded for name in joined) else ()
 
     def _misspelt(self, text: str, may_lack_namespace: bool) -> Sequence[str]:
         unknown = set(split_words(text)) - self._words
@@ -137,6 +159,10 @@ class Spellings:
         return self._table(_tails)
 
     @cached_property
+    def _after_hyphen(self) -> _Table:
+        return self._table(lambda name: [name[at.end() :] for at in re.finditer("-+", name)])
+
+    @cached_property
     def _namespaces(self) -> frozenset[str]:
         heads = (name[: end.start()] for name in self._names for end in _namespace_ends(name))
         return frozenset(head.lower() for head in heads)
@@ -150,6 +176,17 @@ class Spellings:
         return core.Vocabulary(
             [word for word in self._words if len(word) >= _SHORTEST_WORD and _is_latin_word(word)]
         )
+
+
+def is_plain_spelling(asked: str, name: str) -> bool:
+    """Whether `asked`, which resolved to `name`, spells it safely enough for a destructive tool.
+
+    Case, separators, decoration, the sanitised name, one swap and one doubled letter pass.
+    A missing namespace and any other typo don't.
+    """
+    _, bare = Spellings({name: name}).candidates(asked)
+    written, intended = fold(bare), fold(name)
+    return written in (intended, fold(sanitize_tool_name(name))) or is_slip(written, intended)
 
 
 def _is_latin_word(word: str) -> bool:

@@ -18,8 +18,8 @@ _VARIANT = re.compile(
     re.VERBOSE,
 )
 _STANDARD = {"s": "z", "u": "", "re": "er", "c": "s", "l": "", "o": "e"}
-_PREFIXES = ("un", "de", "re", "in", "en", "up", "non", "dis", "mis", "pre", "sub")
-_PREFIXED = re.compile(rf"(?:{'|'.join(_PREFIXES)})(.{{3,}})")
+PREFIXES = ("un", "de", "re", "in", "en", "up", "non", "dis", "mis", "pre", "sub")
+_PREFIXED = re.compile(rf"(?:{'|'.join(PREFIXES)})(.{{3,}})")
 _VOWELS = frozenset("aeiou")
 # Letters that make a term of a word: `eticket`, `gcalendar`, `xoffset`; `dockerd`, `serverb`.
 _LEADING_TAGS = "acdegijknprsuvxyz"
@@ -45,7 +45,17 @@ def is_typo(written: str, intended: str, *, is_label: bool) -> bool:
         return swapped
     if _is_known(intended):
         return not _has_other_edge(written, intended)
-    return _doubles_a_letter(written, intended)
+    return is_slip(written, intended)
+
+
+def is_slip(written: str, intended: str) -> bool:
+    """Whether `written` doubles one letter of `intended`, or swaps two neighbours."""
+    for at, letter in enumerate(intended):
+        doubled = intended[:at] + letter + intended[at:]
+        swapped = intended[:at] + intended[at + 1 : at + 2] + letter + intended[at + 2 :]
+        if written in (doubled, swapped):
+            return True
+    return False
 
 
 def is_misspelling(written: str, intended: str) -> bool:
@@ -63,10 +73,6 @@ def is_misspelling(written: str, intended: str) -> bool:
 def _is_known(word: str) -> bool:
     """Whether it is a word of the lists, or several. Parts of two letters spell foreign words."""
     return is_word(word) or min(map(len, split_compound(word)), default=0) > 2
-
-
-def _doubles_a_letter(written: str, intended: str) -> bool:
-    return any(intended[: at + 1] + intended[at:] == written for at in range(len(intended)))
 
 
 def _standardise(word: str) -> str:
@@ -89,7 +95,7 @@ def _has_other_prefix(written: str, intended: str) -> bool:
     if not (coined and intended.endswith(root := coined[1]) and is_word(root)):
         return False
     # A short root is chance (`upate` for `update`) unless both words are built on it.
-    return len(root) > 3 or intended.removesuffix(root) in _PREFIXES
+    return len(root) > 3 or intended.removesuffix(root) in PREFIXES
 
 
 def _has_other_part(written: str, intended: str) -> bool:

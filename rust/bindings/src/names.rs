@@ -93,6 +93,24 @@ impl Ranker {
         self.matches(asked.py(), &hits)
     }
 
+    fn nearest<'py>(
+        &self,
+        asked: &Bound<'py, PyAny>,
+        limit: usize,
+        among: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<&Py<PyAny>>> {
+        let mut outcome = Ok(());
+        let is_wanted = |index: usize| {
+            among.contains(&self.names[index]).unwrap_or_else(|error| {
+                outcome = Err(error);
+                false
+            })
+        };
+        let key = key_of(asked, &self.key)?;
+        let hits = self.index.rank_among(&key, limit, -1.0, is_wanted);
+        outcome.map(|()| hits.iter().map(|hit| &self.names[hit.index]).collect())
+    }
+
     fn rank_many<'py>(
         &self,
         py: Python<'py>,

@@ -62,12 +62,23 @@ impl Index {
 
     /// Up to `limit` keys that score above `cutoff`: best first, ties in catalogue order.
     pub fn rank(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
+        self.rank_among(asked, limit, cutoff, |_| true)
+    }
+
+    /// `rank` among the keys whose place `is_wanted`, which is asked only about promising keys.
+    pub fn rank_among(
+        &self,
+        asked: &Key,
+        limit: usize,
+        cutoff: f64,
+        is_wanted: impl FnMut(usize) -> bool,
+    ) -> Hits {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
             // SAFETY: the processor has the features that the function is compiled for.
-            return unsafe { self.rank_avx2(asked, limit, cutoff) };
+            return unsafe { self.rank_avx2(asked, limit, cutoff, is_wanted) };
         }
-        self.rank_portable(asked, limit, cutoff)
+        self.rank_portable(asked, limit, cutoff, is_wanted)
     }
 
     /// `rank` for each of `asked`. Its threads end with the call, so a later fork is safe.
@@ -101,14 +112,26 @@ impl Index {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,popcnt")]
-    fn rank_avx2(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
-        self.rank_portable(asked, limit, cutoff)
+    fn rank_avx2(
+        &self,
+        asked: &Key,
+        limit: usize,
+        cutoff: f64,
+        is_wanted: impl FnMut(usize) -> bool,
+    ) -> Hits {
+        self.rank_portable(asked, limit, cutoff, is_wanted)
     }
 
     /// Works down from the most promising keys in rounds, so that good scores are found early
     /// and rule out the rest. Inlined, with the bounds, to be compiled for each instruction set.
     #[inline(always)]
-    pub(super) fn rank_portable(&self, asked: &Key, limit: usize, cutoff: f64) -> Hits {
+    pub(super) fn rank_portable(
+        &self,
+        asked: &Key,
+        limit: usize,
+        cutoff: f64,
+        mut is_wanted: impl FnMut(usize) -> bool,
+    ) -> Hits {
         if limit == 0 || cutoff.is_nan() {
             return Hits::new();
         }
@@ -137,7 +160,8 @@ impl Index {
                 if let Some((shared, waiting)) = &mut reached[at] {
                     let taken = query.reaching(block, shared, level) & *waiting;
                     *waiting ^= taken;
-                    slots.extend(bits(taken).map(|lane| at * LANES + lane));
+                    let taken = bits(taken).map(|lane| at * LANES + lane);
+                    slots.extend(taken.filter(|&slot| is_wanted(self.indices[slot])));
                 }
             }
             let enough = best.to_beat().is_some() || slots.len() / CHOICE >= limit - 1;

@@ -71,7 +71,10 @@ fn every_instruction_set_ranks_as_scoring_every_key_does() {
                 let above = all.iter().copied().filter(|hit| hit.score > cutoff);
                 let expected: Vec<_> = above.take(limit).collect();
                 assert_eq!(*index.rank(&key(&asked), limit, cutoff), expected);
-                assert_eq!(*index.rank_portable(&key(&asked), limit, cutoff), expected);
+                assert_eq!(
+                    *index.rank_portable(&key(&asked), limit, cutoff, |_| true),
+                    expected
+                );
             }
         }
     }
