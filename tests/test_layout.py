@@ -14,6 +14,8 @@ LAYERS = [
     {"_schema"},
     {"_bind", "structured"},
     {"_search", "_providers", "embeddings", "_vector_cache"},
+    {"_tools"},
+    {"_run"},
     {"_core"},
     {"llm", "usage"},
     {"integrations"},

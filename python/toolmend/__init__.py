@@ -7,8 +7,6 @@ if TYPE_CHECKING:
     from toolmend._backend import BACKEND as BACKEND
     from toolmend._calling import InstructorToolCalling as InstructorToolCalling
     from toolmend._calling import ToolCalling as ToolCalling
-    from toolmend._core import Image as Image
-    from toolmend._core import Injected as Injected
     from toolmend._core import Outcome as Outcome
     from toolmend._core import Plan as Plan
     from toolmend._core import PlannedCall as PlannedCall
@@ -16,9 +14,12 @@ if TYPE_CHECKING:
     from toolmend._core.definitions import (
         convert_tools_to_openai_schema as convert_tools_to_openai_schema,
     )
-    from toolmend._core.tool import Tool as Tool
-    from toolmend._core.tool import tool as tool
     from toolmend._core.toolbox import Toolbox as Toolbox
+    from toolmend._run.rendering import Image as Image
+    from toolmend._tools.injection import CallId as CallId
+    from toolmend._tools.injection import Injected as Injected
+    from toolmend._tools.tool import Tool as Tool
+    from toolmend._tools.tool import tool as tool
     from toolmend.errors import ArgumentsError as ArgumentsError
     from toolmend.errors import MissingContextError as MissingContextError
     from toolmend.errors import ParseError as ParseError
@@ -73,9 +74,11 @@ else:
         "parsing.replies": ["extract_calls"],
         "parsing.stream": ["StreamParser"],
         "structured": ["validate_structured_output"],
-        "_core": ["Image", "Injected", "Outcome", "Plan", "PlannedCall", "ToolResult"],
+        "_core": ["Outcome", "Plan", "PlannedCall", "ToolResult"],
         "_core.definitions": ["convert_tools_to_openai_schema"],
-        "_core.tool": ["Tool", "tool"],
+        "_run.rendering": ["Image"],
+        "_tools.injection": ["CallId", "Injected"],
+        "_tools.tool": ["Tool", "tool"],
         "_core.toolbox": ["Toolbox"],
         "usage": ["ToolUsage"],
     }

@@ -21,7 +21,7 @@ from toolmend import (
 )
 from toolmend._core.execute import MAX_CONCURRENT_CALLS
 from toolmend._core.invoke import MAX_ABANDONED
-from toolmend._core.rendering import MAX_ITEMS
+from toolmend._run.rendering import MAX_ITEMS
 from toolmend.events import ToolUsageEvent
 
 
@@ -155,7 +155,7 @@ def test_what_cannot_be_printed_is_still_a_result(call):
         raise UnprintableError
 
     for function in (UnprintableError, lambda: [UnprintableError()], fail):
-        assert "`f` ran and" in call(lambda function=function: function()).text
+        assert " ran and" in call(lambda function=function: function()).text
 
 
 def test_a_cancellation_from_within_is_a_failed_result(call):

@@ -7,10 +7,10 @@ from typing import Any
 
 from toolmend._core.names import provider_names
 from toolmend._core.results import ToolResult
-from toolmend._core.tool import Tool, ToolLike, as_tool
-from toolmend._core.tool import tool as renamed
 from toolmend._core.toolbox import Toolbox
 from toolmend._providers import Json
+from toolmend._tools.tool import Tool, ToolLike, as_tool
+from toolmend._tools.tool import tool as renamed
 
 
 class SentDefinition(dict[str, Any]):

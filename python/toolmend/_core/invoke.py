@@ -4,19 +4,18 @@ import os
 import sys
 from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from io import IOBase
 from time import monotonic
 from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from toolmend._bind import BoundCall
-from toolmend._core.current_call import running_id
-from toolmend._core.rendering import MAX_ITEMS
 from toolmend._core.results import MAX_OUTPUT, ToolResult
-from toolmend._core.tool import Tool
+from toolmend._run.rendering import MAX_ITEMS
 from toolmend._steps import Steps, either, run_coroutine, start_task
 from toolmend._threads import start_thread
+from toolmend._tools.tool import Tool
 from toolmend.errors import MissingContextError, ToolInterruptedError, ToolTimeoutError
 
 if TYPE_CHECKING:
@@ -55,12 +54,9 @@ def injected_values(tool: Tool, run: Run) -> dict[str, Any]:
 
 def invoking(call_id: str, bound: BoundCall, run: Run) -> Steps[ToolResult]:
     """`invoke` or `ainvoke`, as the caller is sync or async."""
-    earlier = running_id.get()
-    running_id.set(call_id)
-    try:
-        return (yield either(invoke, ainvoke, bound, run))  # type: ignore[no-any-return]
-    finally:
-        running_id.set(earlier)
+    if ids := dict.fromkeys(bound.tool.id_parameters, call_id):
+        bound = replace(bound, keywords={**bound.keywords, **ids})
+    return (yield either(invoke, ainvoke, bound, run))  # type: ignore[no-any-return]
 
 
 def invoke(bound: BoundCall, run: Run, function: Any = None) -> ToolResult:

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from toolmend._bind import clip
-from toolmend._core.tool import Tool
+from toolmend._tools.tool import Tool
 from toolmend.errors import UnknownToolError
 from toolmend.names import (
     MAX_NAME_LENGTH,

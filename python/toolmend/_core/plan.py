@@ -148,7 +148,7 @@ def check(
         resolve=toolbox.name_meant,
     )
     bound.asked = name
-    if tool.injected and (given := tool.injected.keys() & {*bound.arguments, *bound.dropped}):
+    if tool.hidden and (given := tool.hidden & {*bound.arguments, *bound.dropped}):
         complaint = f"`{min(given)}` is not declared, and is not for you to set."
         raise ArgumentsError(f"The call of `{tool.name}` was refused: {complaint}")
     return bound
@@ -161,7 +161,9 @@ def plan_call(toolbox: "Toolbox", call: Call, ending: Ending | None, policy: Pol
     except ToolmendError as error:
         return refused(toolbox, call, error)
     tool = bound.tool
-    planned = PlannedCall(call.id or new_id(), tool.name, call, bound, None, tool.approval)
+    planned = PlannedCall(
+        call.id or new_id(), tool.name, call, bound, None, tool.needs_approval(bound.arguments)
+    )
     if bound.repairs or call.reply:
         planned.snapshot()  # The history gets these, and not the text.
     return planned

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from toolmend._bind import Repairs, clip, listing
-from toolmend._core.rendering import Image, render
 from toolmend._providers import new_id
 from toolmend._redaction import redact
+from toolmend._run.rendering import Image, render
 from toolmend.errors import ToolmendError
 
 MAX_OUTPUT = 200_000
@@ -70,7 +70,7 @@ class ToolResult:
         if self._shown is None:
             try:
                 text, images = (
-                    (self._failure(), []) if self.error is not None else render(self.output)
+                    (self._failure(), []) if self.error is not None else render(self.output)[:2]
                 )
             except Exception as error:
                 what = "returned an output" if self.ok else f"raised a {type(self.error).__name__}"

@@ -21,7 +21,6 @@ from toolmend._core.plan import (
     refused,
 )
 from toolmend._core.results import MAX_OUTPUT, ToolResult
-from toolmend._core.tool import Tool, ToolLike, as_tool, checked_limits
 from toolmend._core.turns import plan_turn, text_turn
 from toolmend._providers import (
     PROVIDERS,
@@ -32,6 +31,7 @@ from toolmend._providers import (
 )
 from toolmend._schema import plain_description, sent_parameters
 from toolmend._steps import Steps, adrive, drive
+from toolmend._tools.tool import Tool, ToolLike, as_tool, check_limits
 from toolmend.errors import ToolDefinitionError, ToolmendError, UnknownToolError
 from toolmend.events import event_bus
 
@@ -115,7 +115,7 @@ class Toolbox:
             by_name[tool.name] = tool
         names = ToolNames(tuple(dict.fromkeys([*by_name, *reserved])), shown_as)
         self.text_calls = text_calls
-        self._plain_run = Run(self, *checked_limits(timeout, max_output))
+        self._plain_run = Run(self, *check_limits(timeout, max_output))
         self._catalogue = _Catalogue(by_name, names, embed)
         self._tools = by_name
 
@@ -281,7 +281,9 @@ class Toolbox:
             or event_bus.has_handlers
         ):
             checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
-            if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
+            if type(checked) is BoundCall and not (
+                event_bus.has_handlers or not checked.tool.is_plain
+            ):
                 return invoke(checked, run)
             return drive(execute_call(_planned(checked), run))
         try:  # The usual call: of all that `check` does, only binding applies to it.
@@ -303,7 +305,7 @@ class Toolbox:
         """`call` without blocking the event loop."""
         checked = self._check(name, arguments, ending, drop_undeclared, null_is_absent)
         run = self._plain_run if context is None else self.new_run(self, context)
-        if type(checked) is BoundCall and not (event_bus.has_handlers or checked.tool.original):
+        if type(checked) is BoundCall and not (event_bus.has_handlers or not checked.tool.is_plain):
             return await ainvoke(checked, run)
         return await adrive(execute_call(_planned(checked), run))
 

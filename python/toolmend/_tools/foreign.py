@@ -1,15 +1,15 @@
 """Tools of CrewAI and LangChain, known by their shape so that neither package is needed."""
 
 from collections.abc import Awaitable, Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from inspect import Parameter, iscoroutinefunction, isfunction, ismethod
 from types import MethodType
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
-from toolmend._core import langchain_tools, signatures
 from toolmend._threads import in_thread
+from toolmend._tools import langchain_tools, signatures
 from toolmend.errors import ToolmendError
 
 _ENTRIES = ("invoke", "run", "func", "_run", "ainvoke")
@@ -52,16 +52,16 @@ def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
     return {"type": "object"}
 
 
-def injected_of(original: Any) -> dict[str, bool]:
-    """The parameters that come from `context`, each with whether it must."""
+def find_hidden(original: Any) -> signatures.Hidden:
+    """Finds the parameters that are injected, or get the call's id."""
     inner: Any = _inner_function(original) or getattr(original, "run", None)
     if langchain_tools.is_one(original):
-        return langchain_tools.injected_of(original, inner)
-    return signatures.injected_of(inner) if inner else {}
+        return langchain_tools.find_hidden(original, inner)
+    return signatures.find_hidden(inner) if inner else {}
 
 
 def entry_points(
-    original: Any, config: dict[str, Any] | None = None
+    original: Any, id_parameters: tuple[str, ...], config: dict[str, Any] | None = None
 ) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
     """The tool as a function of keywords, and as an async one if it has an async entry.
 
@@ -74,8 +74,8 @@ def entry_points(
     wrap: Callable[[dict[str, Any]], Any] = dict
     unwrap: Callable[[Any], Any] = _unless_failure
     if langchain_tools.is_one(original):
-        envelope = langchain_tools.Envelope(original, _inner_function(original))
-        wrap, unwrap = envelope.wrap, envelope.unwrap
+        wrap = partial(langchain_tools.wrap_call, original.name, id_parameters)
+        unwrap = langchain_tools.unwrap_output
 
     @cache
     def how_to_invoke(name: str) -> tuple[bool, bool]:
@@ -127,6 +127,19 @@ def _how_to_invoke(method: Callable[..., Any], has_config: bool) -> tuple[bool, 
 def _how_to_invoke_method(function: Callable[..., Any], has_config: bool) -> tuple[bool, bool]:
     """Shared by a class's tools, since `ToolUsage` asks for new entry points at each call."""
     return _how_to_invoke(MethodType(function, object()), has_config)
+
+
+def list_layers(outer: Any) -> list[Any]:
+    """Lists what a function or another framework's tool calls, however deeply it is wrapped."""
+    found = [outer]
+    for layer in found:
+        for link in ("__wrapped__", "func", "coroutine", "_original_tool", "__self__"):
+            inner = getattr(layer, link, None)
+            if link == "__self__" and getattr(layer, "__name__", "") not in (*_ENTRIES, "__call__"):
+                continue
+            if inner is not None and len(found) < 100 and not any(inner is each for each in found):
+                found.append(inner)
+    return found
 
 
 def _inner_function(original: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from functools import cached_property, partial, reduce
 from importlib import import_module
 from inspect import iscoroutinefunction
+from types import EllipsisType
 from typing import (
     Any,
     Concatenate,
@@ -21,21 +23,25 @@ from pydantic import BaseModel
 from typing_extensions import Unpack
 
 from toolmend._bind import ModelContract, SchemaContract, schema_of
-from toolmend._core import foreign, signatures
-from toolmend._providers import Json
+from toolmend._tools import foreign, guards, signatures
+from toolmend._tools.injection import Source
 from toolmend.errors import ToolDefinitionError
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
+Json = dict[str, Any]
 Parameters = dict[str, Any] | type[BaseModel]
 
 
 class ToolOptions(TypedDict, total=False):
     timeout: float | None
     max_output: int | None
-    approval: bool
+    approval: guards.Approval
+    read_only: bool
+    destructive: bool | None
+    max_repeats: int | EllipsisType | None
 
 
 class Tool:
@@ -48,14 +54,16 @@ class Tool:
         function: Takes the arguments as keywords. It may be async, or a generator.
         timeout: Seconds after which a call fails. By default the toolbox's.
         max_output: The most characters of a result's `text`. By default the toolbox's.
-        approval: Whether each call is held until the program approves it.
+        approval: Whether calls are held until the program approves them, or a function that
+            decides from the dict of a call's arguments.
+        read_only: Whether it changes nothing, so that its calls may overlap.
+        destructive: Whether its acts can't be taken back, which overrules `read_only`. By
+            default its name's verb decides.
+        max_repeats: How often a reply may repeat itself. By default the toolbox's; None for ever.
     """
 
     original: Any = None
     """The CrewAI or LangChain tool that this one stands for, if any."""
-    approval: bool
-    timeout: float | None
-    max_output: int | None
     namespace = ""
     """If set, a name means this tool only if it spells this part too."""
 
@@ -65,10 +73,7 @@ class Tool:
         description: str,
         parameters: Parameters | None,
         function: Callable[..., Any],
-        *,
-        timeout: float | None = None,
-        max_output: int | None = None,
-        approval: bool = False,
+        **options: Unpack[ToolOptions],
     ) -> None:
         if parameters is None:
             parameters = {"type": "object", "properties": {}}
@@ -79,7 +84,7 @@ class Tool:
             )
         if not callable(function):
             raise ToolDefinitionError(f"The function of tool {name!r} is not callable.")
-        self._set_up(name, function, timeout, max_output, approval)
+        self._set_up(name, function, **options)
         self.description = description or ""
         self.parameters = parameters
         self.function = function
@@ -88,26 +93,74 @@ class Tool:
         self,
         name: object,
         function: Any,
-        timeout: Any = None,
-        max_output: Any = None,
-        approval: Any = False,
+        *,
+        timeout: float | None = None,
+        max_output: int | None = None,
+        approval: guards.Approval = False,
+        read_only: bool = False,
+        destructive: bool | None = None,
+        max_repeats: int | EllipsisType | None = ...,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
-        if not isinstance(approval, bool):
-            raise ToolDefinitionError(f"approval is True or False, not {approval!r}.")
-        self.name, self.approval = name, approval
-        self.timeout, self.max_output = checked_limits(timeout, max_output)
-        for inner in signatures.layers(function):  # A partial or a decorator lifts no guard.
-            if isinstance(inner, Tool):
-                self.approval |= inner.approval
-                self.timeout = self.timeout or inner.timeout
-                self.max_output = self.max_output or inner.max_output
+        if type(approval) is not bool and (not callable(approval) or iscoroutinefunction(approval)):
+            raise ToolDefinitionError(
+                f"approval is True, False or a function that isn't async, not {approval!r}."
+            )
+        if type(read_only) is not bool or not isinstance(destructive, bool | None):
+            raise ToolDefinitionError("read_only and destructive are True or False.")
+        if max_repeats not in (None, ...) and not (type(max_repeats) is int and max_repeats > 0):
+            raise ToolDefinitionError(f"max_repeats is a number above 0, not {max_repeats!r}.")
+        self.name, self.approval, self.max_repeats = name, approval, max_repeats
+        self.read_only, self._destructive = read_only and not destructive, destructive
+        self.timeout, self.max_output = check_limits(timeout, max_output)
+        self._inherit_guards(function)
+
+    def _inherit_guards(self, function: Any) -> None:
+        """Takes on the guards of the tools inside a partial, a decorator or a framework's tool."""
+        fixed: Json = {}
+        has_unnamed = False
+        for inner in foreign.list_layers(function):
+            if isinstance(inner, partial):
+                fixed = inner.keywords | fixed
+                has_unnamed |= bool(inner.args)
+            if not isinstance(inner, Tool):
+                continue
+            if inner.approval is True or (inner.approval and has_unnamed):
+                self.approval = True
+            elif inner.approval:
+                self.approval = partial(
+                    guards.is_held_by_either, self.approval, inner.approval, fixed
+                )
+            self.timeout = self.timeout or inner.timeout
+            self.max_output = self.max_output or inner.max_output
+            if self.max_repeats is ...:
+                self.max_repeats = inner.max_repeats
+            if self._destructive is None and not self.read_only:
+                self.read_only, self._destructive = inner.read_only, inner.options["destructive"]
 
     @property
     def options(self) -> ToolOptions:
-        """The limits, and whether calls need approval."""
-        return {"timeout": self.timeout, "max_output": self.max_output, "approval": self.approval}
+        """The limits and guards, as keywords that give them to another tool."""
+        return {
+            "timeout": self.timeout,
+            "max_output": self.max_output,
+            "approval": self.approval,
+            "read_only": self.read_only,
+            "destructive": self.destructive or self._destructive,
+            "max_repeats": self.max_repeats,
+        }
+
+    @cached_property
+    def destructive(self) -> bool:
+        """Whether its acts can't be taken back: as declared, or else by its name's verb."""
+        if self._destructive is None:
+            return not self.read_only and guards.has_destructive_verb(self.name)
+        return self._destructive
+
+    def needs_approval(self, arguments: Json) -> bool:
+        """Whether a call with these bound arguments is held until the program approves it."""
+        return guards.is_held(self.approval, arguments)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -119,7 +172,7 @@ class Tool:
     @cached_property
     def contract(self) -> SchemaContract | ModelContract:
         """What binding checks arguments against."""
-        if self.injected and (both := self.injected.keys() & self.schema.get("properties", ())):
+        if self.hidden and (both := self.hidden.intersection(self.schema.get("properties", ()))):
             raise ToolDefinitionError(
                 f"Tool {self.name!r} both injects and declares {min(both)!r}."
             )
@@ -131,7 +184,24 @@ class Tool:
     @cached_property
     def injected(self) -> dict[str, bool]:
         """The parameters that come from `context`, each with whether it must."""
-        return signatures.injected_of(self.function)
+        hidden = self._hidden.items()
+        return {name: must for name, (source, must) in hidden if source is Source.CONTEXT}
+
+    @cached_property
+    def id_parameters(self) -> tuple[str, ...]:
+        """The keywords under which `function` takes the call's id."""
+        return tuple(name for name in self._hidden if name not in self.injected)
+
+    @cached_property
+    def hidden(self) -> frozenset[str]:
+        """The keywords that a model may not send: those injected, and those for the call's id."""
+        return frozenset(self._hidden)
+
+    @cached_property
+    def _hidden(self) -> signatures.Hidden:
+        if self.original is not None:
+            return foreign.find_hidden(self.original)
+        return signatures.find_hidden(self.function)
 
     @cached_property
     def async_function(self) -> Callable[..., Awaitable[Any]] | None:
@@ -141,7 +211,7 @@ class Tool:
     @cached_property
     def is_plain(self) -> bool:
         """Whether its calls need no context and no framework's help."""
-        return not (self.injected or self.original)
+        return not (self.hidden or self.original)
 
     @cached_property
     def abandoned(self) -> set[Any]:
@@ -229,7 +299,7 @@ class ForeignTool(Tool):
     """A CrewAI- or LangChain-shaped tool, run through its own entry point."""
 
     def __init__(self, original: Any) -> None:
-        self._set_up(original.name, None)
+        self._set_up(original.name, original)
         self.description = getattr(original, "description", None) or ""
         self.original = original
 
@@ -241,31 +311,31 @@ class ForeignTool(Tool):
     def async_function(self) -> Callable[..., Awaitable[Any]] | None:
         return self._entry_points[1]
 
-    @cached_property
-    def injected(self) -> dict[str, bool]:
-        return foreign.injected_of(self.original)
-
     @staticmethod
     def configured(tool: Tool, config: dict[str, Any]) -> Tool:
-        """A copy of a tool with an `original`, which passes `config` on if it takes one."""
-        twin = object.__new__(Tool)
-        vars(twin).update(vars(tool), abandoned=tool.abandoned, injected=tool.injected)
-        twin.function, twin.async_function = foreign.entry_points(tool.original, config)
+        """Copies a tool that has an `original`, so that it passes `config` on if it takes one."""
+        twin = copy(tool)
+        twin.abandoned = tool.abandoned
+        twin.function, twin.async_function = foreign.entry_points(
+            tool.original, tool.id_parameters, config
+        )
         return twin
 
     @cached_property
     def _entry_points(self) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
-        return foreign.entry_points(self.original)
+        return foreign.entry_points(self.original, self.id_parameters)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
         return foreign.parameters_of(self.original)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ForeignTool, (self.original,)
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out the entry points, which are closures, and the model, which has no name."""
+        made = ("function", "async_function", "_entry_points", "parameters")
+        return {key: value for key, value in super().__getstate__().items() if key not in made}
 
 
-def checked_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | None]:
+def check_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | None]:
     if timeout is not None and not (type(timeout) in (int, float) and 0 < timeout < 1e9):
         raise ToolDefinitionError(f"timeout is a number of seconds above 0, not {timeout!r}.")
     if max_output is not None and not (type(max_output) is int and max_output > 0):
@@ -317,14 +387,17 @@ def tool(
     Args:
         name: By default the function's.
         description: By default its docstring.
-        options: `timeout`, `max_output` and `approval`, as for `Tool`.
+        options: Limits and guards, as for `Tool`.
     """
     if isinstance(function, Tool) or foreign.is_foreign(function):
         old = as_tool(function)
         labels = name or old.name, description or old.description
-        changed = Tool(*labels, old.parameters, old.function, **(old.options | options))
+        kept = old.options
+        if options.get("read_only"):
+            del kept["destructive"]
+        changed = Tool(*labels, old.parameters, old.function, **(kept | options))
         changed.original, changed.async_function = old.original, old.async_function
-        changed.injected, changed.namespace = old.injected, "" if name else old.namespace
+        changed._hidden, changed.namespace = old._hidden, "" if name else old.namespace
         return changed
     if callable(function):
         return FunctionTool(function, name, description, options)
@@ -335,7 +408,7 @@ def tool(
     )
 
 
-def function_of(definition: Mapping[str, Any]) -> Json | None:
+def read_definition(definition: Mapping[str, Any]) -> Json | None:
     """Any provider's definition as Chat Completions' `function`. None for a built-in tool."""
     if definition.get("type", "function") != "function" and "input_schema" not in definition:
         return None
@@ -358,7 +431,7 @@ def as_tool(candidate: Any) -> Tool:
     if isinstance(candidate, Tool):
         return candidate
     if isinstance(candidate, Mapping):
-        if (function := function_of(candidate)) is None:
+        if (function := read_definition(candidate)) is None:
             raise ToolDefinitionError(
                 f"{candidate['type']!r} is a provider's own tool: send it beside the toolbox's."
             )

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type
 import pydantic  # Its `Field` and validators are slow to load, and do so on first use.
 from pydantic import BaseModel, ConfigDict, PydanticUserError, create_model
 
-from toolmend._core.injection import is_injected, reads_as_injected
+from toolmend._tools.injection import Source, find_source, guess_source
 from toolmend.errors import ToolDefinitionError
 
 if TYPE_CHECKING:
     from docstring_parser import Docstring
+
+Hidden = dict[str, tuple[Source, bool]]
+"""For each hidden parameter, where its value comes from, and whether it lacks a default."""
 
 # Without a type, `dry_run=False` would be given the text "false", which is true.
 _IMPLIED_BY_DEFAULT: dict[type, Any] = {bool: bool, int: int | float, float: int | float}
@@ -47,7 +50,7 @@ def _model(name: str, function: Callable[..., Any]) -> type[BaseModel]:
     described = {each.arg_name: each.description for each in _docstring(function).params}
     # What a partial has fixed is not the model's to see or to override.
     fixed = {key for each in layers(function) if isinstance(each, partial) for key in each.keywords}
-    fixed |= injected_of(function).keys()
+    fixed |= find_hidden(function).keys()
     fields: dict[str, Any] = {}
     keywords = {}
     config = ConfigDict(protected_namespaces=())
@@ -90,17 +93,17 @@ def _guards(fixed: set[str]) -> dict[str, Any]:
     return {"refuse_fixed": before(refuse_fixed)} if fixed else {}
 
 
-def injected_of(function: Callable[..., Any]) -> dict[str, bool]:
-    """The injected parameters, each with whether it lacks a default."""
-    injected = {}
+def find_hidden(function: Callable[..., Any]) -> Hidden:
+    """Finds the parameters that are injected, or get the call's id."""
+    hidden = {}
     for parameter in parameters_taken(function):
         try:
-            is_marked = is_injected(_hint(parameter, function))
+            source = find_source(_hint(parameter, function))
         except Exception:  # Resolving an annotation evaluates it.
-            is_marked = reads_as_injected(parameter.annotation)
-        if is_marked:
-            injected[parameter.name] = parameter.default is parameter.empty
-    return injected
+            source = guess_source(parameter.annotation)
+        if source:
+            hidden[parameter.name] = source, parameter.default is parameter.empty
+    return hidden
 
 
 def by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:

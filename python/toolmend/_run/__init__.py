@@ -1,0 +1,1 @@
+"""Running calls, and showing what they return."""
