@@ -17,7 +17,7 @@ from tests.llm.schema_rules import schema_fault, why_rejected
 from tests.tools.boxes import echo
 from toolmend import Tool, Toolbox, ToolDefinitionError, convert_tools_to_openai_schema
 from toolmend._core.search_tool import MAX_REPLY_LENGTH, describe_found
-from toolmend._schema.display import sent_parameters
+from toolmend._schema import build_anthropic_parameters, build_ollama_parameters, sent_parameters
 from toolmend._schema.portable import MAX_REPEATED_CHARACTERS
 from toolmend._schema.references import References
 from toolmend._schema.strict import NotStrictError, strict_schema
@@ -59,6 +59,7 @@ def chain(length, wrap):
 
 
 def with_forced_nulls(value, schema):
+    schema = schema.get("anyOf", [schema])[0]
     if isinstance(value, list):
         return [with_forced_nulls(item, schema["items"]) for item in value]
     if not isinstance(value, dict):
@@ -217,7 +218,6 @@ def test_other_dialects_become_strict(schema):
         (holding({"const": "a\nb"}), "line break"),
         ({"properties": {'say "a"': STRING}}, "quote"),
         (holding({"enum": list(range(1001))}), "1,000 enum values"),
-        (holding({"enum": list(range(1000))}), "1,000 enum values"),  # With its null.
         (holding({"enum": [f"{n:060}" for n in range(300)]}), "too many characters"),
         ({"anyOf": [holding({"type": "string"})]}, "not a single object"),
         (nested(11, holding), "10 levels"),
@@ -250,7 +250,8 @@ def test_a_tag_with_a_default_is_not_nullable_but_a_lone_option_is():
         [Tool("adopt", "", {"type": "object", "properties": properties}, dict)]
     )
     strict = definition["function"]["parameters"]["properties"]
-    assert (strict["kind"]["enum"], strict["force"]["enum"]) == (["dog"], [True, None])
+    assert strict["kind"]["enum"] == ["dog"]
+    assert strict["force"] == {"anyOf": [{"type": "boolean", "enum": [True]}, NULL]}
 
 
 @pytest.mark.parametrize(
@@ -383,7 +384,7 @@ def test_a_union_at_the_top_becomes_one_object(keyword, strict):
         "type": "object",
         "description": "Give one of these sets of arguments: by, id; or by, name.",
         "properties": {
-            "by": {"anyOf": [{"enum": ["id"]}, {"enum": ["name"]}]},
+            "by": {"anyOf": [{**STRING, "enum": ["id"]}, {**STRING, "enum": ["name"]}]},
             "id": INTEGER,
             "name": STRING,
         },
@@ -453,6 +454,8 @@ SCHEMAS = st.recursive(st.sampled_from([STRING, INTEGER, True, None]), keywords_
 def test_any_schema_at_all_can_be_sent(schema, strict):
     untouched = copy.deepcopy(schema)
     sent(schema, strict)
+    assert build_ollama_parameters(schema)["type"] == "object"
+    assert build_anthropic_parameters([schema])[0][0]["type"] == "object"
     assert schema == untouched
 
 
@@ -475,3 +478,107 @@ def test_any_schema_at_all_can_be_sent(schema, strict):
 )
 def test_the_scripted_rules_refuse_what_openai_does(parameters, strict, reason):
     assert reason in why_rejected({"name": "t", "parameters": parameters, "strict": strict})
+
+
+@both_modes
+@pytest.mark.parametrize(
+    ("member", "branches"),
+    [
+        ({"type": ["integer", "null"], "minimum": 1}, [{**INTEGER, "minimum": 1}, NULL]),
+        ({"enum": ["a", None]}, [{**STRING, "enum": ["a"]}, NULL]),
+        ({**STRING, "enum": ["a"], "nullable": True}, [{**STRING, "enum": ["a"]}, NULL]),
+        ({"enum": ["a", 1]}, [{**STRING, "enum": ["a"]}, {**INTEGER, "enum": [1]}]),
+        (
+            {"type": ["array", "string"], "items": STRING},
+            [{"type": "array", "items": STRING}, STRING],
+        ),
+    ],
+)
+def test_each_type_is_a_branch_and_no_enum_holds_null(member, branches, strict):
+    parameters = sent(holding({**member, "description": "A."}, required=["a"]), strict)
+    assert parameters["properties"]["a"] == {"anyOf": branches, "description": "A."}
+
+
+@both_modes
+@pytest.mark.parametrize(
+    ("pattern", "is_sent"),
+    [
+        *((each, True) for each in ("^a+$", "^(a|(b|c))$", r"^[|(]\|$")),
+        *((each, False) for each in ("a+", "^a", "a$", "^a|b$", "^(a)|(b)$", r"^a\$")),
+    ],
+)
+def test_only_an_anchored_pattern_is_sent_but_each_is_checked(pattern, is_sent, strict):
+    schema = holding({**STRING, "pattern": pattern}, required=["a"])
+    member = sent(schema, strict)["properties"]["a"]
+    assert ("pattern" in member) is is_sent
+    assert ("pattern" in member.get("description", "")) is not is_sent
+    assert not Toolbox([Tool("t", "", schema, echo)]).call("t", {"a": "z"}).ok
+
+
+def test_for_anthropic_optional_stays_optional_and_bounds_are_described():
+    properties = {"a": {**INTEGER, "minimum": 1}, "b": {"oneOf": [STRING, NULL]}}
+    [(parameters, is_strict)] = build_anthropic_parameters(
+        [{"properties": properties, "required": ["a"]}]
+    )
+    assert is_strict
+    assert parameters == {
+        "type": "object",
+        "properties": {
+            "a": {**INTEGER, "description": "(minimum: 1)"},
+            "b": {"anyOf": [STRING, NULL]},
+        },
+        "required": ["a"],
+        "additionalProperties": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("schema", "strict_count"),
+    [
+        (holding(STRING, required=["a"]), 20),
+        (holding({"properties": {"b": STRING, "c": STRING}}), 8),
+        (holding({"type": ["string", "null"]}, required=["a"]), 16),
+        (Home.model_json_schema(), 0),
+        (holding({"$ref": "#"}), 0),
+        (holding({"type": "object"}), 0),
+    ],
+)
+def test_past_anthropics_limits_tools_are_portable(schema, strict_count):
+    built = build_anthropic_parameters([schema] * 30)
+    assert all(is_strict for _, is_strict in built[:strict_count])
+    assert built[strict_count:] == [(sent(schema), False)] * (30 - strict_count)
+
+
+def test_for_ollama_the_description_says_what_its_client_drops():
+    class Room(BaseModel):
+        city: str = Field(description="In English.")
+        units: list[Literal["C", "F"]] = []
+
+    class Parameters(BaseModel):
+        room: Room | None = Field(description="Where.")
+        beds: int | None = Field(2, ge=1)
+        key: Annotated[str, Field(pattern="^k$")] | int
+        rooms: list[Room]
+
+    built = build_ollama_parameters(Parameters.model_json_schema())["properties"]
+    assert built["room"] == {
+        "type": ["object", "null"],
+        "description": 'Where. {city: string (description: "In English."), '
+        'units?: ["C" | "F", ...] (default: [])}',
+    }
+    assert built["beds"] == {"type": ["integer", "null"], "description": "(minimum: 1, default: 2)"}
+    assert built["key"] == {
+        "type": ["string", "integer"],
+        "description": 'string (pattern: "^k$") | integer',
+    }
+    assert built["rooms"]["items"]["required"] == ["city"]
+
+
+def test_ollamas_client_keeps_all_that_is_built_for_it():
+    ollama = pytest.importorskip("ollama")
+    for schema in (Home.model_json_schema(), Reading.model_json_schema()):
+        built = build_ollama_parameters(schema)
+        tool = ollama.Tool.model_validate({"function": {"name": "t", "parameters": built}})
+        kept = tool.model_dump(exclude_none=True)["function"]["parameters"]["properties"]
+        assert kept == built["properties"]
+        assert all("type" in each for each in kept.values())

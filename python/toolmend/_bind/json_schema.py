@@ -21,7 +21,7 @@ from toolmend._bind.problems import is_cheap_to_list, local_problems
 from toolmend._bind.screens import Screen
 from toolmend._bind.shapes import Path, Shapes
 from toolmend._bind.validators import validator_of
-from toolmend._schema.dialects import standard
+from toolmend._schema import standardize_schema
 from toolmend.errors import ToolDefinitionError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class SchemaContract:
 
     def __init__(self, name: str, schema: Schema) -> None:
         try:
-            schema = standard(schema)
+            schema = standardize_schema(schema)
             self._validator = validator_of(schema)
         except (ValueError, RecursionError) as error:
             reason = clip(str(error), 400)

@@ -12,7 +12,17 @@ from typing import Any
 from toolmend._schema.dialects import is_json
 from toolmend._schema.references import Schema
 
-TYPES = ("string", "boolean", "integer", "number", "null", "object", "array")
+KINDS: dict[type, str] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+"""JSON Schema's name for each of Python's types."""
+TYPES = tuple(KINDS.values())
 NUMBER_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 
@@ -20,10 +30,13 @@ COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "ma
 _PLAIN_PATTERN = re.compile(
     r"(?:\\[^A-Za-z1-9]|\\[bBdDfnrsStuvwWx]|(?!\(\?[^:]|\[\[|--|&&|~~|\|\|)[^\\])*"
 )
+_LITERAL = re.compile(r"\\.|\[(?:\\.|[^\\\]])*\]")
+# From ^ to $, with every bar inside a group, and groups three deep at most.
+_ANCHORED = re.compile(r"\^(?:[^|()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\$")
 
 
 def is_plain_pattern(pattern: object) -> bool:
-    """OpenAI compiles a pattern with Python's `re`, and then with an engine that has less."""
+    """Whether OpenAI can compile it: with Python's `re`, then with an engine that has less."""
     if not isinstance(pattern, str) or not _PLAIN_PATTERN.fullmatch(pattern):
         return False
     try:
@@ -31,6 +44,11 @@ def is_plain_pattern(pattern: object) -> bool:
     except (re.error, OverflowError, RecursionError):
         return False
     return True
+
+
+def _is_whole_pattern(pattern: Any) -> bool:
+    """Whether it is plain and spans the text. llama.cpp refuses any other."""
+    return is_plain_pattern(pattern) and bool(_ANCHORED.fullmatch(_LITERAL.sub("x", pattern)))
 
 
 def is_names(value: object) -> bool:
@@ -41,8 +59,9 @@ def is_names(value: object) -> bool:
 
 
 def _is_type(value: object) -> bool:
-    names = value if isinstance(value, list) else [value]
-    return bool(names) and all(name in TYPES for name in names)
+    if isinstance(value, list):
+        return bool(value) and all(name in TYPES for name in value)
+    return value in TYPES
 
 
 def _is_number(value: object) -> bool:
@@ -53,14 +72,14 @@ def _is_count(value: Any) -> bool:
     return _is_number(value) and value >= 0 and value % 1 == 0
 
 
-_CHECKS: dict[str, Callable[[Any], bool]] = {
+CHECKS: dict[str, Callable[[Any], bool]] = {
     "type": _is_type,
     "enum": lambda value: isinstance(value, list | tuple) and is_json(value),
     "required": is_names,
     "dependentRequired": lambda value: (
         isinstance(value, dict) and all(map(is_names, value.values()))
     ),
-    "pattern": is_plain_pattern,
+    "pattern": _is_whole_pattern,
     "multipleOf": lambda value: _is_number(value) and value > 0,
     **dict.fromkeys(NUMBER_BOUNDS, _is_number),
     **dict.fromkeys((*COUNTS, "minContains", "maxContains"), _is_count),
@@ -74,25 +93,33 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
         lambda value: isinstance(value, bool),
     ),
 }
+"""The keywords whose value is data and not a schema, each with the test of a valid value."""
 
 
-def is_known(keyword: str) -> bool:
-    """Whether it is a keyword whose value is data, and not a schema."""
-    return keyword in _CHECKS
-
-
-def is_sendable(keyword: str, value: object) -> bool:
-    """An author's own keyword, such as `unit`, is sent if it holds only scalars."""
-    if check := _CHECKS.get(keyword):
-        return check(value)
+def is_own_keyword(keyword: object, value: object) -> bool:
+    """Whether it is an author's own keyword, such as `unit`, that holds only scalars."""
     if not isinstance(keyword, str) or keyword.startswith("$") or keyword == "id":
         return False
     items = value if isinstance(value, list) else [value]
     return not any(isinstance(each, dict | list) for each in items) and is_json(value)
 
 
-def with_notes(description: str, notes: Schema) -> str:
-    """The description, followed by the keywords that can't be sent as such."""
+def copy_data(value: Any) -> Any:
+    """Copy a JSON value without lone surrogates, which a request in UTF-8 can't carry.
+
+    ASCII text is shared, so that a large catalogue holds each description once.
+    """
+    if type(value) is str and value.isascii():
+        return value
+    if type(value) is list:
+        return list(map(copy_data, value))
+    if type(value) in (bool, int, float):
+        return value
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def add_notes(description: str, notes: Schema) -> str:
+    """Append to a description the keywords that can't be sent as such."""
     listed = ", ".join(
         f"{keyword}: {json.dumps(value, ensure_ascii=False, skipkeys=True, default=str)}"
         for keyword, value in notes.items()

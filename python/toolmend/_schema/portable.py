@@ -5,13 +5,19 @@ allow more than that does. Ollama keeps only `type`, `description`, `enum`, `any
 `properties` and `required`, so `$ref`, `allOf`, `oneOf` and `const` are put in those terms.
 """
 
-import json
 import re
 from typing import Any
 
-from toolmend._schema.dialects import standard
-from toolmend._schema.keywords import is_known, is_names, is_plain_pattern, is_sendable, with_notes
-from toolmend._schema.merging import merged, union
+from toolmend._schema.dialects import standardize_schema
+from toolmend._schema.keywords import (
+    CHECKS,
+    add_notes,
+    copy_data,
+    is_names,
+    is_own_keyword,
+    is_plain_pattern,
+)
+from toolmend._schema.merging import merge_schemas, split_types, unite_schemas
 from toolmend._schema.references import References, Schema
 
 MAX_REPEATED_CHARACTERS = 30_000
@@ -22,16 +28,13 @@ _SCHEMA_OR_FLAG = ("additionalProperties", "unevaluatedProperties", "unevaluated
 _SCHEMA = ("items", "contains", "propertyNames", "contentSchema", "not", "if", "then", "else")
 _SCHEMA_LIST = ("allOf", "anyOf", "oneOf", "prefixItems")
 _SCHEMA_MAP = ("properties", "patternProperties", "dependentSchemas", "dependencies")
+_RESPELT = frozenset({"items", "exclusiveMinimum", "exclusiveMaximum"})
 _HOLDS_SCHEMAS = frozenset({*_SCHEMA_OR_FLAG, *_SCHEMA, *_SCHEMA_LIST, *_SCHEMA_MAP})
 
 
 def portable_schema(schema: Schema, *, inline: bool = True) -> Schema:
-    """A valid copy in draft 2020-12. Each `$ref` left is `#`, or names one of its `$defs`."""
-    root = standard(schema)
-    text = json.dumps(_Rewriter(root, inline).rewrite_root(), ensure_ascii=False)
-    # JSON allows lone surrogates, but a request in UTF-8 can't carry them.
-    copy: Schema = json.loads(text.encode(errors="replace"))
-    return copy
+    """Build a valid copy in draft 2020-12. Each `$ref` left is `#`, or names one of its `$defs`."""
+    return _Rewriter(standardize_schema(schema), inline).rewrite_root()
 
 
 class _Rewriter:
@@ -50,28 +53,38 @@ class _Rewriter:
     def rewrite_root(self) -> Schema:
         root = self._rewrite(self._root, 0)
         for name, target in self._pending:  # Grows as definitions refer to others.
-            self._definitions[name] = self._rewrite(target, 0)
+            self._definitions[name] = self._rewrite_part(target, 0)
         return {**root, "$defs": self._definitions} if self._definitions else root
 
+    def _rewrite_part(self, node: object, depth: int) -> Schema:
+        return split_types(self._rewrite(node, depth))
+
     def _rewrite(self, node: object, depth: int) -> Schema:
+        """Rewrite one schema, but leave its types together, since it may yet be merged."""
         if not isinstance(node, dict):
             return {"not": {}} if node is False else {}
         sent: Schema = {}
         notes: Schema = {}
-        for keyword, value in _in_newest_draft(node).items():
-            if keyword in _HOLDS_SCHEMAS:
+        if not _RESPELT.isdisjoint(node):
+            node = _upgrade_draft(node)
+        for keyword, value in node.items():
+            if keyword in CHECKS:
+                if CHECKS[keyword](value):
+                    sent[keyword] = copy_data(value)
+                else:
+                    notes[keyword] = value
+            elif keyword in _HOLDS_SCHEMAS:
                 if (inner := self._rewrite_all(keyword, value, depth + 1)) is not None:
                     sent[keyword] = inner
-            elif is_sendable(keyword, value):
-                sent[keyword] = value
-            elif is_known(keyword):
-                notes[keyword] = value
-        if patterns := [p for p in sent.get("patternProperties", ()) if not is_plain_pattern(p)]:
-            del sent["patternProperties"]
+            elif is_own_keyword(keyword, value):
+                sent[copy_data(keyword)] = copy_data(value)
+        if "patternProperties" in sent and not all(
+            map(is_plain_pattern, sent["patternProperties"])
+        ):
+            notes["patternProperties"] = list(sent.pop("patternProperties"))
             sent["additionalProperties"] = True
-            notes["patternProperties"] = patterns
         if notes:
-            sent["description"] = with_notes(sent.get("description", ""), notes)
+            sent["description"] = copy_data(add_notes(sent.get("description", ""), notes))
         if "const" in sent:
             sent["enum"] = [sent.pop("const")]
         if "oneOf" in sent and "anyOf" not in sent:
@@ -79,26 +92,31 @@ class _Rewriter:
         included = sent.pop("allOf", [])
         if "$ref" in node:
             included.insert(0, self._follow(node["$ref"], depth + 1))
-        return _with_items(merged(sent, included) if included else sent)
+        if included:
+            sent = merge_schemas(sent, included)
+        if "array" in sent.get("type", ()) and "items" not in sent:
+            sent["items"] = _infer_items(sent)
+        return sent
 
     def _rewrite_all(self, keyword: str, value: Any, depth: int) -> Any:
-        """The schemas that a keyword holds, or None if it is malformed."""
+        """Rewrite the schemas that a keyword holds. Returns None if it is malformed."""
+        rewrite = self._rewrite if keyword == "allOf" else self._rewrite_part
         if keyword in _SCHEMA_LIST:
             is_list = isinstance(value, list) and value
-            return [self._rewrite(each, depth) for each in value] if is_list else None
+            return [rewrite(each, depth) for each in value] if is_list else None
         if keyword in _SCHEMA_MAP:
             if not isinstance(value, dict):
                 return None
             may_list = keyword == "dependencies"
             return {
-                str(name): each if may_list and is_names(each) else self._rewrite(each, depth)
+                copy_data(str(name)): each if may_list and is_names(each) else rewrite(each, depth)
                 for name, each in value.items()
             }
         is_flag = keyword in _SCHEMA_OR_FLAG and isinstance(value, bool)
-        return value if is_flag else self._rewrite(value, depth)
+        return value if is_flag else rewrite(value, depth)
 
     def _follow(self, reference: object, depth: int) -> Schema:
-        """The target itself, or a reference to it where it is recursive or would add too much."""
+        """Inline a reference, unless its target is recursive or would add too much."""
         target = self._references.target(reference)
         if not isinstance(target, dict):
             return self._rewrite(target, depth)
@@ -130,8 +148,8 @@ class _Rewriter:
         return True
 
 
-def _in_newest_draft(node: Schema) -> Schema:
-    """With the tuples of drafts 4 to 2019 and the exclusive bounds of draft 4 respelt."""
+def _upgrade_draft(node: Schema) -> Schema:
+    """Respell the tuples of drafts 4 to 2019, and the exclusive bounds of draft 4."""
     node = dict(node)
     if isinstance(node.get("items"), list):
         node["prefixItems"] = node.pop("items")
@@ -146,12 +164,10 @@ def _in_newest_draft(node: Schema) -> Schema:
     return node
 
 
-def _with_items(schema: Schema) -> Schema:
-    """With the `items` that OpenAI wants of every array, even a tuple."""
-    if "array" in schema.get("type", ()) and "items" not in schema:
-        leading = schema.get("prefixItems", ())
-        is_whole = leading and schema.get("maxItems", float("inf")) <= len(leading)
-        # Repeating more than scalars would double the size at each level of nested tuples.
-        is_flat = all(_HOLDS_SCHEMAS.isdisjoint(each) for each in leading)
-        schema["items"] = union(leading) if is_whole and is_flat else {}
-    return schema
+def _infer_items(array: Schema) -> Schema:
+    """Build the `items` that OpenAI wants of every array, even a tuple."""
+    leading = array.get("prefixItems", ())
+    is_whole = leading and array.get("maxItems", float("inf")) <= len(leading)
+    # Repeating more than scalars would double the size at each level of nested tuples.
+    is_flat = all(_HOLDS_SCHEMAS.isdisjoint(each) for each in leading)
+    return unite_schemas(leading) if is_whole and is_flat else {}

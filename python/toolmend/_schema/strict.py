@@ -1,4 +1,4 @@
-"""Rewrites a JSON Schema to meet the rules of OpenAI's strict mode.
+"""Rewrites a JSON Schema to meet the rules of OpenAI's or Anthropic's strict mode.
 
 The result only guides the model: calls are still checked against the original schema. So a
 constraint that strict mode lacks moves into the description, while a shape that it lacks, which
@@ -6,21 +6,20 @@ would keep the model from writing a valid value, is an error.
 """
 
 import re
+from collections import Counter
 from typing import Any
 
-from toolmend._schema.keywords import COUNTS, NUMBER_BOUNDS, with_notes
+from toolmend._schema.keywords import COUNTS, NUMBER_BOUNDS, add_notes
+from toolmend._schema.merging import split_enum
 from toolmend._schema.portable import portable_schema
 from toolmend._schema.references import Schema
 from toolmend.errors import ToolDefinitionError
-
-__all__ = ["NotStrictError", "Schema", "strict_schema"]
 
 MAX_LEVELS = 10
 _MAX_STEPS = 64  # Bounds recursion through unions and references, which add no level.
 _MAX_TOTALS = {"properties": 5_000, "enum values": 1_000, "characters in names and values": 120_000}
 _LONG_ENUM, _MAX_LONG_ENUM_CHARACTERS = 250, 15_000
 
-_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 _FORMATS = ["date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "time", "uuid"]
 _BOUNDS = [*NUMBER_BOUNDS, "multipleOf", "minItems", "maxItems", "pattern"]
 _HINTS = ["default", "format", "pattern", *COUNTS, "uniqueItems", *NUMBER_BOUNDS, "multipleOf"]
@@ -43,31 +42,36 @@ class _TooLargeError(NotStrictError):
 
 
 def strict_schema(schema: Schema, *, bounds: bool = True) -> Schema:
-    """A strict copy of an object's schema, in which optional properties are nullable instead.
+    """Build OpenAI's strict form of an object's schema, with optional properties nullable instead.
 
     `bounds=False` moves patterns, formats and bounds into the descriptions, as OpenAI's fine-tuned
     models need. Raises NotStrictError.
     """
     try:
-        return _Converter(portable_schema(schema), bounds).convert_root()
+        return StrictConverter(portable_schema(schema), bounds).convert_root()
     except _TooLargeError:  # Inlined definitions count each time that they are used.
-        return _Converter(portable_schema(schema, inline=False), bounds).convert_root()
+        return StrictConverter(portable_schema(schema, inline=False), bounds).convert_root()
 
 
-class _Converter:
-    """Reads what `portable_schema` gives, and so need not look for malformed keywords."""
+class StrictConverter:
+    """Converts what `portable_schema` gives, and so need not look for malformed keywords.
 
-    def __init__(self, root: Schema, bounds: bool) -> None:
+    With `keeps_optional`, an optional property stays so, as Anthropic allows. `totals` counts what
+    providers set limits on.
+    """
+
+    def __init__(self, root: Schema, bounds: bool, keeps_optional: bool = False) -> None:
         self.root = root
+        self.keeps_optional = keeps_optional
         self.bounds = bounds
         self.definitions: Schema = {}
-        self.totals = dict.fromkeys(_MAX_TOTALS, 0)
+        self.totals = Counter[str]()
         self.steps = 0
 
     def convert_root(self) -> Schema:
         root = self.root
         if root.get("$ref", "#") != "#" and root.keys().isdisjoint(_STRUCTURE[1:]):
-            root = root["$defs"][_name_in(root["$ref"])]
+            root = root["$defs"][_read_name(root["$ref"])]
         if root.get("type", "object") != "object" or {"$ref", "anyOf", "enum"} & root.keys():
             raise NotStrictError("", "is not a single object")
         # Undeclared top-level arguments are refused, so a bare object means "no parameters".
@@ -81,126 +85,113 @@ class _Converter:
         self.steps += 1
         if self.steps > _MAX_STEPS:
             raise NotStrictError("", "nests unions or references too deeply")
-        strict = self.shape(node, path, level)
+        strict = self.convert_structure(node, path, level)
         self.steps -= 1
-        if description := _description(node, strict):
+        hints = {
+            key: node[key] for key in _HINTS if node.get(key) is not None and key not in strict
+        }
+        if description := add_notes(node.get("description", ""), hints):
             # Nothing may stand beside $ref.
             strict = {"anyOf": [strict]} if "$ref" in strict else strict
             strict["description"] = description
         return strict
 
-    def shape(self, node: Schema, path: str, level: int) -> Schema:
+    def convert_structure(self, node: Schema, path: str, level: int) -> Schema:
         used = [keyword for keyword in _STRUCTURE if keyword in node]
         if not used or used[0] not in ("$ref", "anyOf"):
-            return self.typed(node, path, level)
+            return self.convert_type(node, path, level)
         if len(used) > 1:
             raise NotStrictError(path, f"combines {used[0]} with {used[1]}")
         if used == ["$ref"]:
-            return {"$ref": self.reference(node["$ref"], path, level)}
+            return {"$ref": self.convert_reference(node["$ref"], path, level)}
+        self.totals["unions"] += 1
         return {"anyOf": [self.convert(branch, path, level) for branch in node["anyOf"]]}
 
-    def typed(self, node: Schema, path: str, level: int) -> Schema:
-        types = _types(node)
-        if not types or None in types:
+    def convert_type(self, node: Schema, path: str, level: int) -> Schema:
+        kind = node.get("type", "object" if "properties" in node else None)
+        if not isinstance(kind, str):
             raise NotStrictError(path, "has no JSON type")
-        strict: Schema = {"type": types[0] if len(types) == 1 else types}
+        strict: Schema = {"type": kind}
+        is_container = kind in ("object", "array")
         if (values := node.get("enum")) is not None:
-            if not values or any(_type_of(value, types) not in types for value in values):
+            # `split_types` has sorted the values by type, unless none has the stated one.
+            if is_container or not values or not split_enum(values, [kind]):
                 raise NotStrictError(path, "has enum values that aren't scalars of its type")
             strict["enum"] = values
-            self.count("enum values", values, path)
-            if len(values) >= _LONG_ENUM and _characters(values) > _MAX_LONG_ENUM_CHARACTERS:
+            characters = self.count("enum values", values, path)
+            if len(values) >= _LONG_ENUM and characters > _MAX_LONG_ENUM_CHARACTERS:
                 raise NotStrictError(path, "has too many characters for so long an enum")
         elif self.bounds:  # OpenAI refuses an enum with a value that the bounds exclude.
             strict |= {key: node[key] for key in _BOUNDS if key in node}
             if node.get("format") in _FORMATS:
                 strict["format"] = node["format"]
-        if "object" in types or "array" in types:
-            if level > MAX_LEVELS:
-                raise NotStrictError(path, f"is nested more than {MAX_LEVELS} levels deep")
-            if "object" in types:
-                strict |= self.members(node, path, level + 1)
-            if "array" in types:
-                strict["items"] = self.convert(node.get("items", {}), f"{path}[]", level + 1)
+        if is_container and level > MAX_LEVELS:
+            raise NotStrictError(path, f"is nested more than {MAX_LEVELS} levels deep")
+        if kind == "object":
+            strict |= self.convert_members(node, path, level + 1)
+        if kind == "array":
+            strict["items"] = self.convert(node.get("items", {}), f"{path}[]", level + 1)
         return strict
 
-    def members(self, node: Schema, path: str, level: int) -> Schema:
+    def convert_members(self, node: Schema, path: str, level: int) -> Schema:
         declared, required = node.get("properties", {}), node.get("required", [])
         is_open = node.get("additionalProperties", not declared) is not False
         if is_open or any(name not in declared for name in required):
             raise NotStrictError(path, "takes keys that it doesn't declare")
         self.count("properties", list(declared), path)
-        properties = {}
+        properties, optional = {}, declared.keys() - required
         for name, member in declared.items():
             where = f"{path}.{name}" if path else name
             properties[name] = strict = self.convert(member, where, level)
             # A union's tag must be written out, even where it has a default.
-            if name in required or strict.get("enum") == [member.get("default")]:
-                continue
-            if not self.allows_null(member):
-                properties[name] = _nullable(strict)
-                self.count("enum values", [None] if "enum" in strict else [], where)
-            elif "default" not in member:
-                # As in a partial update, where null clears a field and omission keeps it.
-                raise NotStrictError(where, "may be null or left out, and the two can differ")
-        return {"properties": properties, "required": [*declared], "additionalProperties": False}
+            if name in optional and strict.get("enum") != [member.get("default")]:
+                if self.keeps_optional:
+                    self.totals["optional"] += 1
+                    continue
+                properties[name] = self.make_nullable(member, strict, where)
+            optional.discard(name)
+        required = [name for name in declared if name not in optional]
+        return {"properties": properties, "required": required, "additionalProperties": False}
 
-    def reference(self, ref: str, path: str, level: int) -> str:
-        if ref != "#" and (name := _name_in(ref)) not in self.definitions:
+    def make_nullable(self, source: Schema, strict: Schema, path: str) -> Schema:
+        """Let null stand for an optional property that is left out."""
+        if not self.allows_null(source):
+            notes = {"description": strict.pop("description")} if "description" in strict else {}
+            return {"anyOf": [*strict.get("anyOf", [strict]), {"type": "null"}], **notes}
+        if "default" not in source:
+            # As in a partial update, where null clears a field and omission keeps it.
+            raise NotStrictError(path, "may be null or left out, and the two can differ")
+        return strict
+
+    def convert_reference(self, ref: str, path: str, level: int) -> str:
+        self.totals["references"] += 1
+        if ref != "#" and (name := _read_name(ref)) not in self.definitions:
             self.definitions[name] = {}
             self.definitions[name] = self.convert(self.root["$defs"][name], path, level)
         return ref
 
     def allows_null(self, node: Schema) -> bool:
-        """Asked of the source, since a recursive definition is not yet converted."""
+        """Whether null is valid. It asks the source, as a recursive one is not yet converted."""
         nodes, seen = [node], {"#"}
         for each in nodes:
             nodes += each.get("anyOf", ())
             if (ref := each.get("$ref", "#")) not in seen:
                 seen.add(ref)
-                nodes.append(self.root["$defs"][_name_in(ref)])
-        return any("null" in _types(each) and None in each.get("enum", [None]) for each in nodes)
+                nodes.append(self.root["$defs"][_read_name(ref)])
+        return any(each.get("type") == "null" for each in nodes)
 
-    def count(self, kind: str, items: list[Any], path: str) -> None:
-        if _NEEDS_ESCAPE.search("".join(map(str, items))):
+    def count(self, kind: str, items: list[Any], path: str) -> int:
+        """Add names or values to the totals, and return how many characters they have."""
+        text = "".join(map(str, items))
+        if _NEEDS_ESCAPE.search(text):
             raise NotStrictError(path, f"has a quote, backslash or line break in its {kind}")
         self.totals[kind] += len(items)
-        self.totals["characters in names and values"] += _characters(items)
+        self.totals["characters in names and values"] += len(text)
         for what, most in _MAX_TOTALS.items():
             if self.totals[what] > most:
                 raise _TooLargeError("", f"has more than {most:,} {what}")
+        return len(text)
 
 
-def _characters(items: list[Any]) -> int:
-    return sum(len(str(item)) for item in items)
-
-
-def _name_in(ref: str) -> str:
+def _read_name(ref: str) -> str:
     return ref.removeprefix("#/$defs/")
-
-
-def _type_of(value: object, types: list[Any]) -> str | None:
-    name = _TYPE_NAMES.get(type(value))
-    return "number" if name == "integer" and "number" in types else name
-
-
-def _types(node: Schema) -> list[Any]:
-    if "type" in node:
-        return [*node["type"]] if isinstance(node["type"], list) else [node["type"]]
-    if "properties" in node:
-        return ["object"]
-    return [*dict.fromkeys(_type_of(value, []) for value in node.get("enum", ()))]
-
-
-def _description(node: Schema, strict: Schema) -> str:
-    hints = {key: node[key] for key in _HINTS if node.get(key) is not None and key not in strict}
-    return with_notes(node.get("description", ""), hints)
-
-
-def _nullable(strict: Schema) -> Schema:
-    if "$ref" in strict:
-        strict = {"anyOf": [strict]}
-    if "anyOf" in strict:
-        return {**strict, "anyOf": [*strict["anyOf"], {"type": "null"}]}
-    nullable = {**strict, "type": [*dict.fromkeys([*_types(strict), "null"])]}
-    return {**nullable, "enum": [*strict["enum"], None]} if "enum" in strict else nullable
