@@ -105,7 +105,7 @@ fn check_decimal(bytes: &[u8]) {
 libfuzzer_sys::fuzz_target!(init: parse::set_markers(markers()), |input: &str| {
     let bytes = input.as_bytes();
     check_decimal(bytes);
-    let mut has_placeholder = false;
+    let mut lacks_values = false;
     let sole = match parse::scan(bytes, options(false), &mut Tree) {
         Ok((mut found, repairs)) => {
             assert!(
@@ -113,7 +113,7 @@ libfuzzer_sys::fuzz_target!(init: parse::set_markers(markers()), |input: &str| {
                     .iter()
                     .all(|repair| input.is_char_boundary(repair.at))
             );
-            has_placeholder = repairs.iter().any(|r| r.name == "comment_for_values");
+            lacks_values = repairs.iter().any(|r| matches!(r.name, "comment_for_values" | "stray_argument"));
             found
                 .pop()
                 .filter(|_| found.is_empty())
@@ -125,7 +125,7 @@ libfuzzer_sys::fuzz_target!(init: parse::set_markers(markers()), |input: &str| {
         }
     };
     let shortcut = parse::sole_value(bytes, &mut Tree);
-    assert!(sole == shortcut || (has_placeholder && shortcut.is_none()));
+    assert!(sole == shortcut || (lacks_values && shortcut.is_none()));
 
     for kind in [Outermost::Value, Outermost::CallArguments] {
         if let Ok((_, end, _)) = parse::read_at(bytes, 0, kind, options(true), &mut Tree) {

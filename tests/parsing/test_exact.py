@@ -147,10 +147,27 @@ def test_doubtful_escapes(content):
         r"one\r\ntwo\f\n",
         r"C:\\temp\\new.txt \\frac \\bword",
         r"\u0008word\u000cx",
+        r"(2024).\tslug\thttps://a.b",
+        r"<i>Nature</i>.\tsea-ice and more",
+        r"1\tOur site\texample.com\nx\tSum",
     ],
 )
 def test_escapes_that_mean_what_they_say(content):
     assert findings(f'{{"a": "{content}"}}') == []
+
+
+@pytest.mark.parametrize(
+    ("text", "is_found"),
+    [
+        (r"""{"a": "grep \'x\' f"}""", True),
+        (r"""{"a": "sed \'s/\d//\'"}""", True),
+        (r'''{"a": """it\'s"""}''', True),
+        (r"""{"a": "it\\'s \d"}""", False),
+        (r"{'a': 'it\'s'}", False),
+    ],
+)
+def test_an_apostrophe_that_loses_a_needless_backslash(text, is_found):
+    assert ("escaped_apostrophe" in findings(text)) == is_found
 
 
 def test_an_escape_between_inner_quotes_is_doubtful():

@@ -172,3 +172,44 @@ def test_an_end_marker_ends_the_arguments(marker):
     assert parse_arguments(f'{{"a": "x"{marker}') == {"a": "x"}
     assert parse(f'{{"a": "x"}}{marker}').repairs == (("special_token", 10),)
     assert parse_arguments(marker) == parse_arguments(f"null{marker}") == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"days": 30}</parameter>\n<parameter=dry_run>true</parameter>',
+        '{"days": 30}</parameter><parameter name="dry_run">true</parameter>',
+        '{"days": 30}<｜DSML｜parameter name="dry_run" string="false">true',
+        '{"days": 30}<arg_key>dry_run</arg_key><arg_value>true</arg_value>',
+        '<parameter=dry_run>true</parameter>{"days": 30}',
+        '{"days": 30}<dry_run>true</dry_run>',
+        '{"days": 30}<keep>[1, 2]</keep>',
+        '{"days": 30}<dry_run/>',
+        '{"days": 30} plus "dry_run": true',
+        '{"days": 30} now, mode: trial',
+        '{"days": 30}\nmode: trial',
+        '{"days": 30} and DryRun: true',
+        '```json\n{"days": 30}\n```\nwith dry_run=True',
+        '{"days": 30} --dry-run',
+    ],
+)
+def test_an_argument_outside_the_object_is_not_lost(text):
+    with pytest.raises(ParseError, match="outside the object"):
+        parse_arguments(text)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "</parameter>\n</function>\n</tool_call>",
+        "<tool_call>",
+        "<tool_call|><|call|>commentary",
+        '</tool_call><tool_call>{"days": 30}',
+        '\nOnce more: {"days": 30}',
+        "\nNote: this runs at 10:30, as agreed -- see https://a.b.",
+        "<think>or days=3?</think>",
+        "\nObservation: deleted=4",
+    ],
+)
+def test_what_may_follow_the_object(after):
+    assert parse_arguments('{"days": 30}' + after) == {"days": 30}

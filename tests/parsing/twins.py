@@ -71,6 +71,7 @@ RARE_FRAGMENTS = [
         "src",
     ],
     *["<mm:Think>", "</mm:Think>", "<think:9f>", "\n</thinking>\n", "<|end_of_thought|>", "<eos>"],
+    *["<parameter=a>", "<a>", "<a/>", "<arg_key>", "--a", " a: ", ", B: 1", "\\t1", ").", "://"],
     *["[e~[", "to=self<|message|>", "<|eom|>", "Cost Centre:", " (cm):", '27"', "[,", '}, "k": '],
 ]
 FRAMES = ["{}", '{{"a": "{}"}}', "{{'a': '{}'}}", "{{a: {}}}", '{{"a": [{}]}}', "[{}]", "f(a={})"]
@@ -96,7 +97,8 @@ def random_input(rng):
 
 def sole_object(backend, text):
     found, repairs = backend.scan(text, False)
-    values = [] if "comment_for_values" in dict(repairs) else [value for value, _, _ in found]
+    lacks_values = dict(repairs).keys() & {"comment_for_values", "stray_argument"}
+    values = [] if lacks_values else [value for value, _, _ in found]
     return values[0] if len(values) == 1 and isinstance(values[0], dict) else None
 
 

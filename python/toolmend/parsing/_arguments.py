@@ -22,6 +22,8 @@ MAX_DEPTH = 256
 _NO_ARGUMENTS = r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)"""
 # The backend lists these among the repairs, since a file may well hold them.
 _REFUSED = frozenset({"repeated_key", "comma_in_number", "comment_for_values"})
+# An answer may be followed by any words.
+_REFUSED_IN_ARGUMENTS = _REFUSED | {"stray_argument"}
 _CALLEE = re.compile(r"[^(]*")
 # A line comment at an array's end may remark on the last item, but not with these words.
 _LAST_COMMENT = re.compile(r"(?://|#)([^\n]*)\n\s*\]")
@@ -108,7 +110,7 @@ def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Pars
     except core.Refusal as refused:
         raise refusal(text, *refused.args) from None
     if repairs:
-        _check(text, repairs)
+        _check(text, repairs, _REFUSED_IN_ARGUMENTS)
     if len(found) == 1 and type(found[0][0]) is dict:
         return _new(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
@@ -176,7 +178,10 @@ class Reader:
     def __init__(self, text: str, *, cut_off: bool = False, exact: bool = True) -> None:
         self.text = text
         self._exact = exact
-        self._scanner = _worded(text, core.Scanner, text, cut_off, EXACT if exact else None)
+        try:
+            self._scanner = core.Scanner(text, cut_off, EXACT if exact else None)
+        except core.Refusal as refused:
+            raise refusal(text, *refused.args) from None
 
     def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...]]:
         """The value that opens at `start`, its end and its repairs."""
@@ -196,17 +201,10 @@ class Reader:
         return value, end, _named(repairs) if repairs else ()
 
 
-def _worded(text: str, read: Callable[..., T], *arguments: object) -> T:
-    try:
-        return read(*arguments)
-    except core.Refusal as refused:
-        raise refusal(text, *refused.args) from None
-
-
 def _scan(
     text: str, cut_off: bool, exact: bool
 ) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
-    try:  # not through _worded, whose frame every typed answer would pay for
+    try:
         scanned = core.scan(text, cut_off, EXACT if exact else None)
     except core.Refusal as refused:
         raise refusal(text, *refused.args) from None
@@ -215,9 +213,9 @@ def _scan(
     return scanned
 
 
-def _check(text: str, repairs: list[tuple[str, int]]) -> None:
+def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str] = _REFUSED) -> None:
     for name, offset in repairs:
-        if name in _REFUSED:
+        if name in refused:
             raise refusal(text, name, offset)
         last = name == "comment" and _LAST_COMMENT.match(text, offset)
         if last and _GOES_ON.search(last[1]):

@@ -59,6 +59,11 @@ REASONS: dict[str, tuple[ParseErrorKind, str, str]] = {
         "Only a part of the text can be read, the object",
         "Send one JSON object with all the arguments, and nothing around it.",
     ),
+    "stray_argument": (
+        "ambiguous",
+        "An argument may stand outside the object",
+        "Send one JSON object with all the arguments, and nothing around it.",
+    ),
     "several_values": (
         "ambiguous",
         "There is a second, different value",

@@ -28,6 +28,10 @@ _FENCE = re.compile(r"```+(?:[0-9A-Za-z_]+(?![^ \t\r\n{\[]))?|`+")
 _TOKEN = re.compile(r"""<[^<>{}"' \t\r\n]+>""")
 _PROSE = re.compile(r"[^{}\[\]()｛｝［］<◁`\n]*")
 _FLAT_ARRAY = re.compile(r"""\[[^\[\]{}｛｝［］()"'“”„＂‘’<\\/#\n]*\]""")
+# In prose, what may give an argument: `a=1`, `--force`, and a colon after a key.
+_SIGN = re.compile(
+    r"""=|--[a-z]|["']:|(?<![0-9A-Za-z_.-])(?=([A-Za-z_][0-9A-Za-z_.-]*):[ \t]*())"""
+)
 _IN_NAME = re.compile(r"[0-9A-Za-z_.-]")
 
 
@@ -45,7 +49,7 @@ class Document:
         self.in_prose = False
         self.open_brackets = 0  # of prose; a value inside them is part of something unread
         self.open_call = False
-        self.after_call = False
+        self.after_call = self.after_object = False
         self.starts_with_key = False
 
     def scan(self) -> list[Found]:
@@ -84,6 +88,8 @@ class Document:
         cursor, text, at = self.cursor, self.text, self.cursor.at
         if text[at] == "{":
             return False
+        if text.startswith(("</parameter>", "</arg_value>"), at) and not self.after_object:
+            cursor.repair("stray_argument", at)
         if opening := MARKERS.opener.match(text, at):
             closing = MARKERS.closer_of(opening[0])
             close = text.find(closing, opening.end())
@@ -99,6 +105,8 @@ class Document:
         elif markup := _FENCE.match(text, at) or _TOKEN.match(text, at):
             cursor.repair("code_fence" if text[at] == "`" else "special_token", at)
             cursor.at = markup.end()
+            if self.after_object and not _is_frame(text, at, cursor.at):
+                cursor.repair("stray_argument", at)
         else:
             return False
         return True
@@ -139,6 +147,7 @@ class Document:
                 raise Refusal("fragment", start)
             if self.text.endswith("'", 0, start) and "\\\\" in self.text[start : self.cursor.at]:
                 raise Refusal("ambiguous_backslash", start)
+            self.after_object = True
         elif self.open_brackets:
             return
         self.after_call |= read is read_call
@@ -178,6 +187,7 @@ class Document:
         except Refusal as refusal:
             raise Refusal(refusal.args[0], at) from None
         cursor.repairs += [(name, at) for name, _ in document.cursor.repairs]
+        self.after_object = document.after_object
         cursor.at = close[1]
         return True
 
@@ -249,6 +259,8 @@ class Document:
         elif char in "()":
             self.open_call = char == "(" and self._follows_name()
         cursor.at = look.run_end(_PROSE, self.text, at + 1)
+        if self.after_object and not _is_remark(self.text, at, cursor.at):
+            cursor.repair("stray_argument", at)
 
     def _follows_name(self) -> bool:
         return _name_start(self.text, self.cursor.at) < self.cursor.at
@@ -272,6 +284,27 @@ def _name_start(text: str, end: int) -> int:
     while end > 0 and _IN_NAME.match(text, end - 1):
         end -= 1
     return end
+
+
+def _is_frame(text: str, at: int, end: int) -> bool:
+    """Whether markup after a value is a fence, a special token, a closing tag, or a plain tag
+    that holds no text. Any other may give an argument: `<force>true</force>`, `<force/>`."""
+    if text.startswith(("`", "</", "<|", "<｜"), at):
+        return True
+    is_plain = "=" not in text[at:end] and text[end - 2] != "/"
+    return is_plain and mark(text, look.after_blanks(text, end)) in "<{`"
+
+
+def _is_remark(text: str, at: int, end: int) -> bool:
+    """Whether prose after a value is only words. A colon may end a label or a sentence."""
+    for sign in _SIGN.finditer(text, at, end):
+        if not sign[1]:
+            return False
+        before = look.before_blanks(text, sign.start())
+        is_key = "a" <= sign[1][0] <= "z" and (sign.start() == at or text.endswith(",", 0, before))
+        if is_key or (mark(text, sign.end(2)) != "{" and look.starts_literal(text, sign.end(2))):
+            return False
+    return True
 
 
 def _looks_like_object(text: str, at: int) -> bool:

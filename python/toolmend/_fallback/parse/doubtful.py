@@ -23,6 +23,8 @@ _SUSPECT = re.compile(
 )
 _STARTS_NAME = re.compile(r"\\(?:n[aeioupg]|t[aeiouyhrwmsx])")
 _CONTINUES = re.compile(r"\\(?:n[aeioupg]|t[a-z])")
+# A tab within a line, before what starts no name of a file.
+_COLUMN = re.compile(r"(?<=[^\\])(?<!\\[nt])\\t[0-9A-Z]")
 _QUOTE = re.compile("[\"']")
 _CONTROLS = ("\\n", "\\r", "\\t")
 
@@ -30,6 +32,7 @@ _CONTROLS = ("\\n", "\\r", "\\t")
 def has_doubtful_escape(content: str) -> bool:
     path_end = 0
     quoted: range | None = None
+    has_columns = _COLUMN.search(content) is not None
     for escape in _SUSPECT.finditer(content):
         if escape[1] or (escape[2] in LATEX and _is_command(content, *escape.span())):
             return True
@@ -39,7 +42,7 @@ def has_doubtful_escape(content: str) -> bool:
             if escape.start() in quoted:
                 return True
         elif escape.start() >= path_end and _STARTS_NAME.match(escape[0]):
-            is_path, path_end = _path(content, escape.start())
+            is_path, path_end = _path(content, escape.start(), has_columns)
             if is_path:
                 return True
     return False
@@ -70,7 +73,7 @@ def _in_formula(content: str, at: int, end: int) -> bool:
     return opens and close >= 0 and content[close + 1 : close + 2] in " .,;:)"
 
 
-def _path(content: str, at: int) -> tuple[bool, int]:
+def _path(content: str, at: int, has_columns: bool) -> tuple[bool, int]:
     """Whether the names joined by escapes from `at` on show two signs of a path, and their end."""
     # `A:`, `B:` and `Q:` label the lines of a dialogue.
     drive = paths.follows_drive(content, at) and content[at - 2] not in "ABQ"
@@ -84,14 +87,17 @@ def _path(content: str, at: int) -> tuple[bool, int]:
     name, end = content[start:at], at
     if not name:
         return False, end
-    anchored = drive or doubled or paths.is_anchor(name)
+    # In `(2024).` the dot ends a sentence.
+    ends_sentence = name == "." and content.endswith(tuple(")]}>*"), 0, start)
+    anchored = drive or doubled or (paths.is_anchor(name) and not ends_sentence)
     has_tab = known = False
     while _CONTINUES.match(content, end) and not paths.has_extension(name):
         name = content[end + 1 : paths.name_end(content, end + 1)]
         known |= name.partition(".")[0] in _NAMES
         has_tab |= name[0] == "t"
         end += 1 + len(name)
-    in_table = content.endswith(_CONTROLS, 0, start) or content.startswith(_CONTROLS, end)
+    in_table = has_columns or content.endswith(_CONTROLS, 0, start)
+    in_table |= content.startswith((*_CONTROLS, "://"), end)
     is_file = paths.has_extension(name.removesuffix(".")) and not content.startswith("(", end)
     weak = (has_tab and not in_table) or (start == 0 and end == len(content))
     return end > at and anchored + is_file + known + weak >= 2, end

@@ -43,7 +43,7 @@ def read_string(cursor: Cursor, within: Within) -> str:
         cursor.at = end + 3
         if raw:
             return text[start + 3 : end]
-        _check_inner_quotes(text[start + 3 : end], quote, start)
+        _check_inner_quotes(cursor, text[start + 3 : end], quote, start)
         return decode(cursor, text[start + 3 : end], start)
     if len(quote) > 1:
         close = look.closing_quote(text, start + len(quote), quote)
@@ -69,14 +69,17 @@ def _take(cursor: Cursor, quote: str, close: tuple[int, int], *, raw: bool = Fal
     # Only escaped keys show that the content was escaped twice too.
     if quote == '\\"' and cursor.key_quote != quote:
         raise Refusal("ambiguous_backslash", start)
-    _check_inner_quotes(content, quote, start)
+    _check_inner_quotes(cursor, content, quote, start)
     once = decode(cursor, content, start)
     return decode(cursor, once, start) if quote == '\\"' else once
 
 
-def _check_inner_quotes(content: str, quote: str, start: int) -> None:
-    if escapes_inner_quote(content, '"' if quote in f"'{look.CURLY_SINGLE}" else "'"):
+def _check_inner_quotes(cursor: Cursor, content: str, quote: str, start: int) -> None:
+    inner = '"' if quote in f"'{look.CURLY_SINGLE}" else "'"
+    if escapes_inner_quote(content, inner):
         raise Refusal("ambiguous_backslash", start)
+    if cursor.exact and inner == "'" and "\\'" in content.replace("\\\\", ""):
+        cursor.repair("escaped_apostrophe", start)
 
 
 def read_key(cursor: Cursor, within: Within) -> str:

@@ -31,7 +31,8 @@ pub struct Cursor<'a> {
     /// Of the call or the pairs being read.
     pub argument_names: Option<BTreeSet<Cow<'a, [u8]>>>,
     pub after_comment: bool,
-    pub has_placeholder: bool,
+    /// A comment stands for values, or an argument stands outside the object.
+    pub lacks_values: bool,
     /// Of the last key.
     pub key_quote: Option<Quote>,
     pub has_bare_text: bool,
@@ -54,7 +55,7 @@ impl<'a> Cursor<'a> {
             in_call: false,
             argument_names: None,
             after_comment: false,
-            has_placeholder: false,
+            lacks_values: false,
             key_quote: None,
             has_bare_text: false,
             has_spaced_key: false,

@@ -18,6 +18,7 @@ struct Surroundings {
     open_brackets: usize,
     open_call: bool,
     after_call: bool,
+    after_object: bool,
     starts_with_key: bool,
     /// Whether the last value was an object, if there was one.
     last_is_object: Option<bool>,
@@ -78,6 +79,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         }
         self.found.push((object, 0..self.cursor.at));
         (self.around.first, self.around.last_is_object) = (Some(0), Some(true));
+        self.around.after_object = true;
         Ok(None)
     }
 
@@ -105,6 +107,9 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
 
     fn skip_markup(&mut self) -> Result<bool> {
         let (text, at) = (self.cursor.text, self.start);
+        if !self.around.after_object && text.has_any(at, &["</parameter>", "</arg_value>"]) {
+            self.note_stray_argument();
+        }
         if text.byte(at) == b'`' {
             self.cursor.repair("code_fence", at);
             self.cursor.at = fence_end(text, at);
@@ -119,20 +124,31 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
             };
         } else if let Some(end) = text.lone_closer_end(at) {
             self.forget_reasoning(end);
-        } else if let Some(end) = text.end_marker_end(at).or_else(|| token_end(text, at)) {
+        } else if let Some(end) = text.end_marker_end(at) {
             self.cursor.repair("special_token", at);
             self.cursor.at = end;
+        } else if let Some(end) = token_end(text, at) {
+            self.cursor.repair("special_token", at);
+            self.cursor.at = end;
+            if self.around.after_object && !is_frame(text, at, end) {
+                self.note_stray_argument();
+            }
         } else {
             return Ok(false);
         }
         Ok(true)
     }
 
+    fn note_stray_argument(&mut self) {
+        self.cursor.lacks_values = true;
+        self.cursor.repair("stray_argument", self.start);
+    }
+
     fn forget_reasoning(&mut self, end: usize) {
         self.found.clear();
         self.around = Surroundings::default();
         self.cursor.repairs.clear();
-        self.cursor.has_placeholder = false;
+        self.cursor.lacks_values = false;
         self.cursor.repair("reasoning_block", 0);
         self.cursor.at = end;
     }
@@ -179,6 +195,7 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
             if text.before(start) == b'\'' && source.contains("\\\\") {
                 return Err(Reason::AmbiguousBackslash.at(start));
             }
+            self.around.after_object = true;
         } else if around.open_brackets > 0 {
             return Ok(());
         }
@@ -227,8 +244,9 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
                 .into_iter()
                 .map(|(value, _)| (value, at..close.1)),
         );
-        self.cursor.has_placeholder |= inner.cursor.has_placeholder;
+        self.cursor.lacks_values |= inner.cursor.lacks_values;
         self.around.last_is_object = inner.around.last_is_object;
+        self.around.after_object = inner.around.after_object;
         self.cursor.repairs.extend(
             inner
                 .cursor
@@ -331,6 +349,9 @@ impl<'a, 'b, B: Builder> Document<'a, 'b, B> {
         let stops = |&at: &usize| b"{}[]()<`\n".contains(&text.mark(at)) || text.has(at, "◁");
         let stop = (at + 1..text.len()).find(stops);
         self.cursor.at = stop.unwrap_or(text.len());
+        if self.around.after_object && !is_remark(text, at, self.cursor.at) {
+            self.note_stray_argument();
+        }
     }
 
     /// Whether a value is only one member of something that lacks its braces.
@@ -380,6 +401,39 @@ fn token_end(text: Text, at: usize) -> Option<usize> {
     }
     let close = text.run_end(at + 1, |byte| !b"<>{}\"' \t\r\n".contains(&byte));
     (close > at + 1 && text.byte(close) == b'>').then_some(close + 1)
+}
+
+/// Whether markup after a value is a special token, a closing tag, or a plain tag that holds no
+/// text. Any other may give an argument: `<force>true</force>`, `<force/>`.
+fn is_frame(text: Text, at: usize, end: usize) -> bool {
+    if text.has_any(at, &["</", "<|", "<｜"]) {
+        return true;
+    }
+    let is_plain = !text.slice(at, end).contains(&b'=') && text.byte(end - 2) != b'/';
+    let next = text.after_blanks(end);
+    is_plain && (next == text.len() || b"<{`".contains(&text.mark(next)))
+}
+
+/// Whether prose after a value is only words, with no `a=1`, `--force` or colon after a key.
+fn is_remark(text: Text, start: usize, end: usize) -> bool {
+    (start..end).all(|at| match text.byte(at) {
+        b'=' => false,
+        b'-' => !(text.byte(at + 1) == b'-' && text.byte(at + 2).is_ascii_lowercase()),
+        b':' => at == start || ends_label(text, start, at),
+        _ => true,
+    })
+}
+
+/// Whether a colon in the prose that begins at `start` ends a label or a sentence, and no key.
+fn ends_label(text: Text, start: usize, colon: usize) -> bool {
+    let word = text.run_start(colon, in_name);
+    if word < start || !(text.byte(word).is_ascii_alphabetic() || text.byte(word) == b'_') {
+        return !b"\"'".contains(&text.before(colon));
+    }
+    let leads = word == start || text.before(text.before_blanks(word)) == b',';
+    let is_key = leads && text.byte(word).is_ascii_lowercase();
+    let value = text.run_end(colon + 1, |byte| b" \t".contains(&byte));
+    !is_key && (text.mark(value) == b'{' || !text.starts_literal(value))
 }
 
 fn is_flat_array(text: Text, at: usize) -> bool {

@@ -1,5 +1,6 @@
 //! Valid escapes that were probably meant as a backslash and a letter: `\frac`, `src\test\new.txt`.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use super::paths::{follows_drive, has_extension, in_name, is_anchor, is_word};
@@ -31,17 +32,28 @@ pub fn is_latex_command(word: &[u8]) -> bool {
 /// `escapes` are offsets in rising order.
 pub fn has_doubtful_escape(content: Text, mut escapes: impl Iterator<Item = usize>) -> bool {
     let (mut path_end, mut quoted) = (0, None);
+    let has_columns = LazyCell::new(|| has_columns(content));
     escapes.any(|at| match content.rest(at + 1) {
         [b'b', ..] | [b'r', b'a'..=b'z', ..] => true,
         [b'f', next, ..] => is_word(*next),
         [b'n' | b't', b'a'..=b'z', ..] => {
-            starts_command(content, at) || (at >= path_end && is_path(content, at, &mut path_end))
+            starts_command(content, at)
+                || (at >= path_end && is_path(content, at, &mut path_end, || *has_columns))
         }
         // No writer spells a printable character by its number.
         [b'x', b'2'..=b'7', ..] => true,
         // In `printf '\x1b'` the escape is the inner string's own.
         [b'x' | b'v' | b'U', ..] => quoted.get_or_insert_with(|| quotes(content)).contains(&at),
         _ => false,
+    })
+}
+
+/// Whether a tab stands within a line, before what starts no name of a file.
+fn has_columns(content: Text) -> bool {
+    memchr::memmem::find_iter(content.0, "\\t").any(|at| {
+        let starts_line = at == 0 || content.has_before(at, "\\n") || content.has_before(at, "\\t");
+        let starts_cell = matches!(content.byte(at + 2), b'0'..=b'9' | b'A'..=b'Z');
+        starts_cell && !starts_line && content.before(at) != b'\\'
     })
 }
 
@@ -89,7 +101,7 @@ fn starts_name(content: Text, at: usize) -> bool {
 }
 
 /// Whether the names joined by escapes from `at` on show two signs of a path. Finds their `end`.
-fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
+fn is_path(content: Text, at: usize, end: &mut usize, has_columns: impl Fn() -> bool) -> bool {
     if !starts_name(content, at) {
         return false;
     }
@@ -111,7 +123,9 @@ fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
     if name.is_empty() {
         return false;
     }
-    let anchored = drive || doubled || is_anchor(name);
+    // In `(2024).` the dot ends a sentence.
+    let ends_sentence = name == b"." && b")]}>*".contains(&content.before(start));
+    let anchored = drive || doubled || (is_anchor(name) && !ends_sentence);
     let (mut has_tab, mut known) = (false, false);
     *end = at;
     let continues =
@@ -125,10 +139,11 @@ fn is_path(content: Text, at: usize, end: &mut usize) -> bool {
         *end = name_end;
     }
     let is_control = |at| content.has_any(at, &["\\n", "\\r", "\\t"]);
-    let in_table = is_control(start.wrapping_sub(2)) || is_control(*end);
+    let in_table =
+        is_control(start.wrapping_sub(2)) || is_control(*end) || content.has(*end, "://");
     let name = name.strip_suffix(b".").unwrap_or(name);
     let is_file = has_extension(Text(name)) && content.byte(*end) != b'(';
     let strong = u8::from(anchored) + u8::from(is_file) + u8::from(known);
-    let weak = (has_tab && !in_table) || (start == 0 && *end == content.len());
+    let weak = (has_tab && !in_table && !has_columns()) || (start == 0 && *end == content.len());
     *end > at && strong + u8::from(weak) >= 2
 }

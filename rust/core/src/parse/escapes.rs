@@ -141,7 +141,7 @@ pub fn push_character(out: &mut Vec<u8>, code: u32) {
     }
 }
 
-fn escapes(content: Text) -> impl Iterator<Item = Escape> {
+pub fn escapes(content: Text) -> impl Iterator<Item = Escape> {
     let after = move |from| {
         memchr::memchr(b'\\', content.rest(from)).map(|found| Escape::read(content, from + found))
     };

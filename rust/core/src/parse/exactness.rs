@@ -90,7 +90,7 @@ impl Cursor<'_> {
             || (place == Place::LastItem && !remarks_on_item)
             || comments.has_any(opening, &["...", "…"])
         {
-            self.has_placeholder = true;
+            self.lacks_values = true;
             self.repair("comment_for_values", first);
         }
     }

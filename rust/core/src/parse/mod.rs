@@ -153,7 +153,7 @@ pub fn scan<B: Builder>(
     Ok((document.found, in_order(document.cursor.repairs)))
 }
 
-/// The value that `scan` would find, if there is exactly one and no comment stands for items.
+/// The value that `scan` would find, if there is exactly one and nothing says that it lacks values.
 #[inline]
 pub fn sole_value<B: Builder>(text: &[u8], builder: &mut B) -> Option<B::Value> {
     check_size(text.len()).ok()?;
@@ -165,7 +165,7 @@ pub fn sole_value<B: Builder>(text: &[u8], builder: &mut B) -> Option<B::Value> 
             document.found.pop()?.0
         }
     };
-    (document.found.is_empty() && !document.cursor.has_placeholder).then_some(value)
+    (document.found.is_empty() && !document.cursor.lacks_values).then_some(value)
 }
 
 /// The value that opens at `start`, its end and its repairs.

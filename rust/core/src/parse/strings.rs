@@ -3,7 +3,7 @@
 use super::cursor::Cursor;
 use super::doubtful::has_doubtful_escape;
 use super::escapes::{
-    Escape, Meaning, escapes_inner_quote, push_character, push_wide_run, unicode_escape,
+    Escape, Meaning, escapes, escapes_inner_quote, push_character, push_wide_run, unicode_escape,
 };
 use super::lookahead::{Close, Member, Quote, Within};
 use super::string_end::plainly_closes;
@@ -164,7 +164,7 @@ impl<'a> Cursor<'a> {
             return Ok(Content::Verbatim(start + 3, end));
         }
         let content = text.slice(start + 3, end);
-        check_inner_quotes(content, quotes[0] == b'\'', start)?;
+        self.check_inner_quotes(content, quotes[0] == b'\'', start)?;
         self.decoded = self.decode(content, start)?;
         Ok(Content::Decoded)
     }
@@ -192,7 +192,7 @@ impl<'a> Cursor<'a> {
             return Err(Reason::AmbiguousBackslash.at(start));
         }
         let single = matches!(quote, Quote::Single | Quote::CurlySingle);
-        check_inner_quotes(content, single, start)?;
+        self.check_inner_quotes(content, single, start)?;
         let once = self.decode(content, start)?;
         self.decoded = if quote == Quote::Escaped {
             self.decode(&once, start)?
@@ -300,11 +300,15 @@ impl<'a> Cursor<'a> {
         self.decoded = self.decode(&key, start)?;
         Ok(Content::Decoded)
     }
-}
 
-fn check_inner_quotes(content: &[u8], single: bool, start: usize) -> Result<()> {
-    if escapes_inner_quote(Text(content), if single { b'"' } else { b'\'' }) {
-        return Err(Reason::AmbiguousBackslash.at(start));
+    fn check_inner_quotes(&mut self, content: &[u8], single: bool, start: usize) -> Result<()> {
+        if escapes_inner_quote(Text(content), if single { b'"' } else { b'\'' }) {
+            return Err(Reason::AmbiguousBackslash.at(start));
+        }
+        if self.options.exact && !single && escapes(Text(content)).any(|each| each.letter == b'\'')
+        {
+            self.repair("escaped_apostrophe", start);
+        }
+        Ok(())
     }
-    Ok(())
 }
