@@ -56,3 +56,9 @@ def test_the_manual(tmp_path):
     assert examples
     for command, shown in examples:
         assert shell(command, cwd=tmp_path, stderr=subprocess.STDOUT).stdout == shown
+
+
+def test_parse_loads_only_the_parser():
+    loaded = shell("PYTHONPROFILEIMPORTTIME=1 toolmend parse", input="{a: 1}").stderr
+    assert "toolmend.cli" in loaded
+    assert not re.search(r"toolmend\.(?:names|_schema)|pydantic", loaded)

@@ -1,4 +1,7 @@
-"""The commands. Each exits with 0 for yes, 1 for a refusal or a finding, and 2 for trouble."""
+"""The commands. Each exits with 0 for yes, 1 for a refusal or a finding, and 2 for trouble.
+
+A command imports what only it needs when it runs, so that `parse` starts quickly.
+"""
 
 from collections import Counter
 from functools import partial
@@ -9,15 +12,14 @@ import click
 from toolmend._backend import BACKEND
 from toolmend._files import place, read_catalogue
 from toolmend.cli._audit import audit
-from toolmend.cli._findings import KINDS, findings
 from toolmend.cli._serve import serve
 from toolmend.cli._status import Commands
 from toolmend.cli._terminal import load, say, say_json
-from toolmend.errors import ParseError, UnknownToolError
-from toolmend.names import NameIndex
+from toolmend.errors import ParseError
 from toolmend.parsing import parse as parse_text
 
 _SUMMARY_LENGTH = 100
+_KINDS = ("clash", "confusable", "invalid", "not-strict")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 limit_option = partial(
@@ -109,12 +111,11 @@ def rank(catalogue: str, name: str, limit: int, cutoff: float, as_json: bool) ->
 
     Also says which tool a call of NAME would run: a high score alone runs nothing.
     """
+    from toolmend.names import NameIndex
+
     index = NameIndex(tool.name for tool in load(catalogue, read_catalogue))
     matches = index.rank(name, limit, cutoff)
-    try:
-        resolved = index.resolve(name)
-    except UnknownToolError:
-        resolved = None
+    resolved = index.find(name)
     if as_json:
         listed = [match._asdict() for match in matches]
         say_json({"asked": name, "resolved": resolved, "matches": listed})
@@ -161,7 +162,7 @@ def _summary(description: str) -> str:
 
 @main.command()
 @click.argument("catalogue")
-@click.option("--ignore", type=click.Choice(KINDS), multiple=True, help="Leave out one kind.")
+@click.option("--ignore", type=click.Choice(_KINDS), multiple=True, help="Leave out one kind.")
 @json_option
 def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
     """List a catalogue's faulty names and schemas.
@@ -169,6 +170,8 @@ def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
     Those are names that clash or are easily confused, and schemas that are invalid or can't be
     used in OpenAI's strict mode.
     """
+    from toolmend.cli._findings import findings
+
     tools = load(catalogue, read_catalogue)
     found = [finding for finding in findings(tools) if finding.kind not in ignore]
     if as_json:

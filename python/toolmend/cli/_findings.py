@@ -9,8 +9,6 @@ from toolmend._schema import NotStrictError, strict_schema
 from toolmend.errors import ToolDefinitionError
 from toolmend.names import NameIndex, sanitize_tool_name
 
-KINDS = ("clash", "confusable", "invalid", "not-strict")
-
 
 class Finding(NamedTuple):
     kind: str
@@ -19,9 +17,9 @@ class Finding(NamedTuple):
 
 
 def findings(catalogue: Sequence[Definition]) -> list[Finding]:
-    """Every finding, in the order of KINDS."""
+    """Every finding, in the order of their kinds' names."""
     found = [*_of_names([each.name for each in catalogue]), *_of_schemas(catalogue)]
-    return sorted(found, key=lambda finding: KINDS.index(finding.kind))
+    return sorted(found, key=lambda finding: finding.kind)
 
 
 def _of_names(names: list[str]) -> Iterator[Finding]:
