@@ -61,7 +61,8 @@ class Spellings:
                 whole = bare
             else:
                 may_lack_namespace = False
-        if may_lack_namespace and (found := self._without_namespace.get(fold(bare), ())):
+        folded = fold(bare)
+        if may_lack_namespace and (found := self._without_namespace.get(folded, ())):
             return found, bare
         # What looked like a wrapper may be the start of the name: `mcp__wiki__serach`.
         if found := self._misspelt(whole, may_lack_namespace):
@@ -70,7 +71,12 @@ class Spellings:
             return found, bare
         if (glued := _HARMONY_WORDS.fullmatch(bare)) and not is_word(bare):
             return self._equal_to(glued[1]), glued[1]
-        return self._find_without_server(bare) if may_lack_namespace else (), bare
+        # Any name that ends so after a hyphen is a rival, but only one in snake case is found.
+        if may_lack_namespace:
+            for name in self._after_hyphen.get(folded, ()):
+                if (joined := _SERVER_AND_NAME.fullmatch(name)) and fold(joined[1]) == folded:
+                    return self._after_hyphen[folded], bare
+        return (), bare
 
     def confusable(self) -> Iterator[tuple[str, str]]:
         sanitized = self._table(lambda name: [sanitize_tool_name(name)])
@@ -99,14 +105,9 @@ class Spellings:
             name += number
         return wrapper, name if self._equal_to(name) else unrepeated(name)
 
-    def _find_without_server(self, text: str) -> Sequence[str]:
-        """Any name that ends so after a hyphen is a rival, but only one in snake case is found."""
-        folded = fold(text)
-        found = self._after_hyphen.get(folded, [])
-        joined = filter(None, map(_SERVER_AND_NAME.fullmatch, found))
-        return found if any(fold(name[1]) == folded for name in joined) else ()
-
     def _misspelt(self, text: str, may_lack_namespace: bool) -> Sequence[str]:
+        if len(text) < _SHORTEST_WORD:
+            return ()
         unknown = set(split_words(text)) - self._words
         if len(unknown) != 1:
             return ()
