@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolmend.errors import ToolmendError
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from toolmend._vector_cache import VectorCache
+
+T = TypeVar("T")
 
 Embed = Callable[[list[str]], Any]
 """Gives one vector for each text: lists of numbers, or anything else that numpy reads."""
@@ -30,6 +32,16 @@ _PACKAGES = ("huggingface_hub", "onnxruntime", "platformdirs", "tokenizers")
 
 class EmbeddingError(ToolmendError):
     """An embedding model that can't be loaded, or whose vectors can't be used."""
+
+
+def _unlocked_property(load: Callable[[Any], T]) -> "cached_property[T]":
+    """`cached_property` without the lock that it has before Python 3.12.
+
+    A process that was forked while another thread loaded the model would wait for it forever.
+    """
+    cached = cached_property(load)
+    vars(cached)["lock"] = nullcontext()
+    return cached
 
 
 class MiniLM:
@@ -84,7 +96,7 @@ class MiniLM:
         mean = session.run(None, inputs)[0][0].mean(axis=0)
         return np.asarray(mean / np.linalg.norm(mean), np.float32)
 
-    @cached_property
+    @_unlocked_property
     def _saved(self) -> "VectorCache":
         from platformdirs import user_cache_dir
 
@@ -97,7 +109,7 @@ class MiniLM:
             model = [b"%d" % _MAX_TOKENS, *(Path(path).read_bytes() for path in self._paths)]
         return VectorCache(folder or user_cache_dir("toolmend", appauthor=False), model)
 
-    @cached_property
+    @_unlocked_property
     def _model(self) -> tuple[Any, Any]:
         # ONNX Runtime reports to its maker, unless this is set before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -108,7 +120,7 @@ class MiniLM:
             tokenizer = _tokenizer(vocabulary)
             return tokenizer, InferenceSession(weights, providers=["CPUExecutionProvider"])
 
-    @cached_property
+    @_unlocked_property
     def _paths(self) -> list[str]:
         if self.folder is not None:
             return [str(Path(self.folder, file)) for file in _FILES]

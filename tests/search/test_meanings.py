@@ -1,10 +1,13 @@
 """Search with an embedding function."""
 
 import io
+import multiprocessing
+import os
 import pickle
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from importlib.util import find_spec
 
@@ -44,6 +47,19 @@ def test_meaning_finds_what_words_miss_and_words_still_count():
     assert Toolbox(TOOLS).search("an umbrella?") == []
     assert best(toolbox, "an umbrella?") == "get_forecast"
     assert best(toolbox, "the price") == "get_quote"
+
+
+def test_scores_are_standardised_before_they_are_blended():
+    # Scaled from 0 to 1, the tool that is far off would make this gap look small.
+    cosines = {"near": 1.0, "worded": 0.1, "far": -1.0}
+    tools = [Tool(name, "", None, dict) for name in ("worded", "near", "far")]
+    tools += [Tool(f"other{n}", "", None, dict) for n in range(50)]
+
+    def embed(texts):
+        found = [cosines.get(text.partition(":")[0], 0.1) for text in texts]
+        return [[1, 0]] if texts == ["be worded"] else [[c, (1 - c * c) ** 0.5] for c in found]
+
+    assert best(Toolbox(tools, embed=embed), "be worded") == "near"
 
 
 def test_tools_are_embedded_once_on_first_use_and_long_texts_are_cut():
@@ -119,6 +135,34 @@ def test_minilm_names_a_folder_that_lacks_the_model(tmp_path):
     skip_without_the_extra()
     with pytest.raises(EmbeddingError, match=tmp_path.name):
         MiniLM(tmp_path)(["text"])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_while_the_model_loads_does_not_wait_for_it(tmp_path):
+    skip_without_the_extra()
+    loading, forked = threading.Event(), threading.Event()
+
+    class SlowFolder:
+        def __fspath__(self):
+            loading.set()
+            forked.wait(20)
+            return str(tmp_path)
+
+    def load(folder):
+        with pytest.raises(EmbeddingError):
+            MiniLM(folder)(["text"])
+
+    thread = threading.Thread(target=load, args=[SlowFolder()])
+    thread.start()
+    loading.wait(20)
+    child = multiprocessing.get_context("fork").Process(target=load, args=[tmp_path])
+    child.start()
+    forked.set()
+    child.join(20)
+    child.kill()
+    thread.join()
+    assert child.exitcode == 0
 
 
 @pytest.fixture(scope="module")

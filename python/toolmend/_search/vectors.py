@@ -1,6 +1,7 @@
 """Search by meaning. Only this module needs numpy, and only an embedding function loads it."""
 
 from collections.abc import Sequence
+from threading import RLock
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
@@ -17,7 +18,7 @@ except ModuleNotFoundError:
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_MEANING_SHARE = 0.65
+_MEANING_SHARE = 0.7
 _BATCH = 64
 _QUIET_SECONDS = 1  # a small catalogue is done before its progress bar would show
 _MAX_CHARACTERS = 2_000  # hosted models refuse a long text instead of cutting it
@@ -39,7 +40,14 @@ class Vectors:
         self._width: int | None = None
         texts = list(map(embedded_text, tools))
         batches = []
-        with tqdm(
+
+        class Bar(tqdm):  # type: ignore[type-arg]
+            """Has no thread and shares no lock, which a fork could leave held."""
+
+            monitor_interval = 0
+
+        Bar.set_lock(RLock())
+        with Bar(
             desc="Embedding tools",
             total=len(texts),
             unit="tool",
@@ -55,11 +63,12 @@ class Vectors:
     def best(
         self, query: str, word_scores: list[float], limit: int, among: list[int] | None
     ) -> list[int]:
-        """The positions of the tools that lead by both kinds of score, each scaled from 0 to 1."""
+        """The positions of the tools that lead by both kinds of score, each as a z-score."""
         words = np.array(word_scores, np.float32)
         # Not `@`: BLAS would start threads that then spin on the cores that the model needs.
         meanings = np.einsum("ij,j->i", self._matrix, self._unit_vectors([query])[0])
-        blended = _MEANING_SHARE * _scaled(meanings) + (1 - _MEANING_SHARE) * _scaled(words)
+        blended = _MEANING_SHARE * _standardise(meanings)
+        blended += (1 - _MEANING_SHARE) * _standardise(words)
         positions = np.arange(len(blended)) if among is None else np.unique(np.array(among, int))
         best: list[int] = positions[np.argsort(-blended[positions], kind="stable")[:limit]].tolist()
         return best
@@ -82,5 +91,5 @@ class Vectors:
         return vectors
 
 
-def _scaled(scores: "NDArray[np.float32]") -> "NDArray[np.float32]":
-    return (scores - float(scores.min())) / (float(np.ptp(scores)) or 1.0)
+def _standardise(scores: "NDArray[np.float32]") -> "NDArray[np.float32]":
+    return (scores - float(scores.mean())) / (float(scores.std()) or 1.0)
