@@ -16,7 +16,8 @@ REASONING_TAGS = (
     "scratch_pad",
     "inner_monologue",
 )
-VENDOR_PREFIX = r"(?:[A-Za-z][A-Za-z0-9]{0,15}[:|_])?"
+# The tags of calls carry these too, and also `｜DSML｜`, which may be spaced.
+VENDOR_PREFIX = r"(?:[A-Za-z][A-Za-z0-9]{0,15}[:|_]| ?[|｜]{1,2} ?[A-Z]{4} ?[|｜]{1,2} ?)??"
 VENDOR_SUFFIX = r"(?::[A-Za-z0-9]{1,16})?"
 
 # Opener and closer of the reasoning that is not framed by such tags.

@@ -4,8 +4,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from toolmend.parsing._exact import plain
-from toolmend.parsing.replies._reading import Reading, TextCalls, read_reply
-from toolmend.parsing.replies._segments import Action, FoundCall
+from toolmend.parsing.replies._judge import Reading, TextCalls, read_reply
+from toolmend.parsing.replies._reply import Action, FoundCall
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling

@@ -1,12 +1,18 @@
 """Looks through a reply's words for a call that no reader took, so that none is lost."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies._faults import unclear
-from toolmend.parsing.replies._reply import tool_at_end, unescaped
-from toolmend.parsing.replies._segments import FoundCall, Segment
+from toolmend.parsing.replies._reply import (
+    FoundCall,
+    IsTool,
+    Match,
+    Segment,
+    find_tool_at_end,
+    report_unclear,
+    unescape,
+)
 
 _REACH = 120
 # Each alternative begins with a literal, so that `re` skips prose, and ends in its name.
@@ -40,8 +46,8 @@ _PROSE = re.compile(r"(?: [^\W\d_]{1,20}){3} |\| ?\n")  # or a table
 _ANY_WORD = re.compile(r"\w")
 
 
-def opening_call(text: str, words: Segment, is_tool: Callable[[str], bool]) -> ParseError | None:
-    """The fault for words that open with a tool's name and then more, and are no sentence.
+def find_opening_call(text: str, words: Segment, is_tool: IsTool) -> ParseError | None:
+    """Reports words that open with a tool's name and then more, and are no sentence.
 
     A name that is also a plain word needs something like an argument straight after it.
     """
@@ -51,13 +57,13 @@ def opening_call(text: str, words: Segment, is_tool: Callable[[str], bool]) -> P
     goes_on = _ANY_WORD.search(text, opening.end("name"), words.end)
     if not (goes_on and is_tool(opening["name"])) or _PROSE.search(text, opening.end(), words.end):
         return None
-    return unclear(_advice(opening["name"]), opening.start("name"))
+    return _report_unknown(opening["name"], opening.start("name"))
 
 
-def unread_call(
-    text: str, segment: Segment, is_tool: Callable[[str], bool], calls: Sequence[FoundCall]
+def find_unread_call(
+    text: str, segment: Segment, is_tool: IsTool, calls: Sequence[FoundCall]
 ) -> ParseError | None:
-    """The fault for the first tool's name with arguments after it in a segment of words.
+    """Reports the first tool's name with arguments after it in a segment of words.
 
     A sentence that tells of one of `calls`, such as "I call f with a=1", doesn't count.
     """
@@ -65,7 +71,7 @@ def unread_call(
         if text.endswith("description", 0, arguments.start() - 1):
             continue  # A tool's definition.
         if arguments["name"] and is_tool(arguments["name"]):
-            return unclear(_advice(arguments["name"]), arguments.start())
+            return _report_unknown(arguments["name"], arguments.start())
         start = max(segment.start, arguments.start() - _REACH)
         words = [*_WORD.finditer(text, start, arguments.start())]
         if arguments.lastgroup in ("keyword", "equation", "member"):
@@ -77,10 +83,10 @@ def unread_call(
             if word["tag"]:
                 continue
             link = _LINK.fullmatch(word[0])
-            name = unescaped(word[0]).lstrip("_") or word[0]
-            if not (link and link["prose"]) and (name := tool_at_end(name, is_tool)):
+            name = unescape(word[0]).lstrip("_") or word[0]
+            if not (link and link["prose"]) and (name := find_tool_at_end(name, is_tool)):
                 if not _is_told_of(text, word, arguments, in_prose, calls):
-                    return unclear(_advice(name), word.start())
+                    return _report_unknown(name, word.start())
                 break
             if not link:
                 break
@@ -90,8 +96,8 @@ def unread_call(
 
 def _is_told_of(
     text: str,
-    name: re.Match[str],
-    arguments: re.Match[str],
+    name: Match,
+    arguments: Match,
     in_prose: bool,
     calls: Sequence[FoundCall],
 ) -> bool:
@@ -99,9 +105,11 @@ def _is_told_of(
     is_weak = arguments.lastgroup in ("line", "tag", "flag", "equation")
     if is_weak and _IN_PROSE.search(text[max(name.start() - 8, 0) : name.start()]):
         return True
-    return in_prose and any(call.name == unescaped(name[0]) for call in calls)
+    return in_prose and any(call.name == unescape(name[0]) for call in calls)
 
 
-def _advice(name: str) -> str:
+def _report_unknown(name: str, offset: int) -> ParseError:
     example = f'<tool_call>{{"name": "{name}", "arguments": {{...}}}}</tool_call>'
-    return f"Its format is unknown. If you meant to call the tool, send only {example}"
+    return report_unclear(
+        f"Its format is unknown. If you meant to call the tool, send only {example}", offset
+    )

@@ -4,17 +4,25 @@ import re
 from functools import partial
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import _brackets as brackets
+from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _json_calls as json_calls
 from toolmend.parsing.replies import _marked as marked
 from toolmend.parsing.replies import _python_calls as python_calls
-from toolmend.parsing.replies import _quotes as quotes
-from toolmend.parsing.replies._faults import cut_short, unclear
-from toolmend.parsing.replies._filler import filler_end
 from toolmend.parsing.replies._formats import NAME
 from toolmend.parsing.replies._python_calls import LIST_PADDING, START, Expression
-from toolmend.parsing.replies._reply import Reply, Rule, tool_at_end
-from toolmend.parsing.replies._segments import FoundCall, Kind
+from toolmend.parsing.replies._reply import (
+    FoundCall,
+    Kind,
+    Match,
+    Reply,
+    Rule,
+    find_closing,
+    find_tool_at_end,
+    is_filler,
+    report_cut,
+    report_unclear,
+    skip_filler,
+)
 
 _NAME_BACKWARDS = re.compile(
     r"""(["'])[\w.\\/:-]{0,199}[^\W\d]\1|[\w.\\/:-]{0,199}[^\W\d](?![\w.\\/:-])["']?"""
@@ -42,13 +50,14 @@ _GLUED_BACKWARDS = re.compile(r"[\w.-]+")
 _FIRST_KEY = re.compile(r'\{\s*"[^"\n]{1,100}"\s*:')
 
 
-def _python(reply: Reply, start: int) -> int:
+def _add_python(reply: Reply, start: int) -> int:
+    """Adds the calls in Python's syntax at `start`, unless they belong to a program."""
     text = reply.text
     expression = Expression(reply, start)
     end = max(expression.end, start + 1)
     if expression.is_list and _NO_LIST_OF_CALLS.match(text, end):
         return end
-    if quotes.in_program(reply, start):
+    if asides.is_in_program(reply, start):
         return reply.add("quote", start, end)
     kind: Kind = "list" if expression.is_list else "bare"
     if not (
@@ -61,13 +70,13 @@ def _python(reply: Reply, start: int) -> int:
         if is_formula or is_code or expression.names[:1] == ["print"]:
             return end
         kind = "unknown"
-    return reply.add_calls(kind, start, end, expression.calls, expression.error)
+    return reply.add(kind, start, end, expression.calls, expression.error)
 
 
 def _seems_meant(reply: Reply, expression: Expression, start: int) -> bool:
     """Without a toolbox to ask, whether calls look more like a tool's than like a program's."""
     text = reply.text
-    is_llamas = expression.is_list and reply.before(start).rstrip().endswith(".")
+    is_llamas = expression.is_list and reply.get_text_before(start).rstrip().endswith(".")
     if (
         _OF_A_PROGRAM.match(text, start) and not (is_llamas and expression.has_keywords)
     ) or expression.names[:1] == ["print"]:
@@ -76,61 +85,63 @@ def _seems_meant(reply: Reply, expression: Expression, start: int) -> bool:
         return False
     if expression.is_list:
         return True
-    line = reply.line_before(start)
-    starts_line = filler_end(line, 0, len(line)) == len(line)
+    starts_line = is_filler(reply.get_line_before(start))
     ends_line = _LINE_END.match(text, expression.end)
     if expression.has_keywords:
         return bool(ends_line or (starts_line and expression.error))
     return bool(starts_line and ends_line and (expression.calls or reply.first_call is not None))
 
 
-def _at_bracket(reply: Reply, bracket: re.Match[str]) -> int:
+def _at_bracket(reply: Reply, bracket: Match) -> int:
     start = bracket.start()
-    return _python(reply, start - (start > reply.end and reply.text[start - 1] in "\\\"'"))
+    if reply.get_text_before(start).endswith(("\\", '"', "'")):
+        start -= 1
+    return _add_python(reply, start)
 
 
-def _at_parenthesis(reply: Reply, parenthesis: re.Match[str]) -> int:
-    """Searching for "(" and looking back is much faster than trying every word as a name."""
+def _at_parenthesis(reply: Reply, parenthesis: Match) -> int:
+    """Looks back from "(" for a name, which is much faster than trying every word as one."""
     text, position = reply.text, parenthesis.start()
-    name = _NAME_BACKWARDS.match(reply.before(position)[::-1])
+    name = _NAME_BACKWARDS.match(reply.get_text_before(position)[::-1])
     if not name:
         return parenthesis.end()
     start = position - name.end()
     if _LIKE_A_CALL.match(text, start) or reply.knows(text[start:position].strip("\"'")):
-        return _python(reply, start)
+        return _add_python(reply, start)
     return parenthesis.end()
 
 
-def _misshapen(reply: Reply, whole: re.Match[str]) -> int:
-    """`[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]` are calls gone wrong."""
-    error = unclear("Write each call as tool_name(key=value)", 0)
-    return reply.add_calls("list", 0, whole.end(), [], error)
+def _at_misshapen_list(reply: Reply, whole: Match) -> int:
+    """Reports `[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]`: calls gone wrong."""
+    error = report_unclear("Write each call as tool_name(key=value)", 0)
+    return reply.add("list", 0, whole.end(), [], error)
 
 
-def _json(reply: Reply, opener: re.Match[str]) -> int:
+def _at_json(reply: Reply, opener: Match) -> int:
+    """Adds the calls in a JSON value, or steps over other data."""
     text, start = reply.text, opener.start()
     calls: list[FoundCall] = []
     fault = None
     if not json_calls.may_be_call(reply, start):
         if json_calls.ENDS_AFTER_NAME.match(text, start):
-            return reply.add_calls("bare", start, len(text), [], cut_short(text))
-        return brackets.closing(text, start)[0]
+            return reply.add("bare", start, len(text), [], report_cut(text))
+        return find_closing(text, start)[0]
     try:
         calls, end = json_calls.read(reply, start, marked=False)
     except ParseError as error:
-        end, closed = brackets.closing(text, start)
+        end, closed = find_closing(text, start)
         is_cut = error.kind == "truncated" and not closed
-        fault, end = error, len(text) if is_cut else reply.past_fault(error, end)
+        fault, end = error, len(text) if is_cut else reply.skip_fault(error, end)
     if not (calls or fault):
         return end
-    if quotes.in_program(reply, start):
+    if asides.is_in_program(reply, start):
         return reply.add("quote", start, end)
     kind: Kind = "list" if text[start] == "[" else "bare"
     if reply.is_tool and not (
         any(reply.knows(call.name) for call in calls) or _names_tool(reply, start, end)
     ):
         kind = "unknown"
-    return reply.add_calls(kind, start, end, calls, fault)
+    return reply.add(kind, start, end, calls, fault)
 
 
 def _names_tool(reply: Reply, start: int, end: int) -> bool:
@@ -138,47 +149,49 @@ def _names_tool(reply: Reply, start: int, end: int) -> bool:
     return any(reply.knows(name["name"]) for name in names)
 
 
-def _tool_ending_line(reply: Reply, before: str) -> str:
+def _find_tool_ending_line(reply: Reply, before: str) -> str:
     if not (reply.is_tool and before.endswith("\n")):
         return ""
     word = _GLUED_BACKWARDS.match(before[-2::-1])
-    return tool_at_end(word[0][::-1], reply.is_tool) if word and "." in word[0] else ""
+    return find_tool_at_end(word[0][::-1], reply.is_tool) if word and "." in word[0] else ""
 
 
-def _at_brace(reply: Reply, brace: re.Match[str]) -> int:
-    """An object after a name that starts a line or follows a call; or else an object alone."""
+def _at_brace(reply: Reply, brace: Match) -> int:
+    """Reads an object after a name that starts a line or follows a call, or else one alone."""
     text, position = reply.text, brace.start()
-    before = reply.before(position)
+    before = reply.get_text_before(position)
     start = position - len(before) + before.rstrip().rfind("\n") + 1
-    start = filler_end(text, start, position)
+    start = skip_filler(text, start, position)
     header = _HEADER.fullmatch(text, start, position) if start < position else None
     name = header["name"] if header else ""
-    if not (header and reply.knows(name)) and (last := _tool_ending_line(reply, before)):
+    if not (header and reply.knows(name)) and (last := _find_tool_ending_line(reply, before)):
         # GLM-4 goes on to the name straight after its last sentence.
         start, name = position - len(before) + before.rindex(last), last
         header = _HEADER.fullmatch(text, start, position)
     if not header:
-        return _json(reply, brace)
-    read = partial(marked.named_call, reply, name, start, position)
+        return _at_json(reply, brace)
+    read = partial(marked.read_named_call, reply, name, start, position)
     if header["prefix"] or header["args"]:
         return marked.add(reply, start, position, read)
     in_row = reply.first_call is not None and start - reply.end < 3 and not header["gap"]
     is_known = in_row or reply.knows(name)
     is_like_a_call = "_" in name and "." not in name and _FIRST_KEY.match(text, position)
     if not (is_known or is_like_a_call) or json_calls.OPENS_AS_CALL.match(text, position):
-        return _json(reply, brace)
+        return _at_json(reply, brace)
     try:
         calls, end = read()
     except ParseError as error:
-        end = len(text) if error.kind == "truncated" else brackets.closing(text, position)[0]
+        end = len(text) if error.kind == "truncated" else find_closing(text, position)[0]
         kind: Kind = "bare" if is_known else "unknown"
-        return reply.add_calls(kind, start, reply.past_fault(error, end), [], error)
+        return reply.add(kind, start, reply.skip_fault(error, end), [], error)
     if in_row or text.startswith(">>>", end):
-        return reply.add_calls("marked", start, end, calls)
+        return reply.add("marked", start, end, calls)
     if header["gap"] and not reply.is_tool:
-        fault = unclear("A name on the line before an object may or may not be a tool's", start)
-        return reply.add_calls("unknown", start, end, calls, fault)
-    return reply.add_calls("bare" if is_known else "unknown", start, end, calls)
+        fault = report_unclear(
+            "A name on the line before an object may or may not be a tool's", start
+        )
+        return reply.add("unknown", start, end, calls, fault)
+    return reply.add("bare" if is_known else "unknown", start, end, calls)
 
 
 _OBJECT = r"""\{(?=\s*(?:\\?["'“}]|\w{1,40}:))"""
@@ -186,10 +199,10 @@ _PAIR = rf"""\s*(?:[\[(]\s*)?["']{NAME}["']\s*,\s*\{{"""
 RULES: list[Rule] = [
     (_OBJECT, _at_brace),
     (r"\{(?<=[\w\]]\{)", _at_brace),
-    (rf"\[(?=\s*{_OBJECT}|{_PAIR})", _json),
-    (rf"\((?<!\w\()(?={_PAIR})", _json),
+    (rf"\[(?=\s*{_OBJECT}|{_PAIR})", _at_json),
+    (rf"\((?<!\w\()(?={_PAIR})", _at_json),
     (rf"\[(?={LIST_PADDING}{START.pattern})", _at_bracket),
     (r"""\((?:(?<=\w\()|(?<=\w["']\())""", _at_parenthesis),
-    (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _misshapen),
-    (r"\[(?<=\A\[)\w+(?: \w+){1,9}\(\w+=[^\n]*\]\s*\Z", _misshapen),
+    (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _at_misshapen_list),
+    (r"\[(?<=\A\[)\w+(?: \w+){1,9}\(\w+=[^\n]*\]\s*\Z", _at_misshapen_list),
 ]

@@ -1,17 +1,21 @@
-"""The table of the formats that mark a call. Patterns here are the sources of expressions."""
+"""The table of the formats that mark a call, and of the signs and tokens that are no words.
 
+Patterns here are the sources of expressions.
+"""
+
+import re
 from typing import NamedTuple
 
-from toolmend.parsing.markers import VENDOR_SUFFIX
+from toolmend.parsing.markers import ANSWER_OPENERS, END_MARKERS, VENDOR_PREFIX, VENDOR_SUFFIX
 
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"
 
-# A tag may carry a vendor's prefix: `seed:`, `longcat_`, `ifm|`, `｜DSML｜` or ` | DSML | `.
-_VENDOR = r"(?:[A-Za-z0-9]{1,16}[:|_]| ?[|｜]{1,2} ?[A-Z]{4} ?[|｜]{1,2} ?)??"
 _END = f"{VENDOR_SUFFIX}>"
 _KEY = r"(?P<key>[^<>\"'\n]{1,200})"
 _CALL_TAGS = r"(?i:tool_?calls?|function_?calls?|calls|tool_use|tool_code)"
+# Looser than the table, since it is to notice the families that are not in it.
+CALL_TAG = r"(?:\w{1,16}[:_])?(?i:(?:tool|function)_?calls?|invoke)"
 MINIMAX = r"\]<\]minimax\[>\["
 
 
@@ -37,19 +41,19 @@ QWEN = Parameters(
     padded=True,
 )
 INVOKE = Parameters(
-    rf'<{_VENDOR}invoke name="{NAME}">',
-    rf"""<{_VENDOR}parameter name=["']{_KEY}["']"""
+    rf'<{VENDOR_PREFIX}invoke name="{NAME}">',
+    rf"""<{VENDOR_PREFIX}parameter name=["']{_KEY}["']"""
     r'(?: string="(?:(?P<string>true)|(?P<json>false))")? ?>',
-    rf"</{_VENDOR}parameter>",
-    rf"</{_VENDOR}invoke>",
+    rf"</{VENDOR_PREFIX}parameter>",
+    rf"</{VENDOR_PREFIX}invoke>",
 )
 GLM = Parameters(
-    rf"<{_VENDOR}tool_call{_END}{NAME}",
-    rf"<{_VENDOR}arg_key{_END}{_KEY}</{_VENDOR}arg_key{_END}\s*"
-    rf"(?:<{_VENDOR}arg_type{_END}[^<>]{{0,80}}</{_VENDOR}arg_type{_END}\s*)?"
-    rf"<{_VENDOR}arg_value{_END}",
-    rf"</{_VENDOR}arg_value{_END}",
-    rf"</{_VENDOR}tool_call{_END}",
+    rf"<{VENDOR_PREFIX}tool_call{_END}{NAME}",
+    rf"<{VENDOR_PREFIX}arg_key{_END}{_KEY}</{VENDOR_PREFIX}arg_key{_END}\s*"
+    rf"(?:<{VENDOR_PREFIX}arg_type{_END}[^<>]{{0,80}}</{VENDOR_PREFIX}arg_type{_END}\s*)?"
+    rf"<{VENDOR_PREFIX}arg_value{_END}",
+    rf"</{VENDOR_PREFIX}arg_value{_END}",
+    rf"</{VENDOR_PREFIX}tool_call{_END}",
 )
 MINICPM = Parameters(
     rf'<function name="{NAME}">', rf'<param name="{_KEY}">', "</param>", "</function>", cdata=True
@@ -85,8 +89,8 @@ class Format(NamedTuple):
     parameters: tuple[Parameters, ...] = ()
     padded: bool | None = None
     """Overrides `Parameters.padded` for the calls in this block."""
-    behind: int = 0
-    """How many characters before the opener's first one belong to it."""
+    behind: str = ""
+    """The plain words before the opener's first character that belong to it."""
 
 
 _NAMED = f"(?P<name>{NAME})"
@@ -104,7 +108,7 @@ FORMATS = (
     Format(
         "Hunyuan, LongCat, K2 Horizon, iQuest, Nemotron, and the blocks of "
         "DSML, GigaChat 3.5, MiniMax M2 and Muse",
-        f"<{_VENDOR}{_CALL_TAGS}{_END}",
+        f"<{VENDOR_PREFIX}{_CALL_TAGS}{_END}",
         parameters=(GLM,),
     ),
     Format("Qwen XML, MiMo, Llama", r"<function(?:[=:/]| (?=[\w.-]+>))", _IN_TAG, (QWEN,)),
@@ -112,20 +116,20 @@ FORMATS = (
     Format("Llama", rf"<function>(?={NAME} ?\{{)"),
     Format(
         "DSML, GigaChat 3.5, MiniMax M2, Muse, Step 3",
-        f"<{_VENDOR}invoke name=",
+        f"<{VENDOR_PREFIX}invoke name=",
         _IN_TAG,
         (INVOKE, QWEN),
     ),
     Format("MiniMax M3", f"{MINIMAX}<tool_call>"),
     Format("MiniMax M3", f"{MINIMAX}<invoke name=", _IN_TAG),
     Format("Mistral, LM Studio", r"\[TOOL_(?:CALLS?|REQUEST)\]"),
-    Format("Phi-4", r"\[(?<=functools\[)(?=\s*\{)", behind=len("functools")),
+    Format("Phi-4", r"\[(?<=functools\[)(?=\s*\{)", behind="functools"),
     Format("Llama", r"<\|python_(?:tag|start)\|>"),
     Format(
         "Granite, Phi-4, LFM2, Solar, GigaChat 3.1, Command R, Apertus",
         r"<\|(?:tool_calls?|tool_call_start|function_call|START_ACTION|tools_prefix)\|>",
     ),
-    Format("GigaChat 3", r"<(?<=function call<)\|role_sep\|>", behind=len("function call")),
+    Format("GigaChat 3", r"<(?<=function call<)\|role_sep\|>", behind="function call"),
     Format("InternLM", r"<\|action_start\|> ?<\|plugin\|>"),
     Format("Gemini", r"```tool(?:_code|_calls?|_use|(?=\r?\n))\b"),
     Format("Gemini", r"```function_call\b"),
@@ -140,10 +144,11 @@ FORMATS = (
         rf"(?:(?P<name>{NAME}?)(?::\d+)?(?:{_SEPARATOR}|(?=[\s{{]))|(?=<))",
     ),
     Format(
-        "DeepSeek V3 without its first token",
+        # Without its first token.
+        "DeepSeek, Kimi K2, Step 3",
         rf"<(?<=function<){_BAR}tool▁sep{_BAR}>",
         _NAMED,
-        behind=len("function"),
+        behind="function",
     ),
     Format("Gemma", r"<(?:\|tool_call|start_function_call)>", rf"\s*(?:(?:call)?:)?{_NAMED}"),
     Format(
@@ -153,11 +158,12 @@ FORMATS = (
         (BEAM,),
     ),
     Format(
-        "harmony, Beam and Muse, whose prompt ends inside the header",
+        # Their prompt may end inside the header.
+        "harmony, Beam, Muse",
         rf"=(?<=\bto=){_TO_TOOL}(?={NAME}(?: json| code)? ?<\|)",
         _RECIPIENT,
         (BEAM,),
-        behind=len("to"),
+        behind="to",
     ),
     Format("Kimi K3", r"<\|open\|>tools<\|sep\|>"),
     Format(
@@ -184,7 +190,7 @@ FORMATS = (
 
 # What ends a call, in every format alike, as models mix closers and leave them out.
 CLOSER = (
-    rf"</tool_call>|</{_VENDOR}(?:{_CALL_TAGS}|function|invoke){_END}"
+    rf"</tool_call>|</{VENDOR_PREFIX}(?:{_CALL_TAGS}|function|invoke){_END}"
     rf"|{MINIMAX}</(?:tool_call|invoke)>"
     r"|<(?:tool_call\||end_function_call)>|\[(?:/TOOL_CALLS?|END_TOOL_REQUEST)\]"
     r"|<\|(?:calls?|/tool_calls?|tools_suffix|END_ACTION|action_end|python_end)\|>"
@@ -193,9 +199,41 @@ CLOSER = (
 )
 # The inner parts of a call. Outside one, they show that its opener was lost or isn't known.
 INNER_MARKERS = (
-    rf"<{_VENDOR}(?:parameter(?:=| name=)|arg_(?:key|value){_END})",
+    rf"<{VENDOR_PREFIX}(?:parameter(?:=| name=)|arg_(?:key|value){_END})",
     rf"<{_BAR}(?:tool[▁_ ]sep|tool_call[_:](?:argument_begin|name|args)){_BAR}>",
     r"<\|open\|>argument ",
-    r"<\|?(?:\w{1,16}[:_])?(?i:(?:tool|function)_?calls?|invoke)[ :_][^<>\n]{1,200}>",
+    rf"<\|?{CALL_TAG}[ :_][^<>\n]{{1,200}}>",
     r"\[ARGS\](?!\{)",
+)
+
+# The text that doesn't count as words. All that isn't listed here does.
+_TOKENS = (
+    *map(re.escape, END_MARKERS + ANSWER_OPENERS),
+    CLOSER,
+    r"<\|(?:im_start|start_header_id|end_header_id|header_start|header_end|assistant|im_sep)\|>"
+    r"(?:assistant\b)?",
+    r"<\|(?:START_OF_TURN|CHATBOT)_TOKEN\|>",
+    # The end tokens of families that aren't listed.
+    rf"<[|｜]?{VENDOR_PREFIX}(?i:eo[st]|end[_▁ ]?of[_▁ ]?(?:turn|text|sentence|message))"
+    f"{VENDOR_SUFFIX}[|｜]?>",
+    r"<\|channel\|>(?:commentary|analysis)? ?(?:<\|message\|>)?",
+    r"</?(?:response|json|tools?|function)>",
+    r"(?<=</s>)<s>|<(?:bos|pad|bot_end|extra_id_\d{1,3})>|<start_of_turn>model\b",
+    r"<\?xml[^<>\n]{0,80}>",
+)
+TOKEN = re.compile("|".join(_TOKENS))
+_SIGNS = (
+    r"\d{1,3}(?:[.)](?=\s|\Z)|、)",  # numbering
+    r"\\n|(?<!-)->|=>",
+    r"={3,}|#{3,}(?=[ \t\r]*\n)",  # rules
+    # Separators, brackets and emphasis, but not SQL's comment sign or the box of a to-do list.
+    r"""(?!(?<!-)-- |\[ \] )[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]""",
+    r"and\b|then\b|json\b",
+    r"(?:(?<![^\n])|>>>)all\n",  # Functionary's recipient of text
+    r"Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z",  # what a stop sequence left of "Observation:"
+)
+# A reply may open with the header of its own turn.
+_OWN_HEADER = r"\A\s*(?:[Aa]ssistant(?::|\r?\n)|### Response:)"
+FILLER = re.compile(
+    rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{'|'.join(_SIGNS)})\s*)*"
 )

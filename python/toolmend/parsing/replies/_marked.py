@@ -6,15 +6,23 @@ from functools import partial
 
 from toolmend.errors import ParseError
 from toolmend.parsing.markers import END_MARKERS
+from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _json_calls as json_calls
 from toolmend.parsing.replies import _parameters as parameters
 from toolmend.parsing.replies import _python_calls as python_calls
-from toolmend.parsing.replies import _quotes as quotes
-from toolmend.parsing.replies import _turns as turns
-from toolmend.parsing.replies._faults import cut_short, expected, unclear
-from toolmend.parsing.replies._formats import CLOSER, FORMATS, INNER_MARKERS, NAME, Format
-from toolmend.parsing.replies._reply import Reply, Rule, skip, unescaped
-from toolmend.parsing.replies._segments import Calls, FoundCall
+from toolmend.parsing.replies._formats import CALL_TAG, CLOSER, FORMATS, INNER_MARKERS, NAME, Format
+from toolmend.parsing.replies._reply import (
+    Calls,
+    FoundCall,
+    Match,
+    Reply,
+    Rule,
+    report_cut,
+    report_expected,
+    report_unclear,
+    skip,
+    unescape,
+)
 
 PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
 _CLOSER = re.compile(CLOSER)
@@ -39,8 +47,8 @@ _TOOL_TAG = re.compile(r"<([^\W\d][\w.-]{0,199})( ?/)?>\s*")
 _MOST_NESTED = 8
 
 
-def _read(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
-    """The calls after a row's opener, which ends at `position`."""
+def _read_format(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
+    """Reads the calls after a row's opener, which ends at `position`."""
     text, name = reply.text, None
     if row.padded is not None or not (row.header or depth):
         reply.padded = row.padded
@@ -48,24 +56,28 @@ def _read(reply: Reply, row: Format, start: int, position: int, depth: int = 0) 
         header = _HEADERS[row.header].match(text, position)
         if not header:
             is_cut = len(text) - position < 300 and not _CLOSER.search(text, position)
-            raise cut_short(text) if is_cut else unclear("Expected the tool's name", position)
+            raise (
+                report_cut(text) if is_cut else report_unclear("Expected the tool's name", position)
+            )
         name, position = header["name"], header.end()
         if header[0].endswith("/>"):
             return [FoundCall(name, {}, (), start, position)], position
     elif text[position - 1] == "[":
         position -= 1  # The bracket that the opener was found by is the body's.
-    if not name and (head := text[position : position + 2]) in ("\n{", '{"'):
-        return json_calls.read(reply, position + (head == "\n{"), marked=True)
+    if not name and text.startswith("\n{", position):  # The commonest body needs no search.
+        return json_calls.read(reply, position + 1, marked=True)
     body = skip(PADDING, text, position)
     if depth < _MOST_NESTED and (inner := _OPENER.match(text, body)):
-        return _read(reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1)
+        return _read_format(
+            reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1
+        )
     if name:
-        return named_call(reply, name, start, position, row)
-    return unnamed_calls(reply, start, body, row)
+        return read_named_call(reply, name, start, position, row)
+    return read_unnamed_calls(reply, start, body, row)
 
 
-def unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
-    """The calls in a body that names them itself."""
+def read_unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
+    """Reads the calls in a body that names them itself."""
     text = reply.text
     if json_calls.START.match(text, body):
         return json_calls.read(reply, body, marked=True)
@@ -79,46 +91,47 @@ def unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None
     if _EMPTY_BLOCK.fullmatch(text, start, body):
         return [], body
     if name := _NAME.match(text, body):
-        return named_call(reply, name[1], start, name.end(), row)
+        return read_named_call(reply, name[1], start, name.end(), row)
     if (tag := _TOOL_TAG.match(text, body)) and reply.knows(tag[1]):
-        return _tool_tag_call(reply, tag)
-    raise expected('a call such as {"name": "tool", "arguments": {}}', text, body)
+        return _read_tool_tag(reply, tag)
+    raise report_expected('a call such as {"name": "tool", "arguments": {}}', text, body)
 
 
-def named_call(
+def read_named_call(
     reply: Reply, name: str, start: int, position: int, row: Format | None = None
 ) -> Calls:
-    """The call of `name` whose arguments follow `position`."""
-    text, name = reply.text, unescaped(name).rstrip(":")
+    """Reads the call of `name` whose arguments follow `position`."""
+    text, name = reply.text, unescape(name).rstrip(":")
     body = skip(PADDING, text, position)
     if text.startswith("{", body):
-        arguments, end, repairs, left_open = reply.value(body)
+        arguments, end, repairs, left_open = reply.read_value(body)
         if _SECOND_OBJECT.match(text, end):
-            raise unclear("A call takes one object of arguments", end)
+            raise report_unclear("A call takes one object of arguments", end)
         return [FoundCall(name, arguments, repairs, start, end, left_open)], end
     if text.startswith("(", body):
-        call = python_calls.arguments_call(reply, name, start, body)
+        call = python_calls.read_call_arguments(reply, name, start, body)
         return [call], call.end
     if parameters.MINIMAX_TAG.match(text, body):
-        return parameters.nested_call(reply, name, start, position)
-    candidates = [*map(parameters.compiled, row.parameters)] if row else []
+        return parameters.read_nested_call(reply, name, start, position)
+    candidates = [*map(parameters.compile_tags, row.parameters)] if row else []
     for tags in candidates:
         if tags.next.match(text, position):
-            return parameters.tagged_call(reply, tags, name, start, position)
+            return parameters.read_tagged_call(reply, tags, name, start, position)
     if _NO_ARGUMENTS.match(text, position):
         return [FoundCall(name, {}, (), start, position)], position
     if candidates and text.startswith("<", body):
-        return parameters.tagged_call(reply, candidates[0], name, start, position)
-    raise expected("the arguments as a JSON object", text, body)
+        return parameters.read_tagged_call(reply, candidates[0], name, start, position)
+    raise report_expected("the arguments as a JSON object", text, body)
 
 
-def _tool_tag_call(reply: Reply, tag: re.Match[str]) -> Calls:
+def _read_tool_tag(reply: Reply, tag: Match) -> Calls:
+    """Reads the call in a tag that is named after its tool."""
     text, name, start = reply.text, tag[1], tag.start()
     if tag[2]:
         return [FoundCall(name, {}, (), start, tag.end())], tag.end()
     if not text.startswith("{", tag.end()):
-        return parameters.element_call(reply, name, start, tag.end())
-    calls, end = named_call(reply, name, start, tag.end())
+        return parameters.read_element_call(reply, name, start, tag.end())
+    calls, end = read_named_call(reply, name, start, tag.end())
     closer = skip(PADDING, text, end)
     return calls, closer + len(name) + 3 if text.startswith(f"</{name}>", closer) else end
 
@@ -128,12 +141,12 @@ def add(
 ) -> int:
     """Adds the calls that `read(*arguments)` gives for the marker at `start`, or its fault."""
     text = reply.text
-    if text[start - 1] in " #/" and (end := quotes.comment(reply, start)):
+    if text[start - 1] in " #/" and (end := asides.quote_comment(reply, start)):
         return end
     try:
         calls, end = read(*arguments)
     except ParseError as error:
-        return _unreadable(reply, start, marker_end, error)
+        return _add_fault(reply, start, marker_end, error)
     closers = _CLOSERS.match(text, end)
     closed = closers.end() if closers else end
     if text[start] == "`":
@@ -144,21 +157,22 @@ def add(
     if is_word and _is_mention(reply, start, marker_end):
         return marker_end
     if not closers and (rest := _LEFT_OVER.match(text, end)):
-        fault = unclear("Text follows its arguments", end)
-        return reply.add_calls("marked", start, rest.end(), calls, fault)
-    return reply.add_calls("marked", start, closed, calls)
+        fault = report_unclear("Text follows its arguments", end)
+        return reply.add("marked", start, rest.end(), calls, fault)
+    return reply.add("marked", start, closed, calls)
 
 
-def _unreadable(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:
+def _add_fault(reply: Reply, start: int, marker_end: int, error: ParseError) -> int:
+    """Adds a call that can't be read, unless its marker is only mentioned."""
     if _is_mention(reply, start, marker_end):
-        return reply.past_fault(error, marker_end)
+        return reply.skip_fault(error, marker_end)
     if error.kind == "truncated":
-        return reply.add_calls("marked", start, len(reply.text), [], error)
+        return reply.add("marked", start, len(reply.text), [], error)
     # The end of a faulty call is unknown, and whatever follows it won't run either.
     position = max(error.offset, marker_end)
     closer = reply.search(_CLOSER, position)
-    end = turns.rest_end(reply, position, closer.end() if closer else len(reply.text))
-    return reply.add_calls("marked", start, skip(_CLOSERS, reply.text, end), [], error)
+    end = asides.stop_at_closer(reply, position, closer.end() if closer else len(reply.text))
+    return reply.add("marked", start, skip(_CLOSERS, reply.text, end), [], error)
 
 
 def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
@@ -167,7 +181,7 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
     after = text[marker_end : skip(_REST_OF_LINE, text, marker_end)].rstrip()
     if after.startswith((". ", ", ")) or after == ".":
         return True
-    before = reply.line_before(start)
+    before = reply.get_line_before(start)
     if not (before.endswith((" ", '"', "'", "(")) and before.rstrip(" \"'(")[-1:].isalpha()):
         return after.startswith(" ") and after.endswith(".") and not _CLOSER.search(after)
     if after.startswith((" ", ")", before[-1])) and not json_calls.START.match(after.lstrip()):
@@ -177,37 +191,35 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
     return bool(_ENDS_IN_WORDS.search(after) and " " in after and _CLOSER.search(after))
 
 
-def _at_opener(row: Format, reply: Reply, opener: re.Match[str]) -> int:
-    start, end = opener.span()
-    if row.behind:
-        start = max(start - row.behind, reply.end)
-    return add(reply, start, end, _read, reply, row, start, end)
+def _at_opener(row: Format, reply: Reply, opener: Match) -> int:
+    start, end = max(opener.start() - len(row.behind), reply.end), opener.end()
+    return add(reply, start, end, _read_format, reply, row, start, end)
 
 
-def _at_tool_tag(reply: Reply, opener: re.Match[str]) -> int:
+def _at_tool_tag(reply: Reply, opener: Match) -> int:
     tag = reply.is_tool and _TOOL_TAG.match(reply.text, opener.start())
     if not tag or not reply.knows(tag[1]):
         return opener.end()
-    return add(reply, opener.start(), opener.end(), _tool_tag_call, reply, tag)
+    return add(reply, opener.start(), opener.end(), _read_tool_tag, reply, tag)
 
 
-def _at_stray_marker(reply: Reply, marker: re.Match[str]) -> int:
-    """A part of a call whose opener is missing, or belongs to a format that isn't known."""
+def _at_stray_marker(reply: Reply, marker: Match) -> int:
+    """Reports a part of a call whose opener is missing, or is of a format that isn't known."""
     text, start = reply.text, marker.start()
-    error = unclear(
+    error = report_unclear(
         'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>', start
     )
     if _CLOSER.match(text, start):
         reply.advance(start)
         if reply.first_call is not None or not reply.has_words or text[start - 1] in " \"'":
             return marker.end()
-        return reply.add_calls("marked", start, marker.end(), [], error)
-    return quotes.comment(reply, start) or _unreadable(reply, start, marker.end(), error)
+        return reply.add("marked", start, marker.end(), [], error)
+    return asides.quote_comment(reply, start) or _add_fault(reply, start, marker.end(), error)
 
 
 RULES: list[Rule] = [(row.opener, partial(_at_opener, row)) for row in FORMATS]
 LAST_RULES: list[Rule] = [
     *((marker, _at_stray_marker) for marker in INNER_MARKERS),
-    (r"</(?:\w{1,16}[:_])?(?i:(?:tool|function)_?calls?|invoke)>", _at_stray_marker),
+    (f"</{CALL_TAG}>", _at_stray_marker),
     (r"<[^\W\d][\w.-]{0,199}(?: ?/)?>", _at_tool_tag),
 ]

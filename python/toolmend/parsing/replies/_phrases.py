@@ -1,7 +1,6 @@
 """The phrases by which a sentence declines, offers, quotes or illustrates the call after it.
 
-They can only make a call doubtful, and are never all that stands between a bare call and a run.
-"""
+They can only make a call doubtful, and are never all that stands between a bare call and a run."""
 
 import re
 from typing import Literal, NamedTuple
@@ -207,10 +206,10 @@ def retracts(turn: str) -> bool:
 
 def may_disclaim(text: str) -> bool:
     """A quick test that most lead-ins fail, as they hold no cue."""
-    return not (text.isascii() and _ALL_CUES.isdisjoint(_words(text)))
+    return not (text.isascii() and _ALL_CUES.isdisjoint(_split_words(text)))
 
 
-def _words(text: str) -> list[bytes]:
+def _split_words(text: str) -> list[bytes]:
     return text.encode().translate(_TO_WORDS).split()
 
 
@@ -218,7 +217,7 @@ def disclaims(sentence: str) -> bool:
     """Whether a sentence declines, offers, quotes or illustrates what comes after it."""
     sentence = sentence.lower().replace("’", "'")
     if is_ascii := sentence.isascii():
-        words = _words(sentence)
+        words = _split_words(sentence)
     elif re.search(_UNSPACED, sentence):
         return True
     rows = (row for row, cues in _CUES.items() if not (is_ascii and cues.isdisjoint(words)))

@@ -1,14 +1,43 @@
-"""The state of one left-to-right scan, which the readers of all formats share."""
+"""A reply as it is scanned: its segments, its faults, and the state that all readers share."""
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ParseError
-from toolmend.parsing._arguments import Parsed, Reader, Repair, callee, ends_open, read_arguments
-from toolmend.parsing.replies._faults import cut_short, moved, moved_repairs, unclear
-from toolmend.parsing.replies._filler import filler_end
-from toolmend.parsing.replies._segments import Action, FoundCall, Kind, Segment, record
+from toolmend.parsing._arguments import (
+    Parsed,
+    Reader,
+    Repair,
+    callee,
+    ends_open,
+    read_arguments,
+    spelling,
+)
+from toolmend.parsing.replies._formats import FILLER
+
+Match = re.Match[str]
+IsTool = Callable[[str], bool]
+"""Says whether a name, as a model wrote it, means one of the tools."""
+
+Kind = Literal[
+    "marked",  # Calls that a family's tokens, tags or labels enclose.
+    "list",  # Bare calls in square brackets.
+    "bare",  # Any other calls in Python's syntax or JSON.
+    "unknown",  # Bare calls that name no tool, and so count only in a reply without words.
+    "words",
+    "quote",
+    "filler",  # Whitespace, separators, numbering, fences and tokens.
+    "reasoning",
+    "open_reasoning",  # Reasoning that is never closed.
+    "invented",  # The label of a made-up result or question; after a call, with all that follows.
+    "next_turn",  # All from the header of a further turn on.
+]
+CALL_KINDS = frozenset({"marked", "list", "bare", "unknown"})
+WORD_KINDS = frozenset({"words", "quote"})
+
+_LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
 
 # Looking back only this far keeps the scan linear.
 _REACH = 240
@@ -18,6 +47,97 @@ _MOST_OVERRUNS = 20
 _AFTER_VALUE = re.compile(
     r"""(?:\s*\})*(?P<more>[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\})?"""
 )
+
+# Only on one line: an unmatched quote in prose must not hide the calls that follow it.
+STRING = r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'(?<!\w')[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
+
+STRINGS = rf"""\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{STRING}|\\["'\\]"""
+_BRACKET = re.compile(
+    rf"{STRINGS}|(?P<stop>\n[ \t\r]*\n(?![ \t])|```|<(?=[/|｜]|\w[\w:|]*[=> ])|\]<\]|◁"
+    r"|\[(?=TOOL_|/?THINK|BEGIN )|\n\W{0,4}Action)|(?P<open>[(\[{])|(?P<close>[)\]}])"
+)
+
+
+class FoundCall(NamedTuple):
+    """A call, and how and where it was written."""
+
+    name: str
+    arguments: dict[str, Any]
+    repairs: tuple[Repair, ...]
+    start: int
+    end: int
+    ends_open: bool = False
+    """Closing braces were missing at the very end of the reply, so arguments may be lost."""
+    untyped: frozenset[str] = frozenset()
+    """The arguments that the format writes as bare text, whatever their type."""
+    positional: tuple[Any, ...] = ()
+    """The arguments that were written without names, in order."""
+    bare_words: frozenset[str] = frozenset()
+    """The strings among the values that were written without quotes, as a variable would be."""
+
+
+def identify(call: FoundCall) -> str:
+    """Gives the text that two calls share if one restates the other."""
+    return spelling((call.name, call.arguments, call.positional))
+
+
+class Action(NamedTuple):
+    """A ReAct action's name and input, unparsed, and the span of the two."""
+
+    name: str
+    input: str
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Segment:
+    """A stretch of a reply. A reply's segments follow one another and cover all of it."""
+
+    kind: Kind
+    start: int
+    end: int
+    calls: Sequence[FoundCall] = ()
+    error: ParseError | None = None
+    """Why the calls of this segment can't be read."""
+    action: Action | None = None
+    fence: str | None = None
+    """The language of the code block around the calls, if there is one."""
+
+
+# Calls, and the end of their text.
+Calls = tuple[list[FoundCall], int]
+
+
+def report_cut(text: str) -> ParseError:
+    """Makes the error for a reply that ends inside a call."""
+    message = "The reply ends in the middle of a tool call. Send the whole call again."
+    return ParseError(message, "truncated", len(text))
+
+
+def report_unclear(reason: str, offset: int) -> ParseError:
+    """Makes the error for a call that can't be read in one way only."""
+    message = f"The tool call can't be used at character {offset}. {reason}."
+    return ParseError(message, "ambiguous", offset)
+
+
+def report_expected(what: str, text: str, position: int) -> ParseError:
+    """Makes the error for `what` missing at `position`: a cut, if at most a word is left."""
+    if _LAST_WORD.match(text, position):
+        return report_cut(text)
+    return report_unclear(f"Expected {what}", position)
+
+
+def move_error(error: ParseError, start: int) -> ParseError:
+    """Turns an error in a piece of the reply that begins at `start` into one in the reply."""
+    offset = start + error.offset
+    message = str(error).replace(f"character {error.offset}", f"character {offset}", 1)
+    return ParseError(message, error.kind, offset)
+
+
+def move_repairs(repairs: tuple[Repair, ...], start: int) -> tuple[Repair, ...]:
+    """Does the same for repairs."""
+    return tuple(repair._replace(offset=start + repair.offset) for repair in repairs)
 
 
 class Fence(NamedTuple):
@@ -47,9 +167,7 @@ class Reply:
     _overruns = 0
     _absent: frozenset[object] = frozenset()
 
-    def __init__(
-        self, text: str, cut_off: bool = False, is_tool: Callable[[str], bool] | None = None
-    ) -> None:
+    def __init__(self, text: str, cut_off: bool = False, is_tool: IsTool | None = None) -> None:
         self.text = text
         self.cut_off = cut_off
         self.is_tool = is_tool
@@ -59,40 +177,34 @@ class Reply:
     def advance(self, position: int) -> None:
         """Covers the text that no reader claimed, up to `position`."""
         if position > self.end:
-            kind = "filler"
-            if filler_end(self.text, self.end, position) < position:
+            kind: Kind = "filler"
+            if skip_filler(self.text, self.end, position) < position:
                 kind, self.has_words = "words", True
-            self.segments.append(record(Segment, (kind, self.end, position, (), None, None, None)))
+            self.segments.append(Segment(kind, self.end, position))
             self.end = position
 
-    def add(self, kind: Kind, start: int, end: int) -> int:
-        if start > self.end:
-            self.advance(start)
-        self.segments.append(record(Segment, (kind, self.end, end, (), None, None, None)))
-        self.end = end
-        return end
-
-    def add_calls(
+    def add(
         self,
         kind: Kind,
         start: int,
         end: int,
-        calls: list[FoundCall],
+        calls: Sequence[FoundCall] = (),
         error: ParseError | None = None,
         action: Action | None = None,
     ) -> int:
-        if start > self.end:
-            self.advance(start)
-        if self.first_call is None and kind != "unknown":
+        """Adds a segment, and returns its end."""
+        self.advance(start)
+        if self.first_call is None and kind in ("marked", "list", "bare"):
             self.first_call = len(self.segments)
         language = self.fence.language if self.fence else None
-        self.segments.append(record(Segment, (kind, self.end, end, calls, error, language, action)))
+        self.segments.append(Segment(kind, self.end, end, calls, error, action, language))
         self.end = end
         return end
 
     def retract(self, index: int, kind: Kind, end: int) -> int:
         """Replaces the segments from `index` on, which have turned out to be of another kind."""
-        self.end = self.segments[index].start if index < len(self.segments) else self.end
+        if index < len(self.segments):
+            self.end = self.segments[index].start
         del self.segments[index:]
         if self.first_call is not None and self.first_call >= index:
             self.first_call = None
@@ -101,20 +213,28 @@ class Reply:
         if self.loose_header is not None and self.loose_header >= index:
             self.loose_header = None
         self.fence = None
-        self.has_words &= index > 0
+        if not index:
+            self.has_words = False
         return self.add(kind, self.end, end)
 
     def knows(self, name: str) -> bool:
-        return self.is_tool is not None and self.is_tool(unescaped(name))
+        """Whether a name as written is a tool's. Without a toolbox none is."""
+        return self.is_tool is not None and self.is_tool(unescape(name))
 
-    def before(self, position: int) -> str:
-        """The last of the unclaimed text before `position`."""
+    def get_text_before(self, position: int) -> str:
+        """Gives the last of the unclaimed text before `position`."""
         return self.text[max(self.end, position - _REACH) : position]
 
-    def line_before(self, position: int) -> str:
-        return self.before(position).rpartition("\n")[2]
+    def get_line_before(self, position: int) -> str:
+        """Gives the unclaimed part of the line before `position`."""
+        return self.get_text_before(position).rpartition("\n")[2]
 
-    def search(self, pattern: re.Pattern[str], position: int) -> re.Match[str] | None:
+    def find_line_start(self, position: int, prefix: re.Pattern[str]) -> int | None:
+        """Finds the start of the line, if only a `prefix` such as Markdown precedes `position`."""
+        line = self.get_line_before(position)
+        return position - len(line) if prefix.fullmatch(line) else None
+
+    def search(self, pattern: re.Pattern[str], position: int) -> Match | None:
         """`pattern.search`, which doesn't go through the rest of the reply in vain twice."""
         if pattern in self._absent:
             return None
@@ -123,76 +243,105 @@ class Reply:
             self._absent |= {pattern}
         return match
 
-    def past_fault(self, error: ParseError, end: int) -> int:
-        """Where to go on after unreadable text that seems to stop at `end`.
+    def skip_fault(self, error: ParseError, end: int) -> int:
+        """Says where to go on after unreadable text that seems to stop at `end`.
 
         The parser may have looked much further. To stay linear, that is reread only a few times.
         """
         reach = len(self.text) if error.kind == "truncated" else error.offset
-        self._overruns += reach > end + _SHORT_OVERRUN
+        if reach > end + _SHORT_OVERRUN:
+            self._overruns += 1
         return max(end, reach) if self._overruns > _MOST_OVERRUNS else end
 
-    def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
-        """The JSON at `start`, its end, its repairs and whether the reply ends inside it."""
+    def read_value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
+        """Reads the JSON at `start`: its value, end and repairs, and if the reply ends in it."""
         value, end, repairs = self.reader.value(start)
         text, left_open = self.text, False
         if repairs:
             left_open = ends_open(text, repairs)
             if end == len(text) and any(repair.name == "missing_quote" for repair in repairs):
-                raise cut_short(text)  # With no closing tag, the last "}" may be in the string.
+                raise report_cut(text)  # With no closing tag, the last "}" may be in the string.
         if not text.startswith(("\n</", "</"), end) and (after := _AFTER_VALUE.match(text, end)):
             if after.lastgroup:
-                raise unclear("Its braces close before its arguments end", after.start("more"))
+                raise report_unclear(
+                    "Its braces close before its arguments end", after.start("more")
+                )
             end = after.end()
         return value, end, repairs, left_open
 
 
 # Deals with the text at a match, and returns where the scan goes on.
-Handler = Callable[[Reply, re.Match[str]], int]
+Handler = Callable[[Reply, Match], int]
 # The pattern starts with a literal character that is rare in prose, and has no groups.
 Rule = tuple[str, Handler]
 
 
 def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    """Gives the end of the match at `position`, or else `position`."""
     match = pattern.match(text, position)
     return match.end() if match else position
 
 
-def unescaped(name: str) -> str:
+def skip_filler(text: str, start: int, end: int) -> int:
+    """Finds the first word between `start` and `end`; `end` if there is none."""
+    match = FILLER.match(text, start, end)
+    return match.end() if match else start
+
+
+def is_filler(text: str) -> bool:
+    """Whether a text holds no words."""
+    return skip_filler(text, 0, len(text)) == len(text)
+
+
+def unescape(name: str) -> str:
+    """Undoes Markdown's escape of underscores."""
     return name.replace("\\_", "_")
 
 
-def tool_at_end(word: str, is_tool: Callable[[str], bool]) -> str:
-    """The tool's name that `word` is, or ends in after a full stop with no space; or else ""."""
+def find_tool_at_end(word: str, is_tool: IsTool) -> str:
+    """Finds the tool's name that `word` is, or ends in after a full stop; "" if there is none."""
     parts = word.rsplit(".", 3)
     return next(filter(is_tool, (".".join(parts[i:]) for i in range(len(parts)))), "")
 
 
-def without_markdown_escapes(call: FoundCall, written: str) -> FoundCall:
-    """A call whose names have `\\_` for `_`, with the same undone in its values."""
+def unescape_call(call: FoundCall, written: str) -> FoundCall:
+    """Undoes Markdown's escapes in the values of a call whose names have them."""
     if "\\\\_" in written:
-        raise unclear('Write "_" without a backslash, in names and in values', call.start)
+        raise report_unclear('Write "_" without a backslash, in names and in values', call.start)
     return call._replace(
-        arguments=_unescaped_value(call.arguments),
-        positional=tuple(map(_unescaped_value, call.positional)),
+        arguments=_unescape_value(call.arguments),
+        positional=tuple(map(_unescape_value, call.positional)),
         repairs=(Repair("escaped_underscore", call.start), *call.repairs),
     )
 
 
-def _unescaped_value(value: Any) -> Any:
+def _unescape_value(value: Any) -> Any:
     if isinstance(value, dict):
-        return {unescaped(key): _unescaped_value(item) for key, item in value.items()}
+        return {unescape(key): _unescape_value(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [*map(_unescaped_value, value)]
-    return unescaped(value) if isinstance(value, str) else value
+        return [*map(_unescape_value, value)]
+    return unescape(value) if isinstance(value, str) else value
 
 
 def read_input(name: str, written: str, start: int, *, cut_off: bool) -> Parsed:
-    """The arguments for `name` in a piece of the reply that begins at `start`."""
+    """Reads the arguments for `name` in a piece of the reply that begins at `start`."""
     try:
         arguments, repairs = read_arguments(written, cut_off=cut_off)
     except ParseError as error:
-        raise moved(error, start) from None
+        raise move_error(error, start) from None
     if callee(written, repairs) not in (None, name):
-        raise unclear("Its input calls another tool", start)
-    return Parsed(arguments, moved_repairs(repairs, start))
+        raise report_unclear("Its input calls another tool", start)
+    return Parsed(arguments, move_repairs(repairs, start))
+
+
+def find_closing(text: str, start: int) -> tuple[int, bool]:
+    """Finds where the first bracket from `start` closes, or else its paragraph ends; and which."""
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        if token.lastgroup == "stop":
+            return max(token.start(), start + 1), False
+        if token.lastgroup:
+            depth += 1 if token.lastgroup == "open" else -1
+            if depth <= 0:
+                return token.end(), True
+    return len(text), False

@@ -1,0 +1,345 @@
+"""The parts of a reply that hold no calls: reasoning, made-up results or turns, and quotes."""
+
+import re
+from functools import lru_cache
+
+from toolmend.parsing.markers import (
+    CLOSER_PATTERNS,
+    OPENER_PATTERNS,
+    VENDOR_PREFIX,
+    VENDOR_SUFFIX,
+    closer_of,
+)
+from toolmend.parsing.replies._formats import NAME
+from toolmend.parsing.replies._reply import (
+    WORD_KINDS,
+    Fence,
+    Kind,
+    Match,
+    Reply,
+    Rule,
+    Segment,
+    identify,
+    is_filler,
+    report_unclear,
+    skip,
+    skip_filler,
+)
+
+# Before a call these hold reasoning. They aren't in the shared table, as an answer may use them.
+_NOTES = "(?i:plan|analysis|reflection)>"
+_OPENERS = [*OPENER_PATTERNS, f"<{_NOTES}"]
+_CLOSERS = [*CLOSER_PATTERNS, f"</{_NOTES}"]
+TAG = "|".join(_OPENERS + _CLOSERS)
+_TAG = re.compile("|".join([*_OPENERS, *(f"{closer}()" for closer in _CLOSERS)]))
+_MOST_UNCLOSED = 20
+_NOTHING_MORE = re.compile(r"\s*\Z")
+_IN_SENTENCE = re.compile(r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b")
+_STRIPPED_ANALYSIS = re.compile(
+    r"analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)", re.S
+)
+_MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z")
+# What is left of the next turn's header once a server has stripped its tokens.
+_STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
+_LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
+
+_RESULTS = [
+    f"<{VENDOR_PREFIX}(?:tool|function)_(?:response|result|output)s?{VENDOR_SUFFIX}>",
+    r"<observation>",
+    r"<\|(?:tool_response\|?|observation\||im_start\|>tool|im_system\|)>?",
+    r"<\|(?:start_header_id|header_start)\|>(?:ipython|tool)",
+    r"<\|start\|>(?!assistant)",
+    r"<[|｜]tool[▁_]outputs?[▁_]begin[|｜]>",
+    r"<start_function_response>",
+    r"<\|START_TOOL_RESULT\|>",
+    r"\[TOOL_RESULTS?\]",
+    r"```tool_(?:outputs?|result|response)",
+]
+_HEADER = r"<(?:\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)|start_of_turn>)"
+# Only others speak after these, so they are taken as a result is.
+_RESULTS += [rf"{_HEADER}(?:user|system)", r"<[|｜](?:[Uu]ser|im_user)[|｜]>", r"\[INST\]"]
+_TURN_TOKENS = [
+    rf"{_HEADER}(?:assistant|model)",
+    r"<[|｜](?:[Aa]ssistant|START_OF_TURN_TOKEN)[|｜]>",
+]
+# These may start a turn, but models write them between the calls of one turn too.
+_LOOSE_HEADERS = [r"<\|im_start\|>assistant<\|end_header_id\|>", r"#(?<!##)## Response:"]
+_TURN_LABELS = [
+    r"A(?:ssistant|SSISTANT)\**:",
+    r"#(?<!##)#{1,3} ?(?:Instructions?|Question|User|Human|Assistant)(?::|\r?\n)",
+    r"Question\**:",
+]
+_RESULT_LABELS = [r"U(?:ser|SER)\**:", r"Human\**:"]
+_RESULT_LABELS += [
+    rf"{word}(?i:[ _](?:result|output|response))s?\**:" for word in ("Tool", "Function")
+]
+
+_LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))")
+_MAY_HOLD_CALLS = re.compile(
+    rf"""\s*(?:(?:#|//)[^\n]*\n\s*){{0,20}}(?:\d+[.)] |- )?"""
+    rf"""(?:[\[\]{{(<"'\\]|{NAME}(?: ?\(|\s*\{{)|\W{{0,4}}(?i:thought|action))"""
+)
+_INLINE = re.compile(r"``(?:[^`\n]|`(?!`)){1,2000}``|`[^`\n]{1,2000}`")
+_REST_OF_LINE = re.compile(r"[^\n]*")
+_NEAR_REST_OF_LINE = re.compile(r"[^\n`]{0,200}")
+_INDENT = re.compile(r"\s*(?:(?:[-*]|\d+[.)]) +)?")
+_OBJECT = re.compile(r"\s*\{")
+_COMMENT_SIGN = re.compile(r"\s*(?:#|//)\s*")
+_CODE_LINE = re.compile(
+    r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
+    | (?:async\ )?(?:def|class|function)\ \w+[(:] | (?:const|let|var)\ \w+\s*[=;]
+    | (?:if|elif|for|while|with)\b(?:.{0,200}[=(<>_].{0,200}|\ \w+\ in\ \w+):\s*$
+    | (?:else|try|except|finally):\s*$ | >>>\  | File\ .+,\ line\ \d | .{0,200}\)\ ?\{\s*$)""",
+    re.X,
+)
+_STATEMENT = re.compile(
+    r"\s*(?:(?:const|let|var) )?[\w.\[\]]+ [-+]?= (?:await )?|\s+return |\s*(?:async )?def "
+)
+_JSON_CALL_ALONE = re.compile(r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name":)[^\n]*\n\s*-->')
+_CLOSER_OF = {"<!--": "-->", "<blockquote": "</blockquote>"}
+
+
+def skip_stripped_analysis(reply: Reply) -> int:
+    """Passes harmony's reasoning where a server stripped its tokens: `analysisWe need...`."""
+    end = skip(_STRIPPED_ANALYSIS, reply.text, 0)
+    return reply.add("reasoning", 0, end) if end else 0
+
+
+def stop_at_closer(reply: Reply, position: int, end: int) -> int:
+    """Gives `end`, unless a lone closer before it shows that all so far was reasoning."""
+    text = reply.text
+    tag = not reply.has_reasoned and _TAG.search(text, position, end)
+    if not tag or not tag.lastindex:
+        return end
+    # Within a line, the tag may as well be part of an argument.
+    stands_out = text[tag.start() - 1] == "\n" or text.startswith(("\n", "\r", "<"), tag.end())
+    return tag.start() if stands_out else end
+
+
+def add_rest(reply: Reply, kind: Kind, start: int) -> int:
+    """Gives the rest of the reply to one segment."""
+    return reply.add(kind, start, stop_at_closer(reply, start + 1, len(reply.text)))
+
+
+def add_result(reply: Reply, start: int, end: int) -> int:
+    """Adds a result, which only the host can give. After a call, all that follows is made up."""
+    if reply.first_call is None:
+        return reply.add("invented", start, end)
+    return add_rest(reply, "invented", start)
+
+
+def close_reasoning(reply: Reply, index: int) -> None:
+    """Settles reasoning that was never closed. Only marked calls at its very end stay calls."""
+    segments = reply.segments
+    first = len(segments)
+    while first > index and segments[first - 1].kind in ("marked", "filler"):
+        first -= 1
+    if any(segment.kind == "marked" for segment in segments[first:]):
+        whole = Segment("open_reasoning", segments[index].start, segments[first].start)
+        segments[index:first] = [whole]
+        reply.loose_header = None
+    else:
+        reply.retract(index, "reasoning", len(reply.text))
+
+
+def at_reasoning(reply: Reply, opener: Match) -> int:
+    """Adds a block of reasoning, or notes that it is never closed."""
+    text, start = reply.text, opener.start()
+    if reply.open_reasoning is not None or (start and _IN_SENTENCE.match(text, start)):
+        return opener.end()
+    closer = closer_of(opener[0])
+    # Past the limit the block is scanned instead, and ends at its closer all the same.
+    if reply.unclosed_blocks < _MOST_UNCLOSED:
+        # One character is found much faster than several.
+        end = text.find(closer, text.find(closer[0], opener.end()))
+        if end >= 0:
+            reply.has_reasoned = True
+            end += len(closer)
+            if text.startswith("\n\n", end):  # The templates' blank line would cost a segment.
+                end += 2
+            return reply.add("reasoning", start, end)
+    reply.unclosed_blocks += 1
+    reply.add("reasoning", start, opener.end())
+    reply.open_reasoning = len(reply.segments) - 1
+    return opener.end()
+
+
+def _at_lone_closer(reply: Reply, closer: Match) -> int:
+    """Makes all so far reasoning: many chat templates open the block in the prompt."""
+    if _IN_SENTENCE.match(reply.text, closer.start()):
+        return closer.end()
+    if reply.has_reasoned and _NOTHING_MORE.match(reply.text, closer.end()):
+        return reply.add("filler", *closer.span())
+    reply.has_reasoned = True
+    return reply.retract(reply.open_reasoning or 0, "reasoning", closer.end())
+
+
+def _at_message(reply: Reply, header: Match) -> int:
+    """Adds a message for the user or for the model itself, in which nothing is a call."""
+    end = next(_MESSAGE_END.finditer(reply.text, header.end())).end()
+    start = header.start()
+    if header[0].startswith("="):
+        start -= len("to")
+    return reply.add("reasoning" if "=self" in header[0] else "quote", start, end)
+
+
+def _at_result_token(reply: Reply, token: Match) -> int:
+    if _IN_SENTENCE.match(reply.text, token.start()):
+        return token.end()
+    return add_result(reply, *token.span())
+
+
+def _at_result_label(reply: Reply, label: Match) -> int:
+    start = reply.find_line_start(label.start(), _LABEL_PREFIX)
+    return label.end() if start is None else add_result(reply, start, label.end())
+
+
+def _at_turn_token(reply: Reply, token: Match) -> int:
+    """Ends the reply at the header of a turn. Before any call, it may only repeat the prompt."""
+    if reply.first_call is None:
+        return token.end()
+    return add_rest(reply, "next_turn", token.start())
+
+
+def _at_loose_header(reply: Reply, header: Match) -> int:
+    if reply.first_call is None or reply.loose_header is not None:
+        return header.end()
+    reply.add("words", *header.span())
+    reply.loose_header = len(reply.segments) - 1
+    return header.end()
+
+
+def close_turn(reply: Reply, index: int) -> None:
+    """Ends the reply at a loose header, unless other calls follow, which may be meant as well."""
+    earlier, later = reply.segments[:index], reply.segments[index:]
+    made = {identify(call) for segment in earlier for call in segment.calls}
+    later = [each for each in later if each.kind != "unknown" or each.calls]
+    if not any(each.error or not made.issuperset(map(identify, each.calls)) for each in later):
+        reply.retract(index, "next_turn", len(reply.text))
+
+
+def skip_stripped_turn(reply: Reply, end: int) -> int:
+    """Passes the rest of the reply if a turn's header without its tokens follows calls at `end`."""
+    return add_rest(reply, "next_turn", end) if _STRIPPED_HEADER.match(reply.text, end) else end
+
+
+def _at_turn_label(reply: Reply, label: Match) -> int:
+    start = reply.find_line_start(label.start(), _LABEL_PREFIX)
+    if start is None or reply.first_call is None:
+        return label.end()
+    return add_rest(reply, "next_turn", start)
+
+
+TURN_RULES: list[Rule] = [
+    # The opener that starts with a common letter is found by its sign instead.
+    *((opener, at_reasoning) for opener in _OPENERS if not opener.startswith("to")),
+    *((closer, _at_lone_closer) for closer in _CLOSERS),
+    (r"=(?<=to=)(?:self|user|commentary|developer)<\|message\|>", _at_message),
+    (r"<\|channel\|>final(?: ?<\|constrain\|>\w*)?<\|message\|>", _at_message),
+    *((token, _at_result_token) for token in _RESULTS),
+    *((label, _at_result_label) for label in _RESULT_LABELS),
+    *((header, _at_loose_header) for header in _LOOSE_HEADERS),
+    *((token, _at_turn_token) for token in _TURN_TOKENS),
+    *((label, _at_turn_label) for label in _TURN_LABELS),
+]
+
+
+def quote_comment(reply: Reply, start: int) -> int | None:
+    """Quotes the line of a marker that directly follows a comment sign; returns the line's end."""
+    line = reply.get_line_before(start)
+    return _quote_line(reply, start - len(line)) if _COMMENT_SIGN.fullmatch(line) else None
+
+
+def is_in_program(reply: Reply, start: int) -> bool:
+    """Whether the bare call at `start` is in a comment or a statement, or follows code."""
+    earlier, _, line = reply.get_text_before(start).rpartition("\n")
+    if line.strip():
+        return bool(_COMMENT_SIGN.match(line) or _STATEMENT.fullmatch(line))
+    return bool(_CODE_LINE.match(earlier.rstrip().rpartition("\n")[2]))
+
+
+def _quote_line(reply: Reply, start: int) -> int:
+    end = skip(_REST_OF_LINE, reply.text, start)
+    return reply.add("quote", start, stop_at_closer(reply, start, end))
+
+
+@lru_cache(maxsize=16)
+def _compile_fence_end(marker: str) -> re.Pattern[str]:
+    return re.compile(rf"{marker}(?<!{marker[0]}{marker}){marker[0]}*[ \t\r]*(?=$|<[|｜/])", re.M)
+
+
+def _at_fence(reply: Reply, fence: Match) -> int:
+    """Opens or closes a code block. One that can hold no calls is quoted at once."""
+    text, start, marker = reply.text, fence.start(), fence[0][:9]
+    body = skip(_LANGUAGE, text, fence.end())
+    language = text[fence.end() : body].strip()
+    if "_" in language and reply.knows(language):
+        body, language = fence.end(), ""  # The name belongs to a call.
+    if (block := reply.fence) and marker.startswith(block.marker):
+        _close_fence(reply, block, start)
+        if not language:
+            return reply.add("filler", start, fence.end())
+    elif block:
+        return fence.end()
+    if reply.is_tool and _OBJECT.match(text, body):
+        name = reply.get_text_before(start).rstrip().rpartition("\n")[2].strip("`*: ")
+        if name and " " not in name and reply.knows(name):
+            return body  # The audit reports a tool's name above a block of arguments.
+    is_other_content = language in ("diff", "patch") or not _MAY_HOLD_CALLS.match(text, body)
+    if is_other_content and (closing := reply.search(_compile_fence_end(marker), body)):
+        return reply.add("quote", start, stop_at_closer(reply, start, closing.end()))
+    reply.add("filler", start, body)
+    reply.fence = Fence(marker, language.lower(), len(reply.segments))
+    return body
+
+
+def _close_fence(reply: Reply, block: Fence, position: int) -> None:
+    """Closes a code block, which is a quote if it holds more than calls and comments."""
+    text = reply.text
+    reply.advance(position)
+    reply.fence = None
+    for segment in reply.segments[block.first :]:
+        code = text[segment.start : segment.end]
+        if segment.kind in WORD_KINDS and not is_filler(re.sub(r"(?:#|//)[^\n]*", "", code)):
+            reply.retract(block.first, "quote", position)
+            return
+
+
+def _at_inline_code(reply: Reply, tick: Match) -> int:
+    """Quotes inline code within a sentence, but not alone on its line or after a colon."""
+    text, start = reply.text, tick.start()
+    span = _INLINE.match(text, start)
+    line = reply.get_line_before(start)
+    if not span or line.count("`") % 2:
+        return tick.end()
+    line_end = skip(_NEAR_REST_OF_LINE, text, span.end())
+    ends_line = skip_filler(text, span.end(), line_end) == line_end
+    is_apart = line.rstrip(" *").endswith((":", "：")) or is_filler(line)
+    return tick.end() if ends_line and is_apart else reply.add("quote", start, span.end())
+
+
+def _at_html_quote(reply: Reply, opener: Match) -> int:
+    """Quotes an HTML comment or block quote. One that is never closed counts as words."""
+    closer = reply.search(re.compile(_CLOSER_OF[opener[0]]), opener.end())
+    if not closer:
+        return opener.end()
+    start, end = opener.start(), stop_at_closer(reply, opener.end(), closer.end())
+    if _JSON_CALL_ALONE.fullmatch(reply.text, start, end):
+        # Some models write a comment's signs in place of the tags around a call that they mean.
+        return reply.add("bare", start, end, [], report_unclear("It stands in a comment", start))
+    return reply.add("quote", start, end)
+
+
+def _at_block_quote(reply: Reply, sign: Match) -> int:
+    line = reply.text[max(sign.start() - 20, 0) : sign.start()].rpartition("\n")[2]
+    return _quote_line(reply, sign.start()) if _INDENT.fullmatch(line) else sign.end()
+
+
+COMMENT_RULE: Rule = ("<!--", _at_html_quote)
+QUOTE_RULES: list[Rule] = [
+    ("```+", _at_fence),
+    ("~~~+", _at_fence),
+    (r"`(?<![\w)\]}]`)`?(?=[^`\n]{0,400}?[<(\[{:=])", _at_inline_code),
+    (r">(?<![^\s]>)(?!>>\w)", _at_block_quote),
+    (r"<blockquote\b", _at_html_quote),
+]
