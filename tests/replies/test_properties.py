@@ -144,7 +144,7 @@ FRAGMENTS = sorted(
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join))
 def test_any_text_gives_calls_or_a_parse_error(text):
     first_action(text)
-    segments = scan(text, is_tool="a".__eq__)
+    segments = scan(text, is_tool="a".__eq__).segments
     assert "".join(text[each.start : each.end] for each in segments) == text
     try:
         offsets = [offset for call in find_calls(text) for offset in (call.start, call.end)]

@@ -89,7 +89,7 @@ def _calls_in_text(plan: Plan, history: Sequence[Any], *, cut_off: bool) -> list
         text_calls=plan.policy.text_calls or plan.toolbox.text_calls,
         native=is_native,
         cut_off=cut_off,
-        tool_results=_tool_results(history) if history else (),
+        earlier=_Earlier(history) if history else None,
     )
     plan.action = reading.action
     if (error := reading.error) is None:
@@ -143,6 +143,24 @@ def _broken_off(plan: Plan) -> Plan:
 def _refuse_whole(plan: Plan, error: ParseError) -> None:
     plan.calls.append(PlannedCall(new_id(), "", Call("", plan.turn.text), error=error))
     plan.is_unreadable = True
+
+
+class _Earlier:
+    def __init__(self, history: Sequence[Any]) -> None:
+        self._history = history
+
+    def read_results(self) -> Iterator[str]:
+        return _tool_results(self._history)
+
+    def read_user_texts(self) -> Iterator[str]:
+        return self._read_texts("user")
+
+    def read_examples(self) -> Iterator[str]:
+        return self._read_texts("system")
+
+    def _read_texts(self, role: str) -> Iterator[str]:
+        messages = map(as_json, reversed(self._history))
+        return (text_of(message) for message in messages if message.get("role") == role)
 
 
 def _tool_results(history: Sequence[Any]) -> Iterator[str]:

@@ -4,21 +4,35 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from toolmend.parsing._exact import plain
-from toolmend.parsing.replies._judge import Reading, TextCalls, read_reply
+from toolmend.parsing.replies._doubts import Earlier
+from toolmend.parsing.replies._judge import (
+    Reading,
+    TextCalls,
+    find_marked_calls,
+    read_closing_calls,
+    read_reply,
+)
 from toolmend.parsing.replies._reply import Action, FoundCall
+from toolmend.parsing.replies._showing import Openers, TextFilter, split_reasoning
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
 
 __all__ = [
     "Action",
+    "Earlier",
     "FoundCall",
+    "Openers",
     "Reading",
     "TextCalls",
+    "TextFilter",
     "extract_calls",
     "find_calls",
+    "find_marked_calls",
     "first_action",
+    "read_closing_calls",
     "read_reply",
+    "split_reasoning",
 ]
 
 

@@ -2,32 +2,35 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies._reply import (
     FoundCall,
-    IsTool,
     Match,
+    Reply,
     Segment,
     find_tool_at_end,
     report_unclear,
     unescape,
 )
+from toolmend.parsing.replies._scan import Scanner
 
 _REACH = 120
 # Each alternative begins with a literal, so that `re` skips prose, and ends in its name.
-_ARGUMENTS = re.compile(
-    r"""\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=])(?P<object>)
-    | =(?<=\w=)(?![=>])(?P<keyword>)
-    | =(?<=\w\ =)\ ?["'\d\[{](?P<equation>)
-    | -(?<=\ -)-(?=[a-z])(?P<flag>)
-    | <[\w:-]{1,60}>[^<]{1,200}</(?P<tag>)
-    | <(?<=\w<)[|｜][\w▁]{1,30}[|｜]>(?=[^\s<])(?P<token>)
-    | :(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)
-    | \},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})
-    | \n[ \t-]{0,20}(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input):\ (?P<line>)""",
-    re.X,
+_ARGUMENT_PATTERNS = (
+    r"""\{\s*(?:\\?["']|\}|[\w-]{1,60}\s*[:=])(?P<object>)""",
+    r"=(?<=\w=)(?![=>])(?P<keyword>)",
+    r"""=(?<=\w =) ?["'\d\[{](?P<equation>)""",
+    r"--(?<= --)(?=[a-z])(?P<flag>)",
+    r"<[\w:-]{1,60}>[^<]{1,200}</(?P<tag>)",
+    r"<(?<=\w<)[|｜][\w▁]{1,30}[|｜]>(?=[^\s<])(?P<token>)",
+    r""":(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)""",
+    r"""\},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})""",
+    "\n[ \t-]{0,20}(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input): (?P<line>)",
 )
+_ARGUMENTS = re.compile("|".join(_ARGUMENT_PATTERNS))
+_ARGUMENT_SIGNS = Scanner(_ARGUMENT_PATTERNS)
 _WORD = re.compile(
     r"(?P<tag><[^<>\s]{1,60}>)|[^\W\d](?:[\w\\-]|\.(?=\w))*|(?P<stop>[.!?]\s|。|\n\s*\n)"
 )
@@ -46,33 +49,41 @@ _PROSE = re.compile(r"(?: [^\W\d_]{1,20}){3} |\| ?\n")  # or a table
 _ANY_WORD = re.compile(r"\w")
 
 
-def find_opening_call(text: str, words: Segment, is_tool: IsTool) -> ParseError | None:
+def may_hold_unread_call(text: str) -> bool:
+    """Whether the audit could find anything in a text. It is quick, and asks for no name."""
+    return _ARGUMENT_SIGNS.occurs_in(text) or not _PROSE.search(text)
+
+
+def find_opening_call(reply: Reply, words: Segment) -> ParseError | None:
     """Reports words that open with a tool's name and then more, and are no sentence.
 
     A name that is also a plain word needs something like an argument straight after it.
     """
+    text = reply.text
     opening = _OPENING.match(text, words.start, words.end)
     if not opening or not (opening["argument"] or _COMPOUND.search(opening["name"])):
         return None
     goes_on = _ANY_WORD.search(text, opening.end("name"), words.end)
-    if not (goes_on and is_tool(opening["name"])) or _PROSE.search(text, opening.end(), words.end):
+    if not (goes_on and reply.knows(opening["name"])) or _PROSE.search(
+        text, opening.end(), words.end
+    ):
         return None
     return _report_unknown(opening["name"], opening.start("name"))
 
 
-def find_unread_call(
-    text: str, segment: Segment, is_tool: IsTool, calls: Sequence[FoundCall]
-) -> ParseError | None:
-    """Reports the first tool's name with arguments after it in a segment of words.
+def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseError | None:
+    """Reports the first tool's name with arguments after it among a reply's words.
 
     A sentence that tells of one of `calls`, such as "I call f with a=1", doesn't count.
     """
-    for arguments in _ARGUMENTS.finditer(text, segment.start, segment.end):
+    text = reply.text
+    spans = ((each.start, each.end) for each in reply.segments if each.kind == "words")
+    for arguments in chain.from_iterable(_ARGUMENTS.finditer(text, *span) for span in spans):
         if text.endswith("description", 0, arguments.start() - 1):
             continue  # A tool's definition.
-        if arguments["name"] and is_tool(arguments["name"]):
+        if arguments["name"] and reply.knows(arguments["name"]):
             return _report_unknown(arguments["name"], arguments.start())
-        start = max(segment.start, arguments.start() - _REACH)
+        start = max(arguments.pos, arguments.start() - _REACH)
         words = [*_WORD.finditer(text, start, arguments.start())]
         if arguments.lastgroup in ("keyword", "equation", "member"):
             del words[-1:]  # the key
@@ -84,7 +95,7 @@ def find_unread_call(
                 continue
             link = _LINK.fullmatch(word[0])
             name = unescape(word[0]).lstrip("_") or word[0]
-            if not (link and link["prose"]) and (name := find_tool_at_end(name, is_tool)):
+            if not (link and link["prose"]) and (name := find_tool_at_end(name, reply.knows)):
                 if not _is_told_of(text, word, arguments, in_prose, calls):
                     return _report_unknown(name, word.start())
                 break

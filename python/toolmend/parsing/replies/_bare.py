@@ -153,7 +153,7 @@ def _find_tool_ending_line(reply: Reply, before: str) -> str:
     if not (reply.is_tool and before.endswith("\n")):
         return ""
     word = _GLUED_BACKWARDS.match(before[-2::-1])
-    return find_tool_at_end(word[0][::-1], reply.is_tool) if word and "." in word[0] else ""
+    return find_tool_at_end(word[0][::-1], reply.knows) if word and "." in word[0] else ""
 
 
 def _at_brace(reply: Reply, brace: Match) -> int:

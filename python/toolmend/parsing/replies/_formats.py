@@ -188,6 +188,9 @@ FORMATS = (
     Format("Functionary 3.2", rf">>>(?!all\n)(?={NAME}(?:\n\{{|\n?\Z))", _NAMED),
 )
 
+OPENER = "|".join(f"{row.opener}()" for row in FORMATS)
+"""Any row's opener. The number of the group that matches tells the row."""
+
 # What ends a call, in every format alike, as models mix closers and leave them out.
 CLOSER = (
     rf"</tool_call>|</{VENDOR_PREFIX}(?:{_CALL_TAGS}|function|invoke){_END}"

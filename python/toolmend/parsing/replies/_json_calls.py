@@ -32,6 +32,8 @@ def _write_key_pattern(keys: Iterable[str]) -> str:
     return rf"""\b(?:{"|".join(sorted(keys))})\\?["'”]?\s*:""".replace("_", r"\\?_")
 
 
+FIRST_KEY = _write_key_pattern(NAME_KEYS | ARGUMENT_KEYS | _HOLDER_KEYS | _MESSAGE_KEYS)
+"""A pattern for the keys, other than tools' names, with which a call can begin."""
 START = re.compile(r"(?:\[\s*)?\{")
 _NEXT = re.compile(r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)")
 _NAME = re.compile(NAME)
@@ -52,7 +54,7 @@ _FIRST_STRING = re.compile(
     rf"""[\[({{\s]+(?:["']?{_write_key_pattern(NAME_KEYS)}\s*)?["'](?P<name>{NAME})["']\s*[:,}}]"""
 )
 WRITTEN_NAME = re.compile(
-    rf"""(?:{_write_key_pattern(NAME_KEYS)}|[\[({{])\s*["'](?P<name>{NAME})["'(]"""
+    rf"""(?:{_write_key_pattern(NAME_KEYS)}|[\[({{])(?=\s*["'](?P<name>{NAME})["'(])"""
 )
 _SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other keys'
 

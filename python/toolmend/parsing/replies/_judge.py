@@ -1,26 +1,26 @@
 """The one decision on a reply's text: calls to run, a fault to report, or an answer."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import cache
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import _phrases as phrases
-from toolmend.parsing.replies._audit import find_opening_call, find_unread_call
-from toolmend.parsing.replies._formats import TOKEN
+from toolmend.parsing._arguments import MAX_LENGTH
+from toolmend.parsing.replies import _audit as audit
+from toolmend.parsing.replies._doubts import Earlier, find_doubt, find_source
 from toolmend.parsing.replies._reply import (
     CALL_KINDS,
     WORD_KINDS,
     Action,
     FoundCall,
     IsTool,
+    Reply,
     Segment,
     identify,
     report_cut,
 )
-from toolmend.parsing.replies._scan import scan
+from toolmend.parsing.replies._scan import CALL_OPENERS, scan
+from toolmend.parsing.replies._showing import split_reasoning
 
 TextCalls = Literal["strict", "any", "off"]
 
@@ -29,21 +29,10 @@ _DATA_LANGUAGES = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "
 _BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n")
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\s*\Z")
 _START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
-
-_REACH = 400
 _JOINT = re.compile(r"[,;+&，、]")
-_NUMBERING = re.compile(r"\s*\n[ \t]*\d{1,3}[.)]\Z")
-# A last sentence as short as "Here it is:" is read with the one before it.
-_SHORT = 20
-_EARLIER_SENTENCES = re.compile(
-    rf"(?s).*[\s。！？](?:(?<=[.!?।]\s)(?<!\.\w\.\s)|(?<=\n)|(?<=[。！？])(?=.{{8}})(?P<wide>))"
-    rf"(?(wide)|(?=.{{{_SHORT}}}))"
-)
-_ENCLOSING = re.compile(r"""[\s*]*(?:["').。]|`(?!``))""")
-_LAYOUT = re.compile(r"\\+[nrt]?|\s+")
-_STOPS = (".", "。", "।")
-_QUESTION = re.compile(r"[?？؟吗嗎]\W{0,20}(?:\([^()]{1,20}\)\W{0,9})?\Z")
-_QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n")
+# A line's label such as `[Tool call]`, in any language, which a model takes for a marker.
+_LABEL = re.compile(r"(?m)^\W{0,4}[\[<【][^\n]{1,40}[\]>】][:：]?\s*\Z")
+_LONG = 400
 
 
 class Reading(NamedTuple):
@@ -58,6 +47,8 @@ class Reading(NamedTuple):
     """The first ReAct action as written, if it is meant, whether or not its input is readable."""
     doubtful: bool = False
     """Whether `error` only doubts that the calls were meant."""
+    thought_calls: Sequence[FoundCall] = ()
+    """Where native tools were on offer, the marked calls that end a reply of reasoning alone."""
 
 
 _ANSWER = Reading()
@@ -70,219 +61,183 @@ def read_reply(
     text_calls: TextCalls = "strict",
     native: bool = False,
     cut_off: bool = False,
-    tool_results: Iterable[str] = (),
+    is_destructive: IsTool | None = None,
+    earlier: Earlier | None = None,
 ) -> Reading:
     """Decides what in a reply is a call. It raises nothing: faults are in the reading.
 
-    `is_tool` says whether a name as written resolves. `native` means that the model had native
-    tools on offer. `tool_results` are the texts of the history's results, read only if needed.
+    `is_tool` and `is_destructive` are asked of names as they were written. `native` means that the
+    model had native tools on offer. `earlier` is read only if needed.
     """
     if text_calls == "off":
         return _ANSWER
-    knows = is_tool and cache(is_tool)
-    try:
-        segments = scan(text, cut_off=cut_off, is_tool=knows)
-    except ParseError as too_long:
-        return Reading(error=too_long)
-    found = [each for each in segments if each.kind in CALL_KINDS]
-    if any(each.kind != "marked" for each in found) or not _are_adjacent(found):
-        _demote_unknown(segments, native=native)
-        if len(found) > 1:
-            _demote_restatements(text, segments)
-        found = [each for each in found if each.kind in CALL_KINDS]
+    if len(text) > MAX_LENGTH:
+        return Reading(error=ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH))
+    # A short reply is scanned faster than it is ruled out.
+    may_be_plain = len(text) > _LONG and text[0] != "<" and not CALL_OPENERS.occurs_in(text)
+    if may_be_plain and not (is_tool and audit.may_hold_unread_call(text)):
+        return _ANSWER
+    reply = scan(text, cut_off=cut_off, is_tool=is_tool)
+    found = _count_calls(reply, native=native)
+    if native and (thought_calls := _find_thought_calls(reply)):
+        doubt = _report_doubt("it stands at the end of reasoning", thought_calls[0].start)
+        return Reading(error=doubt, doubtful=True, thought_calls=thought_calls)
     if not found:
-        return _judge_answer(text, segments, knows, native=native)
+        return _judge_answer(reply, native=native)
 
     first, last = found[0], found[-1]
-    lead_in = _cut_lead_in(text, segments, first.start) if native else ""
-    if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
+    lead_in = _cut_lead_in(reply, first.start) if native else ""
+    if _START_OF_ANOTHER.match(text, last.end):
         return Reading((), report_cut(text), lead_in)
-    if native and (words_follow(segments, last.end) or last.fence not in _DATA_LANGUAGES):
+    is_in_answer = native and (reply.finds_words(last.end) or last.fence not in _DATA_LANGUAGES)
+    if is_in_answer and not any(_is_act(reply, each) for each in found):
         return _ANSWER
 
     calls: list[FoundCall] = []
-    error = action = None
+    error = action = reason = None
     for segment in found:
         calls += segment.calls
         error, action = error or segment.error, action or segment.action
-    is_cut = error and error.kind == "truncated" and not action
-    if text_calls == "strict" and not is_cut:
-        reason = _find_doubt(text, segments, found) if len(segments) > len(found) else None
-        if not reason and tool_results and repeats_result(text, calls, tool_results):
-            reason = "it repeats a call that stands in a tool's result"
-        if reason:
-            return Reading((), _report_doubt(reason, first.start), lead_in, None, True)
+    if action or not (error and error.kind == "truncated"):
+        if text_calls == "strict":
+            reason = find_doubt(reply, found, earlier)
+            if earlier and not reason:
+                reason = find_source(reply, calls, earlier)
+        if (
+            is_destructive
+            and reply.finds_words()
+            and any(is_destructive(each.name) for each in calls)
+        ):
+            reason = reason or "what it does can't be undone, and there are words with it"
+    if reason:
+        return Reading((), _report_doubt(reason, first.start), lead_in, doubtful=True)
     if error:
         return Reading((), error, lead_in, action)
-    if knows and len(segments) > len(found) and (error := _audit(text, segments, knows, calls)):
-        return Reading((), error, lead_in, None, True)
+    if is_tool and (error := audit.find_unread_call(reply, calls)):
+        return Reading((), error, lead_in, doubtful=True)
     return Reading(calls, None, lead_in, action)
 
 
-def _are_adjacent(found: list[Segment]) -> bool:
-    return all(one.end == other.start for one, other in pairwise(found))
+def find_marked_calls(text: str, is_tool: IsTool) -> list[FoundCall] | None:
+    """Finds the unquoted marked calls outside reasoning; None if one of them can't be read."""
+    if not CALL_OPENERS.occurs_in(text):
+        return []
+    reply = scan(text, is_tool=is_tool)
+    calls: list[FoundCall] = []
+    for segment in reply.segments:
+        if segment.kind == "marked" and _is_act(reply, segment):
+            if segment.error:
+                return None
+            calls += segment.calls
+    return calls
 
 
-def _demote_unknown(segments: list[Segment], *, native: bool) -> None:
-    """Makes words of calls that name no tool, unless the reply is nothing but calls."""
-    kinds = {segment.kind for segment in segments}
-    if kinds & WORD_KINDS or (native and kinds & CALL_KINDS == {"unknown"}):
-        for segment in segments:
+def read_closing_calls(reasoning: str, is_tool: IsTool) -> list[FoundCall]:
+    """Reads the marked calls with which a text of reasoning ends, if all of them are whole."""
+    calls: list[FoundCall] = []
+    for segment in scan(reasoning, cut_off=True, is_tool=is_tool).segments:
+        if segment.kind == "marked" and not segment.error:
+            calls += segment.calls
+        elif segment.kind != "filler":
+            calls.clear()
+    return calls
+
+
+def _find_thought_calls(reply: Reply) -> list[FoundCall]:
+    """Finds the marked calls that end a reply which is nothing but reasoning."""
+    if not (reply.has_reasoned or reply.unclosed_blocks):
+        return []
+    visible, reasoning = split_reasoning(reply.text)
+    if visible:
+        return []
+    # The padding makes the calls' offsets count from the start of the reply.
+    return read_closing_calls(" " * reply.text.rfind(reasoning) + reasoning, reply.knows)
+
+
+def _count_calls(reply: Reply, *, native: bool) -> list[Segment]:
+    """Gives the segments that count as calls, and makes words or filler of the others."""
+    found = [each for each in reply.segments if each.kind in CALL_KINDS]
+    kinds = {each.kind for each in found}
+    if "unknown" in kinds and (reply.finds_words() or (native and len(kinds) == 1)):
+        for segment in found:
             if segment.kind == "unknown":
                 segment.kind, segment.calls = "words", ()
+    elif len(found) < 2 or (
+        kinds == {"marked"} and len({each.form for each in found}) == 1 and not reply.has_words
+    ):
+        return found
+    _demote_restatements(reply)
+    return [each for each in found if each.kind in CALL_KINDS]
 
 
-def _cut_lead_in(text: str, segments: list[Segment], position: int) -> str:
-    end = 0
-    for segment in segments:
-        if segment.start >= position:
-            break
-        if segment.kind != "filler":
-            end = segment.end
-    return text[:end].rstrip()
+def _is_act(reply: Reply, segment: Segment) -> bool:
+    """Whether calls are marked or labelled as such, and not shown in a code block amid words."""
+    start = segment.start
+    if segment.fence is not None and reply.finds_words(0, start) and reply.finds_words(start):
+        return False
+    return segment.kind == "marked" or bool(_LABEL.search(reply.text, start - 60, start))
 
 
-def _judge_answer(
-    text: str, segments: list[Segment], knows: IsTool | None, *, native: bool
-) -> Reading:
-    if not knows:
+def _cut_lead_in(reply: Reply, position: int) -> str:
+    """Gives the text before the call at `position`, without the filler that goes with the call."""
+    ends = (each.end for each in reply.segments if each.start < position and each.kind != "filler")
+    return reply.text[: max(ends, default=0)].rstrip()
+
+
+def _judge_answer(reply: Reply, *, native: bool) -> Reading:
+    """Passes a reply without calls as an answer, unless it holds one in an unknown format."""
+    text = reply.text
+    if not reply.is_tool:
         return _ANSWER
-    if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in segments) == 1:
+    if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in reply.segments) == 1:
         # No words present this block as a quote, so it may be a call in an unknown format.
-        segments = [Segment("words", 0, len(text))]
-    error = _audit(text, segments, knows, ())
+        reply.segments = [Segment("words", 0, len(text))]
+    error = audit.find_unread_call(reply)
     if native or not error:
         if _ENDS_IN_WORDS.search(text[-200:]):
             return _ANSWER
-        words = [each for each in segments if each.kind in WORD_KINDS]
+        words = [each for each in reply.segments if each.kind in WORD_KINDS]
         if not error and len(words) == 1 and words[0].kind == "words":
-            error = find_opening_call(text, words[0], knows)
+            error = audit.find_opening_call(reply, words[0])
     return Reading(error=error, doubtful=True) if error else _ANSWER
 
 
-def _audit(
-    text: str, segments: list[Segment], knows: IsTool, calls: Sequence[FoundCall]
-) -> ParseError | None:
-    faults = (
-        find_unread_call(text, each, knows, calls) for each in segments if each.kind == "words"
-    )
-    return next(filter(None, faults), None)
-
-
-def _demote_restatements(text: str, segments: list[Segment]) -> None:
+def _demote_restatements(reply: Reply) -> None:
     """Makes filler of each call that says another one again.
 
-    Calls in one list, marked calls in a row and calls joined by a comma or the like all count.
+    Equal calls all count if they are in one list, are joined by a comma or the like, or are marked
+    in one format and follow one another.
     """
-    marked = {identify(call) for each in segments if each.kind == "marked" for call in each.calls}
-    given_arguments = {call.name for each in segments for call in each.calls if call.arguments}
+    calls = [(each, call) for each in reply.segments for call in each.calls]
+    # The format in which each marked call is first written.
+    forms = {identify(call): each.form for each, call in calls[::-1] if each.kind == "marked"}
+    given_arguments = {call.name for _, call in calls if call.arguments}
     seen: set[str] = set()
     row: set[str] = set()  # since the last words
     previous = None
-    for segment in segments:
+    for segment in reply.segments:
         if segment.kind in WORD_KINDS:
             seen |= row
             previous, row = None, set()
-        if segment.calls and not segment.error:
+        if not segment.calls or segment.error:
+            continue
+        is_joined = previous and _JOINT.search(reply.text, previous.end, segment.start)
+        # As in "I'll use f()." before f(a=1).
+        may_be_name = segment.kind == "bare" and not previous
+        new = []
+        for call in segment.calls:
+            identity = identify(call)
             if segment.kind == "marked":
-                earlier = [seen]
-            elif previous and _JOINT.search(text, previous.end, segment.start):
-                earlier = [seen, marked]
+                is_restated = forms.get(identity, segment.form) != segment.form
             else:
-                earlier = [seen, marked, row]
-            new = [c for c in segment.calls if not any(identify(c) in each for each in earlier)]
-            if segment.kind == "bare" and not previous:  # "I'll use f()." before f(a=1)
-                new = [
-                    c for c in new if c.arguments or c.positional or c.name not in given_arguments
-                ]
-            row.update(map(identify, new))
-            previous = segment
-            segment.calls = new
-            if not new:
-                segment.kind = "filler"
-
-
-def words_follow(segments: list[Segment], position: int) -> bool:
-    return any(each.kind in WORD_KINDS and each.start >= position for each in segments)
-
-
-def _find_doubt(text: str, segments: list[Segment], found: list[Segment]) -> str | None:
-    """Why the calls of the segments `found` may be only talked about; None if they are meant."""
-    first = found[0].start
-    lead, lead_start, reasoning_end, thought = None, 0, 0, None
-    for segment in segments:
-        kind = segment.kind
-        if kind in WORD_KINDS:
-            if segment.start > first:
-                return "there are words between or after the calls"
-            lead, lead_start = segment, reasoning_end
-        elif kind == "reasoning":
-            if segment.start < first:
-                reasoning_end, thought = segment.end, segment
-            elif segment.end <= found[-1].start and phrases.corrects(
-                text[segment.start : segment.end]
-            ):
-                return "a later call may replace an earlier one"
-        elif kind == "open_reasoning":
-            return "it stands in reasoning that is not closed"
-        elif kind == "invented" and segment.start < first:
-            return "it follows a result or turn that was made up"
-        elif kind == "next_turn" and phrases.retracts(text[segment.start : segment.end]):
-            return "the text after it takes it back"
-    if lead:
-        start = lead.end - _REACH
-        return _find_doubt_after_words(text, found, lead, max(start, lead_start))
-    if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):
-        # Nothing ends a thought, so a bare call after it may be a part of it.
-        return _find_doubt_in_sentence(text[max(thought.start, thought.end - _REACH) : thought.end])
-    return None
-
-
-def _find_doubt_after_words(
-    text: str, found: list[Segment], lead: Segment, start: int
-) -> str | None:
-    words = text[start : lead.end]
-    if "<" in words:
-        words = TOKEN.sub("", words)
-    is_adjacent = lead.kind == "quote" and found[0].start - lead.end < 2
-    if words.endswith(_QUOTE_OPENERS) or (
-        is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">")
-    ):
-        return "it may be part of a quote"
-    words = words.rstrip(" \t\r\n*_-•")
-    if words[-2:-1].isdigit():
-        words = _NUMBERING.sub("", words)
-    for segment in found:
-        if segment.fence is not None:
-            return "it stands in a code block after words"
-        if segment.kind != "marked" and not (segment.kind == "list" and words.endswith(_STOPS)):
-            return "it follows words"
-    if found[-1].end < len(text) and _ENCLOSING.match(text, found[-1].end):
-        return "it is part of a sentence"
-    if ("?" in words or not words.isascii()) and _QUESTION.search(words):
-        return "it follows a question"
-    if not phrases.may_disclaim(words) or words.endswith("```"):
-        return None
-    return _find_doubt_in_sentence(words)
-
-
-def _find_doubt_in_sentence(words: str) -> str | None:
-    if len(words) > _SHORT and (earlier := _EARLIER_SENTENCES.match(words)):
-        words = words[earlier.end() :]
-    return "the words before it may only offer or show it" if phrases.disclaims(words) else None
-
-
-def repeats_result(text: str, calls: Sequence[FoundCall], tool_results: Iterable[str]) -> bool:
-    """Whether a call stands word for word in a result, however that is indented or escaped."""
-    written: set[str] | None = None
-    for result in tool_results:
-        if any(name in result for name in {call.name for call in calls}):
-            spans = {(call.start, call.end) for call in calls}
-            written = written or {_LAYOUT.sub("", text[start:end]) for start, end in spans}
-            result = _LAYOUT.sub("", result)
-            if any(call in result for call in written):
-                return True
-    return False
+                is_restated = identity in forms or (identity in row and not is_joined)
+            is_name = may_be_name and not (call.arguments or call.positional)
+            if not (is_restated or identity in seen or (is_name and call.name in given_arguments)):
+                new.append(call)
+        row.update(map(identify, new))
+        previous, segment.calls = segment, new
+        if not new:
+            segment.kind = "filler"
 
 
 def _report_doubt(reason: str, offset: int) -> ParseError:

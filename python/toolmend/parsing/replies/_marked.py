@@ -10,7 +10,15 @@ from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _json_calls as json_calls
 from toolmend.parsing.replies import _parameters as parameters
 from toolmend.parsing.replies import _python_calls as python_calls
-from toolmend.parsing.replies._formats import CALL_TAG, CLOSER, FORMATS, INNER_MARKERS, NAME, Format
+from toolmend.parsing.replies._formats import (
+    CALL_TAG,
+    CLOSER,
+    FORMATS,
+    INNER_MARKERS,
+    NAME,
+    OPENER,
+    Format,
+)
 from toolmend.parsing.replies._reply import (
     Calls,
     FoundCall,
@@ -33,7 +41,7 @@ _CLOSERS = re.compile(
 _NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
 _EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")
 _EMPTY_BLOCK = re.compile(r"```\w+\s+```\s*")
-_OPENER = re.compile("|".join(f"{row.opener}()" for row in FORMATS))
+_OPENER = re.compile(OPENER)
 _HEADERS = {row.header: re.compile(row.header) for row in FORMATS if row.header}
 # Mistral's and Hunyuan's tokens may stand between a name and its arguments.
 _NAME = re.compile(rf"(?:call:)?({NAME})(?:\[CALL_ID\]\w*)?(?:\[ARGS\]|\s*<tool_sep(?::\w+)?>)?")
@@ -50,6 +58,7 @@ _MOST_NESTED = 8
 def _read_format(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
     """Reads the calls after a row's opener, which ends at `position`."""
     text, name = reply.text, None
+    reply.form = row.families
     if row.padded is not None or not (row.header or depth):
         reply.padded = row.padded
     if row.header:
@@ -127,6 +136,7 @@ def read_named_call(
 def _read_tool_tag(reply: Reply, tag: Match) -> Calls:
     """Reads the call in a tag that is named after its tool."""
     text, name, start = reply.text, tag[1], tag.start()
+    reply.form = "a tool's tag"
     if tag[2]:
         return [FoundCall(name, {}, (), start, tag.end())], tag.end()
     if not text.startswith("{", tag.end()):

@@ -5,6 +5,8 @@ They can only make a call doubtful, and are never all that stands between a bare
 import re
 from typing import Literal, NamedTuple
 
+from toolmend.parsing.replies._reply import skip
+
 
 class _Row(NamedTuple):
     """Phrases in lower case. They match from the start of a word, and `$` is the sentence's end."""
@@ -181,12 +183,23 @@ _INQUIRY = (
     r"|^\W*(?:\w+ing (?:the|that|which|if)|now an?|i (?:wrote|included))\b"
 )
 _CORRECTION = (
-    r"(?i)\b(?:wait[,.!]|oops|I meant\b|second thought|instead|alternatively|wrong|mistake)"
+    r"(?i)\b(?:wait[,.!]|oops|I meant\b|second thought|instead|alternatively|wrong|mistake"
+    r"|never ?mind|scratch that|actually,? (?:no|I)\b|(?:should|must)(?:n['’]t| not))"
 )
-
+# A thought without words, or one that awaits the result and denies nothing.
+_EXPECTATION = (
+    r"(?is)\A(?:\W*thought\W*|(?:\s*(?:<[^<>]*>|\[[^\[\]]*\]))+\s*)\Z"
+    r"|\A(?!.*(?:\bno\b|\bnot\b|n['’]t\b|cancel)).*\b(?:result|output|response|observation)"
+)
 _RETRACTION = (
     r"I made (?:a mistake|an error)|[Pp]revious (?:response|call) was (?:incorrect|wrong)"
     r"|corrected (?:version|response|(?:function )?call)"
+)
+
+# A last sentence as short as "Here it is:" is read with the one before it.
+_EARLIER_SENTENCES = re.compile(
+    r"(?s)(?=.{21}).*[\s。！？]"
+    r"(?:(?<=[.!?।]\s)(?<!\.\w\.\s)|(?<=\n)|(?<=[。！？])(?=.{8})(?P<wide>))(?(wide)|(?=.{20}))"
 )
 
 _CUES = {row: frozenset(row.cues.encode().split()) for row in _ROWS}
@@ -194,9 +207,15 @@ _ALL_CUES = frozenset().union(*_CUES.values())
 _TO_WORDS = bytes.maketrans(b',:;.!?*_#()[]<>"`', b" " * 17).lower()
 
 
-def corrects(reasoning: str) -> bool:
-    """Whether the reasoning between two calls speaks of a mistake or an alternative."""
-    return re.search(_CORRECTION, reasoning) is not None
+def takes_back(thought: str, *, is_last: bool) -> bool:
+    """Whether a thought after a call may take it back.
+
+    Between two calls, it must speak of a mistake or an alternative. After the last one, it passes
+    only if it looks forward to the result.
+    """
+    if is_last and not re.search(_EXPECTATION, thought):
+        return True
+    return re.search(_CORRECTION, thought) is not None
 
 
 def retracts(turn: str) -> bool:
@@ -204,31 +223,29 @@ def retracts(turn: str) -> bool:
     return re.search(_RETRACTION, turn) is not None
 
 
-def may_disclaim(text: str) -> bool:
-    """A quick test that most lead-ins fail, as they hold no cue."""
-    return not (text.isascii() and _ALL_CUES.isdisjoint(_split_words(text)))
+def _split_words(text: str) -> set[bytes]:
+    return set(text.encode().translate(_TO_WORDS).split())
 
 
-def _split_words(text: str) -> list[bytes]:
-    return text.encode().translate(_TO_WORDS).split()
-
-
-def disclaims(sentence: str) -> bool:
-    """Whether a sentence declines, offers, quotes or illustrates what comes after it."""
+def disclaims(words: str) -> bool:
+    """Whether the last sentence declines, offers, quotes or illustrates what comes after it."""
+    if words.isascii() and _ALL_CUES.isdisjoint(_split_words(words)):
+        return False
+    sentence = words[skip(_EARLIER_SENTENCES, words, 0) :]
     sentence = sentence.lower().replace("’", "'")
-    if is_ascii := sentence.isascii():
-        words = _split_words(sentence)
-    elif re.search(_UNSPACED, sentence):
-        return True
-    rows = (row for row, cues in _CUES.items() if not (is_ascii and cues.isdisjoint(words)))
-    return any(_holds(row, sentence) for row in rows)
+    if sentence.isascii():
+        present = _split_words(sentence)
+        return any(_holds(row, sentence) for row, cues in _CUES.items() if cues & present)
+    return bool(re.search(_UNSPACED, sentence)) or any(_holds(row, sentence) for row in _ROWS)
 
 
 def _holds(row: _Row, sentence: str) -> bool:
     for phrase in re.finditer(rf"(?<![^\W_])(?:{row.pattern})", sentence):
         if row.act == "offers":
             return True
-        has_intent = re.search(_INTENT, sentence[phrase.end() * (row.act == "declines") :])
+        has_intent = re.search(
+            _INTENT, sentence[phrase.end() :] if row.act == "declines" else sentence
+        )
         if not (has_intent or (row.act == "quotes" and re.search(_INQUIRY, sentence))):
             return True
     return False

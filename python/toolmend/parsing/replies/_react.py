@@ -94,6 +94,7 @@ def _at_action(reply: Reply, label: Match) -> int:
     end = _find_input_end(reply, input_start)
     if _NO_TOOL.match(name):
         return reply.add("words", start, end)
+    reply.form = "ReAct"
     action = Action(name, text[input_start:end].rstrip(), position, end)
     try:
         call = _read_action(reply, action, input_start)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import (
+    MAX_LENGTH,
     Parsed,
     Reader,
     Repair,
@@ -77,8 +78,12 @@ class FoundCall(NamedTuple):
 
 
 def identify(call: FoundCall) -> str:
-    """Gives the text that two calls share if one restates the other."""
-    return spelling((call.name, call.arguments, call.positional))
+    """Gives the text that two calls share if one restates the other, in whatever format.
+
+    Some formats write every value as text, so 1 and "1" are the same here.
+    """
+    texts = {k: v if isinstance(v, str) else spelling(v) for k, v in call.arguments.items()}
+    return spelling((call.name, texts, call.positional))
 
 
 class Action(NamedTuple):
@@ -103,6 +108,8 @@ class Segment:
     action: Action | None = None
     fence: str | None = None
     """The language of the code block around the calls, if there is one."""
+    form: str = ""
+    """The format in which marked calls are written."""
 
 
 # Calls, and the end of their text.
@@ -164,6 +171,8 @@ class Reply:
     fence: Fence | None = None
     padded: bool | None = None
     """What the latest block's format says of the line breaks around values."""
+    form = ""
+    """The format of the latest marked call."""
     _overruns = 0
     _absent: frozenset[object] = frozenset()
 
@@ -173,6 +182,7 @@ class Reply:
         self.is_tool = is_tool
         self.reader = Reader(text, cut_off=cut_off)
         self.segments: list[Segment] = []
+        self._names: dict[str, bool] = {}
 
     def advance(self, position: int) -> None:
         """Covers the text that no reader claimed, up to `position`."""
@@ -197,7 +207,9 @@ class Reply:
         if self.first_call is None and kind in ("marked", "list", "bare"):
             self.first_call = len(self.segments)
         language = self.fence.language if self.fence else None
-        self.segments.append(Segment(kind, self.end, end, calls, error, action, language))
+        self.segments.append(
+            Segment(kind, self.end, end, calls, error, action, language, self.form)
+        )
         self.end = end
         return end
 
@@ -219,7 +231,13 @@ class Reply:
 
     def knows(self, name: str) -> bool:
         """Whether a name as written is a tool's. Without a toolbox none is."""
-        return self.is_tool is not None and self.is_tool(unescape(name))
+        if name not in self._names:
+            self._names[name] = self.is_tool is not None and self.is_tool(unescape(name))
+        return self._names[name]
+
+    def finds_words(self, start: int = 0, end: int = MAX_LENGTH) -> bool:
+        """Whether words or a quote begin between `start` and `end`."""
+        return any(each.kind in WORD_KINDS and start <= each.start < end for each in self.segments)
 
     def get_text_before(self, position: int) -> str:
         """Gives the last of the unclaimed text before `position`."""

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
 from itertools import chain
 
-from toolmend.errors import ParseError
-from toolmend.parsing._arguments import MAX_LENGTH
 from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _bare as bare
 from toolmend.parsing.replies import _marked as marked
 from toolmend.parsing.replies import _react as react
-from toolmend.parsing.replies._reply import IsTool, Reply, Segment
+from toolmend.parsing.replies._reply import IsTool, Reply
 
 # The first rule that matches at a place wins. Only those for calls can add a call or a fault.
 _LATER_CALL_RULES = [*react.CALL_RULES, asides.COMMENT_RULE, *bare.RULES, *marked.LAST_RULES]
@@ -23,7 +20,6 @@ _RULES = [
     *asides.QUOTE_RULES,
     *_LATER_CALL_RULES,
 ]
-_LONG = 400
 
 
 class Scanner:
@@ -36,6 +32,7 @@ class Scanner:
         self._groups: dict[str, list[str]] = {}
         for pattern in patterns:
             self._groups.setdefault(pattern.removeprefix("\\")[0], []).append(pattern)
+        self._searches: dict[str, re.Pattern[str]] = {}
 
     def compile(self) -> tuple[re.Pattern[str], list[str]]:
         """Gives one expression for all the patterns, and the pattern of each `lastindex`."""
@@ -47,14 +44,12 @@ class Scanner:
     def occurs_in(self, text: str) -> bool:
         """Whether any pattern matches. One sign is found several times faster than any of a set."""
         for sign, group in self._groups.items():
-            if sign in text and _compile(*group).search(text):
-                return True
+            if sign in text:
+                if sign not in self._searches:
+                    self._searches[sign] = re.compile("|".join(group))
+                if self._searches[sign].search(text):
+                    return True
         return False
-
-
-@cache
-def _compile(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns))
 
 
 _HANDLERS = dict(_RULES)
@@ -62,14 +57,9 @@ _TRIGGER, _PATTERNS = Scanner(_HANDLERS).compile()
 CALL_OPENERS = Scanner(dict(marked.RULES + _LATER_CALL_RULES))
 
 
-def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> list[Segment]:
-    """Splits a reply into its segments, in order."""
+def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> Reply:
+    """Splits a reply into its segments."""
     length = len(text)
-    if length > MAX_LENGTH:
-        raise ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH)
-    # Without a toolbox there is no audit, so an answer's quotes needn't be told from its words.
-    if length > _LONG and not (is_tool or text[0] == "<" or CALL_OPENERS.occurs_in(text)):
-        return [Segment("words", 0, length)]
     reply = Reply(text, cut_off, is_tool)
     position = asides.skip_stripped_analysis(reply) if text.startswith("analysis") else 0
     while position < length and (match := _TRIGGER.search(text, position)):
@@ -83,4 +73,4 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
         asides.close_reasoning(reply, reply.open_reasoning)
     if reply.loose_header is not None:
         asides.close_turn(reply, reply.loose_header)
-    return reply.segments
+    return reply

@@ -1,0 +1,171 @@
+"""The reasons to doubt that a reply's calls are meant: its structure, and the conversation."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Protocol
+
+from toolmend.parsing.replies import _phrases as phrases
+from toolmend.parsing.replies._formats import OPENER, TOKEN
+from toolmend.parsing.replies._reply import WORD_KINDS, FoundCall, Reply, Segment, identify, skip
+from toolmend.parsing.replies._scan import scan
+
+_REACH = 400
+_NUMBERING = re.compile(r"\s*\n[ \t]*\d{1,3}[.)]\Z")
+_ENCLOSING = re.compile(r"""[\s*]*(?:["').。]|`(?!``))""")
+_STOPS = (".", "。", "।")
+_QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n")
+_EARLIER_PARAGRAPHS = re.compile(r"(?s).*\n[ \t\r]*\n(?=\W{0,20}\w)")
+# Inline code is matched to be passed over. In an address, a word follows the mark.
+_QUESTION = re.compile(r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿]|[吗嗎](?!\w))")
+_MARKED_BLOCK = re.compile(rf"[\w-]*\s*(?:Action:|{OPENER})")
+
+_LAYOUT = re.compile(r"\\+[nrt]?|\s+")
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
+_CALL_START = re.compile(r"[<\[{]|Action|to=")
+_MOST_TRIED = 8
+
+
+class Earlier(Protocol):
+    """The conversation before a reply. Each method gives texts lazily, the newest first."""
+
+    def read_results(self) -> Iterable[str]:
+        """Gives the tools' results."""
+
+    def read_user_texts(self) -> Iterable[str]:
+        """Gives the user's messages."""
+
+    def read_examples(self) -> Iterable[str]:
+        """Gives the system messages, and the model's own replies whose calls then ran."""
+
+
+def find_doubt(reply: Reply, found: list[Segment], earlier: Earlier | None) -> str | None:
+    """Says why the calls of the segments `found` may be only talked about; None if they aren't."""
+    text, first = reply.text, found[0].start
+    lead = thought = None
+    lead_start = 0
+    for segment in reply.segments:
+        kind, start, end = segment.kind, segment.start, segment.end
+        if kind in WORD_KINDS:
+            if start > first:
+                return "there are words between or after the calls"
+            lead, lead_start = segment, thought.end if thought else 0
+        elif kind == "reasoning":
+            if start < first:
+                thought = segment
+            elif phrases.takes_back(text[start:end], is_last=start > found[-1].start):
+                return "the thought after it may take it back"
+        elif kind == "open_reasoning":
+            return "it stands in reasoning that is not closed"
+        elif kind == "invented" and start < first:
+            return "it follows a result or turn that was made up"
+        elif kind == "next_turn" and phrases.retracts(text[start:end]):
+            return "the text after it takes it back"
+    if lead:
+        words = text[lead_start : lead.end]
+        is_adjacent = lead.kind == "quote" and first - lead.end < 2
+        if is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">"):
+            return "it may be part of a quote"
+        return _find_doubt_after_words(text, found, words, earlier)
+    # Nothing ends a thought, so a bare call after it may be a part of it.
+    if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):
+        return _find_disclaimer(text[thought.start : thought.end])
+    return None
+
+
+def _find_doubt_after_words(
+    text: str, found: list[Segment], words: str, earlier: Earlier | None
+) -> str | None:
+    if "<" in words:
+        words = TOKEN.sub("", words)
+    if words.endswith(_QUOTE_OPENERS):
+        return "it may be part of a quote"
+    words = words.rstrip(" \t\r\n*_-•")
+    if words[-2:-1].isdigit():
+        words = words[:-_REACH] + _NUMBERING.sub("", words[-_REACH:])
+    for segment in found:
+        if segment.fence is not None and not _is_vouched_for(found, earlier):
+            return "it stands in a code block after words"
+        if segment.kind != "marked" and not (segment.kind == "list" and words.endswith(_STOPS)):
+            return "it follows words"
+    if _ENCLOSING.match(text, found[-1].end):
+        return "it is part of a sentence"
+    if words.endswith("```"):
+        return None
+    if ("?" in words or not words.isascii()) and _asks_question(words):
+        return "it follows a question"
+    return _find_disclaimer(words)
+
+
+def _asks_question(words: str) -> bool:
+    """Whether the last paragraph holds a question."""
+    return any(_QUESTION.findall(words, skip(_EARLIER_PARAGRAPHS, words, 0)))
+
+
+def _find_disclaimer(words: str) -> str | None:
+    if phrases.disclaims(words[-_REACH:]):
+        return "the words before it may only offer or show it"
+    return None
+
+
+def _is_vouched_for(found: list[Segment], earlier: Earlier | None) -> bool:
+    """Whether there is one marked call, and the conversation shows such a call in a code block."""
+    if not earlier or len(found) > 1 or len(found[0].calls) > 1 or found[0].kind != "marked":
+        return False
+    for text in earlier.read_examples():
+        # Every second piece between fences is a block's content.
+        if "```" in text and any(map(_MARKED_BLOCK.match, text.split("```")[1::2])):
+            return True
+    return False
+
+
+def find_source(reply: Reply, calls: Sequence[FoundCall], earlier: Earlier) -> str | None:
+    """Says where in the conversation a call may have been copied from; None if nowhere."""
+    if _is_copied(reply, calls, earlier.read_results()):
+        return "it repeats a call that stands in a tool's result"
+    if reply.finds_words() and _is_copied(reply, calls, earlier.read_user_texts()):
+        return "it repeats a call that stands in a user's message"
+    return None
+
+
+def _is_copied(reply: Reply, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
+    """Whether a text holds one of the calls. Nearly all texts fail a search for the name."""
+    names = {call.name for call in calls}
+    for text in texts:
+        for name in names:
+            if name not in text or not _compile_called_name(name).search(text):
+                continue
+            if any(_holds_call(text, call, reply) for call in calls if call.name == name):
+                return True
+    return False
+
+
+@lru_cache(maxsize=256)
+def _compile_called_name(name: str) -> re.Pattern[str]:
+    """Compiles a search for `name` where some format's arguments, or its end, follow it."""
+    return re.compile(rf"""{re.escape(name)}(?=\s*(?:[({{<\["'>\\`/]|json|\w+=|\W*Action)|:\d)""")
+
+
+def _holds_call(text: str, call: FoundCall, reply: Reply) -> bool:
+    """Whether a text holds a call word for word, however it is laid out, or equal once parsed."""
+    strings = (value for value in call.arguments.values() if isinstance(value, str))
+    if not all(word in text for word in _PLAIN_WORD.findall(" ".join(strings)[:_REACH])):
+        return False
+    written = reply.text[call.start : call.end]
+    if _LAYOUT.sub("", written) in _LAYOUT.sub("", text):
+        return True
+    identity, reach = identify(call), 2 * len(written) + _REACH
+    # A result may hold the call in a JSON string.
+    for spelling in {text, text.replace('\\"', '"').replace("\\n", "\n")}:
+        for name in _compile_called_name(call.name).finditer(spelling):
+            # Reading from where the call may start leaves out whatever quotes it.
+            starts = _CALL_START.finditer(spelling, max(name.start() - reach, 0), name.start())
+            for start in [*starts, name][-_MOST_TRIED:]:
+                piece = scan(spelling[start.start() : name.end() + reach], is_tool=call.name.__eq__)
+                # Prose names a function as `f()`.
+                copies = (
+                    each for each in piece.segments if call.arguments or each.kind == "marked"
+                )
+                if any(identity in map(identify, each.calls) for each in copies):
+                    return True
+    return False

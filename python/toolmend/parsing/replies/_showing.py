@@ -1,0 +1,263 @@
+"""What of a reply may be shown: its text and its reasoning, without markup, whole or streamed."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Literal
+
+from toolmend.parsing import markers
+from toolmend.parsing.replies._formats import FORMATS, INNER_MARKERS, NAME
+from toolmend.parsing.replies._json_calls import FIRST_KEY
+from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip
+from toolmend.parsing.replies._scan import Scanner, scan
+
+Piece = tuple[Literal["text", "reasoning"], str]
+
+_CONTEXT = 200
+_LONGEST_TAIL = 300
+# A suspect is judged again only once the reply has grown by this part, which keeps time linear.
+_GROWTH = 32
+
+# Apriel's opener is a sentence that any model may write, so only its closer counts here.
+_OPENER = "|".join(each for each in markers.OPENER_PATTERNS if not each.startswith("Here"))
+_CLOSER = "|".join(markers.CLOSER_PATTERNS)
+_TOKEN = "|".join(map(re.escape, markers.ANSWER_OPENERS + markers.END_MARKERS))
+_MARKER = (
+    rf"(?P<opener>{_OPENER}|\Aanalysis(?=[A-Z]))|(?P<closer>{_CLOSER})"
+    rf"|{_TOKEN}|<s>|<\|channel\|>(?:commentary|final)[^{{\n]{{0,30}}?<\|message\|>"
+)
+_MARKERS = rf"(?=[<\[◁ta])(?:{_MARKER})"
+_MARKER_SIGNS = Scanner([r"<[^\s<>]{1,40}>", r"\[(?:/?THINK|BEGIN |END |e~|\|)", "◁"])
+# What ends harmony's reasoning once a server has stripped its tokens.
+_STRIPPED_CLOSER = "assistant(?:final|(?=commentary|analysis| to=))"
+_SPOKEN_OF = re.compile(r"(?:[^\W\d][,:]? |\(| ['“‘])\Z")
+_NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
+
+# What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
+_LEAD = (
+    r"""(?:```\w{0,20}\s{0,20})?(?:\[[\[\s"']{0,20}|\(["']|[*#]{1,4} ?)?"""
+    r"(?:print\(|function )?"
+)
+_WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
+_CALL = "|".join(
+    [
+        *(f"(?:{row.behind})?{row.opener}" for row in FORMATS),
+        *INNER_MARKERS,
+        r"<function>|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.)\w",
+        r"\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]",
+        rf"""\{{\s*["']?{FIRST_KEY}|\[\s*["']?{NAME}\(""",
+    ]
+)
+_NAMED_CALL = (
+    rf"""(?:<|\{{\s*["'])?(?P<name>{_WORD})"""
+    r"""(?=["']? ?\(|["'][:,] ?\{|\s*\{|[\[<]\w| ?/?>| \w+=)"""
+)
+_MARKUP = f"(?P<call>{_LEAD}(?:{_CALL}))|{_MARKER}|{_LEAD}{_NAMED_CALL}"
+# An end of the text that more text may turn into markup. The tests hold every format to it.
+_TAIL = (
+    rf"(?=\S){_LEAD}(?:"
+    # A tag that is not closed, or one that the next words decide about.
+    rf"<(?: ?|[^\s<>]{{1,200}}(?: [\w.-]{{0,200}})?)|(?:{_OPENER}) ?\w{{0,6}}"
+    # A special token, and the words of a header after it.
+    r"|< ?[|｜][^>\n]{0,60}(?:>\S{0,200} ?\S{0,30})?"
+    # Tokens in other brackets, a fence, and Functionary's signs.
+    r"|\[[^\s\]]{0,200}(?: [A-Z ]{0,20})?|\](?:<\S{0,40} ?\w*)?|◁\S{0,8}|``?|\("
+    r"""|(?<![\w"'/])>(?:>|>>\S{0,200}\n?)?"""
+    # An object up to its first key.
+    r"""|\{\s{0,40}["']?[\w.-]{0,200}["']?:?\s?"""
+    # A word, and what may stand between it and its arguments or its colon.
+    rf"""|(?P<word>{_WORD})(?:["'],? ?|\r?\n *|[\[<=:]\S{{0,20}}"""
+    r"|(?<=(?i:tion))[ *\d]{1,5}|(?<=commentary) (?:t|to=?)?)?"
+    r"|)\Z"
+)
+# In a chunk without one of these, only the last word can begin markup.
+_SIGN = re.compile(r"[<>\[\]({`:：=◁*#\n]|ction|CTION|analysis|assistant|commentary")
+_FIRST_WORDS = (
+    "action print functions. call commentary analysis assistantcommentary assistantanalysis "
+    "assistantfinal"
+)
+# What must follow a suspect before the reader's verdict on it can be trusted.
+_ENOUGH = re.compile(r"(?:\S*\s+){3}|.{300}|(?s:.*)")
+# The large patterns are compiled when they are first needed.
+_compile = lru_cache(re.compile)
+
+
+class Openers:
+    """The words with which a call may begin. Make it once for a large set of tools."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        words = (*names, *_FIRST_WORDS.split(), *(row.behind for row in FORMATS))
+        self._words = sorted(map(str.lower, words))
+
+    def may_begin(self, word: str) -> bool:
+        """Whether a growing word may become one of them, or is compound, as a misspelled name."""
+        word = word.lower()
+        index = bisect_left(self._words, word) % len(self._words)
+        return "_" in word or self._words[index].startswith(word)
+
+
+class TextFilter:
+    """Sorts a stream of text into what can be shown, as text or as reasoning.
+
+    It holds back an end that may yet become markup. Where a call may have begun, it holds back all
+    from there on, until the reader finds no call at that place or the stream closes.
+    """
+
+    _length = 0
+    _suspect = 0
+    """Where the call that may have begun starts."""
+    _due = 0
+    """The length at which the suspect that is held will be judged; 0 without one."""
+    _cleared = 0
+    """The length up to which the reader found no call."""
+    _context = ""
+    """The end of the text that has been dealt with."""
+    _held = ""
+    _closer = ""
+    """The pattern that ends the reasoning that is open."""
+    _fences = 0
+    _has_text = _has_markers = _speaks_of_markers = False
+
+    def __init__(self, names: Collection[str] | Openers, is_tool: IsTool) -> None:
+        self._openers = names if isinstance(names, Openers) else Openers(names)
+        self._is_tool = is_tool
+        self._chunks: list[str] = []
+
+    def feed(self, chunk: str) -> list[Piece]:
+        """Takes the next chunk, and gives what can be shown now."""
+        self._chunks.append(chunk)
+        self._length += len(chunk)
+        if self._due:
+            return self._judge() if self._length >= self._due else []
+        text = self._held + chunk
+        if _SIGN.search(text) or self._closer is _STRIPPED_CLOSER:
+            return self._sort(text, _MARKUP, is_last=False)
+        word = text.rpartition(" ")[2]
+        self._held = word if self._openers.may_begin(word) else ""
+        text = text.removesuffix(self._held)
+        self._context = self._context[-_CONTEXT:] + text
+        return self._show(text)
+
+    def close(self, has_calls: bool) -> list[Piece]:
+        """Gives what is still held: with `has_calls`, only the words among the calls."""
+        text = "".join(self._chunks)
+        start = self._suspect if self._due else len(text) - len(self._held)
+        rest = text[start:]
+        if has_calls:
+            rest = "".join(
+                text[max(each.start, start) : each.end]
+                for each in scan(text, is_tool=self._is_tool).segments
+                if each.kind in ("words", "quote", "reasoning")
+            )
+        return self.split(rest)
+
+    def split(self, text: str) -> list[Piece]:
+        """Sorts a whole text in which calls are not looked for."""
+        return self._sort(text, _MARKERS, is_last=True)
+
+    def _judge(self) -> list[Piece]:
+        """Has the reader find the first call from the suspect on, and releases what precedes it."""
+        text = "".join(self._chunks)
+        self._cleared, self._due = len(text), 0
+        for each in scan(text, is_tool=self._is_tool).segments:
+            if each.end > self._suspect and each.kind in ("marked", "list", "bare"):
+                self._cleared = min(self._cleared, each.start)
+        return self._sort(text[self._suspect :], _MARKUP, is_last=False)
+
+    def _sort(self, text: str, markup: str, *, is_last: bool) -> list[Piece]:
+        """Shows `text`, which ends the stream so far, up to what must be held."""
+        shown = position = len(self._context)
+        text = self._context + text
+        offset = self._length - len(text)
+        end = len(text) if is_last else self._find_tail(text, position)
+        pieces: list[Piece] = []
+        while (
+            match := _compile(self._closer or markup).search(text, position)
+        ) and match.start() < end:
+            position = match.end()
+            groups = match.groupdict()
+            if groups.get("call") or groups.get("name"):
+                if not (match["call"] or self._is_name(match["name"])):
+                    continue
+                if "{" in match[0] or text.startswith("(", position) or match[0].endswith("("):
+                    position = max(position, find_closing(text, match.start())[0])
+                if offset + skip(_ENOUGH, text, position) < self._cleared:
+                    continue
+                end = match.start()
+                self._suspect = offset + end
+                self._due = self._length + max(len(text) - end, self._length // _GROWTH)
+                break
+            pieces += self._show(text[shown : match.start()])
+            shown = match.start()
+            if self._closer or not self._is_spoken_of(match):
+                if groups.get("closer"):  # The prompt opened the reasoning.
+                    pieces = [("reasoning", piece) for _, piece in pieces]
+                self._take(match)
+                shown = position
+        end = max(end, shown)
+        self._context, self._held = text[max(end - _CONTEXT, 0) : end], text[end:]
+        return pieces + self._show(text[shown:end])
+
+    def _find_tail(self, text: str, position: int) -> int:
+        """Finds where the end that may yet become markup begins."""
+        if self._closer is _STRIPPED_CLOSER:  # It is glued to the last word.
+            return len(text) - len("assistantcommentary")
+        position = max(position, len(text) - _LONGEST_TAIL)
+        while tail := _compile(_TAIL).search(text, position):
+            if tail[0].startswith("[") or self._openers.may_begin(tail["word"] or ""):
+                return tail.start()
+            position = tail.end("word")
+        return len(text)
+
+    def _is_name(self, word: str) -> bool:
+        return self._openers.may_begin(word) and self._is_tool(word)
+
+    def _is_spoken_of(self, marker: Match) -> bool:
+        """Whether a marker is quoted, a word of a sentence, or the answer's own markup."""
+        line = marker.string[max(marker.start() - _CONTEXT, 0) : marker.start()].rpartition("\n")[2]
+        is_spoken_of = bool(
+            self._fences % 2
+            or line.replace("```", "").count("`") % 2
+            or line.count('"') % 2
+            or _SPOKEN_OF.search(line)
+            or (marker["opener"] and _NOUN.match(marker.string, marker.end()))
+            or (self._speaks_of_markers and (marker["closer"] or marker[0].startswith("</")))
+            or (marker[0] in ("<s>", "<answer>") and not self._has_markers)
+        )
+        self._speaks_of_markers |= is_spoken_of
+        return is_spoken_of
+
+    def _take(self, marker: Match) -> None:
+        """Follows a marker into or out of reasoning."""
+        self._has_markers = True
+        if self._closer or not marker["opener"]:
+            self._closer = ""
+        elif marker[0] == "analysis":
+            self._closer = _STRIPPED_CLOSER
+        else:
+            self._closer = re.escape(markers.closer_of(marker[0]))
+
+    def _show(self, text: str) -> list[Piece]:
+        if self._closer:
+            return [("reasoning", text)] if text else []
+        if self._has_markers and not self._has_text:
+            text = text.lstrip()
+        if not text:
+            return []
+        self._has_text = self._has_text or not text.isspace()
+        self._fences += text.count("```")
+        return [("text", text)]
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """Splits a reply into its visible text and its reasoning, without a family's tokens.
+
+    A reply without such markup, or that only speaks of it, is its own visible text.
+    """
+    if not (_MARKER_SIGNS.occurs_in(text) or text.startswith("analysis")):
+        return text, ""
+    pieces = TextFilter((), bool).split(text)
+    visible = "".join(piece for kind, piece in pieces if kind == "text")
+    reasoning = "".join(piece for kind, piece in pieces if kind == "reasoning")
+    return text if visible == text else visible.strip(), reasoning.strip()
