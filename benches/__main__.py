@@ -19,6 +19,7 @@ SECTIONS = [
     "replies",
     "calls",
     "typed",
+    "describing",
     "streaming",
     "fallback",
     "growth",

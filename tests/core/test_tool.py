@@ -1,9 +1,10 @@
 import functools
+import inspect
 import pickle
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
-from typing import Annotated
+from typing import Annotated, get_type_hints
 
 import pytest
 from pydantic import (
@@ -231,3 +232,19 @@ def test_a_signature_that_cannot_be_a_tool(function, cause):
 def test_definition_errors(make):
     with pytest.raises(ToolDefinitionError):
         make()
+
+
+def test_other_libraries_can_take_a_tool_for_its_function():
+    async def fetch(url: "Leg", *, tries: int = 1) -> str:
+        """Fetches."""
+
+    for decorated in (tool("other")(fetch), tool(tool(fetch), timeout=1)):
+        for name in ("__name__", "__qualname__", "__doc__", "__module__"):
+            assert getattr(decorated, name) == getattr(fetch, name)
+        assert inspect.signature(decorated) == inspect.signature(fetch)
+        assert get_type_hints(decorated) == get_type_hints(fetch)
+        assert inspect.iscoroutinefunction(decorated)
+    assert (Counter().add.__name__, [*inspect.signature(Counter().add).parameters]) == (
+        "add",
+        ["step"],
+    )

@@ -20,10 +20,10 @@ from toolmend._core.toolbox import Context, Toolbox
 from toolmend._core.turns import plan_turn, read_turn, text_turn
 from toolmend._run.rendering import Image
 from toolmend._tools import langchain_tools
+from toolmend._tools.definitions import read_definition as function_of
 from toolmend._tools.foreign import ToolFailedError, is_foreign
 from toolmend._tools.injection import Injected
 from toolmend._tools.tool import ForeignTool, FunctionTool, Tool, ToolLike, as_tool
-from toolmend._tools.tool import read_definition as function_of
 from toolmend._tools.tool import tool as renamed
 
 __all__ = [

@@ -4,18 +4,16 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, fields, is_dataclass
-from datetime import date, datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from io import IOBase
 from itertools import chain, islice
 from math import isfinite
 from operator import attrgetter, is_
 from sys import getsizeof
 from time import monotonic
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
@@ -25,10 +23,11 @@ from toolmend.errors import ToolTimeoutError
 MAX_ITEMS = 100_000
 """The most that is read from one output's iterators, which may have no end."""
 
-_MAX_DEPTH = 100
 _MAX_COLUMN = 1_000_000
-_INERT = frozenset({str, int, bool, type(None), date, datetime})
-_SCALARS = _INERT | {float}
+_PLAIN_TYPES = frozenset({str, int, bool, type(None)})
+_SCALARS = _PLAIN_TYPES | {float}
+_PLAIN_HINTS = (str, int, bool, str | None, int | None)
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
 _IMAGE_START = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
@@ -64,21 +63,36 @@ def render(output: Any, deadline: float | None = None) -> Rendered:
     if isinstance(output, str):
         return Rendered(output, list(getattr(output, "images", ())), output)
     try:
-        is_flat = type(output) is dict and _SCALARS.issuperset(map(type, output.values()))
-        if is_flat or (not isinstance(output, date) and _are_plain([output])):
+        if type(output) is dict and _SCALARS.issuperset(map(type, output.values())):
             return Rendered(to_json(output).decode(), [], output)
+        if _are_plain([output]):
+            return _finish(to_json(output, fallback=str).decode(), [], output)
     except Exception:  # The slow way shows more.
         pass
-    if not isinstance(output, IOBase):  # An open file is the caller's to read.
-        output = _IteratorReader(deadline).read(output)
+    reader = _IteratorReader(deadline)
     images: list[Image] = []
-    with suppress(Exception):
-        return Rendered(_write_text(output, images), images, output)
     try:
-        text = str(output)
-    except Exception as error:
-        text = f"The tool ran and returned an output that can't be shown ({type(error).__name__})."
-    return Rendered(text, [], output)
+        if not isinstance(output, IOBase):  # An open file is the caller's to read.
+            output = reader.read(output)
+        simple = _simplify(output, images)
+        if isinstance(simple, str) and (images or isinstance(output, bytes | bytearray)):
+            return Rendered(simple, images, output)
+        text = json.dumps(simple, ensure_ascii=False, separators=(",", ":"))
+    except Exception:
+        if reader.is_in_iterator:
+            raise
+        return _finish(None, [], output)
+    return _finish(text, images, output)
+
+
+def _finish(text: str | None, images: list[Image], output: Any) -> Rendered:
+    """Falls back on `str` for an output that has no JSON, or whose JSON is only a string."""
+    if text is None or text.startswith('"'):
+        try:
+            text = str(output)
+        except Exception as error:
+            text = f"The tool ran and its output can't be shown ({type(error).__name__})."
+    return Rendered(text, images, output)
 
 
 def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
@@ -90,33 +104,41 @@ def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
     if len(column) == _MAX_COLUMN or depth > 12:
         return False
     kinds = set(map(type, column))
-    for kind in kinds - _INERT:
+    for kind in kinds - _PLAIN_TYPES:
         alike = column
         if len(kinds) > 1:
             alike = [each for each in column if type(each) is kind]
-        if kind is float:
+        if issubclass(kind, float):
             is_plain = isfinite(sum(alike))
         elif kind is dict:
             is_plain = _are_plain(chain.from_iterable(map(dict.values, alike)), depth + 1)
         elif kind in (list, tuple):
             is_plain = _are_plain(chain.from_iterable(alike), depth + 1)
-        elif issubclass(kind, BaseModel):
-            is_plain = all(_are_plain(map(get, alike), depth + 1) for get in _find_doubtful(kind))
-        else:
+        elif (getters := _find_doubtful(kind)) is None:
             return False
+        else:
+            is_plain = all(_are_plain(map(get, alike), depth + 1) for get in getters)
         if not is_plain:
             return False
     return True
 
 
 @lru_cache(maxsize=256)
-def _find_doubtful(model: type[BaseModel]) -> list["attrgetter[Any]"]:
-    """Returns a getter for each part of a model whose type doesn't show it to be plain."""
-    names = ["__pydantic_extra__", *model.model_computed_fields]
-    for name, info in model.model_fields.items():
-        if not _INERT.issuperset(get_args(info.annotation) or [info.annotation]):
-            names.append(name)
-    return list(map(attrgetter, names))
+def _find_doubtful(kind: Any) -> list["attrgetter[Any]"] | None:
+    """Returns a getter for each part of a class that may not be plain. None if it never is."""
+    names = []
+    if issubclass(kind, BaseModel):
+        names = [*kind.model_computed_fields]
+        names += [
+            key for key, info in kind.model_fields.items() if info.annotation not in _PLAIN_HINTS
+        ]
+        if kind.model_config.get("extra") == "allow":
+            names.append("__pydantic_extra__")
+    elif is_dataclass(kind):
+        names = [each.name for each in fields(kind)]
+    elif issubclass(kind, Iterable) and not issubclass(kind, str):
+        return None
+    return None if hasattr(kind, "_repr_png_") else list(map(attrgetter, names))
 
 
 class _IteratorReader:
@@ -125,27 +147,27 @@ class _IteratorReader:
     def __init__(self, deadline: float | None) -> None:
         self._deadline = deadline
         self._allowance = MAX_ITEMS
+        self.is_in_iterator = False
+        """Whether an exception now would be the tool's own, and not a fault in showing."""
         # By id. Each original is kept beside its result, so that its id isn't used again.
         self._seen: dict[int, tuple[Any, Any]] = {}
 
-    def read(self, value: Any, depth: int = 0) -> Any:
-        if type(value) in _SCALARS or depth > _MAX_DEPTH:
+    def read(self, value: Any) -> Any:
+        if type(value) in _SCALARS:
             return value
         if id(value) not in self._seen:
             self._seen[id(value)] = value, value
-            self._seen[id(value)] = value, self._replace(value, depth + 1)
+            self._seen[id(value)] = value, self._replace(value)
         return self._seen[id(value)][1]
 
-    def _replace(self, value: Any, depth: int) -> Any:
+    def _replace(self, value: Any) -> Any:
         if isinstance(value, Iterator):
-            return [self.read(item, depth) for item in self._take(value)]
-        if isinstance(value, list | tuple | set | frozenset | deque):
-            items = [self.read(item, depth) for item in value]
+            return [self.read(item) for item in self._take(value)]
+        if isinstance(value, _COLLECTIONS):
+            items = [self.read(item) for item in value]
             return value if all(map(is_, items, value)) else items
         parts = _list_parts(value)
-        changes = {
-            key: new for key, old in parts.items() if (new := self.read(old, depth)) is not old
-        }
+        changes = {key: new for key, old in parts.items() if (new := self.read(old)) is not old}
         if not changes:
             return value
         if isinstance(value, dict):
@@ -158,14 +180,18 @@ class _IteratorReader:
         return twin
 
     def _take(self, items: Iterator[Any]) -> Iterator[Any]:
+        self.is_in_iterator = True
         for item in items:
             if self._deadline is not None and monotonic() > self._deadline:
                 raise ToolTimeoutError("Reading the tool's output timed out. The call has run.")
+            self.is_in_iterator = False
             if self._allowance <= 0:
                 yield "[more were not read]"
                 return
             self._allowance -= 1 + getsizeof(item) // 1000  # Large items would fill the memory.
             yield item
+            self.is_in_iterator = True
+        self.is_in_iterator = False
 
 
 def _list_parts(value: Any) -> dict[Any, Any]:
@@ -179,39 +205,31 @@ def _list_parts(value: Any) -> dict[Any, Any]:
     return {}
 
 
-def _write_text(output: Any, images: list[Image]) -> str:
-    """Writes an output whose iterators have been read, and adds its pictures to `images`."""
-
-    def simplify(value: Any) -> Any:
-        if image := _read_image(value):
-            images.append(image)
-            return f"[image: {image.media_type}]"
-        if isinstance(value, bytes | bytearray):
-            try:
-                return value.decode()
-            except UnicodeDecodeError:
-                return f"[{len(value):,} bytes of binary data]"
-        if isinstance(value, Iterator):
-            return str(value)
-        if is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
-            return _write_keys(_list_parts(value))
-        if not isinstance(value, BaseModel):
-            return to_jsonable_python(value, fallback=str)
-        exact = value.model_dump(by_alias=True, warnings=False)
+def _simplify(value: Any, images: list[Image]) -> Any:
+    """Makes JSON's types of a value whose iterators have been read, and collects its pictures."""
+    if type(value) in _SCALARS:
+        return value
+    if image := _read_image(value):
+        images.append(image)
+        return f"[image: {image.media_type}]"
+    if isinstance(value, bytes | bytearray):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return f"[{len(value):,} bytes of binary data]"
+    if isinstance(value, _COLLECTIONS):
+        return [_simplify(item, images) for item in value]
+    if serializer := getattr(type(value), "__pydantic_serializer__", None):
+        exact = serializer.to_python(value, by_alias=True, warnings=False)
         try:
             return _restore_nans(to_jsonable_python(value, fallback=str), exact)
         except ValueError:  # It holds bytes that are no text.
-            return _write_keys(exact)
-
-    if isinstance(output, bytes | bytearray) or _read_image(output):
-        return str(simplify(output))
-    dumps = partial(json.dumps, default=simplify, ensure_ascii=False, separators=(",", ":"))
-    try:
-        text = dumps(output)
-    except TypeError:  # Keys such as dates.
-        images.clear()
-        text = dumps(_write_keys(output))
-    return str(output) if text.startswith('"') else text
+            return _simplify(exact, images)
+    if isinstance(value, dict) or is_dataclass(type(value)):
+        parts = _list_parts(value)
+        keys = to_jsonable_python(dict.fromkeys(parts), fallback=str)
+        return dict(zip(keys, _simplify(list(parts.values()), images), strict=True))
+    return str(value) if isinstance(value, Iterator) else to_jsonable_python(value, fallback=str)
 
 
 def _restore_nans(shown: Any, exact: Any) -> Any:
@@ -223,16 +241,6 @@ def _restore_nans(shown: Any, exact: Any) -> Any:
     if shown is None and isinstance(exact, float) and not isfinite(exact):
         return exact
     return shown
-
-
-def _write_keys(value: Any) -> Any:
-    """Makes text of the keys of all dicts in a value."""
-    if isinstance(value, dict):
-        keys = to_jsonable_python(dict.fromkeys(value), fallback=str)
-        return dict(zip(keys, map(_write_keys, value.values()), strict=True))
-    if isinstance(value, list | tuple):
-        return list(map(_write_keys, value))
-    return value
 
 
 def _read_image(value: Any) -> Image | None:

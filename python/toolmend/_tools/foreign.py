@@ -1,15 +1,16 @@
 """Tools of CrewAI and LangChain, known by their shape so that neither package is needed."""
 
 from collections.abc import Awaitable, Callable
-from functools import cache, lru_cache, partial
-from inspect import Parameter, iscoroutinefunction, isfunction, ismethod
-from types import MethodType
+from functools import lru_cache, partial
+from inspect import Parameter, iscoroutinefunction, ismethod
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
 from toolmend._threads import in_thread
 from toolmend._tools import langchain_tools, signatures
+from toolmend._tools.declarations import find_declaration
+from toolmend._tools.definitions import refuse_unread
 from toolmend.errors import ToolmendError
 
 _ENTRIES = ("invoke", "run", "func", "_run", "ainvoke")
@@ -35,7 +36,7 @@ def is_foreign(candidate: object) -> bool:
     )
 
 
-def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
+def find_parameters(original: Any) -> dict[str, Any] | type[BaseModel]:
     if langchain_tools.is_one(original):
         declared = langchain_tools.shown_schema(original)
     else:
@@ -47,23 +48,26 @@ def parameters_of(original: Any) -> dict[str, Any] | type[BaseModel]:
             return schema
     if isinstance(properties := getattr(original, "args", None), dict) and properties:
         return {"type": "object", "properties": properties}
-    if inner := _inner_function(original) or getattr(original, "run", None):
-        return signatures.model_of(original.name, inner)
+    for key, value in getattr(original, "__dict__", {}).items():
+        if isinstance(value, dict) and "properties" in value:
+            refuse_unread(original.name, key)
+    if inner := _find_function(original) or getattr(original, "run", None):
+        return find_declaration(original.name, inner).model
     return {"type": "object"}
 
 
 def find_hidden(original: Any) -> signatures.Hidden:
     """Finds the parameters that are injected, or get the call's id."""
-    inner: Any = _inner_function(original) or getattr(original, "run", None)
+    inner: Any = _find_function(original) or getattr(original, "run", None)
     if langchain_tools.is_one(original):
         return langchain_tools.find_hidden(original, inner)
     return signatures.find_hidden(inner) if inner else {}
 
 
-def entry_points(
+def make_entry_points(
     original: Any, id_parameters: tuple[str, ...], config: dict[str, Any] | None = None
 ) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
-    """The tool as a function of keywords, and as an async one if it has an async entry.
+    """Returns the tool as a function of keywords, and as an async one if it has an async entry.
 
     `config` goes to an `invoke` that takes one.
     """
@@ -72,23 +76,17 @@ def entry_points(
     async_entry = "ainvoke" if takes_dict else f"a{entry}"
 
     wrap: Callable[[dict[str, Any]], Any] = dict
-    unwrap: Callable[[Any], Any] = _unless_failure
+    unwrap: Callable[[Any], Any] = _raise_failure
     if langchain_tools.is_one(original):
         wrap = partial(langchain_tools.wrap_call, original.name, id_parameters)
         unwrap = langchain_tools.unwrap_output
-
-    @cache
-    def how_to_invoke(name: str) -> tuple[bool, bool]:
-        method = getattr(original, name)
-        if ismethod(method) and isfunction(method.__func__):
-            return _how_to_invoke_method(method.__func__, config is not None)
-        return _how_to_invoke(method, config is not None)
 
     def enter(name: str, arguments: dict[str, Any]) -> Any:
         method = getattr(original, name)
         if not takes_dict:
             return method(**arguments)
-        by_name, takes_config = how_to_invoke(name)
+        function = getattr(method, "__func__", method)
+        by_name, takes_config = _inspect_invoke(function, ismethod(method), config is not None)
         options = {"config": config or {}} if takes_config else {}
         given = wrap(arguments)
         return method(input=given, **options) if by_name else method(given, **options)
@@ -105,7 +103,7 @@ def entry_points(
     has_async = iscoroutinefunction(getattr(original, async_entry, None)) and (
         takes_dict or _has_async_code(original)
     )
-    inner = _inner_function(getattr(original, "_original_tool", None) or original)
+    inner = _find_function(getattr(original, "_original_tool", None) or original)
     if iscoroutinefunction(inner):
         # The sync entry is missing, or starts an event loop and so fails inside another.
         only = acall if has_async else call_in_thread
@@ -113,20 +111,15 @@ def entry_points(
     return call, acall if has_async else None
 
 
-def _how_to_invoke(method: Callable[..., Any], has_config: bool) -> tuple[bool, bool]:
-    """Whether `invoke` takes `input` by name, and whether it takes `config`."""
-    parameters = {each.name: each for each in signatures.parameters_taken(method)}
+@lru_cache(maxsize=256)
+def _inspect_invoke(function: Any, is_bound: bool, has_config: bool) -> tuple[bool, bool]:
+    """Finds whether `invoke` takes `input` by name, and `config`, once for a class's tools."""
+    parameters = {each.name: each for each in signatures.list_parameters(function)[is_bound:]}
     kinds = {each.kind for each in parameters.values()}
     takes_any = Parameter.VAR_KEYWORD in kinds
     takes_config = "config" in parameters or (takes_any and has_config)
     by_name = "input" in parameters or (takes_any and Parameter.POSITIONAL_OR_KEYWORD not in kinds)
     return by_name and Parameter.POSITIONAL_ONLY not in kinds, takes_config
-
-
-@lru_cache(maxsize=256)
-def _how_to_invoke_method(function: Callable[..., Any], has_config: bool) -> tuple[bool, bool]:
-    """Shared by a class's tools, since `ToolUsage` asks for new entry points at each call."""
-    return _how_to_invoke(MethodType(function, object()), has_config)
 
 
 def list_layers(outer: Any) -> list[Any]:
@@ -142,7 +135,7 @@ def list_layers(outer: Any) -> list[Any]:
     return found
 
 
-def _inner_function(original: Any) -> Any:
+def _find_function(original: Any) -> Any:
     candidates = (getattr(original, each, None) for each in ("func", "coroutine", "_run"))
     return next(filter(None, candidates), None)
 
@@ -154,7 +147,7 @@ def _has_async_code(original: Any) -> bool:
     return sum("_arun" in vars(base) for base in type(original).__mro__) != 1
 
 
-def _unless_failure(output: Any) -> Any:
+def _raise_failure(output: Any) -> Any:
     if hasattr(type(output), "as_agent_message"):
         raise ToolFailedError(output)
     return output

@@ -1,7 +1,10 @@
 """What holds a tool's calls back: its name's verb, and its approval."""
 
+import re
 from collections.abc import Callable
 from copy import deepcopy
+from inspect import iscoroutinefunction
+from itertools import pairwise
 from typing import Any
 
 from toolmend.names import split_words
@@ -14,25 +17,33 @@ _DESTRUCTIVE_VERBS = frozenset(
 )
 _OTHER_VERBS = frozenset(
     "get list search find read fetch query check show view describe lookup retrieve count "  # noqa: SIM905
-    "calculate compute estimate validate verify preview track is can has".split()
+    "calculate compute estimate validate verify preview track set is can has".split()
 )
 
 
 def has_destructive_verb(name: str) -> bool:
     """Whether the name's verb is an act that can't be taken back.
 
-    A prefix or an object may come before the verb, so the verb is the first word that is known as
-    one. A server's prefix is passed over, and each part of `find_and_delete` has a verb of its own.
+    An object may come before the verb, so the verb is the first word that is known as one. A dot
+    or a slash ends a prefix, as does a hyphen among other separators, and a later part's verb
+    overrules a prefix's. What follows "and" has a verb of its own.
     """
-    is_object = False
-    for word in split_words(name.rpartition("__")[2]):
-        if word in ("and", "or", "then"):
-            is_object = False
-        elif word in _OTHER_VERBS:
-            is_object = True
-        elif word in _DESTRUCTIVE_VERBS and not is_object:
-            return True
+    own = name.rpartition("__")[2]
+    parts = re.split(r"[./:]|-(?=[^-]*[a-z][_A-Z])", own)
+    for words in map(split_words, reversed(parts)):
+        verbs = [word for word in words if word in _DESTRUCTIVE_VERBS or word in _OTHER_VERBS]
+        if verbs:
+            later = [word for before, word in pairwise(words) if before in ("and", "or", "then")]
+            is_of_list = verbs == ["list", "delete"]
+            return is_of_list or not _DESTRUCTIVE_VERBS.isdisjoint([verbs[0], *later])
     return False
+
+
+def is_sync_function(candidate: Any) -> bool:
+    """Whether it can be called, and answers without being awaited."""
+    return callable(candidate) and not any(
+        map(iscoroutinefunction, (candidate, candidate.__call__))
+    )
 
 
 def is_held(approval: Approval, arguments: dict[str, Any]) -> bool:

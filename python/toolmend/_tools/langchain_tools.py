@@ -30,7 +30,7 @@ def is_one(candidate: object) -> bool:
 
 
 def shown_schema(tool: Any) -> Any:
-    """A JSON Schema, or a model of Pydantic 1 or 2, without the injected arguments."""
+    """Returns a JSON Schema, or a model of Pydantic 1 or 2, without the injected arguments."""
     declared = tool.args_schema
     if isinstance(declared, dict):
         return declared
@@ -38,7 +38,9 @@ def shown_schema(tool: Any) -> Any:
         return {"type": "object", "properties": tool.args, "required": [*tool.args]}
     shown = tool.tool_call_schema
     # The declared model has the validators and the settings, which LangChain's view lacks.
-    return declared if declared and len(_fields(declared)) == len(_fields(shown)) else shown
+    return (
+        declared if declared and len(_list_fields(declared)) == len(_list_fields(shown)) else shown
+    )
 
 
 def takes_one_text(tool: Any) -> bool:
@@ -59,10 +61,10 @@ def find_hidden(tool: Any, function: Callable[..., Any]) -> signatures.Hidden:
     from langchain_core.tools.base import get_all_basemodel_annotations
 
     hidden = {}
-    if model := _model_of(tool):
-        shown, hints = _fields(tool.tool_call_schema), get_all_basemodel_annotations(model)
-        for name, field in _fields(model).items():
-            if source := find_source(hints.get(name)) or (name not in shown and Source.CONTEXT):
+    if model := _find_model(tool):
+        shown, hints = _list_fields(tool.tool_call_schema), get_all_basemodel_annotations(model)
+        for name, field in _list_fields(model).items():
+            if source := find_source(hints.get(name), {}) or (name not in shown and Source.CONTEXT):
                 hidden[name] = source, _is_required(field)
     if tool.handle_tool_error or tool.handle_validation_error or tool.response_format != "content":
         hidden[_ID] = Source.CALL_ID, False
@@ -94,14 +96,14 @@ def unwrap_output(output: Any) -> Any:
     return kept
 
 
-def _model_of(tool: Any) -> Any:
-    """The model of all its arguments, if it has one."""
+def _find_model(tool: Any) -> Any:
+    """Returns the model of all its arguments, if it has one."""
     has_none = isinstance(tool.args_schema, dict) or takes_one_text(tool)
     return None if has_none else tool.args_schema or tool.get_input_schema()
 
 
-def _fields(model: Any) -> Any:
-    """By name, for a model of either Pydantic."""
+def _list_fields(model: Any) -> Any:
+    """Returns the fields by name, of a model of either Pydantic."""
     return model.model_fields if issubclass(model, BaseModel) else model.__fields__
 
 

@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
-from functools import cached_property, partial, reduce
-from importlib import import_module
-from inspect import iscoroutinefunction
-from types import EllipsisType
+from functools import WRAPPER_ASSIGNMENTS, cached_property, partial, update_wrapper
+from inspect import Parameter, iscoroutinefunction, isroutine
+from types import EllipsisType, FunctionType
 from typing import (
     Any,
     Concatenate,
@@ -24,6 +23,14 @@ from typing_extensions import Unpack
 
 from toolmend._bind import ModelContract, SchemaContract, schema_of
 from toolmend._tools import foreign, guards, signatures
+from toolmend._tools.declarations import (
+    Declaration,
+    find_declaration,
+    find_docstring,
+    look_up,
+    read_docstring,
+)
+from toolmend._tools.definitions import WAY_TO_WRAP, Json, read_definition, refuse_unread
 from toolmend._tools.injection import Source
 from toolmend.errors import ToolDefinitionError
 
@@ -31,8 +38,10 @@ P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
-Json = dict[str, Any]
 Parameters = dict[str, Any] | type[BaseModel]
+
+# With these, `inspect` takes a tool for a function, and sees whether it is async.
+_OF_A_FUNCTION = (*WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__", "__globals__")
 
 
 class ToolOptions(TypedDict, total=False):
@@ -103,7 +112,7 @@ class Tool:
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
-        if type(approval) is not bool and (not callable(approval) or iscoroutinefunction(approval)):
+        if type(approval) is not bool and not guards.is_sync_function(approval):
             raise ToolDefinitionError(
                 f"approval is True, False or a function that isn't async, not {approval!r}."
             )
@@ -114,7 +123,8 @@ class Tool:
         self.name, self.approval, self.max_repeats = name, approval, max_repeats
         self.read_only, self._destructive = read_only and not destructive, destructive
         self.timeout, self.max_output = check_limits(timeout, max_output)
-        self._inherit_guards(function)
+        if type(function) is not FunctionType or hasattr(function, "__wrapped__"):
+            self._inherit_guards(function)
 
     def _inherit_guards(self, function: Any) -> None:
         """Takes on the guards of the tools inside a partial, a decorator or a framework's tool."""
@@ -178,7 +188,7 @@ class Tool:
             )
         if isinstance(self.parameters, dict):
             return SchemaContract(self.name, self.parameters)
-        needed = signatures.keywords_without_default(self.function)
+        needed = signatures.find_needed(signatures.list_parameters(self.function))
         return ModelContract(self.name, self.parameters, needed)
 
     @cached_property
@@ -246,23 +256,38 @@ class FunctionTool(Tool, Generic[P, R]):
         description: str | None = None,
         options: ToolOptions | None = None,
     ) -> None:
-        self._set_up(
-            signatures.name_of(function) if name is None else name, function, **options or {}
-        )
+        named = signatures.find_named(function)
+        if name is None:
+            name = getattr(named, "__name__", type(named).__name__)
+        if type(named) is not FunctionType:
+            _check_callable(name, function)
+        self._set_up(name, function, **options or {})
         self.__wrapped__ = function
         self._description = description
 
     @cached_property
+    def _declaration(self) -> Declaration:
+        return find_declaration(self.name, self.__wrapped__)
+
+    @cached_property
     def function(self) -> Callable[..., Any]:  # type: ignore[override]
-        return signatures.by_keywords(self.__wrapped__)
+        return signatures.take_by_keywords(self.__wrapped__)
 
     @cached_property
     def description(self) -> str:  # type: ignore[override]
-        return self._description or signatures.description_of(self.__wrapped__)
+        return self._description or read_docstring(find_docstring(self.__wrapped__))[0]
+
+    @property
+    def parameters(self) -> Parameters:  # type: ignore[override]
+        return self._declaration.model
+
+    @property
+    def schema(self) -> Json:
+        return self._declaration.schema
 
     @cached_property
-    def parameters(self) -> Parameters:  # type: ignore[override]
-        return signatures.model_of(self.name, self.__wrapped__)
+    def contract(self) -> ModelContract:
+        return self._declaration.contract
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.__wrapped__(*args, **kwargs)
@@ -278,21 +303,20 @@ class FunctionTool(Tool, Generic[P, R]):
         function = self.__wrapped__
         if instance is None or not signatures.is_method(function):
             return self
-        return FunctionTool(
+        return _decorate(
             function.__get__(instance, owner), self.name, self._description, self.options
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Pickle finds a function by its name, which `@tool` has handed to the tool.
-        function = self.__wrapped__
-        module = getattr(function, "__module__", "")
+    def __reduce__(self) -> Any:
+        # Pickle finds a function by its name, which `@tool` has handed to a tool.
+        function: Any = self.__wrapped__
         path = getattr(function, "__qualname__", "")
-        holder = _look_up(module, path) if module in sys.modules else None
+        holder = look_up(sys.modules.get(function.__module__), path.split("."))
         if holder is self:
-            return _look_up, (module, path)
-        if isinstance(holder, Tool) and hasattr(function, "__self__"):
-            return getattr, (function.__self__, function.__name__)
-        return FunctionTool, (function, self.name, self._description, self.options)
+            return path
+        if isinstance(holder, FunctionTool) and holder.__wrapped__ is function:
+            function = holder
+        return _decorate, (function, self.name, self._description, self.options)
 
 
 class ForeignTool(Tool):
@@ -316,18 +340,18 @@ class ForeignTool(Tool):
         """Copies a tool that has an `original`, so that it passes `config` on if it takes one."""
         twin = copy(tool)
         twin.abandoned = tool.abandoned
-        twin.function, twin.async_function = foreign.entry_points(
+        twin.function, twin.async_function = foreign.make_entry_points(
             tool.original, tool.id_parameters, config
         )
         return twin
 
     @cached_property
     def _entry_points(self) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
-        return foreign.entry_points(self.original, self.id_parameters)
+        return foreign.make_entry_points(self.original, self.id_parameters)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
-        return foreign.parameters_of(self.original)
+        return foreign.find_parameters(self.original)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out the entry points, which are closures, and the model, which has no name."""
@@ -345,9 +369,25 @@ def check_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | Non
     return timeout, max_output
 
 
-def _look_up(module: str, path: str) -> object:
-    start: object = import_module(module)
-    return reduce(lambda holder, name: getattr(holder, name, None), path.split("."), start)
+def _check_callable(name: str, function: Callable[..., Any]) -> None:
+    """Refuses a callable object that takes whatever it is given.
+
+    It is some framework's tool, which declares its parameters elsewhere than in its signature.
+    """
+    *_, target = signatures.walk_layers(function)
+    if isroutine(target) or isinstance(target, type):
+        return
+    kinds = {each.kind for each in signatures.list_parameters(target)}
+    if Parameter.VAR_POSITIONAL in kinds or kinds == {Parameter.VAR_KEYWORD}:
+        refuse_unread(name, f"{type(target).__name__}.__call__")
+
+
+def _decorate(function: Callable[P, R], *labels_and_options: Any) -> FunctionTool[P, R]:
+    """Makes a tool that other libraries can take for the function itself."""
+    decorated = FunctionTool(function, *labels_and_options)
+    update_wrapper(decorated, function, _OF_A_FUNCTION, updated=())
+    vars(decorated).setdefault("__name__", decorated.name)
+    return decorated
 
 
 @overload
@@ -395,31 +435,21 @@ def tool(
         kept = old.options
         if options.get("read_only"):
             del kept["destructive"]
+        if isinstance(old, FunctionTool):
+            return _decorate(old.__wrapped__, *labels, kept | options)
         changed = Tool(*labels, old.parameters, old.function, **(kept | options))
         changed.original, changed.async_function = old.original, old.async_function
         changed._hidden, changed.namespace = old._hidden, "" if name else old.namespace
         return changed
     if callable(function):
-        return FunctionTool(function, name, description, options)
+        return _decorate(function, name, description, options)
     if not isinstance(function, str | None):
-        raise ToolDefinitionError(f"@tool takes a function or a name, not {function!r}.")
+        raise ToolDefinitionError(
+            f"@tool takes a function or a name, not {type(function).__name__}. {WAY_TO_WRAP}"
+        )
     return lambda decorated: tool(
         decorated, name=function or name, description=description, **options
     )
-
-
-def read_definition(definition: Mapping[str, Any]) -> Json | None:
-    """Any provider's definition as Chat Completions' `function`. None for a built-in tool."""
-    if definition.get("type", "function") != "function" and "input_schema" not in definition:
-        return None
-    function = definition.get("function", definition)
-    if not (isinstance(function, Mapping) and "name" in function):
-        raise ToolDefinitionError(f"A tool definition has no name: {definition!s:.200}")
-    renamed = {"input_schema": "parameters", "inputSchema": "parameters"}
-    fields = {renamed.get(key, key): value for key, value in function.items()}
-    return {
-        key: fields[key] for key in ("name", "description", "parameters", "strict") if key in fields
-    }
 
 
 def _defined_only(name: str, /, **_: object) -> NoReturn:
@@ -430,6 +460,8 @@ def as_tool(candidate: Any) -> Tool:
     """A `Tool` for a tool, a CrewAI- or LangChain-shaped tool, a function or a definition."""
     if isinstance(candidate, Tool):
         return candidate
+    if type(candidate) is FunctionType and not hasattr(candidate, "name"):
+        return FunctionTool(candidate)
     if isinstance(candidate, Mapping):
         if (function := read_definition(candidate)) is None:
             raise ToolDefinitionError(
@@ -450,5 +482,5 @@ def as_tool(candidate: Any) -> Tool:
         return FunctionTool(candidate, name, description)
     raise ToolDefinitionError(
         "A tool is a function, a definition, or an object with `name` and `invoke` or `run`, "
-        f"not {type(candidate).__name__}."
+        f"not {type(candidate).__name__}. {WAY_TO_WRAP}"
     )
