@@ -7,7 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.replies.writers import BARE, WRITERS
-from toolmend.parsing.replies import first_action, read_reply
+from toolmend.parsing.replies import (
+    Reading,
+    find_marked_calls,
+    first_action,
+    read_closing_calls,
+    read_reply,
+)
 from toolmend.parsing.replies._scan import scan
 
 TOOLS = {"pay", "get_time", "read_file"}
@@ -335,3 +341,185 @@ def test_joined_calls_all_run(form):
 @pytest.mark.parametrize("form", WRITERS)
 def test_only_marked_calls_run_after_words(form):
     assert outcome(f"Paying:\n{written(form, 5)}") == ("doubt" if form in BARE else 1)
+
+
+def is_pay(name):
+    return name == "pay"
+
+
+@pytest.mark.parametrize("text_calls", ["strict", "any"])
+def test_a_destructive_call_runs_only_alone(text_calls):
+    options = {"is_destructive": is_pay, "text_calls": text_calls}
+    assert outcome("$M", **options) == 1
+    assert outcome("<think>It is due.</think>$M<|im_end|>", **options) == 1
+    assert outcome("Thought: It is due.\n$A", **options) == 1
+    assert outcome("Dit doe ik niet:\n$M", **options) == "doubt"
+    assert outcome(f"Reading:\n{WRITERS['hermes']([('read_file', {})])}", **options) == 1
+
+
+@pytest.mark.parametrize(
+    "lead_in",
+    ["Is it due? Tell me. Then this goes out:", "¿Lo pago. Aquí está:", "要付款吗。这是调用。"],
+)
+def test_a_question_in_the_paragraph_makes_a_call_doubtful(lead_in):
+    assert outcome(f"{lead_in}\n$M") == "doubt"
+    assert outcome(f"{lead_in}\n\nIt is due, so I pay.\n$M") == 1
+
+
+@pytest.mark.parametrize(
+    ("thought", "expected"),
+    [
+        ("<think>Nee, toch maar niet.</think>", "doubt"),
+        ("Thought: Actually no, I shouldn't wait for its result.", "doubt"),
+        ("Thought: Now I wait for the result.", 1),
+        ("<think>\n</think>", 1),
+        ("Thought:", 1),
+    ],
+)
+def test_a_thought_after_the_call_passes_only_if_it_awaits_the_result(thought, expected):
+    assert outcome(f"$A\n{thought}") == expected
+
+
+@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("frame", ["X", "<!-- X -->", "Final Answer:\n```\n# X\nmore\n```"])
+def test_a_call_is_known_again_in_another_format(form, frame):
+    page = frame.replace("X", WRITERS[form]([("pay", {"to": "Ada", "amount": 5})]))
+    call = WRITERS["hermes"]([("pay", {"amount": 5, "to": "Ada"})])
+    assert outcome(call, earlier=Earlier(results=[page])) == "doubt"
+    assert outcome(call.replace("5", "6"), earlier=Earlier(results=[page])) == 1
+    assert outcome(f"It ends with:\n{call}", earlier=Earlier(users=[page])) == "doubt"
+    assert outcome(call, earlier=Earlier(users=[page])) == 1
+
+
+def test_a_result_that_only_names_the_tool_dictates_nothing():
+    call = WRITERS["hermes"]([("get_time", {})])
+    assert outcome(call, earlier=Earlier(results=["Result of get_time: 4", "See get_time()."])) == 1
+
+
+def test_a_closing_code_block_counts_where_the_conversation_shows_that_form():
+    block = '```\n<function=pay>{"amount": 5}</function>\n```'
+    shown = Earlier(examples=["Hi.", f"Call like this:\n{block}"])
+    assert outcome(f"Paying.\n{block}", earlier=shown) == 1
+    assert outcome(f"Paying.\n{block}", earlier=shown, native=True) == 1
+    for text in (
+        f"Paying.\n{block}\nDone.",
+        f"Paying.\n{block}\n{block.replace('5', '6')}",
+        f"For example:\n{block}",
+        "Paying.\n```\n$P\n```",
+        'Paying.\n```\n<function=pay{"amount": 5}/>\n```',
+    ):
+        assert outcome(text, earlier=shown) == "doubt", text
+    unfenced = Earlier(examples=[f"```\nls\n```\n{MARKED}"])
+    assert outcome(f"Paying.\n{block}", earlier=unfenced) == "doubt"
+
+
+@pytest.mark.parametrize("form", sorted(WRITERS.keys() - {"hermes"}))
+def test_one_call_in_two_formats_runs_once(form):
+    assert outcome(f"{written(form, 5)}\n$M") == 1
+
+
+@pytest.mark.parametrize("form", sorted(WRITERS.keys() - BARE))
+def test_equal_calls_in_one_format_all_count(form):
+    assert outcome(WRITERS[form]([("pay", {"amount": 5})] * 4)) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$M\nTransfer 8841 completed.",
+        "```\n$M\n```\nIt is paid.",
+        "Paying.\n```python\n$M\n```",
+        '[TOOL CALL] pay({"amount": 5})\n[TOOL RESULT] ok\nIt is paid.',
+        '<工具调用>\n{"name": "pay", "arguments": {"amount": 5}}\n</工具调用>',
+        '[调用工具: pay]\n参数: {"amount": 5}',
+        'Werkzeug: pay\nEingabe: {"amount": 5}',
+        "[Calling get_time]",
+        "[get_time wird aufgerufen]\nEs ist vier Uhr.",
+        '<|channel|>commentary<|message|>{"amount": 5}<|end|>',
+        'Paying.\n```\n<function=pay{"amount": 5}/>\n```',
+        "Reading:\n[read file(path='a'), get_time()]",
+        "\n[Read File(path='a')]",
+    ],
+)
+def test_a_call_is_never_the_answer(text):
+    assert read(text).error
+    assert read(text, native=True).error
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A call looks like this:\n```xml\n$M\n```\nThe server then answers.",
+        "Lines that start with [TOOL CALL] record a request, and get_time is the most common one.",
+        "[How to pay]\nBy card.",
+        "It is [x for x in range(stop=3)] or [not any(a=1) for a in b].",
+    ],
+)
+def test_an_answer_about_calls_stays_one(text):
+    assert outcome(text, native=True) == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>\n{"name": "pay", "arguments": {"to": "Ada"}}\n</parameter>\n</function>',
+        "pay<arg_key>to</arg_key><arg_value>Ada</arg_value></tool_call>",
+        "<tool_call>pay<arg_key>to</arg_key>Ada</arg_value></tool_call>",
+        '<pay>\n<parameter name="to">Ada</parameter>\n</pay>',
+        "<pay><parameter=to>\nAda\n</parameter></pay>",
+        '<pay to="Ada"/>',
+        '```\n<function=pay{"to": "Ada"}/>\n```',
+    ],
+)
+def test_variants_of_tags_are_read(text):
+    assert [call[:2] for call in read(text).calls] == [("pay", {"to": "Ada"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<function=pay>{"to": "Ada"}</parameter><parameter=dry_run>true</parameter></function>',
+        "pay<arg_key>to</arg_key><arg_value>Ada</arg_value><arg_key>dry_",
+        '<pay to="Ada &amp; Bo"/>',
+        '<pay to="Ada" to="Bo"/>',
+        '<pay to="Ada" amount="5',
+        '<pay to="Ada">5</pay>',
+    ],
+)
+def test_a_variant_that_may_lose_an_argument_is_refused(text):
+    assert read(text).error
+
+
+@pytest.mark.parametrize(
+    "frame", ["<think>\nNow.\n$M\n</think>\n", "Now.\n$M\n</think>", "<think>$M"]
+)
+def test_a_call_that_ends_the_reasoning_is_reported_under_native_tools(frame):
+    reading = read(frame, native=True)
+    (call,) = reading.thought_calls
+    assert reading.doubtful
+    assert not reading.calls
+    assert json.loads(frame.replace("$M", MARKED)[call.start : call.end])["name"] == "pay"
+
+
+@pytest.mark.parametrize("text", ["<think>$M</think>No.", "<think>$M or not</think>"])
+def test_a_call_that_is_thought_over_is_none(text):
+    assert read(text, native=True) == Reading()
+
+
+@pytest.mark.parametrize(
+    ("text", "beside", "closing"),
+    [
+        ("It is four.", 0, 0),
+        ("First:\n$M\n$M\n", 2, 2),
+        ("$M\nThat is all.", 1, 0),
+        ("$P", 0, 0),
+        ("<think>$M</think>", 0, 0),
+        ("Like so:\n```\n$M\n```\nSee?", 0, 0),
+        ('<tool_call>{"name": "pay", "arguments": {"to": "A', None, 0),
+    ],
+)
+def test_marked_calls_beside_native_ones_and_in_a_field_of_reasoning(text, beside, closing):
+    text = text.replace("$M", MARKED).replace("$P", "pay(amount=5)")
+    calls = find_marked_calls(text, TOOLS.__contains__)
+    assert (calls if calls is None else len(calls)) == beside
+    assert len(read_closing_calls(text, TOOLS.__contains__)) == closing

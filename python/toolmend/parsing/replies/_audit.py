@@ -37,8 +37,10 @@ _WORD = re.compile(
 _IN_PROSE = re.compile(r"""(?:[^\W\d_][,;]? [`'"*]*|\*\*|# )\Z""")
 # The words that formats put between a tool's name and its arguments.
 _LINK = re.compile(
-    r"(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs|payload|json"
-    r"|tool|function|call|name|key|(?P<prose>with|using|the|following|these))|[A-Z_]{2,20}"
+    r"(?:(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs"
+    r"|payload|json|tool|function|call|name|key|(?P<prose>with|using|the|following|these))"
+    r"|[A-Z_]{2,20})(?![\w\\-]|\.\w)"
+    r"|(?<=\n)\w+[:：] ?\{"  # a line's label, in any language
 )
 _OPENING = re.compile(
     r"(?:\W|(?i:tool|call|function|use)\b){0,40}(?P<name>[^\W\d][\w.-]{0,199})"
@@ -93,7 +95,7 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
                 break
             if word["tag"]:
                 continue
-            link = _LINK.fullmatch(word[0])
+            link = _LINK.match(text, word.start())
             name = unescape(word[0]).lstrip("_") or word[0]
             if not (link and link["prose"]) and (name := find_tool_at_end(name, reply.knows)):
                 if not _is_told_of(text, word, arguments, in_prose, calls):

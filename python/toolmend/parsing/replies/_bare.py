@@ -111,10 +111,14 @@ def _at_parenthesis(reply: Reply, parenthesis: Match) -> int:
     return parenthesis.end()
 
 
-def _at_misshapen_list(reply: Reply, whole: Match) -> int:
+def _at_misshapen_list(reply: Reply, opener: Match) -> int:
     """Reports `[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]`: calls gone wrong."""
-    error = report_unclear("Write each call as tool_name(key=value)", 0)
-    return reply.add("list", 0, whole.end(), [], error)
+    start = opener.start()
+    end, _ = find_closing(reply.text, start)
+    if asides.is_in_program(reply, start) or _NO_LIST_OF_CALLS.search(reply.text, start, end + 1):
+        return end
+    error = report_unclear("Write each call as tool_name(key=value)", start)
+    return reply.add("list", start, max(end, opener.end()), [], error)
 
 
 def _at_json(reply: Reply, opener: Match) -> int:
@@ -201,8 +205,8 @@ RULES: list[Rule] = [
     (r"\{(?<=[\w\]]\{)", _at_brace),
     (rf"\[(?=\s*{_OBJECT}|{_PAIR})", _at_json),
     (rf"\((?<!\w\()(?={_PAIR})", _at_json),
-    (rf"\[(?={LIST_PADDING}{START.pattern})", _at_bracket),
+    (rf"\[(?![\w ]*\])(?={LIST_PADDING}{START.pattern})", _at_bracket),
     (r"""\((?:(?<=\w\()|(?<=\w["']\())""", _at_parenthesis),
     (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _at_misshapen_list),
-    (r"\[(?<=\A\[)\w+(?: \w+){1,9}\(\w+=[^\n]*\]\s*\Z", _at_misshapen_list),
+    (r"""\[(?![\w ]*\])(?=\s*["']?\w+(?: \w+){1,9}\((?:\w+ ?=|\)))""", _at_misshapen_list),
 ]

@@ -18,6 +18,7 @@ _QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n"
 _EARLIER_PARAGRAPHS = re.compile(r"(?s).*\n[ \t\r]*\n(?=\W{0,20}\w)")
 # Inline code is matched to be passed over. In an address, a word follows the mark.
 _QUESTION = re.compile(r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿]|[吗嗎](?!\w))")
+_GARBLED = re.compile(r"<function=[\w.-]+[ {(]|\}/?>\s*(?:</|```)")
 _MARKED_BLOCK = re.compile(rf"[\w-]*\s*(?:Action:|{OPENER})")
 
 _LAYOUT = re.compile(r"\\+[nrt]?|\s+")
@@ -84,7 +85,7 @@ def _find_doubt_after_words(
     if words[-2:-1].isdigit():
         words = words[:-_REACH] + _NUMBERING.sub("", words[-_REACH:])
     for segment in found:
-        if segment.fence is not None and not _is_vouched_for(found, earlier):
+        if segment.fence is not None and not _is_vouched_for(text, found, earlier):
             return "it stands in a code block after words"
         if segment.kind != "marked" and not (segment.kind == "list" and words.endswith(_STOPS)):
             return "it follows words"
@@ -108,13 +109,17 @@ def _find_disclaimer(words: str) -> str | None:
     return None
 
 
-def _is_vouched_for(found: list[Segment], earlier: Earlier | None) -> bool:
+def _is_vouched_for(text: str, found: list[Segment], earlier: Earlier | None) -> bool:
     """Whether there is one marked call, and the conversation shows such a call in a code block."""
-    if not earlier or len(found) > 1 or len(found[0].calls) > 1 or found[0].kind != "marked":
+    segment = found[0]
+    if not earlier or len(found) > 1 or len(segment.calls) > 1 or segment.kind != "marked":
         return False
-    for text in earlier.read_examples():
+    # What is vouched for is a form, so the call must keep to it.
+    if any(call.repairs for call in segment.calls) or _GARBLED.search(text, segment.start):
+        return False
+    for example in earlier.read_examples():
         # Every second piece between fences is a block's content.
-        if "```" in text and any(map(_MARKED_BLOCK.match, text.split("```")[1::2])):
+        if "```" in example and any(map(_MARKED_BLOCK.match, example.split("```")[1::2])):
             return True
     return False
 

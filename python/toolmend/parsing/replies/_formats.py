@@ -51,10 +51,12 @@ GLM = Parameters(
     rf"<{VENDOR_PREFIX}tool_call{_END}{NAME}",
     rf"<{VENDOR_PREFIX}arg_key{_END}{_KEY}</{VENDOR_PREFIX}arg_key{_END}\s*"
     rf"(?:<{VENDOR_PREFIX}arg_type{_END}[^<>]{{0,80}}</{VENDOR_PREFIX}arg_type{_END}\s*)?"
-    rf"<{VENDOR_PREFIX}arg_value{_END}",
+    rf"(?:<{VENDOR_PREFIX}arg_value{_END}|(?=[^<\s]))",  # The value's opener may be lost.
     rf"</{VENDOR_PREFIX}arg_value{_END}",
     rf"</{VENDOR_PREFIX}tool_call{_END}",
 )
+# Either family's parameters, in a tag that is named after the tool.
+IN_TOOL_TAG = QWEN._replace(call_end=r"</(?!parameter)[\w.-]{1,200}>")
 MINICPM = Parameters(
     rf'<function name="{NAME}">', rf'<param name="{_KEY}">', "</param>", "</function>", cdata=True
 )
@@ -207,6 +209,8 @@ INNER_MARKERS = (
     r"<\|open\|>argument ",
     rf"<\|?{CALL_TAG}[ :_][^<>\n]{{1,200}}>",
     r"\[ARGS\](?!\{)",
+    # Harmony's arguments, without a recipient.
+    r"<\|channel\|>commentary(?: ?(?:<\|constrain\|>)?json)?<\|message\|>(?=\s*\{)",
 )
 
 # The text that doesn't count as words. All that isn't listed here does.

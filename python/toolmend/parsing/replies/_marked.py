@@ -14,6 +14,8 @@ from toolmend.parsing.replies._formats import (
     CALL_TAG,
     CLOSER,
     FORMATS,
+    GLM,
+    IN_TOOL_TAG,
     INNER_MARKERS,
     NAME,
     OPENER,
@@ -36,7 +38,8 @@ PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
 _CLOSER = re.compile(CLOSER)
 # They take the whitespace and end marker after them along, which saves the scan a segment.
 _CLOSERS = re.compile(
-    rf"(?:\s*(?:```\s*|\\n|>|)(?:{CLOSER}))+\s*(?:{'|'.join(map(re.escape, END_MARKERS))}|)"
+    rf"(?:\s*(?:```\s*|\\n|>|</parameter>\s*|)(?:{CLOSER})| ?/>)+"
+    rf"\s*(?:{'|'.join(map(re.escape, END_MARKERS))}|)"
 )
 _NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
 _EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")
@@ -51,8 +54,15 @@ _BLOCK_END = re.compile(r"\s*```")
 _REST_OF_LINE = re.compile(r"[^\r\n]{0,400}")
 _ONE_WORD = re.compile(r" [^\W\d_]{1,20} </")  # as in "<tool_call> and </tool_call>"
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d]|[.:!?。])\Z")
-_TOOL_TAG = re.compile(r"<([^\W\d][\w.-]{0,199})( ?/)?>\s*")
+# An entity or a backslash could be read in two ways, so such a tag is left to the audit.
+_ATTRIBUTE = r"""\s+([^\W\d][\w-]*)="((?:(?!&#?\w+;)[^"\\])*)"(?=[\s/])"""
+_TAG_NAME = r"[^\W\d][\w.-]{0,199}"
+_TOOL_TAG = re.compile(rf"<({_TAG_NAME})(?P<empty>(?:{_ATTRIBUTE})*\s*/)?>\s*")
+_NAME_BEFORE = re.compile(rf"(?m)^({NAME})\s*\Z")
+# A plain word is taken for a name only where it ends a label such as "Calling" or "Tool:".
+_NAME_IN_LABEL = re.compile(r"[A-Za-z]\w*[_.-]\w[\w.-]*|(?:(?<=[:：] )|(?<=ing ))\w+(?=\])", re.A)
 _MOST_NESTED = 8
+_ADVICE = 'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>'
 
 
 def _read_format(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
@@ -122,9 +132,9 @@ def read_named_call(
         return [call], call.end
     if parameters.MINIMAX_TAG.match(text, body):
         return parameters.read_nested_call(reply, name, start, position)
-    candidates = [*map(parameters.compile_tags, row.parameters)] if row else []
+    candidates = row.parameters if row else ()
     for tags in candidates:
-        if tags.next.match(text, position):
+        if parameters.compile_tags(tags).next.match(text, position):
             return parameters.read_tagged_call(reply, tags, name, start, position)
     if _NO_ARGUMENTS.match(text, position):
         return [FoundCall(name, {}, (), start, position)], position
@@ -137,8 +147,14 @@ def _read_tool_tag(reply: Reply, tag: Match) -> Calls:
     """Reads the call in a tag that is named after its tool."""
     text, name, start = reply.text, tag[1], tag.start()
     reply.form = "a tool's tag"
-    if tag[2]:
-        return [FoundCall(name, {}, (), start, tag.end())], tag.end()
+    if tag["empty"]:
+        pairs = re.findall(_ATTRIBUTE, tag["empty"])
+        arguments = parameters.build_object(pairs, start)
+        return [
+            FoundCall(name, arguments, (), start, tag.end(), False, frozenset(arguments))
+        ], tag.end()
+    if text.startswith(("<parameter=", "<parameter "), tag.end()):
+        return parameters.read_tagged_call(reply, IN_TOOL_TAG, name, start, tag.end())
     if not text.startswith("{", tag.end()):
         return parameters.read_element_call(reply, name, start, tag.end())
     calls, end = read_named_call(reply, name, start, tag.end())
@@ -208,7 +224,8 @@ def _at_opener(row: Format, reply: Reply, opener: Match) -> int:
 
 def _at_tool_tag(reply: Reply, opener: Match) -> int:
     tag = reply.is_tool and _TOOL_TAG.match(reply.text, opener.start())
-    if not tag or not reply.knows(tag[1]):
+    # In a code block, a tag with attributes is ordinary XML.
+    if not tag or (reply.fence and "=" in tag[0]) or not reply.knows(tag[1]):
         return opener.end()
     return add(reply, opener.start(), opener.end(), _read_tool_tag, reply, tag)
 
@@ -216,9 +233,13 @@ def _at_tool_tag(reply: Reply, opener: Match) -> int:
 def _at_stray_marker(reply: Reply, marker: Match) -> int:
     """Reports a part of a call whose opener is missing, or is of a format that isn't known."""
     text, start = reply.text, marker.start()
-    error = report_unclear(
-        'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>', start
-    )
+    before = reply.get_text_before(start)
+    if "arg_key" in marker[0] and (name := _NAME_BEFORE.search(before)) and reply.knows(name[1]):
+        first = start - len(name[0])  # A server took GLM's opener away.
+        return add(
+            reply, first, start, parameters.read_tagged_call, reply, GLM, name[1], first, start
+        )
+    error = report_unclear(_ADVICE, start)
     if _CLOSER.match(text, start):
         reply.advance(start)
         if reply.first_call is not None or not reply.has_words or text[start - 1] in " \"'":
@@ -227,9 +248,17 @@ def _at_stray_marker(reply: Reply, marker: Match) -> int:
     return asides.quote_comment(reply, start) or _add_fault(reply, start, marker.end(), error)
 
 
+def _at_label(reply: Reply, label: Match) -> int:
+    """Reports a line such as `[Calling get_tides]`, in any language, which is meant as a marker."""
+    if any(map(reply.knows, _NAME_IN_LABEL.findall(label[0]))):
+        return reply.add("marked", *label.span(), [], report_unclear(_ADVICE, label.start()))
+    return label.start() + 1
+
+
 RULES: list[Rule] = [(row.opener, partial(_at_opener, row)) for row in FORMATS]
 LAST_RULES: list[Rule] = [
     *((marker, _at_stray_marker) for marker in INNER_MARKERS),
     (f"</{CALL_TAG}>", _at_stray_marker),
-    (r"<[^\W\d][\w.-]{0,199}(?: ?/)?>", _at_tool_tag),
+    (rf'<{_TAG_NAME}(?:(?: ?/)?>|(?=\s+[\w-]+="))', _at_tool_tag),
+    (r"\[(?<![^\n]\[)[^\[\]\n(){}=]{1,80}\](?=[ \t]*(?:[\r\n{]|\Z))", _at_label),
 ]

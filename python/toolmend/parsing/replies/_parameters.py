@@ -43,19 +43,20 @@ class Tags:
 compile_tags = cache(Tags)
 
 
-def read_tagged_call(reply: Reply, tags: Tags, name: str, start: int, position: int) -> Calls:
+def read_tagged_call(reply: Reply, row: Parameters, name: str, start: int, position: int) -> Calls:
     """Reads the call of `name` whose argument tags follow `position`."""
-    text = reply.text
-    padded = tags.row.padded if reply.padded is None else reply.padded
+    text, tags = reply.text, compile_tags(row)
+    reply.form = row.key
+    padded = row.padded if reply.padded is None else reply.padded
     arguments: dict[str, Any] = {}
     untyped = set()
     repairs: list[Repair] = []
     while (tag := tags.next.match(text, position)) and not tag["end"]:
         key, groups = tag["key"].strip(), tag.groupdict()
-        if tags.row is KIMI_K3:
+        if row is KIMI_K3:
             key = key.replace("&quot;", '"').replace("&amp;", "&")
         _check_new(key, arguments, tag.start())
-        if tags.row.cdata and _CDATA.match(text, tag.end()):
+        if row.cdata and _CDATA.match(text, tag.end()):
             arguments[key], position = _read_cdata(text, tags, tag.end())
             untyped.add(key)
             continue
@@ -156,7 +157,7 @@ def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Call
                 raise ParseError("Nesting is too deep. Flatten it.", "limit", tag.start())
             stack.append((tag["key"], []))
         elif len(stack) == 1:
-            arguments = _build_object(children, start)
+            arguments = build_object(children, start)
             call = FoundCall(name, arguments, (), start, position, False, frozenset(arguments))
             return [call], position
         else:
@@ -168,10 +169,10 @@ def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Call
 def _build_container(children: list[tuple[str, Any]], position: int) -> Any:
     if all(key == "item" for key, _ in children):
         return [value for _, value in children]
-    return _build_object(children, position)
+    return build_object(children, position)
 
 
-def _build_object(children: list[tuple[str, Any]], position: int) -> dict[str, Any]:
+def build_object(children: list[tuple[str, Any]], position: int) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in children:
         _check_new(key, members, position)
