@@ -36,20 +36,9 @@ class Ranker(Generic[Match]):
         self._key = key
         self._match = match_type
 
-    def rank(self, asked: str, limit: int, cutoff: float) -> list[Match]:
-        best = self._find_best(asked, limit, cutoff, None)
-        return [self._match(self._names[index], -negated, index) for negated, index in best]
-
-    def nearest(self, asked: str, limit: int, among: Container[str]) -> list[str]:
-        return [self._names[index] for _, index in self._find_best(asked, limit, -1.0, among)]
-
-    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]:
-        return [self.rank(name, limit, cutoff) for name in asked]
-
-    def _find_best(
-        self, asked: str, limit: int, cutoff: float, among: Container[str] | None
-    ) -> list[tuple[float, int]]:
-        """Each hit as its negated score and its place, which sort best first."""
+    def rank(
+        self, asked: str, limit: int, cutoff: float, among: Container[str] | None = None
+    ) -> list[Match]:
         from rapidfuzz import fuzz, process
 
         key = self._key(asked)
@@ -70,7 +59,10 @@ class Ranker(Generic[Match]):
             if (score := matcher.ratio()) > cutoff:
                 insort(best, (-score, index))
                 del best[limit:]
-        return best
+        return [self._match(self._names[index], -negated, index) for negated, index in best]
+
+    def rank_many(self, asked: Sequence[str], limit: int, cutoff: float) -> list[list[Match]]:
+        return [self.rank(name, limit, cutoff) for name in asked]
 
 
 class Vocabulary:

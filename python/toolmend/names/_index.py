@@ -82,14 +82,14 @@ class NameIndex:
         bare = asked[:MAX_ASKED]
         for layer in peel(bare):
             bare = layer.name
-        return ranker.nearest(bare, _SUGGESTIONS, among)
+        return [match.name for match in ranker.rank(bare, _SUGGESTIONS, -1.0, among)]
 
     def confusable(self) -> list[tuple[str, str]]:
         """Pairs of names that differ only in case, separators, symbols or one letter of a word."""
         return sorted({(min(pair), max(pair)) for pair in self._spellings.confusable()})
 
     def _refusal(self, asked: str, candidates: Sequence[str], bare: str) -> UnknownToolError:
-        nearest = candidates or self._ranker.nearest(bare, _SUGGESTIONS, self._exact)
+        nearest = candidates or self.suggest(bare, self._exact)
         suggestions = list(dict.fromkeys(nearest[:_SUGGESTIONS]))
         listed = ", ".join(map(_shown, suggestions))
         if candidates:

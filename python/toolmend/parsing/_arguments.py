@@ -105,12 +105,7 @@ def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Pars
     are refused. The repairs list each `doubtful_escape` and each `inexact_number`, which is a
     `RoundedFloat`, an integer that a float may not hold, NaN or an infinity.
     """
-    try:  # not through _scan, whose frame every call of a tool would pay for
-        found, repairs = core.scan(text, cut_off, EXACT if exact else None)
-    except core.Refusal as refused:
-        raise refusal(text, *refused.args) from None
-    if repairs:
-        _check(text, repairs, _REFUSED_IN_ARGUMENTS)
+    found, repairs = _scan(text, cut_off, exact, _REFUSED_IN_ARGUMENTS)
     if len(found) == 1 and type(found[0][0]) is dict:
         return _new(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
@@ -124,9 +119,7 @@ def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Pars
         return _only(text, objects, repairs)
     if cut_off:
         raise refusal(text, "cut_off", len(text))
-    if _means_no_arguments(text):
-        return Parsed({}, ())
-    raise refusal(text, "no_object", 0)
+    return _read_no_arguments(text)
 
 
 def read_values(
@@ -197,23 +190,23 @@ class Reader:
         except core.Refusal as refused:
             raise refusal(self.text, *refused.args) from None
         if repairs and self._exact:
-            _check(self.text, repairs)
+            _check(self.text, repairs, _REFUSED)
         return value, end, _named(repairs) if repairs else ()
 
 
 def _scan(
-    text: str, cut_off: bool, exact: bool
+    text: str, cut_off: bool, exact: bool, refused: frozenset[str] = _REFUSED
 ) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
     try:
         scanned = core.scan(text, cut_off, EXACT if exact else None)
-    except core.Refusal as refused:
-        raise refusal(text, *refused.args) from None
+    except core.Refusal as reason:
+        raise refusal(text, *reason.args) from None
     if scanned[1]:
-        _check(text, scanned[1])
+        _check(text, scanned[1], refused)
     return scanned
 
 
-def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str] = _REFUSED) -> None:
+def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str]) -> None:
     for name, offset in repairs:
         if name in refused:
             raise refusal(text, name, offset)
@@ -226,24 +219,25 @@ def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
     return tuple(map(Repair._make, repairs))
 
 
-def _means_no_arguments(text: str) -> bool:
+def _read_no_arguments(text: str) -> Parsed:
+    """An empty object for a text that says that there are no arguments. Refuses any other."""
     ends = "|".join(map(re.escape, markers.END_MARKERS))
     # Any special token will do, as in the grammar.
     pattern = rf"{_NO_ARGUMENTS}\s*(?:(?:{ends}|<(?:[|｜/]|end_)[^<>\s]+>)\s*){{0,8}}"
-    return re.fullmatch(pattern, text.replace("\ufeff", "").strip()) is not None
+    if not re.fullmatch(pattern, text.replace("\ufeff", "").strip()):
+        raise refusal(text, "no_object", 0)
+    return Parsed({}, ())
 
 
 def _read_value(text: str) -> Parsed:
     found, repairs = _scan(text, False, False)
     candidates = [_Candidate(*candidate) for candidate in found]
-    if not candidates and _means_no_arguments(text):
-        return Parsed({}, ())
     if not candidates:
-        raise refusal(text, "no_object", 0)
-    return _only(text, [c for c in candidates if not _is_footnote(c.value)] or candidates, repairs)
+        return _read_no_arguments(text)
+    return _only(text, [c for c in candidates if not is_footnote(c.value)] or candidates, repairs)
 
 
-def _is_footnote(value: object) -> bool:
+def is_footnote(value: object) -> bool:
     return isinstance(value, list) and len(value) <= 1 and all(type(item) is int for item in value)
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from toolmend._backend import core
 from toolmend.errors import ParseError
 from toolmend.parsing import markers
-from toolmend.parsing._arguments import MAX_DEPTH, MAX_LENGTH, Parsed, parse
+from toolmend.parsing._arguments import MAX_DEPTH, MAX_LENGTH, Parsed, is_footnote, parse
 from toolmend.parsing._refusals import refusal
 
 # No marker is longer, so one that is split between two pieces is found in this much of the first.
@@ -106,7 +106,7 @@ class StreamParser(core.Stream):
 def _is_slight(preview: "core.Preview") -> bool:
     """Whether a value is empty or a footnote such as `[1]`, which gives way to the next."""
     value = preview.value
-    return not value or (type(value) is list and len(value) == 1 and type(value[0]) is int)
+    return not value or is_footnote(value)
 
 
 @cache

@@ -83,32 +83,26 @@ impl Ranker {
         })
     }
 
+    #[pyo3(signature = (asked, limit, cutoff, among = None))]
     fn rank<'py>(
         &self,
         asked: &Bound<'py, PyAny>,
         limit: usize,
         cutoff: f64,
+        among: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyList>> {
-        let hits = self.index.rank(&key_of(asked, &self.key)?, limit, cutoff);
-        self.matches(asked.py(), &hits)
-    }
-
-    fn nearest<'py>(
-        &self,
-        asked: &Bound<'py, PyAny>,
-        limit: usize,
-        among: &Bound<'py, PyAny>,
-    ) -> PyResult<Vec<&Py<PyAny>>> {
-        let mut outcome = Ok(());
-        let is_wanted = |index: usize| {
-            among.contains(&self.names[index]).unwrap_or_else(|error| {
-                outcome = Err(error);
-                false
-            })
-        };
         let key = key_of(asked, &self.key)?;
-        let hits = self.index.rank_among(&key, limit, -1.0, is_wanted);
-        outcome.map(|()| hits.iter().map(|hit| &self.names[hit.index]).collect())
+        let mut outcome = Ok(());
+        let hits = match among {
+            None => self.index.rank(&key, limit, cutoff),
+            Some(among) => self.index.rank_among(&key, limit, cutoff, |index| {
+                among.contains(&self.names[index]).unwrap_or_else(|error| {
+                    outcome = Err(error);
+                    false
+                })
+            }),
+        };
+        outcome.and_then(|()| self.matches(asked.py(), &hits))
     }
 
     fn rank_many<'py>(

@@ -161,7 +161,7 @@ def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:
             and not separated
             and parent is Within.OBJECT
             and cursor.depth == 2
-            and mark(text, look.after_blanks(text, at + 1)) == closer
+            and look.next_mark(text, at + 1) == closer
         ):
             # No outer array could own that bracket.
             cursor.guess("stray_bracket", at)
@@ -265,7 +265,7 @@ def read_outermost(cursor: Cursor, read: Callable[[Cursor], Any]) -> Any:
     if text[max(end - 2, 0) : end + 1] in ('"}"', '")"') and not text.endswith('"', 0, start):
         raise Refusal("ambiguous_quote", end - 2)
     # In `{"a": [{"b": 1}, "b": 2}]}` the array went on, and an opening brace is missing.
-    if cursor.closed_array and look.is_among(mark(text, look.after_blanks(text, end)), ",]}"):
+    if cursor.closed_array and look.is_among(look.next_mark(text, end), ",]}"):
         raise Refusal("unbalanced", end)
     return value
 

@@ -28,9 +28,19 @@ _FENCE = re.compile(r"```+(?:[0-9A-Za-z_]+(?![^ \t\r\n{\[]))?|`+")
 _TOKEN = re.compile(r"""<[^<>{}"' \t\r\n]+>""")
 _PROSE = re.compile(r"[^{}\[\]()｛｝［］<◁`\n]*")
 _FLAT_ARRAY = re.compile(r"""\[[^\[\]{}｛｝［］()"'“”„＂‘’<\\/#\n]*\]""")
-# In prose, what may give an argument: `a=1`, `--force`, and a colon after a key.
-_SIGN = re.compile(
-    r"""=|--[a-z]|["']:|(?<![0-9A-Za-z_.-])(?=([A-Za-z_][0-9A-Za-z_.-]*):[ \t]*())"""
+# What markup may follow the object: a fence, a special token, a closing tag, or a plain tag that
+# holds no text. Any other may give an argument: `<force>true</force>`, `<force/>`.
+_FRAME = re.compile(rf"`|</|<[|｜]|<[^=>]*(?<!/)>{look.BLANKS.pattern}(?:[<{{｛`]|\Z)")
+# Prose that is more than words, since it may give an argument.
+_NO_REMARK = re.compile(
+    rf"""(?: [\s\S] {_PROSE.pattern}? )??
+    (?: = | --[a-z] | ["']:
+      | ,[ \t\r]* [a-z][\w.-]*:                 # a key in lower case after a comma
+      | (?<![\w.-]) [A-Za-z_][\w.-]*: [ \t]*    # any key before a literal
+        (?: [0-9\[［] | {look.OPENING_QUOTE.pattern} | {look.KEYWORD.pattern} ) )
+    | (?<![\w.-]) [a-z][\w.-]*:                 # a key in lower case at the start
+    """,
+    re.VERBOSE | re.ASCII,
 )
 _IN_NAME = re.compile(r"[0-9A-Za-z_.-]")
 
@@ -105,7 +115,7 @@ class Document:
         elif markup := _FENCE.match(text, at) or _TOKEN.match(text, at):
             cursor.repair("code_fence" if text[at] == "`" else "special_token", at)
             cursor.at = markup.end()
-            if self.after_object and not _is_frame(text, at, cursor.at):
+            if self.after_object and not _FRAME.match(text, at):
                 cursor.repair("stray_argument", at)
         else:
             return False
@@ -259,7 +269,7 @@ class Document:
         elif char in "()":
             self.open_call = char == "(" and self._follows_name()
         cursor.at = look.run_end(_PROSE, self.text, at + 1)
-        if self.after_object and not _is_remark(self.text, at, cursor.at):
+        if self.after_object and _NO_REMARK.match(self.text, at):
             cursor.repair("stray_argument", at)
 
     def _follows_name(self) -> bool:
@@ -284,27 +294,6 @@ def _name_start(text: str, end: int) -> int:
     while end > 0 and _IN_NAME.match(text, end - 1):
         end -= 1
     return end
-
-
-def _is_frame(text: str, at: int, end: int) -> bool:
-    """Whether markup after a value is a fence, a special token, a closing tag, or a plain tag
-    that holds no text. Any other may give an argument: `<force>true</force>`, `<force/>`."""
-    if text.startswith(("`", "</", "<|", "<｜"), at):
-        return True
-    is_plain = "=" not in text[at:end] and text[end - 2] != "/"
-    return is_plain and mark(text, look.after_blanks(text, end)) in "<{`"
-
-
-def _is_remark(text: str, at: int, end: int) -> bool:
-    """Whether prose after a value is only words. A colon may end a label or a sentence."""
-    for sign in _SIGN.finditer(text, at, end):
-        if not sign[1]:
-            return False
-        before = look.before_blanks(text, sign.start())
-        is_key = "a" <= sign[1][0] <= "z" and (sign.start() == at or text.endswith(",", 0, before))
-        if is_key or (mark(text, sign.end(2)) != "{" and look.starts_literal(text, sign.end(2))):
-            return False
-    return True
 
 
 def _looks_like_object(text: str, at: int) -> bool:

@@ -26,12 +26,12 @@ KEYWORD = re.compile(
 )
 
 _BLANK = f"[ \t\n\r{ODD_BLANKS}]*"
-_BLANKS = re.compile(rf"{_BLANK}(?:\\[nrt]{_BLANK})*")
+BLANKS = re.compile(rf"{_BLANK}(?:\\[nrt]{_BLANK})*")
 _COMMENT = re.compile(r"//|/\*|#(?![^ \t\r\n])")
 _BARE_KEY = re.compile(rf"(?:[0-9A-Za-z_$.-]+|{FOREIGN}+|\\_|\\u[0-9a-fA-F]{{4}})*")
 _KEY_GAP = re.compile("[ ()&%@/]*")
 _MAX_KEY_WORDS = 6
-_OPENING_QUOTE = re.compile(rf"""[{"".join(CLOSERS)}]|\\"|<\|"\|>|<escape>""")
+OPENING_QUOTE = re.compile(rf"""[{"".join(CLOSERS)}]|\\"|<\|"\|>|<escape>""")
 _TERMINATOR = re.compile(
     r"```(?![^ \t\r\n<`])|<\|(?!\")|<｜|<tool_call|<end_|</(?:tool|function|invoke)"
     r"|\[TOOL_CALLS\]|(?<=\n)Observation:"
@@ -87,7 +87,12 @@ def is_alphanumeric(char: str) -> bool:
 
 
 def after_blanks(text: str, at: int) -> int:
-    return run_end(_BLANKS, text, at)
+    return run_end(BLANKS, text, at)
+
+
+def next_mark(text: str, at: int) -> str:
+    """The mark that stands after the blanks at an offset."""
+    return mark(text, after_blanks(text, at))
 
 
 def before_blanks(text: str, at: int) -> int:
@@ -109,7 +114,7 @@ def is_terminator(text: str, at: int) -> bool:
 
 
 def opening_quote(text: str, at: int) -> str:
-    return text[at : run_end(_OPENING_QUOTE, text, at)]
+    return text[at : run_end(OPENING_QUOTE, text, at)]
 
 
 def closing_quote(text: str, body: int, quote: str) -> tuple[int, int] | None:

@@ -45,7 +45,7 @@ def _may_close(text: str, quote: int, within: Within, *, after_inner: bool) -> b
     if char == ",":
         return within in SEQUENCES or _member_follows_comma(text, at, within)
     if char == "]":
-        return within in SEQUENCES or mark(text, look.after_blanks(text, at + 1)) in ",}]"
+        return within in SEQUENCES or look.next_mark(text, at + 1) in ",}]"
     if char == ")":
         return within in (Within.CALL, Within.TUPLE)
     could_open = text[quote - 1] in " ([{="
@@ -136,12 +136,12 @@ def _opens_key(text: str, at: int, quotes: str) -> bool:
     while end > at + 1 and text.startswith(" ", end):
         end = look.bare_key_end(text, end + 1)
     closed = end > at + 1 and is_among(text[end : end + 1], quotes)
-    return closed and mark(text, look.after_blanks(text, end + 1)) == ":"
+    return closed and look.next_mark(text, end + 1) == ":"
 
 
 def _looks_like_a_close(text: str, at: int, brackets: int) -> bool:
     """`"a" or "b"` and `"a" + b + "c"` are expressions, not strings with quotes inside."""
-    if mark(text, look.after_blanks(text, at + 1)) == "+" or text.startswith(("、", "；"), at + 1):
+    if look.next_mark(text, at + 1) == "+" or text.startswith(("、", "；"), at + 1):
         return True
     return brackets == 0 and text[at - 1] != "=" and is_among(mark(text, at + 1), " \t\r\n,:;")
 
