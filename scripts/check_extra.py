@@ -25,7 +25,7 @@ class Extra(NamedTuple):
 EXTRAS = {
     "crewai": Extra("docs/crewai.md"),
     "litellm": Extra("docs/install.md"),
-    "embeddings": Extra("docs/search.md"),
+    "embeddings": Extra("docs/names-and-search.md"),
     "mcp": Extra("docs/mcp.md"),
     "gateway": Extra("docs/gateway.md"),
     "langchain": Extra(

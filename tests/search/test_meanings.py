@@ -177,7 +177,7 @@ def model():
 
 
 def test_the_manual(model):
-    run_page("docs/search.md")
+    run_page("docs/names-and-search.md")
 
 
 def test_the_real_minilm(model, cache_file):
