@@ -159,7 +159,7 @@ HINTS = [Aliased, Generic[str], Maybe[User], InText, NewType("New", User), Alias
 HINTS += ["Aliased", "'User'", Optional["User"], TypeAliasType("Twice", Aliased)]
 HINTS += ["Generic[Unknown]", "User | Unknown", "unknown.Injected[str]"]
 if sys.version_info >= (3, 12):
-    exec("type Native = Injected[str]; type Lazy = Injected[Unknown]; HINTS += [Native]")
+    exec("type Native = Injected[str]; HINTS += [Native]")
 
 
 @pytest.mark.parametrize("hint", HINTS, ids=str)
@@ -171,6 +171,15 @@ def test_a_model_cannot_set_what_an_alias_injects(hint):
     assert box["whoami"].schema["properties"] == {}
     assert box.call("whoami", context={"user": "ann"}).output == "ann"
     assert not box.call("whoami", {"user": "root"}, context={"user": "ann"}).ok
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="`type` is new in Python 3.12")
+def test_an_alias_that_cannot_be_read_lets_no_call_pass():
+    scope = {"Injected": Injected}
+    exec("type User = Injected[Unknown]\ndef whoami(user: User): return user", scope)
+    unread = Tool("whoami", "", {"type": "object"}, scope["whoami"])
+    with pytest.raises(ToolDefinitionError, match="Unknown"):
+        _ = unread.contract
 
 
 @pytest.mark.parametrize("hint", [Tree, Literal["User"], Annotated[str, "Injected"]], ids=str)

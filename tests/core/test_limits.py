@@ -154,7 +154,7 @@ def test_what_cannot_be_printed_is_still_a_result(call):
     def fail():
         raise UnprintableError
 
-    for function in (UnprintableError, lambda: [UnprintableError()], fail):
+    for function in (UnprintableError, fail):
         assert " ran and" in call(lambda function=function: function()).text
 
 

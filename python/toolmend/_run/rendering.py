@@ -1,6 +1,7 @@
 """A tool's output as text and images for a model."""
 
 import json
+import marshal
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -63,10 +64,10 @@ def render(output: Any, deadline: float | None = None) -> Rendered:
     if isinstance(output, str):
         return Rendered(output, list(getattr(output, "images", ())), output)
     try:
-        if type(output) is dict and _SCALARS.issuperset(map(type, output.values())):
-            return Rendered(to_json(output).decode(), [], output)
-        if _are_plain([output]):
-            return _finish(to_json(output, fallback=str).decode(), [], output)
+        text = _write_quickly(output)
+        # Bytes have become text, which they are unless they start as these pictures do.
+        if text and text[0] != '"' and '"GIF8' not in text and '"RIFF' not in text:
+            return Rendered(text, [], output)
     except Exception:  # The slow way shows more.
         pass
     reader = _IteratorReader(deadline)
@@ -75,24 +76,30 @@ def render(output: Any, deadline: float | None = None) -> Rendered:
         if not isinstance(output, IOBase):  # An open file is the caller's to read.
             output = reader.read(output)
         simple = _simplify(output, images)
-        if isinstance(simple, str) and (images or isinstance(output, bytes | bytearray)):
+        if not isinstance(simple, str):
+            text = json.dumps(simple, ensure_ascii=False, separators=(",", ":"))
+            return Rendered(text, images, output)
+        if images or isinstance(output, bytes | bytearray):
             return Rendered(simple, images, output)
-        text = json.dumps(simple, ensure_ascii=False, separators=(",", ":"))
     except Exception:
         if reader.is_in_iterator:
             raise
-        return _finish(None, [], output)
-    return _finish(text, images, output)
+    try:
+        text = str(output)
+    except Exception as error:
+        text = f"The tool ran and its output can't be shown ({type(error).__name__})."
+    return Rendered(text, [], output)
 
 
-def _finish(text: str | None, images: list[Image], output: Any) -> Rendered:
-    """Falls back on `str` for an output that has no JSON, or whose JSON is only a string."""
-    if text is None or text.startswith('"'):
-        try:
-            text = str(output)
-        except Exception as error:
-            text = f"The tool ran and its output can't be shown ({type(error).__name__})."
-    return Rendered(text, images, output)
+def _write_quickly(output: Any) -> str | None:
+    """Returns Pydantic's JSON of an output, or None if that might lose something."""
+    try:
+        marshal.dumps(output)  # The quickest proof that it holds nothing but built-in types.
+    except ValueError:
+        if _are_plain([output]):
+            return to_json(output, fallback=str).decode()
+        return None
+    return to_json(output).decode()
 
 
 def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
@@ -103,7 +110,7 @@ def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
     column = list(islice(values, _MAX_COLUMN))
     if len(column) == _MAX_COLUMN or depth > 12:
         return False
-    kinds = set(map(type, column))
+    kinds: set[Any] = set(map(type, column))
     for kind in kinds - _PLAIN_TYPES:
         alike = column
         if len(kinds) > 1:

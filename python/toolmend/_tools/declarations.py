@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial
 from inspect import Parameter
 from types import FunctionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
@@ -29,6 +29,7 @@ from toolmend.errors import ToolDefinitionError
 MAX_CACHED = 1024
 """The most declarations, types and docstrings that are kept, of each."""
 
+_EXACT = (str, int, type(None), type)
 _PLAIN_DEFAULTS = (str, int, float, type(None), Enum, list, tuple, dict)
 
 _MEMO = "__toolmend_memo__"
@@ -131,9 +132,10 @@ class Declaration:
 
 
 class _Memo(NamedTuple):
-    """A function's declaration, which holds while its stamp for these `paths` is the same."""
+    """A function's declaration, which holds as long as `_take_stamp` gives the same stamp."""
 
     declaration: Declaration
+    target: Any
     paths: list[list[str]]
     stamp: Any
 
@@ -144,31 +146,38 @@ class _Memo(NamedTuple):
 
 def find_declaration(name: str, function: Callable[..., Any]) -> Declaration:
     """Returns what a function declares, without reading it again if nothing in it has changed."""
-    plain = getattr(function, "__func__", function)
-    layers = list(signatures.walk_layers(plain))
-    if set(map(type, layers)) != {FunctionType}:
-        return _read_declaration(name, function)
-    target = layers[-1]
-
-    def stamp(paths: list[list[str]]) -> Any:
-        """Lists all that a program can change. An annotation in text means what its names do."""
-        meanings = [look_up(target.__globals__.get(head), rest) for head, *rest in paths]
-        declared = target.__defaults__, target.__kwdefaults__, target.__annotations__.copy()
-        own = plain.__doc__, getattr(plain, "__signature__", None), plain is function
-        return name, target, own, declared, meanings
-
-    memo = getattr(plain, _MEMO, None)
-    if not memo or memo.stamp != stamp(memo.paths):
+    memo = getattr(function, _MEMO, None)
+    if type(memo) is _Memo and memo.stamp == _take_stamp(name, function, memo.target, memo.paths):
+        return memo.declaration
+    declaration = _read_declaration(name, function)
+    layers = list(signatures.walk_layers(getattr(function, "__func__", function)))
+    if set(map(type, layers)) == {FunctionType}:
+        target = layers[-1]
         words = set(re.findall(r"[\w.]+", str(target.__annotations__)))
         paths = [path for word in words if (path := word.split("."))[0] in target.__globals__]
-        memo = _Memo(_read_declaration(name, function), paths, stamp(paths))
-        setattr(plain, _MEMO, memo)
-    return memo.declaration
+        stamp = _take_stamp(name, function, target, paths)
+        setattr(layers[0], _MEMO, _Memo(declaration, target, paths, stamp))
+    return declaration
+
+
+def _take_stamp(name: str, function: Any, target: Any, paths: list[list[str]]) -> list[Any]:
+    """Lists all that a program can change of a function, and of the `target` that it decorates.
+
+    An annotation in text means what its names do, so the globals at `paths` are part of it.
+    """
+    stamp = [name, type(function), getattr(function, "__func__", function), function.__doc__]
+    stamp += getattr(function, "__signature__", None), target.__defaults__, target.__kwdefaults__
+    stamp += target.__code__, *target.__annotations__.values()
+    for head, *rest in paths:
+        stamp.append(look_up(target.__globals__.get(head), rest))
+    return stamp
 
 
 def look_up(holder: Any, path: list[str]) -> Any:
     """Follows a path of attributes. Returns None where one is missing."""
-    return reduce(lambda each, name: getattr(each, name, None), path, holder)
+    for name in path:
+        holder = getattr(holder, name, None)
+    return holder
 
 
 def find_docstring(function: Callable[..., Any]) -> str:
@@ -193,7 +202,7 @@ def _read_declaration(name: str, function: Callable[..., Any]) -> Declaration:
         if signatures.is_method(function) and next(iter(taken), None) == "self":
             raise TypeError("it is a method, so take it from an instance")
         scope = signatures.find_scope(function)
-        fixed = frozenset(signatures.find_hidden(function))
+        fixed = frozenset(signatures.find_hidden(function, taken.values()))
         for layer in signatures.walk_layers(function):
             if isinstance(layer, partial):
                 fixed = fixed.union(layer.keywords)
@@ -234,7 +243,7 @@ def _freeze(value: Any) -> Any:
     """
     kind = type(value)
     parts = value
-    if isinstance(value, str | type):
+    if isinstance(value, _EXACT):
         return kind, value
     if kind in (Parameter, FieldInfo):
         parts = [getattr(value, slot, None) for slot in kind.__slots__]

@@ -1,12 +1,13 @@
-"""What holds a tool's calls back: its name's verb, and its approval."""
+"""What holds a tool's calls back: its limits, its name's verb, and its approval."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from inspect import iscoroutinefunction
 from itertools import pairwise
 from typing import Any
 
+from toolmend.errors import ToolDefinitionError
 from toolmend.names import split_words
 
 Approval = bool | Callable[[dict[str, Any]], bool]
@@ -39,11 +40,26 @@ def has_destructive_verb(name: str) -> bool:
     return False
 
 
-def is_sync_function(candidate: Any) -> bool:
-    """Whether it can be called, and answers without being awaited."""
-    return callable(candidate) and not any(
-        map(iscoroutinefunction, (candidate, candidate.__call__))
-    )
+def check_options(options: Mapping[str, Any]) -> None:
+    """Refuses a limit or a guard that is unknown, or has a wrong value."""
+    for key, value in options.items():
+        if key == "timeout":
+            wanted = "a number of seconds above 0"
+            is_valid = value is None or (type(value) in (int, float) and 0 < value < 1e9)
+        elif key in ("max_output", "max_repeats"):
+            wanted = "a number of characters above 0" if key == "max_output" else "a number above 0"
+            is_unset = value is None or (key, value) == ("max_repeats", ...)
+            is_valid = is_unset or (type(value) is int and value > 0)
+        elif key == "approval" and callable(value):
+            wanted = "True, False or a function that isn't async"
+            is_valid = not (iscoroutinefunction(value) or iscoroutinefunction(value.__call__))
+        elif key in ("approval", "read_only", "destructive"):
+            wanted = "True or False"
+            is_valid = type(value) is bool or (key, value) == ("destructive", None)
+        else:
+            raise TypeError(f"A tool has no option {key!r}.")
+        if not is_valid:
+            raise ToolDefinitionError(f"{key} is {wanted}, not {value!r}.")
 
 
 def is_held(approval: Approval, arguments: dict[str, Any]) -> bool:

@@ -5,6 +5,8 @@ import sys
 from enum import Enum
 from typing import Annotated, Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
+from toolmend.errors import ToolDefinitionError
+
 T = TypeVar("T")
 
 
@@ -27,16 +29,8 @@ Injected = Annotated[T, Source.CONTEXT]
 CallId = Annotated[str, Source.CALL_ID]
 """`key: CallId` gets the call's id, so that a tool which is resumed twice can act once."""
 
-_SOURCES_OF_LANGCHAIN = {
-    "InjectedToolCallId": Source.CALL_ID,
-    "InjectedToolArg": Source.CONTEXT,
-    "_DirectlyInjectedToolArg": Source.CONTEXT,
-}
-_SOURCES_IN_TEXT = {
-    **_SOURCES_OF_LANGCHAIN,
-    **dict.fromkeys(("Injected", "InjectedState", "InjectedStore"), Source.CONTEXT),
-    "CallId": Source.CALL_ID,
-}
+_LANGCHAIN_MARKS = frozenset({"InjectedToolArg", "_DirectlyInjectedToolArg"})
+_MARK_IN_TEXT = re.compile(r"\b(Injected(ToolArg|ToolCallId|State|Store)?|CallId)\b")
 
 
 def find_source(hint: Any, scope: dict[str, Any], seen: tuple[Any, ...] = ()) -> Source | None:
@@ -52,22 +46,27 @@ def find_source(hint: Any, scope: dict[str, Any], seen: tuple[Any, ...] = ()) ->
     if step in seen:
         return None
     kind = hint if isinstance(hint, type) else type(hint)
-    names = [base.__name__ for base in getattr(kind, "__mro__", ())]
+    marks = []
     parts = [getattr(hint, "__origin__", None), getattr(hint, "__supertype__", None)]
     if isinstance(hint, str):
         try:
             parts = [eval(hint, scope, {})]
         except Exception:  # It names a type that only checkers import: try each of its words.
-            if source := _SOURCES_IN_TEXT.get(hint.rpartition(".")[2]):
-                return source
+            marks = _MARK_IN_TEXT.findall(hint)
             parts = re.findall(r"[\w.]+", hint)
     elif kind.__name__ == "TypeAliasType":
         scope = getattr(sys.modules.get(hint.__module__), "__dict__", scope)
-        parts = [hint.__value__]
+        try:
+            parts = [hint.__value__]
+        except NameError as error:
+            raise ToolDefinitionError(f"Can't tell whether {hint} is injected: {error}") from error
     elif get_origin(hint) is Annotated:  # Text here is a description, and in a Literal a value.
         parts += [each for each in hint.__metadata__ if not isinstance(each, str)]
     elif get_origin(hint) is not Literal:
         parts += get_args(hint)
-    found = [_SOURCES_OF_LANGCHAIN.get(name) for name in names]
-    found += [find_source(part, scope, (*seen, step)) for part in parts if part is not None]
-    return next(filter(None, found), None)
+    if marks or not _LANGCHAIN_MARKS.isdisjoint(base.__name__ for base in kind.__mro__):
+        return Source.CALL_ID if "CallId" in f"{marks}{kind.__name__}" else Source.CONTEXT
+    for part in parts:
+        if part is not None and (source := find_source(part, scope, (*seen, step))):
+            return source
+    return None

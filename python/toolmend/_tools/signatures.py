@@ -1,8 +1,9 @@
 """Reading a function: its name, its parameters, and the layers that wrap it."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial, wraps
+from inspect import Parameter
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -21,16 +22,21 @@ def walk_layers(function: Any) -> Iterator[Any]:
     """Yields the function, and then what each partial or decorator around it calls."""
     while function is not None:
         yield function
-        is_partial = isinstance(function, partial)
-        function = function.func if is_partial else getattr(function, "__wrapped__", None)
+        function = _peel(function)
+
+
+def _peel(function: Any) -> Any:
+    """Returns what a partial or a decorator calls, and None for anything else."""
+    if isinstance(function, partial):
+        return function.func
+    return getattr(function, "__wrapped__", None)
 
 
 def find_named(function: Callable[..., Any]) -> Any:
     """Returns the outermost layer that has a name, or else the callable object inside."""
-    for layer in walk_layers(function):
-        if hasattr(layer, "__name__"):
-            break
-    return layer
+    while not hasattr(function, "__name__") and (inner := _peel(function)):
+        function = inner
+    return function
 
 
 def find_scope(function: Callable[..., Any]) -> dict[str, Any]:
@@ -44,34 +50,36 @@ def is_method(function: Callable[..., Any]) -> bool:
     return inspect.isfunction(function) and "." in function.__qualname__.rpartition("<locals>.")[2]
 
 
-def list_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+def list_parameters(function: Callable[..., Any]) -> list[Parameter]:
     """Lists what a function takes. One that won't say, as compiled ones may not, takes anything."""
     try:
         return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        return [inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)]
+        return [Parameter("keywords", Parameter.VAR_KEYWORD)]
 
 
-def resolve_hint(parameter: inspect.Parameter, scope: dict[str, Any]) -> Any:
+def resolve_hint(parameter: Parameter, scope: dict[str, Any]) -> Any:
     """Resolves one annotation alone, so that another that only checkers can read is no obstacle."""
     if parameter.annotation is parameter.empty:
         return _IMPLIED_BY_DEFAULT.get(type(parameter.default), Any)
+    if type(parameter.annotation) is type:
+        return parameter.annotation
     holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
     # Without locals of its own, `typing` would reuse what the same text meant earlier.
     return get_type_hints(holder, scope, {}, include_extras=True)["hint"]
 
 
-def find_hidden(function: Callable[..., Any]) -> Hidden:
+def find_hidden(function: Callable[..., Any], parameters: Iterable[Parameter] = ()) -> Hidden:
     """Finds the parameters that are injected, or get the call's id."""
     scope = find_scope(function)
     hidden = {}
-    for parameter in list_parameters(function):
+    for parameter in parameters or list_parameters(function):
         if source := find_source(parameter.annotation, scope):
             hidden[parameter.name] = source, parameter.default is parameter.empty
     return hidden
 
 
-def find_needed(parameters: list[inspect.Parameter]) -> set[str]:
+def find_needed(parameters: list[Parameter]) -> set[str]:
     """Finds the parameters that can't be left to the function, since it has no value for them."""
     return {
         each.name

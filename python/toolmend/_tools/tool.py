@@ -75,6 +75,12 @@ class Tool:
     """The CrewAI or LangChain tool that this one stands for, if any."""
     namespace = ""
     """If set, a name means this tool only if it spells this part too."""
+    timeout: float | None = None
+    max_output: int | None = None
+    approval: guards.Approval = False
+    read_only = False
+    max_repeats: int | EllipsisType | None = ...
+    _destructive: bool | None = None
 
     def __init__(
         self,
@@ -93,7 +99,7 @@ class Tool:
             )
         if not callable(function):
             raise ToolDefinitionError(f"The function of tool {name!r} is not callable.")
-        self._set_up(name, function, **options)
+        self._set_up(name, function, options)
         self.description = description or ""
         self.parameters = parameters
         self.function = function
@@ -102,27 +108,16 @@ class Tool:
         self,
         name: object,
         function: Any,
-        *,
-        timeout: float | None = None,
-        max_output: int | None = None,
-        approval: guards.Approval = False,
-        read_only: bool = False,
-        destructive: bool | None = None,
-        max_repeats: int | EllipsisType | None = ...,
+        options: ToolOptions | None = None,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
-        if type(approval) is not bool and not guards.is_sync_function(approval):
-            raise ToolDefinitionError(
-                f"approval is True, False or a function that isn't async, not {approval!r}."
-            )
-        if type(read_only) is not bool or not isinstance(destructive, bool | None):
-            raise ToolDefinitionError("read_only and destructive are True or False.")
-        if max_repeats not in (None, ...) and not (type(max_repeats) is int and max_repeats > 0):
-            raise ToolDefinitionError(f"max_repeats is a number above 0, not {max_repeats!r}.")
-        self.name, self.approval, self.max_repeats = name, approval, max_repeats
-        self.read_only, self._destructive = read_only and not destructive, destructive
-        self.timeout, self.max_output = check_limits(timeout, max_output)
+        self.name = name
+        if options:
+            guards.check_options(options)
+            vars(self).update(options)
+            self._destructive = vars(self).pop("destructive", None)
+            self.read_only &= not self._destructive
         if type(function) is not FunctionType or hasattr(function, "__wrapped__"):
             self._inherit_guards(function)
 
@@ -152,14 +147,9 @@ class Tool:
     @property
     def options(self) -> ToolOptions:
         """The limits and guards, as keywords that give them to another tool."""
-        return {
-            "timeout": self.timeout,
-            "max_output": self.max_output,
-            "approval": self.approval,
-            "read_only": self.read_only,
-            "destructive": self.destructive or self._destructive,
-            "max_repeats": self.max_repeats,
-        }
+        options: Any = {key: getattr(self, key) for key in ToolOptions.__annotations__}
+        options["destructive"] = self.destructive or self._destructive
+        return options  # type: ignore[no-any-return]
 
     @cached_property
     def destructive(self) -> bool:
@@ -261,7 +251,7 @@ class FunctionTool(Tool, Generic[P, R]):
             name = getattr(named, "__name__", type(named).__name__)
         if type(named) is not FunctionType:
             _check_callable(name, function)
-        self._set_up(name, function, **options or {})
+        self._set_up(name, function, options)
         self.__wrapped__ = function
         self._description = description
 
@@ -311,7 +301,7 @@ class FunctionTool(Tool, Generic[P, R]):
         # Pickle finds a function by its name, which `@tool` has handed to a tool.
         function: Any = self.__wrapped__
         path = getattr(function, "__qualname__", "")
-        holder = look_up(sys.modules.get(function.__module__), path.split("."))
+        holder = look_up(sys.modules.get(getattr(function, "__module__", "")), path.split("."))
         if holder is self:
             return path
         if isinstance(holder, FunctionTool) and holder.__wrapped__ is function:
@@ -360,12 +350,8 @@ class ForeignTool(Tool):
 
 
 def check_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | None]:
-    if timeout is not None and not (type(timeout) in (int, float) and 0 < timeout < 1e9):
-        raise ToolDefinitionError(f"timeout is a number of seconds above 0, not {timeout!r}.")
-    if max_output is not None and not (type(max_output) is int and max_output > 0):
-        raise ToolDefinitionError(
-            f"max_output is a number of characters above 0, not {max_output!r}."
-        )
+    """Returns the two limits. Raises ToolDefinitionError if either is no limit."""
+    guards.check_options({"timeout": timeout, "max_output": max_output})
     return timeout, max_output
 
 
@@ -457,7 +443,7 @@ def _defined_only(name: str, /, **_: object) -> NoReturn:
 
 
 def as_tool(candidate: Any) -> Tool:
-    """A `Tool` for a tool, a CrewAI- or LangChain-shaped tool, a function or a definition."""
+    """Makes a `Tool` of a tool, a CrewAI- or LangChain-shaped tool, a function or a definition."""
     if isinstance(candidate, Tool):
         return candidate
     if type(candidate) is FunctionType and not hasattr(candidate, "name"):
@@ -467,10 +453,8 @@ def as_tool(candidate: Any) -> Tool:
             raise ToolDefinitionError(
                 f"{candidate['type']!r} is a provider's own tool: send it beside the toolbox's."
             )
-        name, schema = (
-            function["name"],
-            getattr(candidate, "original_schema", function.get("parameters")),
-        )
+        name = function["name"]
+        schema = getattr(candidate, "original_schema", function.get("parameters"))
         return Tool(name, function.get("description", ""), schema, partial(_defined_only, name))
     if foreign.is_foreign(candidate):
         return ForeignTool(candidate)
