@@ -15,6 +15,7 @@ _GAP = re.compile(r"[\s,\ufeff]+|(?:#|//|```)[^\r\n]*|/\*.*?\*/", re.DOTALL)
 _LISTED_NAME = re.compile(
     r"""(?!.*:(?:\s|$))(?:[-*•]\s+|\d+[.)]\s+)?["'`]?([^\0\t"'`,;|=<>{}\[\]]+)["'`]?[,;]?"""
 )
+_KEY = re.compile(r""""[^"\n]{0,100}"|'[^'\n]{0,100}'|\w{1,100}""")
 
 # Keys are compared in lower case and without underscores.
 _WRAPPERS = ("tools", "functions", "function", "custom", "functiondeclarations", "result")
@@ -46,18 +47,21 @@ def decode(content: bytes) -> str:
         raise UnreadableError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
-def json_documents(text: str) -> list[Any]:
-    """The values of a JSON or JSON Lines file, which may have comments and trailing commas."""
+def json_documents(text: str, *, exact: bool = False) -> list[Any]:
+    """Reads the values of a JSON or JSON Lines file, which may have comments and trailing commas.
+
+    With `exact`, a key that is given two values is refused. Otherwise the last one counts.
+    """
     documents: list[Any] = []
     decoder, position = json.JSONDecoder(), _skip_gap(text, 0)
     with suppress(ValueError, RecursionError):
-        while text.startswith(("[", "{"), position):
+        while not exact and text.startswith(("[", "{"), position):
             document, end = decoder.raw_decode(text, position)
             documents.append(document)
             position = _skip_gap(text, end)
     try:
         # What is left is not plain JSON. With cut_off, a file that ends early is never completed.
-        reader = Reader(text, cut_off=True, exact=False) if position < len(text) else None
+        reader = Reader(text, cut_off=True, exact=exact) if position < len(text) else None
         while reader and position < len(text):
             if text[position] not in "[{":
                 raise ParseError("", "no_object", position)
@@ -66,6 +70,12 @@ def json_documents(text: str) -> list[Any]:
             position = _skip_gap(text, end)
     except ParseError as error:
         problem = _PROBLEMS.get(error.kind, "this is not valid JSON")
+        if exact:
+            json_documents(text)  # This raises for any other fault than a repeated key.
+            key = _KEY.match(text, error.offset)
+            problem = (
+                f"{key[0] if key else 'a key'} is given a second time; keep one, or merge them"
+            )
         raise UnreadableError(f"{place(text, error.offset)}: {problem}") from None
     return documents
 

@@ -6,17 +6,17 @@ from pathlib import Path
 import pytest
 
 from toolmend.integrations.mcp import MCPServerError, connect
-from toolmend.integrations.mcp._config import read_entry, server_entries
+from toolmend.integrations.mcp._config import read_entries, read_entry
 
 ENTRY = {"command": "serve"}
 
 
 def settings(config):
-    return {name: entry.settings for name, entry in server_entries(config).items()}
+    return {name: entry.settings for name, entry in read_entries(config).items()}
 
 
 def read(config):
-    return read_entry(server_entries(config)["a"])
+    return read_entry(read_entries(config)["a"], print)
 
 
 def saved(path, entry):
@@ -37,7 +37,7 @@ def test_the_wrappers_of_usual_clients(config):
 
 def test_a_server_is_switched_off_by_either_key():
     servers = {"a": {"disabled": True}, "b": {"enabled": False}, "c": {"disabled": False}}
-    assert list(server_entries(servers)) == ["c"]
+    assert list(read_entries(servers)) == ["c"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -11,7 +11,7 @@ import pytest
 
 from tests.mcp_integration.raw_server import entry, eventually, has_ended, running, tool
 from toolmend.integrations.mcp import connect
-from toolmend.integrations.mcp._output import read_output
+from toolmend.integrations.mcp._tool import read_output
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="looks for processes by signal")
 

@@ -6,8 +6,7 @@ if find_spec("mcp") is None:
     raise ModuleNotFoundError("MCP support needs toolmend's mcp extra to be installed.", name="mcp")
 
 from toolmend.integrations.mcp._errors import MCPServerError
-from toolmend.integrations.mcp._output import MCPOutput
-from toolmend.integrations.mcp._tool import MCPTool
+from toolmend.integrations.mcp._tool import MCPOutput, MCPTool
 from toolmend.integrations.mcp._toolbox import MCPToolbox, aconnect, connect
 
 __all__ = ["MCPOutput", "MCPServerError", "MCPTool", "MCPToolbox", "aconnect", "connect"]

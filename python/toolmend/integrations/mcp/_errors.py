@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
 from toolmend.errors import ToolmendError
 
 
@@ -18,7 +16,11 @@ class MCPServerError(ToolmendError):
     protocol_error: dict[str, Any] | None = None
 
 
-class ProtocolError(Exception):
+class RequestError(Exception):
+    """A request gave no result. The message may hold secrets, so it never reaches a user as is."""
+
+
+class ProtocolError(RequestError):
     """The server answered a request with a JSON-RPC error."""
 
     def __init__(self, error: Any) -> None:
@@ -26,27 +28,14 @@ class ProtocolError(Exception):
         super().__init__(self.error.get("message") or "it gave no reason")
 
 
-class NoAnswerError(Exception):
-    """A request ended without an answer that can be used."""
-
-    def __init__(self, cause: str, *, may_have_run: bool = True) -> None:
-        super().__init__(cause)
-        self.may_have_run = may_have_run
+class NoAnswerError(RequestError):
+    """A request ended without an answer that can be used. The server may have acted on it."""
 
 
-UNREADABLE = "it sent a message that is not valid JSON-RPC"
+class NotRunError(NoAnswerError):
+    """A request never reached the server, or was turned away before the server acted."""
 
 
-def innermost(error: BaseException) -> BaseException:
-    """The cause, from within the groups that tasks wrap it in."""
-    while members := getattr(error, "exceptions", None):
-        error = members[0]
-    return error
-
-
-def describe(error: BaseException) -> str:
-    """The cause in words. A validation error would quote a piece of the payload."""
-    error = innermost(error)
-    if isinstance(error, ValidationError):
-        return UNREADABLE
+def describe_error(error: BaseException) -> str:
+    """Words a cause so that it fits into a sentence."""
     return str(error).rstrip(".") or type(error).__name__

@@ -1,8 +1,11 @@
-"""A server at a URL, through the SDK's streamable HTTP transport of version 1.30 or 2."""
+"""A server at a URL: streamable HTTP, on the HTTP client that the SDK brings.
+
+The SDK's own transport parses messages before we see them, which rounds their numbers. It also
+can't tell a request that was turned away from one that may have run.
+"""
 
 import asyncio
 import base64
-import inspect
 import json
 import logging
 import re
@@ -12,207 +15,243 @@ from contextvars import ContextVar
 from typing import Any
 
 import anyio
-from mcp import types
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._httpx_utils import create_mcp_http_client
-from mcp.shared.message import SessionMessage
-from pydantic import TypeAdapter
+from mcp.shared._httpx_utils import create_mcp_http_client, stream_within_origin
 
 from toolmend.integrations.mcp._config import ServerConfig
-from toolmend.integrations.mcp._errors import UNREADABLE, describe, innermost
-from toolmend.integrations.mcp._session import STATELESS_VERSION, Message, Session
-
-_CLOSING_SECONDS = 3
-_PARSE_ERROR = -32700
-# With these, a server turns a request away before it acts. After any other, the call may have run.
-_REJECTIONS = frozenset({400, 401, 403, 404, 405, 406, 413, 415, 429})
-# The protocol says 404 for a session that has expired; many servers say 400.
-_SESSION_LOST = frozenset({400, 404})
-_PLAIN_HEADER = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-
-_MESSAGE: TypeAdapter[Any] = TypeAdapter(types.JSONRPCMessage)
-# Version 2 would refuse an answer of over a megabyte, such as a screenshot.
-_OPTIONS: dict[str, Any] = dict.fromkeys(
-    {"max_sse_event_size"} & inspect.signature(streamable_http_client).parameters.keys()
+from toolmend.integrations.mcp._errors import NoAnswerError, NotRunError, describe_error
+from toolmend.integrations.mcp._messages import (
+    Message,
+    check_size,
+    read_messages,
+    split_lines,
+    write_json,
+)
+from toolmend.integrations.mcp._session import (
+    LONGEST_PAUSE,
+    STATELESS_VERSION,
+    VERSION_KEY,
+    Session,
 )
 
-log_redaction: ContextVar[Callable[[str], str]] = ContextVar("log_redaction")
+_CLOSING_SECONDS = 3
+_SESSION_ID = "Mcp-Session-Id"
+# With these, a server turns a request away before it acts. After any other, the call may have run.
+_REJECTIONS = (307, 308, 400, 401, 403, 404, 405, 406, 413, 415, 429)
+# The protocol says 404 for a session that has expired; many servers say 400.
+_SESSION_LOST = (400, 404)
+_PLAIN_HEADER = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_HEADER_TYPES = ("string", "integer", "boolean")
+
+_log_redaction: ContextVar[Callable[[str], str]] = ContextVar("log_redaction")
 
 
-class HTTP:
-    """A session's messages share one of the SDK's transports. A stateless request has its own,
-    because closing it is how such a request is cancelled.
+@asynccontextmanager
+async def open_http(config: ServerConfig, session: Session) -> AsyncIterator[None]:
+    """Carries a session's messages to a URL. Afterwards the server is told that it is over."""
+    async with create_mcp_http_client(config.headers) as client:
+        client.timeout = None  # The caller's time-outs apply.
+        transport = _Transport(config, client, session)
+        session.send = transport.send
+        try:
+            yield
+        finally:
+            await transport.close()
+
+
+class _Stream:
+    """What a server sends for one request, or unasked, over one response or several.
+
+    `position` holds the header that resumes it, and `pause` the seconds to wait before that.
     """
+
+    def __init__(self, session: Session, number: object) -> None:
+        self.number = number
+        self.position: dict[str, str] = {}
+        self.pause = 1.0
+        self.is_answered = False
+        self._session = session
+
+    async def read(self, response: Any) -> None:
+        """Hands the session the messages of a JSON body, or of server-sent events."""
+        has_events = "text/event-stream" in response.headers.get("Content-Type", "")
+        content = bytearray()
+        async for line in split_lines(_read_until_broken(response)):
+            field, _, value = line.strip().partition(b":")
+            if not has_events:
+                content += line
+            elif field == b"data":
+                content += value
+            elif field == b"id":
+                self.position["Last-Event-ID"] = value.strip().decode()
+            elif field == b"retry" and value.strip().isdigit():
+                self.pause = max(int(value) / 1000, 0.05)
+            elif not line.strip():
+                self._take(content)
+            check_size(len(content))
+        self._take(content)
+
+    def _take(self, content: bytearray) -> None:
+        for message in read_messages(bytes(content)):
+            if self.number and "method" not in message:
+                message["id"] = self.number  # It answers this request, even under a null id.
+                self.is_answered = True
+                if task := asyncio.current_task():  # Not every server closes the stream now.
+                    task.get_loop().call_later(_CLOSING_SECONDS, task.cancel)
+            self._session.receive(message)
+        content.clear()
+
+
+async def _read_until_broken(response: Any) -> AsyncIterator[bytes]:
+    """Yields a body's chunks. A connection that breaks is like one that was closed early."""
+    with suppress(Exception):
+        async for chunk in response.aiter_bytes():
+            yield chunk
+
+
+class _Transport:
+    """Posts each message in a task of its own, which also reads the response."""
 
     def __init__(self, config: ServerConfig, client: Any, session: Session) -> None:
         self._config = config
         self._client = client
         self._session = session
-        self._shared = self._start_line(None)
-        self._own: dict[int, _Line] = {}
-        client.timeout = None  # the caller's time-outs apply
-        client.event_hooks = {"request": [self._before_post], "response": [self._after_post]}
+        # By the id of the request, where the message is one.
+        self._posts: dict[object, asyncio.Task[None]] = {}
+        self._handshake = asyncio.Lock()
 
     def send(self, message: Message) -> None:
-        if self._session.version != STATELESS_VERSION:
-            self._shared.outbox.put_nowait(message)
-        elif "id" in message and "method" in message:
-            number = message["id"]
-            line = self._own[number] = self._start_line(number)
-            line.task.add_done_callback(lambda _: self._own.pop(number))
-            line.outbox.put_nowait(message)
-        elif cancelled := self._own.get(message.get("params", {}).get("requestId")):
-            cancelled.outbox.put_nowait(None)
+        if message.get("method") == "notifications/cancelled":
+            if post := self._posts.get(message["params"]["requestId"]):
+                post.cancel()
+            if self._session.version == STATELESS_VERSION:
+                return  # There, closing the response is how a request is cancelled.
+        number = message.get("id") if "method" in message else None
+        key = number or object()
+        self._posts[key] = asyncio.create_task(self._post(message, _Stream(self._session, number)))
+        self._posts[key].add_done_callback(lambda _: self._posts.pop(key))
 
     async def close(self) -> None:
-        lines = [self._shared, *self._own.values()]
-        for line in lines:
-            line.outbox.put_nowait(None)
-            line.scope.deadline = anyio.current_time() + _CLOSING_SECONDS
-        await asyncio.gather(*(line.task for line in lines))
+        for post in self._posts.values():
+            post.cancel()
+        if _SESSION_ID in self._client.headers:
+            with suppress(Exception), anyio.move_on_after(_CLOSING_SECONDS):
+                async with self._open("DELETE", {}):
+                    pass
 
-    def _start_line(self, number: int | None) -> "_Line":
-        line = _Line()
-        line.task = asyncio.create_task(self._run(line, number))
-        return line
-
-    async def _run(self, line: "_Line", number: int | None) -> None:
-        log_redaction.set(self._config.redact)
-        transport = streamable_http_client(self._config.url, http_client=self._client, **_OPTIONS)
+    async def _post(self, message: Message, stream: _Stream) -> None:
+        """Sends one message, and reads what comes back. A request without an answer is failed."""
+        failure = NoAnswerError("the response ended without an answer")
         try:
-            with line.scope:
-                async with transport as (read, write, *_), anyio.create_task_group() as group:
-                    group.start_soon(self._read, read, line, number)
-                    while (message := await line.outbox.get()) is not None:
-                        await write.send(SessionMessage(_MESSAGE.validate_python(message)))
-                    group.cancel_scope.cancel()
-        except Exception as raised:
-            error: Any = innermost(raised)
-            # httpx and httpx2 each have a class of this name.
-            is_down = type(error).__name__ == "ConnectError"
-            if is_down:
-                unsent = _posted(error.request).get("id")
-                self._session.fail(unsent, describe(error), may_have_run=False)
-            if is_down or number is None:
-                self._session.end(describe(error))
-            self._session.fail(number, describe(error))
-
-    async def _read(self, stream: Any, line: "_Line", number: int | None) -> None:
-        async for item in stream:
-            if isinstance(item, Exception):
-                continue
-            message = item.message.model_dump(by_alias=True, exclude_unset=True)
-            error = message.get("error") or {}
-            # Version 2 makes up error answers, of which a parse error quotes the payload.
-            if error.get("code") == _PARSE_ERROR:
-                self._session.fail(message.get("id"), UNREADABLE)
-            elif error and item.metadata:
-                self._session.fail(message.get("id"), error["message"])
+            if message.get("method") == "notifications/initialized":
+                async with self._handshake:
+                    await self._exchange(message, stream)
+                await self._listen(stream)
             else:
-                self._session.receive(message)
-            if number is not None and "method" not in message:
-                line.outbox.put_nowait(None)
-        if number is None:
-            self._session.end("Connection closed")
+                async with self._handshake:  # No request may overtake its end.
+                    pass
+                await self._exchange(message, stream)
+                if stream.position and not stream.is_answered:
+                    await asyncio.sleep(stream.pause)
+                    await self._follow(stream)
+        except Exception as error:
+            failure = NoAnswerError(describe_error(error))
+            # httpx and httpx2 each have a class of this name.
+            if type(error).__name__ == "ConnectError" and not stream.position:
+                self._session.deliver(stream.number, NotRunError(failure))
+                self._session.end(str(failure))
+        self._session.deliver(stream.number, failure)
 
-    async def _before_post(self, request: Any) -> None:
+    async def _exchange(self, message: Message, stream: _Stream) -> None:
+        headers = {"Content-Type": "application/json"}
+        if VERSION_KEY in message.get("params", {}).get("_meta", ()):
+            headers.update(_mirror_request(message, self._session.tools))
+        async with self._open("POST", headers, write_json(message)) as response:
+            if message.get("method") == "initialize" and _SESSION_ID in response.headers:
+                self._client.headers[_SESSION_ID] = response.headers[_SESSION_ID]
+            status = response.status_code
+            is_lost = status in _SESSION_LOST and _SESSION_ID in self._client.headers
+            # The stateless era sends JSON-RPC errors with 400.
+            if stream.number and (response.is_success or status == 400) and not is_lost:
+                await stream.read(response)
+        if not response.is_success:
+            cause = f"HTTP {status} {response.reason_phrase}"
+            kind = NotRunError if status in _REJECTIONS else NoAnswerError
+            self._session.deliver(stream.number, kind(cause))
+            if is_lost:
+                self._session.end(cause)
+
+    async def _follow(self, stream: _Stream) -> None:
+        """Reads on from a stream's last event, while the server allows it. Nothing is sent again."""
+        while not stream.is_answered:
+            async with self._open("GET", stream.position) as response:
+                if response.is_client_error:
+                    return
+                await stream.read(response.raise_for_status())
+            await asyncio.sleep(stream.pause)
+
+    async def _listen(self, stream: _Stream) -> None:
+        """Follows the stream on which a server of the older era speaks unasked, through outages."""
+        pause = 1.0
+        while _SESSION_ID in self._client.headers:
+            with suppress(Exception):
+                await self._follow(stream)
+                return
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _open(self, method: str, headers: dict[str, str], content: bytes | None = None) -> Any:
+        """Starts an HTTP request. It follows no redirect to another host, which would get keys."""
+        _log_redaction.set(self._config.redact)
+        headers = {"Accept": "application/json, text/event-stream", **headers}
         if self._session.version:
-            request.headers["MCP-Protocol-Version"] = self._session.version
-        message = _posted(request)
-        if "id" not in message or "method" not in message:
-            return
-        if self._session.version == STATELESS_VERSION:
-            request.headers.update(dict(_mirrored(message, self._session.tools)))
-        # Version 1 says nothing when a response ends without the answer; its task just ends.
-        if task := asyncio.current_task():
-            loop, cause = task.get_loop(), "the response ended without an answer"
-            task.add_done_callback(
-                lambda _: loop.call_later(0.2, self._session.fail, message["id"], cause)
-            )
-
-    async def _after_post(self, response: Any) -> None:
-        if response.request.method != "POST" or not response.is_error:
-            return
-        status, message = response.status_code, _posted(response.request)
-        cause = f"HTTP {status} {response.reason_phrase}"
-        is_lost = status in _SESSION_LOST and "mcp-session-id" in response.request.headers
-        number = message.get("id") if "method" in message else None
-        if status == 400 and not is_lost and (error := await _error_in(response)):
-            self._session.receive({"id": number, "error": error})
-        self._session.fail(number, cause, may_have_run=status not in _REJECTIONS)
-        if is_lost:
-            self._session.end(cause)
-        # The failure is dealt with. Version 1 would end every other request over it.
-        response.status_code = 202
+            headers["MCP-Protocol-Version"] = self._session.version
+        url = self._config.url
+        return stream_within_origin(self._client, method, url, headers=headers, content=content)
 
 
-class _Line:
-    """One of the SDK's transports, held by a task of its own. None in the outbox closes it."""
-
-    task: asyncio.Task[None]
-
-    def __init__(self) -> None:
-        self.outbox: asyncio.Queue[Message | None] = asyncio.Queue()
-        self.scope = anyio.CancelScope()
+def has_valid_headers(schema: Message) -> bool:
+    """Whether every `x-mcp-header` in a schema can be sent, each under a name of its own."""
+    names = {name.lower() for name, _ in _find_headers(schema, None)}
+    return len(names) == json.dumps(schema).count('"x-mcp-header":')
 
 
-@asynccontextmanager
-async def open_http(config: ServerConfig, session: Session) -> AsyncIterator[HTTP]:
-    async with create_mcp_http_client(config.headers) as client:
-        http = HTTP(config, client, session)
-        try:
-            yield http
-        finally:
-            await http.close()
+def _find_headers(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yields the name of each valid header in a schema, with its part of the value or None."""
+    match schema:
+        case {"x-mcp-header": str(name), "type": kind} if kind in _HEADER_TYPES:
+            if _HEADER_NAME.fullmatch(name):
+                yield name, value
+        case {"properties": dict(properties)}:
+            for key, member in properties.items():
+                yield from _find_headers(member, value.get(key) if type(value) is dict else None)
 
 
-def _posted(request: Any) -> Message:
-    # After a redirect, a request has its body only as a stream.
-    return json.loads(request.read()) if request.method == "POST" else {}
-
-
-async def _error_in(response: Any) -> Any:
-    with suppress(ValueError):
-        match json.loads(await response.aread()):
-            case {"jsonrpc": _, "error": error}:
-                return error
-    return None
-
-
-def _mirrored(message: Message, tools: dict[str, Message]) -> Iterator[tuple[str, str]]:
-    """The headers in which a stateless request repeats parts of its body."""
+def _mirror_request(message: Message, tools: dict[str, Message]) -> Iterator[tuple[str, str]]:
+    """Yields the headers in which a stateless request repeats parts of its body."""
+    yield "MCP-Protocol-Version", STATELESS_VERSION
     yield "Mcp-Method", message["method"]
     if message["method"] == "tools/call":
         name, arguments = message["params"]["name"], message["params"]["arguments"]
-        yield "Mcp-Name", _header_value(name)
-        yield from _mirrored_arguments(tools.get(name, {}).get("inputSchema"), arguments)
+        yield "Mcp-Name", _encode_header(name)
+        for header, value in _find_headers(tools.get(name, {}).get("inputSchema"), arguments):
+            if value is not None:
+                yield f"Mcp-Param-{header}", _encode_header(value)
 
 
-def _mirrored_arguments(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
-    match schema, value:
-        case {"properties": dict(properties)}, dict():
-            for key in value:
-                yield from _mirrored_arguments(properties.get(key), value[key])
-        case {"x-mcp-header": str(name)}, str() | int() | float() if _HEADER_NAME.fullmatch(name):
-            text = value if isinstance(value, str) else json.dumps(value)
-            yield f"Mcp-Param-{name}", _header_value(text)
-
-
-def _header_value(text: str) -> str:
+def _encode_header(value: Any) -> str:
+    text = value if isinstance(value, str) else write_json(value).decode().strip()
     if _PLAIN_HEADER.fullmatch(text):
         return text
     return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
 
 
 def _redact_record(record: logging.LogRecord) -> bool:
-    """The SDK and its HTTP client log whole URLs. Records of other people's work are left be."""
-    if redact := log_redaction.get(None):
-        cause = record.exc_info and record.exc_info[1]
-        record.msg = redact(record.getMessage() + (f": {describe(cause)}" if cause else ""))
-        record.args, record.exc_info = (), None
+    """Takes keys out of the URLs that the HTTP client logs. Others' requests are left be."""
+    if redact := _log_redaction.get(None):
+        record.msg, record.args = redact(record.getMessage()), ()
     return True
 
 
-for _logger in ("httpx", "httpx2", "mcp.client.streamable_http"):
+for _logger in ("httpx", "httpx2"):
     logging.getLogger(_logger).addFilter(_redact_record)

@@ -1,24 +1,33 @@
 """One server's life: connecting, following its list of tools, calling and closing."""
 
 import asyncio
-import json
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
+
+import anyio
 
 from toolmend.errors import ArgumentsError
 from toolmend.integrations.mcp._config import Entry, ServerConfig, read_entry
 from toolmend.integrations.mcp._errors import (
     MCPServerError,
     NoAnswerError,
+    NotRunError,
     ProtocolError,
-    describe,
+    describe_error,
 )
-from toolmend.integrations.mcp._http import open_http
-from toolmend.integrations.mcp._session import Message, OnProgress, Session
+from toolmend.integrations.mcp._http import has_valid_headers, open_http
+from toolmend.integrations.mcp._messages import Message, write_json
+from toolmend.integrations.mcp._session import (
+    CONNECTION_CLOSED,
+    LONGEST_PAUSE,
+    STATELESS_VERSION,
+    OnProgress,
+    Session,
+)
 from toolmend.integrations.mcp._stdio import open_stdio
 
-_CLOSED = "it was closed"
 _LISTING_PAUSE = 0.05  # lest a server that announces changes without end keep the loop busy
 _LONGEST_WAIT_FOR_LIST = 2.0
 _NOT_PROSE = ("type", "mimeType", "data", "blob")
@@ -27,10 +36,11 @@ logger = logging.getLogger("toolmend.mcp")
 
 
 class Server:
-    """Every method runs on one event loop. `on_change` is called when `tools` has changed.
+    """One server of the config, over any number of sessions. Its methods run on one event loop.
 
-    `tools` holds the definitions by name, and `known_names` also the names of tools that are
-    malformed or gone. `failure` says why the server is down, and is None while it is up.
+    `tools` holds the definitions by name, and `known_names` also the names of tools that are left
+    out or gone. `on_change` is called when either has changed. `failure` says why the server is
+    down, and is None while it is up.
     """
 
     def __init__(
@@ -49,88 +59,165 @@ class Server:
         self._connect_timeout, self._call_timeout = timeouts
         self._on_change = on_change
         self._config = ServerConfig()
-        self._links: list[_Link] = []
-        self._has_started = False
-        self._closed = False
+        self._session: Session | None = None
+        self._holder: asyncio.Task[None] | None = None
+        self._listing = asyncio.Lock()
+        self._warnings: set[str] = set()
+        self._greet = Session.greet
+        self._next_start = self._restart_pause = 0.0
+        self._is_closed = False
 
     async def start(self) -> None:
         """Connects and reads the tools, or sets `failure`."""
         try:
-            self._config = read_entry(self._entry)
+            self._config = read_entry(self._entry, self.warn)
         except MCPServerError as error:
-            self.failure = self.error(f"can't start: {error}")
-        else:
-            await self._link()
-            self._has_started = True
+            self.failure = self.make_error(f"can't start: {error}")
+            return
+        session = await self._connect()
+        if not session.version and session.ended.result() == CONNECTION_CLOSED:
+            # Some older servers leave if anything comes before the handshake.
+            self._greet = Session.shake_hands
+            await self._connect()
 
     async def call(
         self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
     ) -> Message:
-        """Sends the call once. Whatever goes wrong, it is never sent again."""
+        """Sends the call once, and gives its result. Whatever goes wrong, it isn't sent again."""
         try:
-            json.dumps(arguments, allow_nan=False, ensure_ascii=False).encode()
-        except (TypeError, ValueError) as error:
+            write_json(arguments)
+        except (TypeError, ValueError, RecursionError) as error:
             raise ArgumentsError(f"The arguments can't be sent as JSON: {error}") from None
-        link = None if self._closed else await self._link()
-        if link is None or link.session.ended.done():
-            state = (
-                "is closed" if link is None else f"is unavailable: {link.session.ended.result()}"
+        if self._is_closed:
+            raise self.make_error("is closed. The call was not sent.")
+        session = await self._connect()
+        if session.ended.done():
+            raise self.make_error(
+                f"is unavailable: {session.ended.result()}. The call was not sent."
             )
-            raise self.error(f"{state}. The call was not sent.")
         params = {"name": tool, "arguments": arguments}
         try:
-            result = await link.session.request(
-                "tools/call", params, self._call_timeout, on_progress
-            )
+            with anyio.move_on_after(self._call_timeout) as limit:
+                result = await session.call_tool(params, on_progress)
+            if limit.cancelled_caught:
+                raise NoAnswerError(f"no answer within {self._call_timeout:g} seconds")
         except ProtocolError as answer:
-            failure = self.error(f"answered with an error: {describe(answer)}")
-            failure.protocol_error = {
-                key: self.redacted(each) for key, each in answer.error.items()
-            }
+            failure = self.make_error(f"answered with an error: {describe_error(answer)}")
+            failure.protocol_error = self.redact_value(answer.error)
         except NoAnswerError as error:
-            outcome = (
-                "was not sent again, and may have run" if error.may_have_run else "did not run"
-            )
-            failure = self.error(f"failed: {error}. The call {outcome}.")
+            outcome = "was not sent again, and may have run"
+            if isinstance(error, NotRunError) and "requestState" not in params:
+                outcome = "did not run"
+            failure = self.make_error(f"failed: {error}. The call {outcome}.")
         else:
-            # A tool that this call has added can be called as soon as it returns.
-            await link.wait_for_list()
+            self._next_start = self._restart_pause = 0.0
+            if session.is_stale.is_set() or self._listing.locked():
+                # A tool that this call has added can be called as soon as it returns.
+                refresh = asyncio.create_task(self._refresh_list(session))
+                await asyncio.wait([refresh], timeout=_LONGEST_WAIT_FOR_LIST)
             return result
         raise failure  # out here, since its context would hold the server's words unredacted
 
     async def close(self) -> None:
-        """Returns once the server's process has ended."""
-        self._closed = True
-        for link in self._links:
-            link.session.end(_CLOSED)
-        await asyncio.gather(*(link.task for link in self._links))
+        """Ends the session, and returns once the server's process has ended."""
+        self._is_closed = True
+        if self._session and self._holder:
+            self._session.end("it was closed")
+            await self._holder
 
-    def error(self, problem: str) -> MCPServerError:
+    def make_error(self, problem: str) -> MCPServerError:
+        """Makes an error that names this server, and holds none of its secrets."""
         return MCPServerError(f"MCP server {self.name!r} {self._config.redact(problem)}")
 
-    def redacted(self, value: Any) -> Any:
-        """A JSON value without this server's secrets."""
+    def redact_value(self, value: Any) -> Any:
+        """Copies a JSON value without this server's secrets."""
         if isinstance(value, list):
-            return [self.redacted(each) for each in value]
+            return list(map(self.redact_value, value))
         if isinstance(value, dict):
             kept = _NOT_PROSE if "mimeType" in value else ("type",)
             return {
-                key: each if key in kept else self.redacted(each) for key, each in value.items()
+                key: each if key in kept else self.redact_value(each) for key, each in value.items()
             }
         return self._config.redact(value) if isinstance(value, str) else value
 
-    async def _link(self) -> "_Link":
-        # A process is not started again: later calls may count on the state that it lost.
-        if not self._links or (self._config.url and self._links[-1].session.ended.done()):
-            closing = [link for link in self._links if not link.task.done()]
-            self._links = [*closing, _Link(self, self._config, self._connect_timeout)]
-        link = self._links[-1]
-        if not link.settled.is_set():
-            await link.settled.wait()
-        return link
+    def warn(self, problem: str) -> None:
+        """Logs a problem once, however often the list is read."""
+        if problem not in self._warnings:
+            self._warnings.add(problem)
+            logger.warning("%s", self.make_error(problem))
 
-    def take_list(self, session: Session, entries: list[Any]) -> None:
-        """Makes these the server's tools. A malformed entry costs only that tool."""
+    async def _connect(self) -> Session:
+        """Gives the session once it is ready or has ended, after opening a new one if it is time.
+
+        A process is started again at once. If it then answers no call, the next start has to wait,
+        each time twice as long.
+        """
+        now = time.monotonic()
+        if not self._session or (self._session.ended.done() and now >= self._next_start):
+            if self.tools and self._config.command:
+                self._restart_pause = min(2 * self._restart_pause or 1, LONGEST_PAUSE)
+                self._next_start = now + self._restart_pause
+            self._session = Session(self._take_end)
+            self._holder = asyncio.create_task(self._hold(self._session, self._holder))
+        session = self._session
+        if not session.ready.done():
+            outcomes: list[asyncio.Future[Any]] = [session.ready, session.ended]
+            await asyncio.wait(outcomes, return_when="FIRST_COMPLETED")
+        return session
+
+    async def _hold(self, session: Session, previous: asyncio.Task[None] | None) -> None:
+        """Opens a session's transport, and holds it until the session ends."""
+        if previous:
+            await previous  # Its process may still hold a port or a lock.
+        config, seconds = self._config, self._connect_timeout
+        deadline = asyncio.get_running_loop().call_later(
+            seconds, session.end, f"no list of tools within {seconds:g} seconds"
+        )
+        session.ready.add_done_callback(lambda _: deadline.cancel())
+        opened = (
+            open_http(config, session) if config.url else open_stdio(config, session, self.name)
+        )
+        try:
+            async with opened:
+                work = asyncio.create_task(self._follow_list(session))
+                await asyncio.wait([session.ended])
+                work.cancel()
+        except Exception as error:
+            session.end(describe_error(error))
+
+    async def _follow_list(self, session: Session) -> None:
+        """Greets the server and reads its list, and again when that changes or expires."""
+        try:
+            await self._greet(session)
+            self._take_list(session, await session.list_tools())
+        except Exception as error:
+            session.end(describe_error(error))
+            return
+        session.ready.set_result(None)
+        async with anyio.create_task_group() as group:
+            group.start_soon(session.listen)
+            while True:
+                with anyio.move_on_after(session.list_lifetime) as lifetime:
+                    await session.is_stale.wait()
+                if lifetime.cancelled_caught:
+                    session.is_stale.set()
+                await self._refresh_list(session)
+                await asyncio.sleep(_LISTING_PAUSE)
+
+    async def _refresh_list(self, session: Session) -> None:
+        """Returns when the changes announced so far have been read. If not, the old list stands."""
+        async with self._listing:
+            if session.is_stale.is_set():
+                session.is_stale.clear()
+                try:
+                    with anyio.fail_after(self._connect_timeout):
+                        self._take_list(session, await session.list_tools())
+                except Exception as error:
+                    if not session.ended.done():
+                        self.warn(f"didn't list its tools again: {describe_error(error)}")
+
+    def _take_list(self, session: Session, entries: list[Any]) -> None:
+        """Makes these the server's tools. An entry that can't be used costs only that tool."""
         if session.ended.done():
             return
         known, tools = len(self.known_names), {}
@@ -140,97 +227,40 @@ class Server:
                 self.warn(f"lists a tool without a name, as number {number}; it is left out")
                 continue
             self.known_names.add(name)
-            schema = entry.get("inputSchema")
-            if isinstance(schema, dict) and not schema.get("properties", True):
-                schema["properties"] = {}  # PHP writes an empty one as [], and Go as null.
-            if isinstance(schema, dict) and isinstance(schema.get("properties", {}), dict):
-                tools[name] = entry  # Pages overlap when a list changes while it is being read.
+            if not self._config.offers(name):
+                continue
+            if fault := _find_fault(entry, session.version):
+                self.warn(f"lists {name!r:.100} with {fault}; it is left out")
             else:
-                self.warn(f'lists {name!r:.100} with a malformed "inputSchema"; it is left out')
+                tools[name] = entry  # Pages overlap when a list changes while it is being read.
+        for pattern in self._config.find_idle_patterns(self.known_names):
+            self.warn(f"has no tool {pattern!r}, which its config names")
         has_changed = tools != self.tools or len(self.known_names) > known
         self.tools = session.tools = tools
-        self.instructions, self.failure = session.instructions, None
+        self.failure = None
+        if isinstance(instructions := session.greeting.get("instructions"), str):
+            self.instructions = instructions
         if has_changed:
             self._on_change()
 
-    def take_failure(self, cause: str) -> None:
-        if not self._closed:
-            was_up = self._has_started and self.failure is None
-            self.failure = self.error(f"is unavailable: {cause}")
+    def _take_end(self, cause: str) -> None:
+        if not self._is_closed:
+            was_up = self.tools and self.failure is None
+            self.failure = self.make_error(f"is unavailable: {cause}")
             if was_up:
                 logger.warning("%s", self.failure)
 
-    def warn(self, problem: str) -> None:
-        logger.warning("%s", self.error(problem))
 
-
-class _Link:
-    """A session, held open by a task of its own. `settled` is set when it is ready or has ended."""
-
-    def __init__(self, server: Server, config: ServerConfig, timeout: float) -> None:
-        self.session = Session(self._note_change, self._note_end)
-        self.settled = asyncio.Event()
-        self._server = server
-        self._timeout = timeout
-        self._is_stale = asyncio.Event()
-        self._next_list: asyncio.Future[None] | None = None
-        self._deadline = asyncio.get_running_loop().call_later(
-            timeout, self.session.end, f"no list of tools within {timeout:g} seconds"
-        )
-        self.task = asyncio.create_task(self._hold(config))
-
-    async def wait_for_list(self) -> None:
-        """Returns when the changes that the server has announced so far have been read."""
-        if self._next_list and not self._next_list.done():
-            awaited: list[asyncio.Future[Any]] = [self._next_list, self.session.ended]
-            await asyncio.wait(
-                awaited, timeout=_LONGEST_WAIT_FOR_LIST, return_when="FIRST_COMPLETED"
-            )
-
-    def _note_change(self) -> None:
-        if not self._is_stale.is_set():
-            self._next_list = asyncio.Future()
-            self._is_stale.set()
-
-    def _note_end(self, cause: str) -> None:
-        self._deadline.cancel()
-        self._server.take_failure(cause)
-        self.settled.set()
-
-    async def _hold(self, config: ServerConfig) -> None:
-        session, name = self.session, self._server.name
-        opening = open_http(config, session) if config.url else open_stdio(config, session, name)
-        try:
-            async with opening as session.transport:
-                await self._work()
-        except Exception as error:
-            session.end(describe(error))
-
-    async def _work(self) -> None:
-        session, tasks = self.session, []
-        try:
-            await session.greet()
-            tasks.append(asyncio.create_task(session.listen()))
-            self._server.take_list(session, await session.list_tools())
-            self._deadline.cancel()
-            self.settled.set()
-            tasks.append(asyncio.create_task(self._follow_list()))
-            await asyncio.wait([session.ended])
-        except Exception as error:
-            session.end(describe(error))
-        finally:
-            for task in tasks:
-                task.cancel()
-
-    async def _follow_list(self) -> None:
-        while await self._is_stale.wait():
-            self._is_stale.clear()
-            read = self._next_list
-            try:
-                entries = await asyncio.wait_for(self.session.list_tools(), self._timeout)
-                self._server.take_list(self.session, entries)
-            except Exception as error:  # The old list stands, and the next change is read.
-                self._server.warn(f"changed its tools, but didn't list them: {describe(error)}")
-            if read:
-                read.set_result(None)
-            await asyncio.sleep(_LISTING_PAUSE)
+def _find_fault(entry: Message, version: str) -> str | None:
+    """Says what keeps a listed tool from being called, if anything."""
+    schema = entry.get("inputSchema")
+    if isinstance(schema, dict) and not schema.get("properties", True):
+        schema["properties"] = {}  # PHP writes an empty one as [], and Go as null.
+    if not (isinstance(schema, dict) and isinstance(schema.get("properties", {}), dict)):
+        return 'a malformed "inputSchema"'
+    if version == STATELESS_VERSION and not has_valid_headers(schema):
+        return 'an invalid "x-mcp-header"'
+    match entry:
+        case {"execution": {"taskSupport": "required"}}:
+            return "a need for tasks, which toolmend doesn't run"
+    return None

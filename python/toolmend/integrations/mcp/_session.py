@@ -6,93 +6,125 @@ doesn't know. In version 1 it also never cancels a request, and knows only the o
 
 import asyncio
 import itertools
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.metadata import distributions
-from typing import Any, Protocol
+from typing import Any
 
-from toolmend.integrations.mcp._errors import UNREADABLE, NoAnswerError, ProtocolError
+from toolmend.integrations.mcp._errors import (
+    NoAnswerError,
+    NotRunError,
+    ProtocolError,
+    RequestError,
+)
+from toolmend.integrations.mcp._messages import REPEATED_KEY, Message
+from toolmend.parsing import plain
 
-Message = dict[str, Any]
 OnProgress = Callable[[Message], Awaitable[None]]
 
 STATELESS_VERSION = "2026-07-28"
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CONNECTION_CLOSED = "Connection closed"
+LONGEST_PAUSE = 60.0
+
 _HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _METHOD_NOT_FOUND = -32601
-_UNSUPPORTED_VERSION = -32022
 _CHANGE_NOTICES = (
     "notifications/tools/list_changed",
     # The list may have changed while nobody was listening.
     "notifications/subscriptions/acknowledged",
 )
-_LONGEST_PAUSE = 60.0
+_PROBE_SECONDS = 3.0
+_STRAY_ERROR_SECONDS = 0.5
+_MAX_ROUNDS = 20
+_ROUND_PAUSE = 0.02
 
 VERSION = next((found.version for found in distributions(name="toolmend")), "0")
 _CLIENT = {"name": "toolmend", "version": VERSION}
 _ENVELOPE = {
-    "io.modelcontextprotocol/protocolVersion": STATELESS_VERSION,
+    VERSION_KEY: STATELESS_VERSION,
     "io.modelcontextprotocol/clientInfo": _CLIENT,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 
 
-class Transport(Protocol):
-    """Carries messages. It reports to its session's `receive`, `fail` and `end`."""
-
-    def send(self, message: Message) -> None: ...
-
-
 class Session:
-    """Requests and their answers.
+    """Requests and their answers, over one connection.
 
-    `on_change` is called when the server's tools have changed, and `on_end` with the cause when
-    the session ends.
+    Attributes:
+        send: Set by the transport, which reports to `receive`, `deliver` and `end`.
+        version: The revision of MCP, once the greeting has settled it.
+        greeting: What the server said of itself.
+        ready: Done once the tools have been read.
+        ended: Holds the cause once the session is over. `on_end` is then called with it.
+        is_stale: Set when the server's tools may have changed.
+        list_lifetime: The seconds after which the last list is to be read again, or None.
     """
 
-    transport: Transport
+    send: Callable[[Message], None]
 
-    def __init__(self, on_change: Callable[[], None], on_end: Callable[[str], None]) -> None:
+    def __init__(self, on_end: Callable[[str], None]) -> None:
         self.version = ""
-        self.instructions = ""
+        self.greeting: Message = {}
         self.tools: dict[str, Message] = {}
+        self.ready: asyncio.Future[None] = asyncio.Future()
         self.ended: asyncio.Future[str] = asyncio.Future()
-        self._announces_changes = False
-        self._on_change = on_change
+        self.is_stale = asyncio.Event()
+        self.list_lifetime: float | None = None
         self._on_end = on_end
         self._ids = itertools.count(1)
-        # A request's progress and outcome. None says that its time is up.
-        self._inboxes: dict[str, asyncio.Queue[Message | NoAnswerError | None]] = {}
+        self._subscription = ""
+        # Each request's progress and outcome, by its id as text: some servers give back a string.
+        self._inboxes: dict[str, asyncio.Queue[Message | NoAnswerError]] = {}
 
     async def greet(self) -> None:
-        """The handshake comes first, since a server without it must answer it with an error."""
-        try:
-            greeting = await self._initialize()
-        except (ProtocolError, NoAnswerError) as rejection:
+        """Probes for the stateless era, and falls back on the handshake.
+
+        An older server may ignore the probe, and a newer one may only be slow to start. So the
+        probe stays open during the handshake, and its answer counts if that is rejected.
+        """
+        probe = asyncio.create_task(self._discover())
+        await asyncio.wait([probe], timeout=_PROBE_SECONDS)
+        if not self.version:
             try:
-                greeting = await self._discover()
-            except (ProtocolError, NoAnswerError) as error:
-                is_stateless = getattr(error, "error", {}).get("code") == _UNSUPPORTED_VERSION
-                raise (error if is_stateless else rejection) from None
-        if isinstance(instructions := greeting.get("instructions"), str):
-            self.instructions = instructions
+                await self.shake_hands()
+            except ProtocolError:
+                await probe
+                if not self.version:
+                    raise
+
+    async def shake_hands(self) -> None:
+        """Opens a session of the older era."""
+        offer = {"protocolVersion": _HANDSHAKE_VERSIONS[0], "capabilities": {}}
+        self.greeting = await self._request("initialize", {**offer, "clientInfo": _CLIENT})
+        if self.greeting.get("protocolVersion") not in _HANDSHAKE_VERSIONS:
+            raise NoAnswerError("it speaks a revision of MCP that toolmend doesn't know")
+        self.version = self.greeting["protocolVersion"]
+        self._send(method="notifications/initialized")
 
     async def list_tools(self) -> list[Any]:
-        """The entries of every page, unchecked."""
+        """Reads the entries of every page, unchecked."""
         tools: list[Any] = []
         cursors: list[Any] = []
+        lifetimes: list[float] = []
         params: Message = {}
         while True:
             # An empty cursor is a cursor. Yet some servers end with one, and then reject it or
             # start again.
             try:
-                page = await self.request("tools/list", params)
+                page = await self._request("tools/list", params)
             except ProtocolError:
                 if params == {"cursor": ""}:
                     return tools
                 raise
             if not isinstance(page.get("tools"), list):
                 raise NoAnswerError('its list of tools has no "tools"')
-            tools += page["tools"]
+            tools += plain(page["tools"])
+            if isinstance(ttl := page.get("ttlMs"), int | float):
+                # Zero, the SDK's default, would have a toolbox that is kept open read without end.
+                lifetimes.append(max(ttl / 1000, 1) if ttl > 0 else LONGEST_PAUSE)
+            self.list_lifetime = min(lifetimes, default=None)
             cursor = page.get("nextCursor")
             if cursor is None or (cursor in cursors and "" in cursors):
                 return tools
@@ -101,103 +133,127 @@ class Session:
             cursors.append(cursor)
             params = {"cursor": cursor}
 
+    async def call_tool(self, params: Message, on_progress: OnProgress | None) -> Message:
+        """Calls a tool. While the server only asks for its own state back, the call goes on."""
+        meta: Message = {}
+        if "opentelemetry.trace" in sys.modules:  # Otherwise there is no span to name.
+            from opentelemetry.propagate import inject
+
+            inject(meta)
+        result = await self._request("tools/call", params, meta, on_progress)
+        for number in range(_MAX_ROUNDS):
+            if result.get("resultType") != "input_required" or result.get("inputRequests"):
+                break
+            if "requestState" not in result:  # The server couldn't tell this from a new call.
+                break
+            await asyncio.sleep(number * _ROUND_PAUSE)
+            params["requestState"] = result["requestState"]
+            result = await self._request("tools/call", params, meta, on_progress)
+        return result
+
     async def listen(self) -> None:
         """Keeps a subscription to list changes open, where the protocol needs one."""
         pause = 1.0
-        while self._announces_changes:
-            with suppress(ProtocolError, NoAnswerError):
-                wanted = {"notifications": {"toolsListChanged": True}}
-                await self.request("subscriptions/listen", wanted)
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
-    async def request(
-        self,
-        method: str,
-        params: Message,
-        timeout: float | None = None,
-        on_progress: OnProgress | None = None,
-    ) -> Message:
-        """Sends it once, and gives its result. If the wait ends first, the server is told."""
-        if self.ended.done():
-            raise NoAnswerError(self.ended.result(), may_have_run=False)
-        number = next(self._ids)
-        meta: Message = dict(_ENVELOPE) if self.version == STATELESS_VERSION else {}
-        if on_progress:
-            meta["progressToken"] = number
-        self._send(id=number, method=method, params={**params, "_meta": meta} if meta else params)
-        inbox = self._inboxes[str(number)] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(timeout, inbox.put_nowait, None) if timeout else None
-        outcome = None
-        try:
-            while isinstance(arrival := await inbox.get(), dict) and "method" in arrival:
-                if on_progress:
-                    await on_progress(arrival["params"])
-            outcome = arrival
-        finally:
-            del self._inboxes[str(number)]
-            if timer:
-                timer.cancel()
-            if outcome is None and method != "initialize":  # which may not be cancelled
-                self._send(method="notifications/cancelled", params={"requestId": number})
-        if outcome is None:
-            raise NoAnswerError(f"no answer within {timeout:g} seconds")
-        if isinstance(outcome, NoAnswerError):
-            raise outcome
-        if outcome.get("error") is not None:
-            raise ProtocolError(outcome["error"])
-        if not isinstance(result := outcome.get("result"), dict):
-            raise NoAnswerError(UNREADABLE)
-        return result
+        match self.greeting:
+            case {"capabilities": {"tools": {"listChanged": True}}}:
+                while self.version == STATELESS_VERSION:
+                    with suppress(RequestError):
+                        wanted = {"notifications": {"toolsListChanged": True}}
+                        await self._request("subscriptions/listen", wanted)
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause, LONGEST_PAUSE)
 
     def receive(self, message: Message) -> None:
-        method, params = message.get("method"), message.get("params")
-        if "method" not in message:
-            self._deliver(message.get("id"), message)
-        elif method == "ping" and "id" in message:
-            self._send(id=message["id"], result={})
-        elif "id" in message:
-            error = {"code": _METHOD_NOT_FOUND, "message": "Method not found"}
-            self._send(id=message["id"], error=error)
-        elif method in _CHANGE_NOTICES:
-            self._on_change()
-        elif method == "notifications/progress" and isinstance(params, dict):
-            self._deliver(params.get("progressToken"), message)
+        """Hands an answer or progress to its request, and deals with any other message."""
+        match message:
+            case {"method": "ping", "id": number}:
+                self._send(id=number, result={})
+            case {"method": _, "id": number}:
+                error = {"code": _METHOD_NOT_FOUND, "message": "Method not found"}
+                self._send(id=number, error=error)
+            case {"method": "notifications/progress", "params": {"progressToken": number}}:
+                self.deliver(number, message)
+            case {"method": method}:
+                if method in _CHANGE_NOTICES:
+                    self.is_stale.set()
+            case {"id": int(number) | str(number)}:
+                self.deliver(number, message)
+            case {"error": {"code": code} as error} if code != _METHOD_NOT_FOUND:
+                # With that code, it is how some servers answer a notification.
+                cause = f"it sent an error that names no request: {ProtocolError(error)}"
+                self._find_culprit(self._inboxes.keys() - {self._subscription}, cause)
 
-    def fail(self, number: object, cause: str, *, may_have_run: bool = True) -> None:
-        """Ends the wait for this request, unless its answer has come."""
-        self._deliver(number, NoAnswerError(cause, may_have_run=may_have_run))
+    def deliver(self, number: object, arrival: Message | NoAnswerError) -> None:
+        """Gives a request its progress, its answer or its failure, unless it is over."""
+        if inbox := self._inboxes.get(str(number)):
+            inbox.put_nowait(arrival)
 
     def end(self, cause: str) -> None:
+        """Ends the session and every wait. The first cause stands."""
         if not self.ended.done():
             self.ended.set_result(cause)
             self._on_end(cause)
             for number in self._inboxes:
-                self.fail(number, cause)
+                self.deliver(number, NoAnswerError(cause))
 
-    async def _initialize(self) -> Message:
-        offer = {"protocolVersion": _HANDSHAKE_VERSIONS[0], "capabilities": {}}
-        greeting = await self.request("initialize", {**offer, "clientInfo": _CLIENT})
-        if greeting.get("protocolVersion") not in _HANDSHAKE_VERSIONS:
-            raise NoAnswerError("it speaks a revision of MCP that toolmend doesn't know")
-        self.version = greeting["protocolVersion"]
-        self._send(method="notifications/initialized")
-        return greeting
+    async def _discover(self) -> None:
+        """Takes up the stateless era if the server offers it, and no handshake came first."""
+        with suppress(RequestError):
+            greeting = await self._request("server/discover", {}, _ENVELOPE)
+            if STATELESS_VERSION in str(greeting.get("supportedVersions")) and not self.version:
+                self.version, self.greeting = STATELESS_VERSION, greeting
 
-    async def _discover(self) -> Message:
-        self.version = STATELESS_VERSION
-        greeting = await self.request("server/discover", {})
-        match greeting:
-            case {"capabilities": {"tools": {"listChanged": True}}}:
-                self._announces_changes = True
-        return greeting
+    async def _request(
+        self,
+        method: str,
+        params: Message,
+        meta: Message | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Message:
+        """Sends a request once, and gives its result. If the wait is cancelled, so is it."""
+        if self.ended.done():
+            raise NotRunError(self.ended.result())
+        number = next(self._ids)
+        meta = dict(meta or {})
+        if self.version == STATELESS_VERSION:
+            meta |= _ENVELOPE
+        if on_progress:
+            meta["progressToken"] = number
+        if method == "subscriptions/listen":
+            self._subscription = str(number)
+        self._send(id=number, method=method, params={**params, "_meta": meta} if meta else params)
+        inbox = self._inboxes[str(number)] = asyncio.Queue()
+        try:
+            while isinstance(arrival := await inbox.get(), dict) and "method" in arrival:
+                if on_progress:
+                    await on_progress(arrival["params"])
+        except BaseException:
+            self._send(method="notifications/cancelled", params={"requestId": number})
+            raise
+        finally:
+            del self._inboxes[str(number)]
+        if isinstance(arrival, NoAnswerError):
+            raise arrival
+        if arrival.get("error") is not None:
+            raise ProtocolError(arrival["error"])
+        if not isinstance(result := arrival.get("result"), dict):
+            raise NoAnswerError("it sent a message that is not valid JSON-RPC")
+        if method == "tools/call" and arrival[REPEATED_KEY] is not None:
+            raise NoAnswerError(f"its answer gives {arrival[REPEATED_KEY]!r:.100} two values")
+        return result
+
+    def _find_culprit(self, suspects: set[str], cause: str) -> None:
+        """Fails the one of these requests that is left once the others have been answered."""
+
+        def look() -> None:
+            waiting = suspects & self._inboxes.keys()
+            if len(waiting) > 1:
+                self._find_culprit(waiting, cause)
+            elif waiting:
+                self.deliver(waiting.pop(), NoAnswerError(cause))
+
+        asyncio.get_running_loop().call_later(_STRAY_ERROR_SECONDS, look)
 
     def _send(self, **fields: Any) -> None:
         if not self.ended.done():
-            self.transport.send({"jsonrpc": "2.0", **fields})
-
-    def _deliver(self, number: object, arrival: Message | NoAnswerError) -> None:
-        # By its text, since some servers give a number back as a string.
-        if (inbox := self._inboxes.get(str(number))) is not None:
-            inbox.put_nowait(arrival)
+            self.send({"jsonrpc": "2.0", **fields})

@@ -4,9 +4,9 @@ The SDK's stdio client leaves a server's children running when the server itself
 """
 
 import asyncio
-import json
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,15 +16,15 @@ from typing import Any
 
 import anyio
 from mcp.client.stdio import get_default_environment
-from pydantic_core import from_json
 
 from toolmend.integrations.mcp._config import ServerConfig
-from toolmend.integrations.mcp._errors import UNREADABLE
-from toolmend.integrations.mcp._session import Message, Session
+from toolmend.integrations.mcp._errors import NoAnswerError
+from toolmend.integrations.mcp._messages import read_messages, split_lines, write_json
+from toolmend.integrations.mcp._session import CONNECTION_CLOSED, Session
 
 _GRACE_SECONDS = 2.0
 _EXIT_POLL_SECONDS = 0.25
-_CLOSED = "Connection closed"
+_MESSAGE_LINE = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*(?:$|\{.*?"jsonrpc")')
 _BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 # Its input closes when this program dies, even by SIGKILL. It then ends the server's group.
 _WATCHDOG = 'read _; sleep 1; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
@@ -32,75 +32,19 @@ _WATCHDOG = 'read _; sleep 1; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -
 logger = logging.getLogger("toolmend.mcp")
 
 
-class Stdio:
-    """One message a line, each way."""
-
-    def __init__(self, process: Any, session: Session, name: str) -> None:
-        self._process = process
-        self._session = session
-        self._name = name
-        self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
-        self._has_warned = False
-
-    def send(self, message: Message) -> None:
-        self._outbox.put_nowait(json.dumps(message, separators=(",", ":")).encode() + b"\n")
-
-    async def write(self) -> None:
-        with suppress(*_BROKEN_PIPE):
-            while True:
-                await self._process.stdin.send(await self._outbox.get())
-
-    async def read(self) -> None:
-        pieces: list[bytes] = []
-        with suppress(*_BROKEN_PIPE):
-            async for chunk in self._process.stdout:
-                *line_ends, rest = chunk.split(b"\n")
-                for end in line_ends:
-                    self._read_line(b"".join([*pieces, end]))
-                    pieces = []
-                pieces.append(rest)
-        self._read_line(b"".join(pieces))
-        self._session.end(_CLOSED)
-
-    async def watch(self) -> None:
-        """A dead server's output stays open for as long as a child of it holds the pipe."""
-        while not _has_left(self._process):
-            await asyncio.sleep(_EXIT_POLL_SECONDS)
-        await asyncio.sleep(_EXIT_POLL_SECONDS)  # Its last lines are still read.
-        self._session.end(_CLOSED)
-
-    def _read_line(self, line: bytes) -> None:
-        try:
-            value = from_json(line)
-        except ValueError:
-            value = self._salvage(line)
-        for message in value if isinstance(value, list) else [value]:
-            if isinstance(message, dict) and "jsonrpc" in message:
-                self._session.receive(message)
-            elif line.strip() and not self._has_warned:
-                self._has_warned = True
-                logger.warning("MCP server %r prints lines that are not MCP messages", self._name)
-
-    def _salvage(self, line: bytes) -> Any:
-        """The line's value, with what isn't Unicode replaced, so that it can be sent on."""
-        value = None
-        try:
-            value = json.loads(line.decode("utf-8-sig", "replace"))
-            return from_json(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        except (ValueError, RecursionError):
-            if isinstance(value, dict) and "method" not in value:
-                self._session.fail(value.get("id"), UNREADABLE)
-            return None
-
-
 @asynccontextmanager
-async def open_stdio(config: ServerConfig, session: Session, name: str) -> AsyncIterator[Stdio]:
-    """Starts the process. Afterwards it is asked to leave, then terminated, then killed."""
-    async with _process_tree(config) as process:
-        stdio = Stdio(process, session, name)
-        tasks = [asyncio.create_task(work()) for work in (stdio.write, stdio.read, stdio.watch)]
+async def open_stdio(config: ServerConfig, session: Session, name: str) -> AsyncIterator[None]:
+    """Carries a session's messages to a new process, one a line.
+
+    Afterwards the process is asked to leave, then terminated, then killed.
+    """
+    outbox: asyncio.Queue[bytes] = asyncio.Queue()
+    session.send = lambda message: outbox.put_nowait(write_json(message) + b"\n")
+    async with _start_process_tree(config) as process:
+        work = _write(process, outbox), _read(process, session, name), _watch(process, session)
+        tasks = list(map(asyncio.create_task, work))
         try:
-            yield stdio
+            yield
         finally:
             with suppress(*_BROKEN_PIPE), anyio.move_on_after(_EXIT_POLL_SECONDS):
                 await process.stdin.aclose()
@@ -109,8 +53,44 @@ async def open_stdio(config: ServerConfig, session: Session, name: str) -> Async
                 task.cancel()
 
 
+async def _write(process: Any, outbox: asyncio.Queue[bytes]) -> None:
+    with suppress(*_BROKEN_PIPE):
+        while True:
+            await process.stdin.send(await outbox.get())
+
+
+async def _read(process: Any, session: Session, name: str) -> None:
+    """Hands the session each message, also one that follows a `print(..., end="")`."""
+    has_warned = False
+    try:
+        async for line in split_lines(process.stdout):
+            is_printed = not _MESSAGE_LINE.match(line)
+            for message in read_messages(line):
+                # A request after other words is a log's echo of ours. Our answer to it would be
+                # echoed too, and pass for the server's.
+                if not (is_printed and "method" in message and "id" in message):
+                    session.receive(message)
+            if is_printed and not has_warned:
+                has_warned = True
+                logger.warning("MCP server %r prints lines that are not MCP messages", name)
+    except NoAnswerError as error:
+        session.end(str(error))
+    except _BROKEN_PIPE:
+        pass
+    session.end(CONNECTION_CLOSED)
+
+
+async def _watch(process: Any, session: Session) -> None:
+    """Ends the session with the process, whose output stays open while a child holds the pipe."""
+    while not _has_left(process):
+        await asyncio.sleep(_EXIT_POLL_SECONDS)
+    await asyncio.sleep(_EXIT_POLL_SECONDS)  # Its last lines are still read.
+    session.end(CONNECTION_CLOSED)
+
+
 @asynccontextmanager
-async def _process_tree(config: ServerConfig) -> AsyncIterator[Any]:
+async def _start_process_tree(config: ServerConfig) -> AsyncIterator[Any]:
+    """Starts the server, and afterwards ends it with all that it started."""
     inherited = get_default_environment() | config.env
     env = {name: value for name, value in inherited.items() if value is not None}
     # Not sys.stderr, which in a notebook is no file that a process can inherit.
@@ -156,7 +136,7 @@ def _has_left(process: Any) -> bool:
 
 
 def _signal_group(leader: int, number: int) -> bool:
-    """Whether the group still has a process."""
+    """Signals a process group, and says whether it still has a process."""
     try:
         os.killpg(leader, number)
     except (ProcessLookupError, PermissionError):

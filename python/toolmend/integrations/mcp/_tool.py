@@ -1,20 +1,24 @@
-"""A tool of an MCP server, and the event loop on which all servers live."""
+"""A tool of an MCP server, its answer, and the event loop on which all servers live."""
 
 import asyncio
+import json
 import os
 import threading
+from base64 import b64decode
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from toolmend._bind import validator_of
-from toolmend._core import Tool
+from toolmend._core import Image, Tool
 from toolmend.integrations.mcp._errors import MCPServerError
-from toolmend.integrations.mcp._output import MCPOutput, read_output
+from toolmend.integrations.mcp._messages import Message, write_json
 from toolmend.integrations.mcp._server import Server
-from toolmend.integrations.mcp._session import Message, OnProgress
+from toolmend.integrations.mcp._session import OnProgress
+from toolmend.parsing import plain
 
 T = TypeVar("T")
 
@@ -27,7 +31,7 @@ class Background:
 
     def __init__(self) -> None:
         self._process = os.getpid()
-        self._loop = _loop_of(self._process)
+        self._loop = _start_loop(self._process)
 
     @property
     def is_forked(self) -> bool:
@@ -53,11 +57,76 @@ class Background:
 
 
 @cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork leaves the loop's thread behind."""
+def _start_loop(process: int) -> asyncio.AbstractEventLoop:
+    """Starts the servers' loop, once for each process: a fork leaves its thread behind."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="toolmend-mcp", daemon=True).start()
     return loop
+
+
+class MCPOutput(str):
+    """The answer as text for the model. Images and other data are named in it, not spelled out.
+
+    `result` is the whole answer as the server sent it. Of that, `content` holds the blocks and
+    `structured` the structured content, or None.
+    """
+
+    result: dict[str, Any]
+    content: list[dict[str, Any]]
+    structured: Any
+
+    @property
+    def images(self) -> list[Image]:
+        """The pictures among the blocks, embedded resources included. A model is shown these."""
+        images = []
+        for block in self.content:
+            match block.get("resource", block):
+                case {"mimeType": str(kind), "data": data} | {"mimeType": str(kind), "blob": data}:
+                    with suppress(TypeError, ValueError):  # A damaged one is still named.
+                        if kind.startswith("image/"):
+                            images.append(Image(b64decode(data), kind))
+        return images
+
+
+def read_output(result: dict[str, Any]) -> MCPOutput:
+    """Reads a tool's result. Raises ValueError if it is none."""
+    content, structured = result.get("content") or [], result.get("structuredContent")
+    if not isinstance(content, list):
+        raise ValueError('its "content" is not a list')
+    lines = list(map(_describe_block, content))
+    if structured is not None and not is_repeated(structured, lines):
+        lines.append(write_json(structured).decode())
+    output = MCPOutput("\n".join(lines))
+    output.result, output.content, output.structured = result, content, structured
+    return output
+
+
+def _describe_block(block: Any) -> str:
+    match block:
+        case {"resource": {"text": str(text)}} | {"text": str(text)}:
+            return text
+        case {"type": str(kind), "resource": dict(body)} | ({"type": str(kind)} as body):
+            return f"[{kind}: {body.get('uri') or body.get('mimeType')}]"
+    raise ValueError('a block of its content has no "type"')
+
+
+def is_repeated(value: Any, texts: list[str]) -> bool:
+    """Whether the texts already say it: as JSON, or without the one key that servers wrap it in."""
+    if any(_spells(text, value) for text in texts):
+        return True
+    if not (isinstance(value, dict) and len(value) == 1):
+        return False
+    [inner] = value.values()
+    if isinstance(inner, list) and 0 < len(inner) == len(texts) and all(map(_spells, texts, inner)):
+        return True
+    return any(_spells(text, inner) for text in texts)
+
+
+def _spells(text: str, value: Any) -> bool:
+    try:
+        return bool(text == value or json.loads(text) == value)
+    except (ValueError, RecursionError):
+        return False
 
 
 class MCPTool(Tool):
@@ -78,32 +147,36 @@ class MCPTool(Tool):
 
         self.definition = definition
         self.server = server.name
-        self.annotations: dict[str, Any] = self._field("annotations", dict) or {}
-        self.output_schema: dict[str, Any] | None = self._field("outputSchema", dict)
+        self.annotations: dict[str, Any] = self._get_field("annotations", dict) or {}
+        self.output_schema: dict[str, Any] | None = self._get_field("outputSchema", dict)
         self._server = server
-        description = self._field("description", str) or self._field("title", str) or ""
-        name = qualified(namespace, definition["name"])
+        description = self._get_field("description", str) or self._get_field("title", str) or ""
+        name = qualify_name(namespace, definition["name"])
         super().__init__(name, description, definition["inputSchema"], call)
         self.namespace = namespace
         self.async_function = acall
 
-    def _field(self, key: str, kind: type[T]) -> T | None:
+    def _get_field(self, key: str, kind: type[T]) -> T | None:
         return value if isinstance(value := self.definition.get(key), kind) else None
 
     async def _call(self, arguments: dict[str, Any]) -> MCPOutput:
         server, name = self._server, self.definition["name"]
         result = await server.call(name, arguments, progress_listener.get())
         if result.get("resultType") not in (None, "complete"):
-            raise server.error(f"wants further input for {name}, which toolmend can't give")
+            raise server.make_error(f"wants further input for {name}, which toolmend can't give")
         try:
             output = read_output(result)
         except ValueError as error:
-            raise server.error(f"ran {name}, but the answer is malformed: {error}") from None
+            raise server.make_error(f"ran {name}, but the answer is malformed: {error}") from None
         if result.get("isError"):
-            failure = server.error(f"reports that {name} failed: {output or 'it gave no reason'}")
-            failure.result = server.redacted(result)
-        elif self._output_validator and not self._output_validator.is_valid(output.structured):
-            failure = server.error(f"ran {name}, but the answer doesn't fit its output schema")
+            failure = server.make_error(
+                f"reports that {name} failed: {output or 'it gave no reason'}"
+            )
+            failure.result = server.redact_value(result)
+        elif self._output_validator and not self._output_validator.is_valid(
+            plain(output.structured)
+        ):
+            failure = server.make_error(f"ran {name}, but the answer doesn't fit its output schema")
             failure.result = result
         else:
             return output
@@ -117,5 +190,5 @@ class MCPTool(Tool):
             return None
 
 
-def qualified(namespace: str, name: str) -> str:
+def qualify_name(namespace: str, name: str) -> str:
     return f"{namespace}__{name}" if namespace else name

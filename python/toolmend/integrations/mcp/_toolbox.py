@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from toolmend._core import Toolbox
 from toolmend.embeddings import Embed
-from toolmend.integrations.mcp._config import Config, server_entries
+from toolmend.integrations.mcp._config import Config, read_entries
 from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._server import Server
-from toolmend.integrations.mcp._tool import Background, MCPTool, qualified
+from toolmend.integrations.mcp._tool import Background, MCPTool, qualify_name
 from toolmend.names import fold
 
 CONNECT_TIMEOUT = 30.0
@@ -31,7 +31,7 @@ class MCPToolbox(Toolbox):
     def __init__(self, config: Config, timeouts: tuple[float, float], embed: Embed | None) -> None:
         if not all(seconds > 0 for seconds in timeouts):
             raise ValueError("connect_timeout and call_timeout must be above 0")
-        entries = server_entries(config)
+        entries = read_entries(config)
         if not entries:
             raise MCPServerError("The MCP config has no server that is enabled")
         super().__init__([])
@@ -100,7 +100,7 @@ class MCPToolbox(Toolbox):
     def _missing_names(self) -> list[str]:
         """Those of tools that are malformed or gone, which must not pass for a neighbour's."""
         return [
-            qualified(self._namespaces[server.name], name)
+            qualify_name(self._namespaces[server.name], name)
             for server in self._servers
             for name in server.known_names - server.tools.keys()
         ]

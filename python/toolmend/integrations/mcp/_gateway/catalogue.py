@@ -15,8 +15,8 @@ from toolmend._core.search_tool import (
     describe_found,
 )
 from toolmend.errors import ToolmendError
-from toolmend.integrations.mcp._session import Message
-from toolmend.integrations.mcp._tool import MCPTool, qualified
+from toolmend.integrations.mcp._messages import Message
+from toolmend.integrations.mcp._tool import MCPTool, qualify_name
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
 _CALL_NAME = "call_tool"
@@ -73,7 +73,7 @@ class Selection:
 def _matches(tool: Tool, patterns: Iterable[str]) -> bool:
     """With its server's name or without, so that adding a server never lets a tool slip by."""
     own_name, server = cast(MCPTool, tool).definition["name"], cast(MCPTool, tool).server
-    names = (tool.name, own_name, qualified(server, own_name))
+    names = (tool.name, own_name, qualify_name(server, own_name))
     return any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
 
 

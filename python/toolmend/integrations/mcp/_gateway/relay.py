@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import threading
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -13,22 +15,32 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp_types.methods import validate_server_result
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from opentelemetry.context import attach
+from opentelemetry.propagate import extract
 
 from toolmend._core import ToolResult
+from toolmend.errors import ArgumentsError
 from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._gateway.catalogue import Catalogue, Selection
-from toolmend.integrations.mcp._gateway.eras import fitted_list, fitted_result
-from toolmend.integrations.mcp._gateway.http import Endpoint
-from toolmend.integrations.mcp._gateway.stdio import serve_stdio
-from toolmend.integrations.mcp._output import MCPOutput
-from toolmend.integrations.mcp._session import VERSION, Message
-from toolmend.integrations.mcp._tool import progress_listener
+from toolmend.integrations.mcp._gateway.transports import Endpoint, request_line, serve_stdio
+from toolmend.integrations.mcp._messages import (
+    REPEATED_KEY,
+    Message,
+    mark_numbers,
+    read_messages,
+    write_json,
+)
+from toolmend.integrations.mcp._session import VERSION
+from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
 Context = ServerRequestContext[Any, Any]
 
 # These are about the gateway's own request. A client would take them to be about the gateway.
 _CODES_OF_ONE_HOP = (-32700, -32600, -32601, -32020, -32021, -32022)
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 
 logger = logging.getLogger("toolmend.mcp")
 
@@ -46,17 +58,19 @@ def run_gateway(toolbox: MCPToolbox, selection: Selection, endpoint: Endpoint | 
 
 
 class Relay(Server[Any]):
+    """Lists the tools that are selected, and passes their calls on."""
+
     def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
         self._toolbox = toolbox
         self._selection = selection
-        self._catalogue = self._new_catalogue()
+        self._catalogue = self._build_catalogue()
         self._changes = InMemorySubscriptionBus()
         self._announcement: asyncio.Task[None] | None = None
         super().__init__(
             "toolmend",
             version=VERSION,
             instructions="\n\n".join(map(": ".join, toolbox.instructions.items())) or None,
-            get_tool_input_schema=self._listed_schema,
+            get_tool_input_schema=self._find_listed_schema,
             on_subscriptions_listen=ListenHandler(self._changes),
         )
         self.middleware.clear()  # It makes spans, for which this program has no exporter.
@@ -71,26 +85,35 @@ class Relay(Server[Any]):
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Message:
-        return fitted_list(self._catalogue.listed, context.protocol_version)
+        return _make_page(list(_fit_tools(self._catalogue.listed, context.protocol_version)))
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Message:
         wants_progress = "progress_token" in (context.meta or ())
         progress_listener.set(partial(_relay_progress, context) if wants_progress else None)
-        result = await self._catalogue.call(params.name, params.arguments)
-        return fitted_result(_answer(result), context.protocol_version)
+        with suppress(TypeError):  # A malformed trace is no reason to give the call up.
+            attach(extract(context.meta or {}))
+        # The SDK's reading has rounded long numbers, and kept one value of a repeated key.
+        written = await context.request.body() if context.request else request_line.get()
+        [request] = read_messages(written, Decimal)
+        if (key := request[REPEATED_KEY]) is None:
+            result = await self._catalogue.call(params.name, request["params"].get("arguments"))
+        else:
+            refusal = f"The key {key!r:.100} is given again with another value. Give each key once."
+            result = ToolResult(params.name, error=ArgumentsError(refusal))
+        return _fit_result(_choose_answer(result), context.protocol_version)
 
-    def _listed_schema(self, name: str) -> Message | None:
+    def _find_listed_schema(self, name: str) -> Message | None:
         listed = self._catalogue.listed
         return next((tool["inputSchema"] for tool in listed if tool["name"] == name), None)
 
-    def _new_catalogue(self) -> Catalogue:
+    def _build_catalogue(self) -> Catalogue:
         catalogue = Catalogue(self._toolbox, self._selection)
         if catalogue.is_searched:  # The index is built before the first search needs it.
             threading.Thread(target=catalogue.tools.search, args=["tool"], daemon=True).start()
         return catalogue
 
     def _take_change(self) -> None:
-        before, self._catalogue = self._catalogue, self._new_catalogue()
+        before, self._catalogue = self._catalogue, self._build_catalogue()
         if self._catalogue.listed != before.listed:
             self._announcement = asyncio.create_task(self._changes.publish(ToolsListChanged()))
 
@@ -112,8 +135,8 @@ async def _relay_progress(context: Context, params: Message) -> None:
         await context.session.report_progress(step.progress, step.total, step.message)
 
 
-def _answer(result: ToolResult) -> Message:
-    """The server's own answer if there is one, else the toolbox's words."""
+def _choose_answer(result: ToolResult) -> Message:
+    """Gives the server's own answer if there is one, else the toolbox's words."""
     if isinstance(result.output, MCPOutput):
         return result.output.result
     if isinstance(error := result.error, MCPServerError):
@@ -124,3 +147,46 @@ def _answer(result: ToolResult) -> Message:
                 if code not in _CODES_OF_ONE_HOP:
                     raise MCPError(code, message, rest.get("data"))
     return {"content": [{"type": "text", "text": result.text}], "isError": not result.ok}
+
+
+def _fit_result(result: Message, version: str) -> Message:
+    """Fits a server's result to the revision of the protocol that the client speaks."""
+    fitted = {**result, "content": result.get("content") or [], "resultType": "complete"}
+    if isinstance(meta := fitted.pop("_meta", None), dict) and meta.keys() - {_SERVER_INFO}:
+        fitted["_meta"] = {key: mark_numbers(meta[key]) for key in meta if key != _SERVER_INFO}
+    structured = fitted.pop("structuredContent", None)
+    if structured is None:
+        return fitted
+    # Before 2026, structured content had to be an object.
+    if version in MODERN_PROTOCOL_VERSIONS or isinstance(structured, dict):
+        fitted["structuredContent"] = mark_numbers(structured)
+    elif not is_repeated(structured, [block.get("text", "") for block in fitted["content"]]):
+        fitted["content"].append({"type": "text", "text": write_json(structured).decode()})
+    return fitted
+
+
+def _fit_tools(definitions: Iterable[Message], version: str) -> Iterator[Message]:
+    """Leaves out each field that the client's revision forbids, for which it would reject all."""
+    for tool in definitions:
+        core = {"name": tool["name"], "inputSchema": tool["inputSchema"]}
+        if _fits(tool, version):
+            yield tool
+        elif _fits(core, version):
+            yield {
+                key: value for key, value in tool.items() if _fits({**core, key: value}, version)
+            }
+        else:
+            logger.warning("The input schema of %r is not valid; it is not listed", tool["name"])
+
+
+def _fits(tool: Message, version: str) -> bool:
+    try:
+        validate_server_result("tools/list", version, _make_page([tool]))
+    except ValueError:
+        return False
+    return True
+
+
+def _make_page(tools: list[Message]) -> Message:
+    # A server may change its list at any time, and the list may be for this user alone.
+    return {"tools": tools, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
