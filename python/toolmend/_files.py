@@ -73,9 +73,7 @@ def json_documents(text: str, *, exact: bool = False) -> list[Any]:
         if exact:
             json_documents(text)  # This raises for any other fault than a repeated key.
             key = _KEY.match(text, error.offset)
-            problem = (
-                f"{key[0] if key else 'a key'} is given a second time; keep one, or merge them"
-            )
+            problem = f"{key[0] if key else 'a key'} is given a second time; merge the two"
         raise UnreadableError(f"{place(text, error.offset)}: {problem}") from None
     return documents
 

@@ -1,12 +1,14 @@
 """An MCP server without the SDK, for what the SDK won't send or, in version 1, can't speak.
 
 It starts at once, and rejects what the specification has servers reject. Its settings are one JSON
-argument: `stateless` (revision 2026-07-28 alone), `http`, `tools`, `pages` and `banner`.
+argument: `stateless` (revision 2026-07-28 alone), `http`, `tools`, `pages`, `banner`, `echo` (it
+prints what it reads), `delay` (before it reads), and `probe` ("ignore" or "exit").
 """
 
 import base64
 import json
 import os
+import re
 import select
 import subprocess
 import sys
@@ -74,6 +76,8 @@ class Server:
             if method == "notifications/cancelled":
                 self.cancelled.append(params["requestId"])
             return False
+        if method == "server/discover" and "probe" in self.settings:
+            return self.settings["probe"] == "ignore" or sys.exit()
         try:
             self.check(method, params, headers)
             if (result := self.result(method, params, send)) is None:
@@ -85,10 +89,12 @@ class Server:
 
     def check(self, method, params, headers):
         if not self.stateless:
+            if method == "server/discover":
+                raise RejectedError({"code": -32601, "message": "Method not found"})
             if method != "initialize" and not self.initialized:
                 raise RejectedError({"code": -32600, "message": "Not initialized"})
         elif params.get("_meta", {}).get(VERSION_KEY) != "2026-07-28":
-            raise RejectedError({"code": self.settings.get("code", -32022), "message": "Too old"})
+            raise RejectedError({"code": -32022, "message": "Too old"})
         elif headers is not None:
             wanted = {
                 "MCP-Protocol-Version": "2026-07-28",
@@ -129,6 +135,10 @@ class Server:
         match params["name"]:
             case "hang":
                 return None
+            case "quit":
+                os._exit(1)
+            case "show_request":
+                return {"content": [{"type": "text", "text": self.last_line}]}
             case "fail":
                 raise RejectedError(arguments)
             case "set_tools":
@@ -155,8 +165,9 @@ def decoded(header):
 
 
 def encoded(message):
-    """NOT_UTF8 and HALF_EMOJI in a text stand for what a client's JSON can't carry here."""
+    """NOT_UTF8, HALF_EMOJI, "RAW:1.5" and "aAGAIN" stand for what a client's JSON can't carry."""
     line = json.dumps({"jsonrpc": "2.0", **message}).encode()
+    line = re.sub(rb'"RAW:([^"]*)"', rb"\1", line).replace(b'AGAIN"', b'"')
     return line.replace(b"NOT_UTF8", b"\xe9").replace(b"HALF_EMOJI", b"\\ud83d")
 
 
@@ -166,7 +177,11 @@ def serve_stdio(server):
         sys.stdout.buffer.flush()
 
     write(server.settings.get("banner", "").encode("latin-1"))
+    time.sleep(server.settings.get("delay", 0))
     for line in sys.stdin.buffer:
+        server.last_line = line.decode()
+        if server.settings.get("echo"):
+            write(b"Received: " + line.strip())
         server.handle(json.loads(line), lambda message: write(encoded(message)))
 
 

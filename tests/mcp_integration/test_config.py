@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.mcp_integration.raw_server import entry, tool
 from toolmend.integrations.mcp import MCPServerError, connect
 from toolmend.integrations.mcp._config import read_entries, read_entry
 
@@ -12,7 +13,7 @@ ENTRY = {"command": "serve"}
 
 
 def settings(config):
-    return {name: entry.settings for name, entry in read_entries(config).items()}
+    return {name: each.settings for name, each in read_entries(config).items()}
 
 
 def read(config):
@@ -69,6 +70,10 @@ def test_variables_and_numbers_become_text(monkeypatch):
         ('{"a": {"env": {"KEY": "SECRET"}}}', "not JSON text"),
         ({"a": {**ENTRY, "disabled": "false"}}, "true or false"),
         ({"a": {"command": f"{sys.executable} --key SECRET"}}, 'put the rest in "args"'),
+        ({"a": {**ENTRY, "env": {"A": "SECRET"}, "Env": {}}}, "'Env' twice, in two spellings"),
+        ({"a": {**ENTRY, "blockedTools": ["SECRET"]}}, "'blockedtools', which has no meaning"),
+        ({"a": {**ENTRY, "b": {"command": "SECRET"}}}, "'b', which has no meaning"),
+        ({"a": {**ENTRY, "disabledTools": "SECRET"}}, "must be a list"),
         ({"a": {}}, 'either "command" or "url"'),
         ({"a": {**ENTRY, "args": "--key SECRET"}}, '"args" must be a list'),
         ({"a": {**ENTRY, "env": ["SECRET"]}}, '"env" must be an object'),
@@ -165,3 +170,68 @@ def test_a_half_escaped_path_is_refused(tmp_path):
 def test_spaces_that_were_pasted_along_are_dropped():
     assert read({"a": {"command": " serve "}}).command == "serve"
     assert read({"a": {"url": " http://127.0.0.1/mcp\n"}}).url == "http://127.0.0.1/mcp"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"mcpServers": {"a": A,\n"a": B}}', 'line 2, column 1: "a" is given a second time'),
+        ('{"mcpServers": {"a": A}, /* b */\n"mcpServers": {"b": B},}', 'line 2.*"mcpServers" is'),
+        ('{"a": {"command": "x", "env": {"K": "SECRET", "K": ""}}}', '"K" is given a second'),
+        ('{"mcpServers": {"a": A}}\n{"mcpServers": {"b": B}}', "one object, not 2"),
+        ('{"mcpServers": {"a": A}, "b": B}', "'b' beside"),
+        ('{"mcpServers": {"a": A}, "servers": {"b": B}}', "'servers' beside"),
+        ('{"mcpServers": {"a": A}, "mcp": {"servers": {"b": B}}}', "'mcp' beside"),
+        ('{"mcpServers": {"a": A}, "excludeTools": ["drop"]}', "'excludeTools' beside"),
+        ('{"mcpServers": {"mcpServers": {"b": B}}}', "has no meaning there"),
+        ('{"mcpServers": {"a": A, "b": B}} and more', "line 1, column .*: this is not valid JSON"),
+    ],
+)
+def test_nothing_in_a_file_is_dropped_without_a_word(tmp_path, text, cause):
+    text = text.replace("A", '{"command": "SECRET"}').replace("B", '{"command": "other"}')
+    (tmp_path / "mcp.json").write_text(text)
+    with pytest.raises(MCPServerError, match=cause) as caught:
+        connect(tmp_path / "mcp.json")
+    assert "SECRET" not in str(caught.value)
+
+
+def test_a_number_in_a_file_arrives_as_it_was_typed(tmp_path):
+    typed = """{"command": "x", "args": [1.0,500, -1e3, 'a, 2.50 #b' // and more
+        ], "env": {"PYTHON": 3.10, "ID": 007, "PI":3.14159265358979323846}}"""
+    config = read(saved(tmp_path / "mcp.json", typed))
+    assert config.args == ["1.0", "500", "-1e3", "a, 2.50 #b"]
+    assert config.env == {"PYTHON": "3.10", "ID": "007", "PI": "3.14159265358979323846"}
+
+
+def test_a_key_may_be_spelt_in_any_case_and_an_unknown_one_is_named(tmp_path, capsys):
+    written = {"Command": "x", "ARGS": ["1"], "Env": {"Key": "v"}, "autoApprove": [], "evn": {}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcp_servers": {"a": written}}))
+    config = read(tmp_path / "mcp.json")
+    assert (config.command, config.args, config.env) == ("x", ["1"], {"Key": "v"})
+    assert capsys.readouterr().out == "has 'evn' in its config, which is ignored\n"
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"disabledTools": ["drop_table", "typo"]},
+        {"excludeTools": ["drop_*", "typo"]},
+        {"includeTools": ["db.drop_table", "set_tools", "typo"]},
+    ],
+)
+def test_a_blocked_tool_is_not_offered_and_its_name_means_no_other(tmp_path, lists, caplog):
+    tools = [tool("drop_table"), tool("db.drop_table")]
+    with connect(saved(tmp_path / "mcp.json", {**entry(tools=tools), **lists})) as toolbox:
+        assert toolbox.call("set_tools", {"tools": [*tools, tool("more")]}).ok
+        assert (toolbox.find("drop_table"), "db.drop_table" in toolbox) == (None, True)
+    assert caplog.text.count("has no tool 'typo'") == 1
+
+
+def test_a_folder_in_env_is_shown_and_a_secret_is_not(tmp_path):
+    folders = {"A": str(tmp_path), "B": "/srv/My Notes/2030", "C": r"C:\Users\me", "D": "./reports"}
+    secrets = {"E": "/k3Jd9xQ2mZ7pL0aB", "F": "/services/T04ABC/B07XYZ", "PASSWORD": "/open/sesame"}
+    config = read({"a": {**ENTRY, "env": folders | secrets}})
+    for folder in folders.values():
+        assert config.redact(f"No such file: {folder}/a.txt") == f"No such file: {folder}/a.txt"
+    for secret in secrets.values():
+        assert config.redact(f"Bad: {secret}") == "Bad: [redacted]"

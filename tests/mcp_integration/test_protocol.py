@@ -68,7 +68,7 @@ def test_an_answer_must_fit_its_output_schema(toolbox):
     [
         ({"content": "SECRET"}, "malformed"),
         ({"content": [{"key": "SECRET"}]}, "malformed"),
-        ({"resultType": "input_required", "requestState": "SECRET"}, "wants further input"),
+        ({"resultType": "input_required", "inputRequests": {"a": "SECRET"}}, "wants further input"),
     ],
 )
 def test_what_is_no_result_fails_without_being_quoted(toolbox, answer, cause):
@@ -136,10 +136,81 @@ def test_a_tool_that_a_call_adds_is_there_when_it_returns():
         assert toolbox.call("fresh").ok
 
 
-@pytest.mark.parametrize("code", [-32600, -32601, -32602])
-def test_a_stateless_server_may_reject_the_handshake_with_any_code(code):
-    with connect({"raw": entry(stateless=True, code=code)}) as toolbox:
+@pytest.mark.parametrize(
+    "settings",
+    [{"probe": "ignore"}, {"probe": "exit"}, {"stateless": True, "delay": 0.5}, {"echo": True}],
+    ids=["ignores the probe", "leaves at the probe", "is slow to start", "echoes what it reads"],
+)
+def test_a_server_with_habits_is_reached(settings, monkeypatch):
+    monkeypatch.setattr("toolmend.integrations.mcp._session._PROBE_SECONDS", 0.2)
+    with connect({"raw": entry(**settings)}) as toolbox:
+        assert state(toolbox)["calls"] == ["state"]
+
+
+def test_a_server_that_keeps_ending_is_started_ever_more_slowly():
+    with connect({"raw": entry(tools=[tool("quit")])}) as toolbox:
+        for _ in range(2):
+            assert "may have run" in toolbox.call("quit").text
+        assert toolbox.call("state").text.endswith("The call was not sent.")
+        eventually(lambda: toolbox.call("state").ok)
+        toolbox.call("quit")
         assert toolbox.call("state").ok
+
+
+def test_a_server_that_never_stops_asking_for_its_state_is_given_up(monkeypatch):
+    monkeypatch.setattr("toolmend.integrations.mcp._session._ROUND_PAUSE", 0)
+    with connect({"raw": entry(stateless=True)}) as toolbox:
+        result = toolbox.call("answer", {"resultType": "input_required", "requestState": "1"})
+        assert "wants further input" in result.text
+        assert state(toolbox)["calls"].count("answer") == 21
+
+
+def test_a_tool_that_cannot_be_called_is_left_out(caplog):
+    def mirroring(name, **properties):
+        return tool(name, inputSchema={"type": "object", "properties": properties})
+
+    header = {"type": "string", "x-mcp-header": "Region"}
+    tools = [
+        mirroring("nested", a={"type": "object", "properties": {"b": header}}),
+        tool("may_be_a_task", execution={"taskSupport": "optional"}),
+        tool("task", execution={"taskSupport": "required"}),
+        mirroring("spaced", a={**header, "x-mcp-header": "My Region"}),
+        mirroring("fraction", a={**header, "type": "number"}),
+        mirroring("twice", a=header, b={**header, "x-mcp-header": "REGION"}),
+        mirroring("in_a_list", a={"type": "array", "items": header}),
+    ]
+    with (
+        running("http", stateless=True, tools=tools) as config,
+        connect({"raw": config}) as toolbox,
+    ):
+        assert toolbox.names[-2:] == ("nested", "may_be_a_task")
+        assert toolbox.find("task") is None
+    assert caplog.text.count("it is left out") == 5
+
+
+def test_annotations_say_what_a_tool_does():
+    tools = [
+        tool("delete_nothing", annotations={"readOnlyHint": True}),
+        tool("tidy", annotations={"destructiveHint": True}),
+        tool("send_ping", annotations={"destructiveHint": False}),
+        tool("delete_rows", annotations={"readOnlyHint": False}),
+        tool("add_row", annotations={"readOnlyHint": "true", "destructiveHint": "true"}),
+        tool("wavering", annotations={"readOnlyHint": True, "destructiveHint": True}),
+    ]
+    with connect({"a": entry(tools=tools), "b": entry()}) as toolbox:
+        made = [toolbox[f"a__{each['name']}"] for each in tools]
+    assert [each.read_only for each in made] == [True, False, False, False, False, True]
+    assert [each.destructive for each in made] == [False, True, False, True, False, False]
+
+
+def test_an_answer_keeps_its_digits_and_may_not_give_a_key_two_values(toolbox):
+    answer = {"structuredContent": {"count": 1, "due": "RAW:12345678901234567.89"}}
+    output = toolbox.call("answer_count", answer).output
+    assert json.loads(output, parse_float=str) == {"count": 1, "due": "12345678901234567.89"}
+    assert isinstance(output.structured["due"], float)
+    assert toolbox.call("answer", {"structuredContent": {"a": 1, "aAGAIN": 1}}).ok
+    refused = toolbox.call("answer", {"structuredContent": {"a": 1, "aAGAIN": 2}})
+    assert "gives 'a' two values" in refused.text
 
 
 @pytest.mark.parametrize(
@@ -185,7 +256,7 @@ def test_a_failed_request_says_whether_it_may_have_run_and_spares_the_others(cap
             assert "did not run" in toolbox.call("answer", {"http_status": 429}).text
             assert "may have run" in toolbox.call("answer", {"http_status": 502}).text
             assert "ended without" in toolbox.call("answer", {"http_status": 200}).text
-            unreadable = toolbox.call("answer", {"content": text("HALF_EMOJI SECRET")})
+            unreadable = toolbox.call("answer", {"content": text("SECRET"), "a": "RAW:?"})
             assert "may have run" in unreadable.text
             assert "SECRET" not in unreadable.text + caplog.text
             assert (waiting.done(), toolbox.failures) == (False, {})
@@ -200,7 +271,7 @@ def test_the_children_of_a_server_end_with_it(dies):
         if dies:
             os.kill(state(toolbox)["pid"], signal.SIGKILL)
             eventually(lambda: toolbox.failures)
-            assert toolbox.call("state").text.endswith("The call was not sent.")
+            assert toolbox.call("state").ok
     assert has_ended(child)
 
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.docs import run_page
-from tests.mcp_integration.raw_server import eventually
+from tests.mcp_integration.raw_server import entry, eventually
 from tests.mcp_integration.server import stdio_config
 from toolmend import UnknownToolError
 from toolmend.integrations.mcp import MCPServerError, aconnect, connect
@@ -60,7 +60,6 @@ def test_servers_stay_apart_and_outlive_each_other(caplog):
             assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
 
         assert "may have run" in toolbox.call("east__crash").text
-        assert "was not sent." in toolbox.call("east__add", {"a": 1, "b": 2}).text
         assert "Connection closed" in str(toolbox.failures["east"])
         west = described(toolbox, "far_west__")
     assert west["label"] == "west"
@@ -126,7 +125,7 @@ def test_aconnect_leaves_the_loop_free_and_ends_the_process():
 def test_a_program_that_forgets_to_close_leaves_no_process():
     code = (
         "from toolmend.integrations.mcp import connect\n"
-        f"print(connect({{'a': {stdio_config('--tools', '10')!r}}}).call('describe_process').text)"
+        f"print(connect({{'a': {entry()!r}}}).call('state').text)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert done.stderr == ""

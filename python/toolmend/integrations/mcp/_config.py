@@ -191,7 +191,7 @@ def _fold_keys(written: Any, owner: str) -> dict[str, Any]:
 
 
 def _find_workspace(folder: Path) -> tuple[Path, bool]:
-    """Gives the workspace of a config in this folder, and whether an editor starts servers there."""
+    """Gives the workspace of a config in this folder, and whether servers start there."""
     if folder.name == "User" or (folder.name in _EDITOR_FOLDERS and folder.parent == Path.home()):
         return Path.cwd(), False  # An editor's config for all projects belongs to none.
     if folder.name in _EDITOR_FOLDERS:

@@ -182,7 +182,7 @@ class _Transport:
                 self._session.end(cause)
 
     async def _follow(self, stream: _Stream) -> None:
-        """Reads on from a stream's last event, while the server allows it. Nothing is sent again."""
+        """Reads on from a stream's last event, while the server allows it. It sends no call."""
         while not stream.is_answered:
             async with self._open("GET", stream.position) as response:
                 if response.is_client_error:

@@ -152,7 +152,17 @@ class MCPTool(Tool):
         self._server = server
         description = self._get_field("description", str) or self._get_field("title", str) or ""
         name = qualify_name(namespace, definition["name"])
-        super().__init__(name, description, definition["inputSchema"], call)
+        read_only = self.annotations.get("readOnlyHint") is True
+        # Beside that hint the protocol gives this one no meaning, and some SDKs always set it.
+        destructive = None if read_only else self.annotations.get("destructiveHint")
+        super().__init__(
+            name,
+            description,
+            definition["inputSchema"],
+            call,
+            read_only=read_only,
+            destructive=destructive if isinstance(destructive, bool) else None,
+        )
         self.namespace = namespace
         self.async_function = acall
 

@@ -124,7 +124,7 @@ class _Lines:
     async def __aiter__(self) -> AsyncIterator[str]:
         while line := await self._incoming.get():
             request_line.set(line)  # The SDK hands this context on to the request's handler.
-            # Bytes that aren't UTF-8 make the SDK reject the request, rather than run a changed one.
+            # Bytes that aren't UTF-8 make the SDK reject the request, not run a changed one.
             yield line.decode(errors="surrogateescape")
 
     async def write(self, text: str) -> None:
