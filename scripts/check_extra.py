@@ -27,7 +27,7 @@ EXTRAS = {
     "litellm": Extra("docs/install.md"),
     "embeddings": Extra("docs/names-and-search.md"),
     "mcp": Extra("docs/mcp.md"),
-    "gateway": Extra("docs/gateway.md"),
+    "gateway": Extra("docs/mcp.md", "toolmend.integrations.mcp._gateway"),
     "langchain": Extra(
         "docs/langchain.md",
         "toolmend.integrations.langchain",

@@ -8,7 +8,6 @@ import urllib.request
 
 import pytest
 
-from tests.docs import run_page
 from tests.gateway.clients import ERAS, command, connected, http_gateway
 from tests.mcp_integration.raw_server import entry, tool
 from tests.mcp_integration.server import stdio_config
@@ -129,7 +128,3 @@ def test_a_web_page_is_turned_away(gateway, header, status):
     with pytest.raises(urllib.error.HTTPError) as caught:
         urllib.request.urlopen(urllib.request.Request(gateway.url, b"{}", headers))
     assert caught.value.code == status
-
-
-def test_the_manual(gateway):
-    run_page("docs/gateway.md", url=gateway.url)

@@ -46,7 +46,7 @@ _FILE_TOKEN = re.compile(
     r"""
       (?P<comment> (?://|\#)[^\n]* | /\*.*?\*/ )
     | "(?P<string> (?:[^"\\\n]|\\.)* )" | '(?:[^'\\\n]|\\.)*'
-    | (?P<number> (?<![^\s:,\[]) -?\d[\d.eE+-]* (?![^\s,\]}/\#]) )
+    | (?P<number> (?<![^\s:,\[]) -?(?:\d[\d.eE+-]*|NaN|Infinity) (?![^\s,\]}/\#]) )
     """,
     re.DOTALL | re.VERBOSE,
 )
