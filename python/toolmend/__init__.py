@@ -3,19 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+__version__ = "0.3.0"
+
 if TYPE_CHECKING:
     from toolmend._backend import BACKEND as BACKEND
     from toolmend._calling import InstructorToolCalling as InstructorToolCalling
     from toolmend._calling import ToolCalling as ToolCalling
-    from toolmend._core import Outcome as Outcome
-    from toolmend._core import Plan as Plan
-    from toolmend._core import PlannedCall as PlannedCall
-    from toolmend._core import ToolResult as ToolResult
-    from toolmend._core.definitions import (
+    from toolmend._definitions import (
         convert_tools_to_openai_schema as convert_tools_to_openai_schema,
     )
-    from toolmend._core.toolbox import Toolbox as Toolbox
-    from toolmend._run.rendering import Image as Image
+    from toolmend._mend import Plan as Plan
+    from toolmend._mend import PlannedCall as PlannedCall
+    from toolmend._run import Image as Image
+    from toolmend._run import Outcome as Outcome
+    from toolmend._run import ToolResult as ToolResult
     from toolmend._tools.injection import CallId as CallId
     from toolmend._tools.injection import Injected as Injected
     from toolmend._tools.tool import Tool as Tool
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from toolmend.errors import ParseError as ParseError
     from toolmend.errors import ResponseError as ResponseError
     from toolmend.errors import StructuredOutputError as StructuredOutputError
+    from toolmend.errors import StuckError as StuckError
     from toolmend.errors import ToolDefinitionError as ToolDefinitionError
     from toolmend.errors import ToolInterruptedError as ToolInterruptedError
     from toolmend.errors import ToolmendError as ToolmendError
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from toolmend.parsing.replies import extract_calls as extract_calls
     from toolmend.parsing.stream import StreamParser as StreamParser
     from toolmend.structured import validate_structured_output as validate_structured_output
+    from toolmend.toolbox import Toolbox as Toolbox
     from toolmend.usage import ToolUsage as ToolUsage
 else:
     # Each name loads on first use, so a program that only parses never pays for pydantic.
@@ -61,6 +64,7 @@ else:
             "ToolTimeoutError",
             "VetoError",
             "StructuredOutputError",
+            "StuckError",
             "ToolDefinitionError",
             "ToolmendError",
             "ToolUsageError",
@@ -74,12 +78,12 @@ else:
         "parsing.replies": ["extract_calls"],
         "parsing.stream": ["StreamParser"],
         "structured": ["validate_structured_output"],
-        "_core": ["Outcome", "Plan", "PlannedCall", "ToolResult"],
-        "_core.definitions": ["convert_tools_to_openai_schema"],
-        "_run.rendering": ["Image"],
+        "_mend": ["Plan", "PlannedCall"],
+        "_run": ["Image", "Outcome", "ToolResult"],
+        "_definitions": ["convert_tools_to_openai_schema"],
         "_tools.injection": ["CallId", "Injected"],
         "_tools.tool": ["Tool", "tool"],
-        "_core.toolbox": ["Toolbox"],
+        "toolbox": ["Toolbox"],
         "usage": ["ToolUsage"],
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -60,6 +60,19 @@ class VetoError(ToolmendError):
     """The `error` of a call that was declined, vetoed, or needed an approval that it can't get."""
 
 
+class StuckError(ToolmendError):
+    """The model keeps making the same calls, and getting the same results.
+
+    It is the `error` of a call that is refused for that, and is raised if the model goes on. Then
+    `messages` is the whole conversation so far, ready to be sent.
+    """
+
+    def __init__(self, message: str, is_final: bool = False) -> None:
+        super().__init__(message)
+        self.is_final = is_final
+        self.messages: list[Any] = []
+
+
 class ToolInterruptedError(ToolmendError):
     """The `error` of a call that was cancelled. Its message says whether the tool may have run."""
 

@@ -105,10 +105,22 @@ class ToolUsageFinishedEvent(ToolUsageEvent):
 
 @dataclass(kw_only=True)
 class ToolUsageErrorEvent(ToolUsageEvent):
-    """The tool ran and raised."""
+    """The tool ran and raised. `message` says what, without credentials or injected values."""
 
     type = "tool_usage_error"
     error: BaseException = field(repr=False)
+    message: str | None = None
+
+    def _shown(self) -> dict[str, Any]:
+        shown = super()._shown()
+        return shown | {"error": shown.pop("message") or self.error}
+
+
+@dataclass(kw_only=True)
+class ToolCallHeldEvent(ToolUsageEvent):
+    """The call waits for approval, so nothing of its reply ran."""
+
+    type = "tool_call_held"
 
 
 @dataclass(kw_only=True)

@@ -19,8 +19,8 @@ from toolmend import (
     event_bus,
     tool,
 )
-from toolmend._core.execute import MAX_CONCURRENT_CALLS
-from toolmend._core.invoke import MAX_ABANDONED
+from toolmend._run.batch import MAX_CONCURRENT_CALLS
+from toolmend._run.invoke import MAX_ABANDONED
 from toolmend._run.rendering import MAX_ITEMS
 from toolmend.events import ToolUsageEvent
 

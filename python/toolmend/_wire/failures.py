@@ -16,36 +16,37 @@ _WORDS_IN_REPR = re.compile(r"'(?:message|msg|loc)': ('[^']*'|\([^()]*\))")
 _LEVELS = 8
 
 
-def reported(error: Any) -> ResponseError:
-    """The error for a failure that a response or a stream carries."""
-    return ResponseError(presentable(f"The server reported: {words_of(error)}"))
+def make_reported_error(error: Any) -> ResponseError:
+    """Returns the error for a failure that a response or a stream carries."""
+    return ResponseError(make_presentable(f"The server reported: {read_words(error)}"))
 
 
-def presentable(message: str, secrets: Iterable[str] = ()) -> str:
+def make_presentable(message: str, secrets: Iterable[str] = ()) -> str:
+    """Returns a message without credentials, and of a length that suits a log."""
     return redact(message[: 10 * _MAX_LENGTH], secrets)[:_MAX_LENGTH]
 
 
-def words_of(error: Any, levels: int = _LEVELS) -> str:
-    """The messages in an error's body, each with the field that it blames."""
+def read_words(error: Any, levels: int = _LEVELS) -> str:
+    """Returns the messages in an error's body, each with the field that it blames."""
     if not levels:
         return ""
     if isinstance(error, list):
-        return "; ".join(filter(None, (words_of(each, levels - 1) for each in error[:5])))
+        return "; ".join(filter(None, (read_words(each, levels - 1) for each in error[:5])))
     if isinstance(error, str):
         lead, payload = split_payload(error)
-        return f"{lead} {words_of(payload, levels - 1)}".strip()
+        return f"{lead} {read_words(payload, levels - 1)}".strip()
     if not isinstance(error, dict):
         return ""
     message = next((error[key] for key in _MESSAGE_KEYS if error.get(key)), error.get("code"))
-    words = words_of(message, levels - 1)
+    words = read_words(message, levels - 1)
     if isinstance(metadata := error.get("metadata"), dict):  # OpenRouter's word from upstream
-        words = f"{words} {words_of(metadata.get('raw'), levels - 1)}".rstrip()
+        words = f"{words} {read_words(metadata.get('raw'), levels - 1)}".rstrip()
     field = error.get("param") or error.get("loc")
     return f"{words} ({field!s:.200})" if field else words
 
 
 def split_payload(text: str) -> tuple[str, Any]:
-    """The words around a document that a text quotes, and its value as far as it can be read."""
+    """Returns the words around a document that a text quotes, and what can be read of it."""
     if not (start := _PAYLOAD_START.search(text)):
         return text.strip(), None
     lead, payload = text[: start.start()].strip(), text[start.start() :]

@@ -2,28 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, partial
-from heapq import nlargest
 from itertools import count
 from typing import Any
 
 from toolmend._bind import clip
+from toolmend._lazy import cached_property
 from toolmend._tools.tool import Tool
 from toolmend.errors import UnknownToolError
-from toolmend.names import (
-    MAX_NAME_LENGTH,
-    NameIndex,
-    fold,
-    name_key,
-    sanitize_tool_name,
-    similarity,
-)
-
-_SUGGESTIONS = 5
+from toolmend.names import MAX_NAME_LENGTH, NameIndex, fold, is_plain_spelling, sanitize_tool_name
 
 
 class ToolNames:
-    """Shared by a toolbox and its views. Each table is built when a call first needs it.
+    """Shared by a catalogue and its views. Each table is built when a call first needs it.
 
     `shown_as` maps names under which a host already shows the tools to the registered ones.
     """
@@ -40,10 +30,11 @@ class ToolNames:
         """The registered name for each name that is sent."""
         if self._shown_as is not None:
             return self._shown_as
-        return dict(zip(provider_names(self.names), self.names, strict=True))
+        return dict(zip(make_legal_names(self.names), self.names, strict=True))
 
     @cached_property
     def sent(self) -> dict[str, str]:
+        """The name that is sent for each registered one."""
         return {name: sent for sent, name in self.registered.items()}
 
     @cached_property
@@ -51,22 +42,38 @@ class ToolNames:
         return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
-    def _index(self) -> NameIndex:
+    def index(self) -> NameIndex:
         """It knows sanitised spellings itself, so only other sent names are added."""
         added = (sent for sent, name in self.registered.items() if sent != name)
         others = [sent for sent in added if sent != sanitize_tool_name(self.registered[sent])]
         return NameIndex(dict.fromkeys([*self.names, *others]))
 
-    def resolve(self, asked: str) -> str:
-        """The registered name that `asked` means, or UnknownToolError."""
-        if name := self.registered.get(asked):
-            return name
-        name = self._index.resolve(asked)
-        return name if name in self.positions else self.registered[name]
+    def find_tool(self, asked: str, tools: Mapping[str, Tool]) -> Tool | None:
+        """Returns the one of `tools` that a name which isn't exact is sure to mean."""
+        if (name := self.index.find(asked)) is None:
+            return None
+        tool = tools.get(name if name in self.positions else self.registered[name])
+        if tool is None or (tool.destructive and not is_plain_spelling(asked, name)):
+            return None
+        return tool if not tool.namespace or _spells_namespace(asked, tool) else None
+
+    def make_refusal(self, asked: str, tools: Collection[str]) -> UnknownToolError:
+        """Returns the error for a name that means none of `tools`. It reveals no hidden one."""
+        if len(tools) == len(self.names):
+            try:
+                self.index.resolve(asked)
+            except UnknownToolError as error:  # It also tells of a name that fits several.
+                return error
+        nearest = self.index.suggest(asked, tools)
+        advice = "No tools are available."
+        if listed := ", ".join(repr(clip(name, 250)) for name in nearest):
+            advice = f"The nearest names are {listed}. Use one only if it does what you meant."
+        message = f"There is no tool named {clip(asked, 250)!r}. {advice}"
+        return UnknownToolError(message, asked, nearest)
 
 
-def provider_names(names: Sequence[str]) -> list[str]:
-    """A legal name for each, in order, with `_2`, `_3` on a clash.
+def make_legal_names(names: Sequence[str]) -> list[str]:
+    """Returns a name that providers take for each, in order, with `_2`, `_3` on a clash.
 
     No tool is given another's registered name, so a name that is legal already stays.
     """
@@ -86,25 +93,11 @@ def provider_names(names: Sequence[str]) -> list[str]:
     return legal
 
 
-def spells_namespace(asked: str, tool: Tool, sent_name: str) -> bool:
+def _spells_namespace(asked: str, tool: Tool) -> bool:
     """Whether a name that resolved to a tool gives its namespace, and not only the rest."""
     namespace, written = fold(tool.namespace), fold(asked)
-    if asked == sent_name:
-        return True
     heads = [fold(asked[: end.start()]) for end in re.finditer("__", asked)]
     if heads and fold(tool.name) in written and not any(h.endswith(namespace) for h in heads):
         return False  # `db_old__drop` is not `db__old_drop`.
     # The rest may hold the namespace too, as in `git__git_status` or `prod__delete_product`.
     return written.count(namespace) >= fold(tool.name).count(namespace)
-
-
-def not_among(asked: str, available: Collection[str]) -> UnknownToolError:
-    """A refusal that names only what is available, and so reveals no hidden tool."""
-    score = partial(similarity, name_key(asked[:200]))
-    nearest = nlargest(_SUGGESTIONS, available, key=lambda name: score(name_key(name)))
-    listed = ", ".join(repr(clip(name, 250)) for name in nearest)
-    advice = f"The nearest names are {listed}. Use one only if it does what you meant."
-    message = f"There is no tool named {clip(asked, 250)!r}. "
-    return UnknownToolError(
-        message + (advice if nearest else "No tools are available."), asked, nearest
-    )

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from typing import Any
 
-from toolmend._core.names import provider_names
-from toolmend._core.results import ToolResult
-from toolmend._core.toolbox import Toolbox
-from toolmend._providers import Json
-from toolmend._tools.tool import Tool, ToolLike, as_tool
-from toolmend._tools.tool import tool as renamed
+from toolmend._run import ToolResult
+from toolmend._tools import Tool, ToolLike, as_tool, make_legal_names, make_tool
+from toolmend._wire import Json
+from toolmend.toolbox import Toolbox
 
 
 class SentDefinition(dict[str, Any]):
@@ -28,28 +26,30 @@ class ToolFunction:
 
     def __call__(self, /, **arguments: Any) -> Any:
         if iscoroutinefunction(self.tool.function):
-            return self._awaited(arguments)
-        return _output(self.toolbox.call(self.tool.name, arguments))
+            return self._acall(arguments)
+        return _get_output(self.toolbox.call(self.tool.name, arguments))
 
-    async def _awaited(self, arguments: Json) -> Any:
-        return _output(await self.toolbox.acall(self.tool.name, arguments))
+    async def _acall(self, arguments: Json) -> Any:
+        return _get_output(await self.toolbox.acall(self.tool.name, arguments))
 
 
 def convert_tools_to_openai_schema(
     tools: Iterable[ToolLike], *, strict: bool = True
 ) -> tuple[list[Json], dict[str, Callable[..., Any]], dict[str, Any]]:
-    """The definitions to send, then the functions and the tools by the names that were sent.
+    """Returns the definitions to send, then the functions and the tools by the names sent.
 
     Args:
         tools: A `Toolbox`, or what one takes. A `Toolbox` keeps its schemas for the next time:
             copy one before changing it.
         strict: Whether to use OpenAI's strict mode for each tool whose schema allows it.
     """
-    listed = [as_tool(tool) for tool in tools]
-    toolbox = tools if isinstance(tools, Toolbox) else _toolbox_of(listed)
+    if isinstance(tools, Toolbox):
+        toolbox, listed = tools, tools._catalogue.offered
+    else:
+        toolbox = _build_toolbox(listed := [as_tool(tool) for tool in tools])
     definitions, functions, originals = [], {}, {}
-    for given, tool in zip(listed, toolbox, strict=True):
-        function = dict(toolbox.definition(tool, strict=strict))
+    for given, tool in zip(listed, toolbox._catalogue.offered, strict=True):
+        function = dict(toolbox._catalogue.describe(tool, strict=strict))
         definitions.append(definition := SentDefinition(type="function", function=function))
         definition.original_schema = tool.schema
         functions[function["name"]] = ToolFunction(toolbox, tool)
@@ -57,16 +57,16 @@ def convert_tools_to_openai_schema(
     return list(definitions), dict(functions), originals
 
 
-def _toolbox_of(tools: list[Tool]) -> Toolbox:
+def _build_toolbox(tools: list[Tool]) -> Toolbox:
     """Here, unlike in a toolbox, tools may share a name. They then go by their sent names."""
     names = [tool.name for tool in tools]
     if len(set(names)) == len(names):
         return Toolbox(tools)
-    sent = provider_names(names)
-    return Toolbox(renamed(tool, name=name) for tool, name in zip(tools, sent, strict=True))
+    sent = make_legal_names(names)
+    return Toolbox(make_tool(tool, name=name) for tool, name in zip(tools, sent, strict=True))
 
 
-def _output(result: ToolResult) -> Any:
+def _get_output(result: ToolResult) -> Any:
     if result.error is not None:
         raise result.error
     return result.output

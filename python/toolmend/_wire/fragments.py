@@ -5,10 +5,12 @@ continues a call: joined wrongly, two calls are refused, but a call split wrongl
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from toolmend._providers.turn import Json, as_object
+from toolmend._wire.turn import Json
+from toolmend._wire.values import load_object
 
 _ANY = object()
 _MARKS = re.compile(r'\\.|["{}]', re.DOTALL)
@@ -25,15 +27,15 @@ class _Progress:
     is_spoilt: bool = False
     """Whether the braces closed on something that is no object, which no more text can mend."""
 
-    def object_in(self, pieces: list[str]) -> Json | None:
-        """The object that the pieces make. They end in a brace, and so never inside an escape."""
+    def read_object(self, pieces: list[str]) -> Json | None:
+        """Returns the object that the pieces make. They end in a brace, so not in an escape."""
         if self.scanned < len(pieces) and not self.is_spoilt:
             unread, self.scanned = "".join(pieces[self.scanned :]), len(pieces)
             for mark in _MARKS.findall(unread):
                 self.in_string ^= mark == '"'
                 self.depth += 0 if self.in_string else (mark == "{") - (mark == "}")
             is_closed = self.depth <= 0 and not self.in_string
-            self.whole = as_object("".join(pieces)) if is_closed else None
+            self.whole = load_object("".join(pieces)) if is_closed else None
             self.is_spoilt = is_closed and self.whole is None
         return self.whole
 
@@ -48,26 +50,31 @@ class PartialCall:
     extras: Json = field(default_factory=dict)
     progress: _Progress = field(default_factory=_Progress)
 
-    def add(self, name: str, piece: str) -> None:
+    def add(self, name: str, piece: str, is_labelled: bool) -> None:
+        """Adds to the name and the arguments.
+
+        A fragment that repeats the call's id or name may hold all its arguments so far. Any other
+        is only appended, so that the parser judges the text as it would in a whole response.
+        """
         if name != self.name:
             self.name += name
-        earlier = self._whole_before(piece)
+        earlier = self._read_before(piece) if is_labelled else None
         if earlier is None or not _restates(piece, earlier, may_grow=True):
             self.pieces += [piece] if piece else []
-        elif as_object(piece) != {}:
+        elif load_object(piece) != {}:
             self.pieces, self.progress = [piece], _Progress()
 
     def is_followed_by(self, name: str, piece: str, has_its_id: bool) -> bool:
         """Whether a fragment with a name starts another call."""
         if name != self.name:
             return bool(self.pieces)
-        earlier = self._whole_before(piece)
+        earlier = self._read_before(piece)
         return earlier is not None and not _restates(piece, earlier, may_grow=has_its_id)
 
-    def _whole_before(self, piece: str) -> Json | None:
-        """The arguments so far, if they are finished and the piece opens others."""
+    def _read_before(self, piece: str) -> Json | None:
+        """Returns the arguments so far, if they are finished and the piece opens others."""
         if self.pieces and self.pieces[-1].rstrip().endswith("}") and piece.lstrip()[:1] == "{":
-            return self.progress.object_in(self.pieces)
+            return self.progress.read_object(self.pieces)
         return None
 
 
@@ -78,23 +85,23 @@ class PartialCalls:
 
     def add(self, fragment: Json, name: str, piece: str, is_whole: bool) -> PartialCall:
         """Adds the fragment to the call that it continues or starts."""
-        call = None if is_whole else self._continued(fragment, name, piece)
+        call = None if is_whole else self._find_continued(fragment, name, piece)
         if call is None:
             self.calls.append(call := PartialCall(len(self.calls), fragment.get("index")))
             self._latest[call.index, _ANY] = self._latest[_ANY, _ANY] = call
         if not call.id and fragment.get("id"):
             call.id = str(fragment["id"])
             self._latest[call.index, call.id] = self._latest[_ANY, call.id] = call
-        call.add(name, piece)
+        call.add(name, piece, bool(name or fragment.get("id")))
         return call
 
-    def _continued(self, fragment: Json, name: str, piece: str) -> PartialCall | None:
+    def _find_continued(self, fragment: Json, name: str, piece: str) -> PartialCall | None:
         index, call_id = fragment.get("index"), fragment.get("id")
         indexes: tuple[object, ...] = (_ANY,) if index is None else (index, None)
-        if piece and not name and not self._last(indexes, _ANY):
+        if piece and not name and not self._find_last(indexes, _ANY):
             indexes = (_ANY,)  # The index counts fragments, not calls.
-        same_id = self._last(indexes, str(call_id)) if call_id else None
-        call = same_id or self._last(indexes, _ANY)
+        same_id = self._find_last(indexes, str(call_id)) if call_id else None
+        call = same_id or self._find_last(indexes, _ANY)
         if call is None:
             return None
         if not name or not call.name:
@@ -103,12 +110,12 @@ class PartialCalls:
             is_new = (call_id and not same_id) or call.is_followed_by(name, piece, bool(same_id))
         return None if is_new else call
 
-    def _last(self, indexes: tuple[object, ...], call_id: object) -> PartialCall | None:
+    def _find_last(self, indexes: tuple[object, ...], call_id: object) -> PartialCall | None:
         found = filter(None, (self._latest.get((index, call_id)) for index in indexes))
         return max(found, key=attrgetter("position"), default=None)
 
 
-def are_whole_calls(fragments: list[Json]) -> bool:
+def are_whole_calls(fragments: Sequence[Json]) -> bool:
     """Whether one chunk lists several calls with names alone. Then even equal ones are two."""
     return len(fragments) > 1 and all(
         (each.get("function") or {}).get("name") and not each.get("id") and "index" not in each
@@ -118,7 +125,7 @@ def are_whole_calls(fragments: list[Json]) -> bool:
 
 def _restates(piece: str, earlier: Json, may_grow: bool) -> bool:
     """Servers send `{}` before or after the arguments, or all of them again, perhaps with more."""
-    later = as_object(piece)
+    later = load_object(piece)
     if not earlier or later in ({}, earlier):
         return True
     return may_grow and later is not None and earlier.items() <= later.items()

@@ -1,0 +1,194 @@
+"""An immutable set of tools, which alone decides which of them a name means."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy, deepcopy
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from toolmend._schema import plain_description, sent_parameters
+from toolmend._tools.definitions import list_definitions
+from toolmend._tools.names import ToolNames
+from toolmend._tools.search_tool import DEFAULT_FOUND, describe_found, make_search_tools
+from toolmend._tools.tool import Tool, ToolLike, as_tool
+from toolmend._wire import Json
+from toolmend.errors import ToolDefinitionError, UnknownToolError
+from toolmend.names import fold
+
+if TYPE_CHECKING:
+    from toolmend._search import SearchIndex
+    from toolmend.embeddings import Embed
+
+_KEPT_CATALOGUES = 64
+
+
+class _Shared:
+    """What a catalogue shares with its views, and works out only once."""
+
+    def __init__(self, tools: dict[str, Tool], embed: "Embed | None") -> None:
+        self.tools, self.embed = tools, embed
+        self.functions: dict[tuple[str, bool, bool], Json] = {}
+        self._search_index: SearchIndex[Tool] | None = None
+        # By process: a child of a fork must not wait for a thread that it doesn't have.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tools, self.embed)
+
+    def load_search_index(self) -> "SearchIndex[Tool]":
+        if self._search_index is None:
+            from toolmend._search import SearchIndex
+
+            with self._locks.setdefault(os.getpid(), threading.Lock()):
+                if self._search_index is None:
+                    self._search_index = SearchIndex(self.tools.values(), embed=self.embed)
+        return self._search_index
+
+
+class Catalogue:
+    """Tools by their names.
+
+    Args:
+        tools: What a `Toolbox` takes.
+        embed: As for a `Toolbox`.
+        reserved: Names of tools that are absent. They are refused, never taken for a neighbour.
+        shown_as: For a host that sends definitions itself: its names, each with the tool's own.
+    """
+
+    search_tool: Tool | None = None
+    call_tool: Tool | None = None
+    """In a searchable view, the tool whose calls wrap those of the others."""
+    pinned: tuple[Tool, ...] = ()
+
+    def __init__(
+        self,
+        tools: Iterable[ToolLike],
+        *,
+        embed: "Embed | None" = None,
+        reserved: Iterable[str] = (),
+        shown_as: Mapping[str, str] | None = None,
+    ) -> None:
+        self.tools: dict[str, Tool] = {}
+        for tool in map(as_tool, chain.from_iterable(map(list_definitions, tools))):
+            if tool.name in self.tools:
+                raise ToolDefinitionError(f"Two tools are named {tool.name!r}.")
+            self.tools[tool.name] = tool
+        self.names = ToolNames(tuple(dict.fromkeys([*self.tools, *reserved])), shown_as)
+        self._shared = _Shared(self.tools, embed)
+        self._own: dict[str, Tool] = {}
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self.tools.values())
+
+    @property
+    def offered(self) -> list[Tool]:
+        """The tools that a model is shown."""
+        return [*self._own.values(), *self.pinned] if self._own else list(self)
+
+    def select(self, tools: Iterable[Tool]) -> "Catalogue":
+        """Returns a view of some of these tools, in the catalogue's order."""
+        view, positions = copy(self), self.names.positions
+        view.tools = {t.name: t for t in sorted(tools, key=lambda tool: positions[tool.name])}
+        if self._own:
+            return view.make_searchable(t for t in self.pinned if t.name in view.tools)
+        return view
+
+    def make_searchable(self, pinned: Iterable[Tool]) -> "Catalogue":
+        """Returns a view that offers a search, a tool that calls what it finds, and `pinned`."""
+        view, names = copy(self), self.names
+        own = make_search_tools(
+            view._answer_search, lambda name: name in names.positions or name in names.registered
+        )
+        view.search_tool, view.call_tool = own
+        view._own, view.pinned = {tool.name: tool for tool in own}, tuple(dict.fromkeys(pinned))
+        return view
+
+    def get(self, name: str) -> Tool | None:
+        """Returns the tool that is registered, or sent to providers, under exactly this name."""
+        if tool := self.tools.get(name) or self._own.get(name):
+            return tool
+        return self.tools.get(self.names.registered.get(name, name))
+
+    def find(self, asked: str) -> Tool | None:
+        """Returns the tool that a model meant by this name, if there is one."""
+        if tool := self.get(asked):
+            return tool
+        if self._own:
+            bare = fold(asked.removeprefix("functions."))
+            if tool := next((t for t in self._own.values() if fold(t.name) == bare), None):
+                return tool
+        return self.names.find_tool(asked, self.tools)
+
+    def resolve(self, asked: Any, *, exactly: bool = False, namespace: str | None = None) -> Tool:
+        """Returns the tool that a model meant, or raises UnknownToolError.
+
+        A `namespace` is part of the name, so that another group's `delete` is never ours.
+        """
+        if not (isinstance(asked, str) and asked):
+            raise UnknownToolError("The call has no tool name.", "")
+        if namespace not in (None, "", "functions", asked):
+            tool = self.find(asked := f"{namespace}__{asked}")
+            tool = tool if tool and fold(tool.name) == fold(asked) else None
+        else:
+            tool = self.get(asked) if exactly else self.find(asked)
+        if tool is None:
+            raise self.names.make_refusal(asked, self.tools)
+        return tool
+
+    def resolve_name(self, asked: str) -> str:
+        """Returns the registered name of `resolve`'s tool."""
+        return self.resolve(asked).name
+
+    def get_sent_name(self, tool: Tool) -> str:
+        """Returns the name under which providers are shown one of these tools."""
+        return self.names.sent.get(tool.name, tool.name)
+
+    def search(self, query: str, limit: int) -> list[Tool]:
+        """Returns at most `limit` tools that fit a request in plain words, the best first."""
+        among = None if self.tools is self._shared.tools else self.tools
+        return self._shared.load_search_index().search(query, limit, among=among)
+
+    def describe(self, tool: Tool, *, strict: bool, bounds: bool = True) -> Json:
+        """Returns a tool's `name`, `description`, `parameters` and `strict`. It is shared."""
+        known = self._shared.functions
+        if (key := (tool.name, strict, bounds)) not in known:
+            parameters, is_strict = sent_parameters(tool.schema, strict=strict, bounds=bounds)
+            name, description = self.get_sent_name(tool), plain_description(tool.description)
+            function = {"name": name, "description": description, "parameters": parameters}
+            known[key] = function | {"strict": True} if is_strict else function
+        return known[key]
+
+    def _answer_search(self, query: str, limit: int = DEFAULT_FOUND) -> str:
+        return describe_found(self.search(query, limit))
+
+
+_kept: dict[Any, tuple[list[Any], Catalogue]] = {}
+
+
+def share_catalogue(
+    declared: Mapping[str, Any],
+    make_tool: Callable[[str, Any], Tool],
+    reserved: Iterable[str] = (),
+) -> Catalogue:
+    """Returns the catalogue of the tools that a host shows, kept from an earlier request if it can.
+
+    Args:
+        declared: Each tool's declaration by the name it is shown under. A dict counts as the same
+            while it is equal, and anything else while it is the same object.
+        make_tool: Makes a tool of a name and its declaration. Pass the same function each time.
+        reserved: As for `Catalogue`.
+    """
+    hidden = tuple(reserved)
+    kinds = [None if isinstance(each, dict) else id(each) for each in declared.values()]
+    key, given = (make_tool, *declared, hidden, *kinds), list(declared.values())
+    if not (kept := _kept.pop(key, None)) or kept[0] != given:
+        # Programs edit a schema in place between requests.
+        given = [deepcopy(each) if isinstance(each, dict) else each for each in given]
+        tools = list(map(make_tool, declared, given))
+        shown_as = {name: tool.name for name, tool in zip(declared, tools, strict=True)}
+        kept = given, Catalogue(tools, reserved=hidden, shown_as=shown_as)
+    _kept[key] = kept
+    for oldest in list(_kept)[:-_KEPT_CATALOGUES]:
+        _kept.pop(oldest, None)
+    return kept[1]

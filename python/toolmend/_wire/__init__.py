@@ -1,0 +1,88 @@
+"""The shapes in which tools, replies and histories travel. Nothing here does I/O."""
+
+from toolmend._wire import failures
+from toolmend._wire.anthropic import ANTHROPIC
+from toolmend._wire.chat import CHAT, IMAGES_LABEL, ChatShape
+from toolmend._wire.history import NOTE_HEADING, History, Step
+from toolmend._wire.providers import (
+    SHAPES,
+    ProviderName,
+    Stream,
+    find_history_shape,
+    get_shape,
+    is_history,
+    is_stream,
+    read_whole,
+)
+from toolmend._wire.responses import RESPONSES
+from toolmend._wire.shape import ProviderShape, Shape
+from toolmend._wire.text import RESULT_HEADING, TEXT, read_text_turn
+from toolmend._wire.turn import (
+    CUT_OFF,
+    DROPPED,
+    WHOLE,
+    Call,
+    Ending,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Piece,
+    Reasoning,
+    Result,
+    Text,
+    TokenUsage,
+    Turn,
+    join_texts,
+    make_id,
+    make_unfinished_error,
+)
+from toolmend._wire.values import as_json, load_object, make_sendable, omit, read_text
+
+__all__ = [
+    "ANTHROPIC",
+    "CHAT",
+    "CUT_OFF",
+    "DROPPED",
+    "IMAGES_LABEL",
+    "NOTE_HEADING",
+    "RESPONSES",
+    "RESULT_HEADING",
+    "SHAPES",
+    "TEXT",
+    "WHOLE",
+    "Call",
+    "ChatShape",
+    "Ending",
+    "History",
+    "Json",
+    "Message",
+    "Opaque",
+    "Part",
+    "Piece",
+    "ProviderName",
+    "ProviderShape",
+    "Reasoning",
+    "Result",
+    "Shape",
+    "Step",
+    "Stream",
+    "Text",
+    "TokenUsage",
+    "Turn",
+    "as_json",
+    "failures",
+    "find_history_shape",
+    "get_shape",
+    "is_history",
+    "is_stream",
+    "join_texts",
+    "load_object",
+    "make_id",
+    "make_sendable",
+    "make_unfinished_error",
+    "omit",
+    "read_text",
+    "read_text_turn",
+    "read_whole",
+]

@@ -1,0 +1,119 @@
+"""The list of providers' shapes, and how to tell from a response which one wrote it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from toolmend._wire.anthropic import ANTHROPIC
+from toolmend._wire.chat import CHAT
+from toolmend._wire.failures import make_reported_error
+from toolmend._wire.responses import RESPONSES
+from toolmend._wire.shape import ProviderShape
+from toolmend._wire.turn import DROPPED, Json, Piece, Turn
+from toolmend._wire.values import EXPECTED, as_json
+from toolmend.errors import ResponseError
+
+ProviderName = Literal["chat", "responses", "anthropic"]
+
+# Chat comes last, since it takes any message that has a role.
+SHAPES: dict[str, ProviderShape] = {each.name: each for each in (RESPONSES, ANTHROPIC, CHAT)}
+
+_MISSHAPEN = (AttributeError, LookupError, TypeError)
+
+
+def get_shape(provider: str) -> ProviderShape:
+    """Returns the shape of a provider that a user named."""
+    if provider not in SHAPES:
+        raise ValueError(f"provider is one of {', '.join(map(repr, SHAPES))}, not {provider!r}")
+    return SHAPES[provider]
+
+
+def find_message_shape(message: Json) -> ProviderShape:
+    """Returns the shape of a history's message."""
+    return next((shape for shape in SHAPES.values() if shape.is_message(message)), CHAT)
+
+
+def find_history_shape(messages: Sequence[Any]) -> ProviderShape:
+    """Returns the shape of a history, by its newest message that shows one."""
+    shapes = (find_message_shape(as_json(message)) for message in reversed(messages))
+    return next((shape for shape in shapes if shape is not CHAT), CHAT)
+
+
+def is_stream(response: Any) -> bool:
+    """Whether this is a series of events or messages, and no single response."""
+    if type(response) is dict or hasattr(response, "model_dump"):
+        return hasattr(response, "__next__")
+    return hasattr(response, "__iter__") and not isinstance(response, (Mapping, bytes))
+
+
+def read_whole(response: Any) -> tuple[ProviderShape, Turn]:
+    """Returns the shape and the turn of a whole response."""
+    if hasattr(response, "__aiter__"):
+        raise ResponseError("An async stream needs ahandle, or a list of its events.")
+    data = _check_event(response)
+    for shape in reversed(SHAPES.values()):
+        if shape.is_response(data):
+            break
+    else:
+        raise _make_unknown_error(data)
+    try:
+        turn = shape.read_response(data)
+    except _MISSHAPEN as error:
+        raise _make_misshapen_error(shape, error) from None
+    if not turn.finish_reason and type(response).__name__.startswith("ParsedChatCompletion"):
+        turn.finish_reason = DROPPED  # OpenAI's stream helper makes one of a broken stream too.
+    return shape, turn
+
+
+class Stream:
+    """Reads a stream of any provider, whose shape its first event shows."""
+
+    def __init__(self, shape: ProviderShape | None = None) -> None:
+        self._reading = shape and (shape, shape.start_stream())
+
+    def feed(self, event: Any) -> Sequence[Piece]:
+        """Takes the next event, and returns what it adds to the reply."""
+        data = _check_event(event)
+        if not self._reading:
+            if not (shape := next(_find_event_shapes(data), None)):
+                raise _make_unknown_error(data)
+            self._reading = shape, shape.start_stream()
+        try:
+            return self._reading[1].feed(data)
+        except _MISSHAPEN as error:
+            raise _make_misshapen_error(self._reading[0], error) from None
+
+    def finish(self) -> tuple[ProviderShape, Turn]:
+        """Returns the shape and the turn."""
+        if not self._reading:
+            raise ResponseError("The stream has no events: it broke at once, or was read already.")
+        shape, assembler = self._reading
+        try:
+            return shape, shape.read_response(assembler.finish())
+        except _MISSHAPEN as error:
+            raise _make_misshapen_error(shape, error) from None
+
+
+def is_history(first: Any) -> bool:
+    """Whether a series that starts with this holds messages, and not events."""
+    data = as_json(first)
+    return not any(_find_event_shapes(data)) and any(s.is_message(data) for s in SHAPES.values())
+
+
+def _find_event_shapes(data: Json) -> Iterator[ProviderShape]:
+    return (shape for shape in SHAPES.values() if shape.is_event(data))
+
+
+def _check_event(event: Any) -> Json:
+    data = as_json(event)
+    if data.get("error"):
+        raise make_reported_error(data["error"])
+    return data
+
+
+def _make_unknown_error(data: Json) -> ResponseError:
+    return ResponseError(f"This is no response; its keys are {[*data]!s:.200}. {EXPECTED}")
+
+
+def _make_misshapen_error(shape: ProviderShape, error: Exception) -> ResponseError:
+    reason = f"{type(error).__name__}: {error}"
+    return ResponseError(f"The response is not in the shape of {shape.name} ({reason}).")

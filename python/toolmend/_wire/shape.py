@@ -1,0 +1,86 @@
+"""What each wire format provides. A shape alone knows where its fields are, and does no I/O."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from toolmend._wire.turn import Json, Message, Piece, Result, TokenUsage, Turn
+from toolmend._wire.values import as_json
+
+
+class Shape(Protocol):
+    """The form of a conversation's messages, be it a provider's or a framework's."""
+
+    is_native: bool = True
+    """Whether the model was offered native tools, and so had a better way to call than text."""
+    writes_calls: bool = True
+    """Whether its messages hold calls as such, and not only as the text that the model wrote."""
+    splits_results: bool = False
+    """Whether a turn's results are messages of their own, which may come in any order."""
+
+    def load_messages(self, messages: Sequence[Any]) -> list[Any]:
+        """Returns a history's messages in the form that the other methods take."""
+        return [each if type(each) is dict else as_json(each) for each in messages]
+
+    def read_message(self, message: Any) -> Message:
+        """Returns the role and parts of a message of a history."""
+
+    def list_ids(self, messages: Sequence[Any]) -> Iterable[Any]:
+        """Returns the ids that a history's calls have. It runs for each reply, so it is quick."""
+
+    def write_turn(self, turn: Turn) -> list[Any]:
+        """Returns the messages of a mended turn, in which each call has an id."""
+
+    def write_results(self, results: Sequence[Result]) -> list[Any]:
+        """Returns the messages that answer some calls."""
+
+    def write_user(self, text: str) -> Any:
+        """Returns a message from the user."""
+        return {"role": "user", "content": text}
+
+
+class Assembler(Protocol):
+    """Folds the events of a stream into the response that the provider would have sent whole."""
+
+    def feed(self, event: Json) -> Sequence[Piece]:
+        """Takes the next event, and returns what it adds to the reply."""
+
+    def finish(self) -> Json:
+        """Returns the response. Its finish reason is `DROPPED` if the stream broke."""
+
+
+class ProviderShape(Shape, Protocol):
+    """A provider's tools, responses and streams, beside its messages."""
+
+    name: str
+    token_keys: tuple[str, str]
+    """The keys of a response's `usage` that count the prompt and the reply."""
+
+    def define_tools(self, functions: Sequence[Json]) -> list[Json]:
+        """Returns a request's `tools`. Each function has a name, description and parameters."""
+
+    def is_response(self, data: Json) -> bool:
+        """Whether this is a whole response in this shape."""
+
+    def is_event(self, data: Json) -> bool:
+        """Whether a stream in this shape may begin with this."""
+
+    def is_message(self, data: Json) -> bool:
+        """Whether a message of a history has fields that are particular to this shape."""
+
+    def read_response(self, response: Json) -> Turn:
+        """Returns the reply in a whole response."""
+
+    def start_stream(self) -> Assembler:
+        """Returns an assembler for one stream."""
+
+    def count_tokens(self, response: Json) -> TokenUsage:
+        """Returns a response's usage."""
+        return TokenUsage(*(read_count(response.get("usage"), key) for key in self.token_keys))
+
+
+def read_count(counts: Any, key: str) -> int:
+    """Returns a count of tokens. Some servers send text, and none must not cost the reply."""
+    try:
+        return int(float(counts[key]))
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return 0

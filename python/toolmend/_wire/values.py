@@ -1,0 +1,72 @@
+"""The JSON that all shapes read and write."""
+
+import json
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+from toolmend._wire.turn import Json
+from toolmend.errors import ResponseError
+
+EXPECTED = "Give a provider's whole response, the events of its stream, or the reply's text."
+
+_UNREAD = {"tools"}  # Responses repeats the request's tools, which may be thousands.
+
+
+def as_json(item: Any) -> Json:
+    """Returns an SDK's object as the dict that was sent."""
+    if type(item) is dict:
+        return item
+    if hasattr(item, "model_dump"):
+        return item.model_dump(exclude_none=True, by_alias=True, warnings=False, exclude=_UNREAD)  # type: ignore[no-any-return]
+    if isinstance(item, Mapping):
+        return dict(item)
+    raise ResponseError(f"A {type(item).__name__} is no response or message. {EXPECTED}")
+
+
+def _read_finite(literal: str) -> float:
+    if not isfinite(number := float(literal)):
+        raise ValueError(literal)
+    return number
+
+
+_STRICT = json.JSONDecoder(parse_constant=_read_finite, parse_float=_read_finite)
+
+
+def load_object(text: str) -> Json | None:
+    """Returns the value of a text that is a valid JSON object as it stands."""
+    try:
+        value = _STRICT.decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def make_sendable(value: Any) -> Any:
+    """Returns a JSON value without surrogates, which UTF-8 lacks.
+
+    Halves that came in two chunks are joined, and lone ones escaped.
+    """
+    if isinstance(value, dict):
+        return {make_sendable(key): make_sendable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(make_sendable, value))
+    if not isinstance(value, str) or value.isascii():
+        return value
+    joined = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return joined.encode(errors="backslashreplace").decode()
+
+
+def read_text(content: Any) -> str:
+    """Returns the text of a message's content, which is text or a list of blocks."""
+    if isinstance(content, list):
+        return "".join([block.get("text") or "" for block in content if isinstance(block, dict)])
+    return str(content or "")
+
+
+def omit(fields: Json, *keys: str) -> Json:
+    """Returns a copy of a dict without some keys."""
+    kept = dict(fields)
+    for key in keys:
+        kept.pop(key, None)
+    return kept
