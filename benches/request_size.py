@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from statistics import mean
 
+from toolmend._core.search_tool import SEARCH_NAME
+
 from benches import data
 from benches.harness import Bench, Table, Target, figure, size
 from benches.scripted_model import ScriptedModel, answer, call
 from toolmend import LLM, Tool, Toolbox
-from toolmend._core.search_tool import SEARCH_NAME
 
 
 def run(bench: Bench) -> Iterator[Table | Target]:

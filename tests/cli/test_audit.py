@@ -4,7 +4,7 @@ import pytest
 
 from tests.cli.test_commands import toolmend  # noqa: F401
 from tests.data import ROOT
-from tests.llm.protocols import PROTOCOLS, Say
+from tests.support.protocols import PROTOCOLS, Say
 
 SAMPLE = ROOT / "examples" / "sample_log.jsonl"
 RECORDS = [json.loads(line) for line in SAMPLE.read_text(encoding="utf-8").splitlines()]

@@ -6,8 +6,8 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel
 
-from tests.llm.protocols import Say, as_chat
-from tests.tools.boxes import INTEGER, record
+from tests.support.boxes import INTEGER, record
+from tests.support.protocols import Say, as_chat
 from toolmend import ArgumentsError, Toolbox, ToolCalling, ToolUsage, tool
 from toolmend.errors import MissingContextError
 

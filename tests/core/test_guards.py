@@ -9,7 +9,7 @@ import pytest
 from pydantic import create_model
 from typing_extensions import TypeAliasType
 
-from tests.tools.boxes import echo
+from tests.support.boxes import echo
 from toolmend import CallId, Injected, Tool, Toolbox, ToolDefinitionError, tool
 from toolmend._tools.tool import as_tool
 

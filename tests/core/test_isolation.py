@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from tests.usage.fakes import Handler
+from tests.support.crewai_fakes import Handler
 from toolmend import (
     Injected,
     MissingContextError,

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.llm.protocols import Say, as_chat
+from tests.support.protocols import Say, as_chat
 from toolmend import (
     Tool,
     Toolbox,

@@ -11,9 +11,9 @@ import pytest
 from pydantic import BaseModel
 
 from tests.docs import run_page
-from tests.llm.protocols import PROTOCOLS, SIGNATURE, Events, Say, chunk, completion
-from tests.llm.server import ModelServer
 from tests.routes.table import OSLO, make_tools, tagged
+from tests.support.protocols import PROTOCOLS, SIGNATURE, Events, Say, chunk, completion
+from tests.support.server import ModelServer
 from toolmend import (
     Image,
     ResponseError,

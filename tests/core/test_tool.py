@@ -17,7 +17,7 @@ from pydantic import (
     create_model,
 )
 
-from tests.tools.boxes import echo, received, refusal
+from tests.support.boxes import echo, received, refusal
 from toolmend import Tool, Toolbox, ToolDefinitionError, tool
 
 

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.data import ROOT, public_data
-from tests.tools.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, record
+from tests.support.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, record
 from toolmend import Tool, Toolbox, ToolCalling, UnknownToolError, parse_arguments
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.crewai_integration.crew import DONE, agent_of, crew_of, on, recorder
 from tests.crewai_integration.test_provider import llm_of, server  # noqa: F401
-from tests.llm.protocols import Say
+from tests.support.protocols import Say
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -6,7 +6,7 @@ import pytest
 
 from tests.crewai_integration.crew import agent_of, crew_of, recorder
 from tests.docs import run_page
-from tests.llm.server import ModelServer, call
+from tests.support.server import ModelServer, call
 from toolmend import sanitize_tool_name
 
 # isort: split

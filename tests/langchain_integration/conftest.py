@@ -1,9 +1,9 @@
 import pytest
 
-from tests.langchain_integration.wire import reply
 from tests.llm.conftest import events, no_real_provider
-from tests.llm.protocols import Say
-from tests.llm.server import ModelServer
+from tests.support.exchanges import reply
+from tests.support.protocols import Say
+from tests.support.server import ModelServer
 
 __all__ = ["events", "no_real_provider"]
 

@@ -33,10 +33,10 @@ from tests.langchain_integration.agents import (
     streamed,
     whole,
 )
-from tests.langchain_integration.wire import PROVIDERS, exchanged, reply
-from tests.llm.protocols import Raw, Say
-from tests.llm.server import call
 from tests.routes.table import DELETE, OSLO, WEATHER, make_tools, tagged
+from tests.support.exchanges import PROVIDERS, exchanged, reply
+from tests.support.protocols import Raw, Say
+from tests.support.server import call
 from toolmend import ParseError
 from toolmend.events import ToolSelectionErrorEvent, ToolValidateInputErrorEvent
 from toolmend.integrations.langchain import Toolmend

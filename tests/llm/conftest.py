@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from tests.llm.protocols import PROTOCOLS
-from tests.llm.server import ModelServer
+from tests.support.protocols import PROTOCOLS
+from tests.support.server import ModelServer
 from toolmend import LLM, event_bus
 from toolmend.events import Event
 

@@ -1,8 +1,8 @@
 import pytest
 from pydantic import BaseModel
 
-from tests.llm.protocols import Raw, Say
-from tests.llm.server import call
+from tests.support.protocols import Raw, Say
+from tests.support.server import call
 from toolmend import LLM, StructuredOutputError
 from toolmend.llm import CutOffError
 

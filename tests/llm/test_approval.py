@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.data import ROOT
-from tests.llm.protocols import Say
-from tests.llm.server import call
 from tests.llm.shop import shop_tools
+from tests.support.protocols import Say
+from tests.support.server import call
 from toolmend.llm import ToolCallError
 
 ANN = {"user": "ann"}

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.llm.protocols import Raw, Say, completion
-from tests.llm.server import OSLO, ROME, call
+from tests.support.protocols import Raw, Say, completion
+from tests.support.server import OSLO, ROME, call
 from toolmend import LLM, ArgumentsError, ToolDefinitionError, convert_tools_to_openai_schema
 from toolmend.events import LLMCallType
 from toolmend.llm import CutOffError, LLMUsageError, ProviderError, RefusalError, ToolCallError

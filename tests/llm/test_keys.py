@@ -8,8 +8,8 @@ from urllib.parse import quote
 import pytest
 from pydantic import AnyUrl, SecretStr
 
-from tests.llm.protocols import Events, Raw, completion
-from tests.llm.server import ModelServer, rejection
+from tests.support.protocols import Events, Raw, completion
+from tests.support.server import ModelServer, rejection
 from toolmend import LLM
 from toolmend.llm import ProviderError
 from toolmend.llm._transports import default_transport, make_transport

@@ -2,7 +2,7 @@ import runpy
 
 from tests.data import ROOT
 from tests.docs import run_page
-from tests.llm.server import call
+from tests.support.server import call
 
 
 def test_the_page(server):

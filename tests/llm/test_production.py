@@ -7,11 +7,11 @@ import threading
 from base64 import b64encode
 
 import pytest
-
-from tests.llm.protocols import Events, Raw, Say, chunk, completion
-from tests.llm.server import OSLO, ROME, Silence, call, rejection
-from toolmend import LLM, Image, Injected, MissingContextError, Toolbox, ToolTimeoutError, tool
 from toolmend._providers import as_object, fragments
+
+from tests.support.protocols import Events, Raw, Say, chunk, completion
+from tests.support.server import OSLO, ROME, Silence, call, rejection
+from toolmend import LLM, Image, Injected, MissingContextError, Toolbox, ToolTimeoutError, tool
 from toolmend.llm import ProviderError, result_of
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(24))

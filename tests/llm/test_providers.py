@@ -12,8 +12,8 @@ import openai
 import pytest
 from pydantic import BaseModel, Field
 
-from tests.llm.protocols import Events, Raw, Say, chunk
-from tests.llm.server import OSLO, call, rejection
+from tests.support.protocols import Events, Raw, Say, chunk
+from tests.support.server import OSLO, call, rejection
 from toolmend import LLM, Tool, Toolbox
 from toolmend.llm import LLMUsageError, ProviderError, RefusalError, ToolCallError
 

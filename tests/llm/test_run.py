@@ -4,8 +4,8 @@ import pickle
 
 import pytest
 
-from tests.llm.protocols import Raw, Say
-from tests.llm.server import OSLO, ROME, call
+from tests.support.protocols import Raw, Say
+from tests.support.server import OSLO, ROME, call
 from toolmend import LLM, Tool
 from toolmend.llm import ProviderError, StepLimitError, VetoError
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.data import public_data
-from tests.llm.protocols import Say
-from tests.llm.server import call
+from tests.support.protocols import Say
+from tests.support.server import call
 from toolmend import LLM, Tool, Toolbox, UnknownToolError
 from toolmend.llm import LLMUsageError
 

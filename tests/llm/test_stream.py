@@ -5,9 +5,9 @@ from contextlib import aclosing, closing
 import pytest
 from pydantic import BaseModel
 
-from tests.llm.protocols import Say
-from tests.llm.server import OSLO, ROME, Stalled, call
 from tests.llm.shop import shop_tools
+from tests.support.protocols import Say
+from tests.support.server import OSLO, ROME, Stalled, call
 from toolmend import LLM
 from toolmend.llm import StepLimitError
 

@@ -7,8 +7,16 @@ import pickle
 
 import pytest
 
-from tests.llm.protocols import COMPLETION_TOKENS, PROTOCOLS, Events, Raw, Say, chunk, completion
-from tests.llm.server import OSLO, ROME, Silence, call
+from tests.support.protocols import (
+    COMPLETION_TOKENS,
+    PROTOCOLS,
+    Events,
+    Raw,
+    Say,
+    chunk,
+    completion,
+)
+from tests.support.server import OSLO, ROME, Silence, call
 from toolmend import LLM
 from toolmend.llm import CutOffError, ProviderError, RefusalError
 

@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tests.docs import run_page
-from tests.llm.protocols import Raw, Say
-from tests.llm.server import ModelServer
 from tests.routes.table import make_tools
+from tests.support.protocols import Raw, Say
+from tests.support.server import ModelServer
 from toolmend import LLM, Tool, Toolbox, event_bus
 from toolmend.integrations.otel import instrument, uninstrument
 from toolmend.llm import ProviderError

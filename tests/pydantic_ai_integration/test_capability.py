@@ -19,9 +19,6 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from tests.docs import run_page
-from tests.langchain_integration.wire import PROVIDERS, exchanged
-from tests.llm.protocols import Say
-from tests.llm.server import call
 from tests.pydantic_ai_integration.agents import (
     WAYS,
     in_loop,
@@ -32,6 +29,9 @@ from tests.pydantic_ai_integration.agents import (
     with_events,
 )
 from tests.routes.table import DELETE, OSLO, WEATHER, make_tools, tagged
+from tests.support.exchanges import PROVIDERS, exchanged
+from tests.support.protocols import Say
+from tests.support.server import call
 from toolmend.events import ToolSelectionErrorEvent, ToolValidateInputErrorEvent
 from toolmend.integrations.pydantic_ai import Toolmend
 

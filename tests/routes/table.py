@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from tests.llm.protocols import Say
+from tests.support.protocols import Say
 
 
 def make_tools(ran):

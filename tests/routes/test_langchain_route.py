@@ -8,9 +8,9 @@ from langchain.agents import create_agent
 
 from tests.langchain_integration.agents import ASKED, WAYS, model_for, refusals
 from tests.langchain_integration.conftest import no_real_provider, server
-from tests.langchain_integration.wire import PROVIDERS, exchanged, reply, table_cases
-from tests.llm.protocols import Say
 from tests.routes.table import ROWS, check, make_tools
+from tests.support.exchanges import PROVIDERS, exchanged, reply, table_cases
+from tests.support.protocols import Say
 from toolmend.integrations.langchain import Toolmend
 
 __all__ = ["no_real_provider", "server"]

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.llm.protocols import PROTOCOLS, closed
-from tests.llm.server import ModelServer
 from tests.routes.table import ROWS, check, make_tools
+from tests.support.protocols import PROTOCOLS, closed
+from tests.support.server import ModelServer
 from toolmend import (
     LLM,
     Toolbox,

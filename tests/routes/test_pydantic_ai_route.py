@@ -9,10 +9,10 @@ pytest.importorskip("pydantic_ai")
 from pydantic_ai import Agent
 
 from tests.langchain_integration.conftest import no_real_provider, server
-from tests.langchain_integration.wire import PROVIDERS, exchanged, reply, table_cases
-from tests.llm.protocols import Say
 from tests.pydantic_ai_integration.agents import WAYS, model_for, refusals
 from tests.routes.table import ROWS, check, make_tools
+from tests.support.exchanges import PROVIDERS, exchanged, reply, table_cases
+from tests.support.protocols import Say
 from toolmend.integrations.pydantic_ai import Toolmend
 
 __all__ = ["no_real_provider", "server"]

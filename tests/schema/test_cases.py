@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.data import cases
-from tests.tools.boxes import echo
+from tests.support.boxes import echo
 from toolmend import Tool, Toolbox
 
 CASES = [case for case in cases("turns") if "arguments" in case]

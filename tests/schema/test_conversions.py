@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 
 from tests.data import cases
-from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
+from tests.support.boxes import INTEGER, STRING, box_of, received, record, refusal
 
 
 @pytest.mark.parametrize(

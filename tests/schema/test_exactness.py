@@ -15,7 +15,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, create_model
 from pydantic.dataclasses import dataclass
 
-from tests.tools.boxes import BOOLEAN, STRING, box_of, received, record, refusal
+from tests.support.boxes import BOOLEAN, STRING, box_of, received, record, refusal
 from toolmend import StructuredOutputError, Toolbox, tool, validate_structured_output
 
 REFUSED = object()

@@ -16,7 +16,7 @@ from pydantic import (
     field_validator,
 )
 
-from tests.tools.boxes import INTEGER, STRING, box_of, received, record, refusal
+from tests.support.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
 from toolmend._bind import Shape, bind, written
 from toolmend.parsing.replies import FoundCall

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from tests.tools.boxes import INTEGER, NUMBER, STRING, box_of, received, record, refusal
+from tests.support.boxes import INTEGER, NUMBER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
 
 

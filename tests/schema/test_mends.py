@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import BaseModel, BeforeValidator, Field, create_model
 
-from tests.tools.boxes import BOOLEAN, INTEGER, NUMBER, STRING, box_of, received, record, refusal
+from tests.support.boxes import BOOLEAN, INTEGER, NUMBER, STRING, box_of, received, record, refusal
 from toolmend import ArgumentsError, validate_structured_output
 from toolmend._bind import bind
 from toolmend.parsing.replies import FoundCall

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, create_model
 
-from tests.tools.boxes import box_of
+from tests.support.boxes import box_of
 from toolmend import StructuredOutputError, validate_structured_output
 from toolmend._bind import undeclared, written
 from toolmend._bind.fitting import Fitter

@@ -4,7 +4,7 @@ import pytest
 from pydantic import AfterValidator, create_model
 from pydantic_core import PydanticCustomError
 
-from tests.tools.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, received, record, refusal
+from tests.support.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, received, record, refusal
 from toolmend import (
     ArgumentsError,
     ParseError,

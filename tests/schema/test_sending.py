@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
+from toolmend._core.search_tool import MAX_REPLY_LENGTH, describe_found
 
 from tests.data import public_data
-from tests.llm.schema_rules import schema_fault, why_rejected
-from tests.tools.boxes import echo
+from tests.support.boxes import echo
+from tests.support.schema_rules import schema_fault, why_rejected
 from toolmend import Tool, Toolbox, ToolDefinitionError, convert_tools_to_openai_schema
-from toolmend._core.search_tool import MAX_REPLY_LENGTH, describe_found
 from toolmend._schema import build_anthropic_parameters, build_ollama_parameters, sent_parameters
 from toolmend._schema.portable import MAX_REPEATED_CHARACTERS
 from toolmend._schema.references import References

@@ -14,8 +14,8 @@ from itertools import count
 import pytest
 
 from tests.data import ROOT
-from tests.llm.protocols import Say
-from tests.llm.server import ModelServer
+from tests.support.protocols import Say
+from tests.support.server import ModelServer
 
 USERS, ROUNDS, SECONDS = 50, 3, 60
 SECOND_CALLS = {

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.data import cases
-from tests.usage.fakes import Model, Recorder, usage_of, use
+from tests.support.crewai_fakes import Model, Recorder, usage_of, use
 from toolmend import (
     InstructorToolCalling,
     ParseError,

@@ -6,7 +6,7 @@ from unittest.mock import AsyncMock, MagicMock, Mock
 import pytest
 from pydantic import AfterValidator
 
-from tests.usage.fakes import Handler, Recorder, Task, usage_of, use
+from tests.support.crewai_fakes import Handler, Recorder, Task, usage_of, use
 from toolmend import Toolbox, ToolCalling, ToolUsage, ToolUsageError, event_bus, events
 
 

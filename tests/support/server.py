@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.llm.protocols import PROTOCOLS, Events, Raw, Say
-from tests.llm.request_rules import request_fault
+from tests.support.protocols import PROTOCOLS, Events, Raw, Say
+from tests.support.request_rules import request_fault
 
 OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.llm.schema_rules import schema_fault, why_rejected
+from tests.support.schema_rules import schema_fault, why_rejected
 
 
 def request_fault(path, request):

@@ -5,8 +5,8 @@ from itertools import count, product
 
 import pytest
 
-from tests.llm.protocols import Events, as_anthropic, as_chat, as_responses, closed
 from tests.routes.table import ROWS
+from tests.support.protocols import Events, as_anthropic, as_chat, as_responses, closed
 
 PROVIDERS = ("chat", "responses", "anthropic")
 _numbers = count()
