@@ -1,5 +1,6 @@
-"""Reads catalogue files: tool definitions as providers take them and MCP servers list them."""
+"""Reads files as people write them: catalogues of tools, settings and environment variables."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -16,6 +17,25 @@ _LISTED_NAME = re.compile(
     r"""(?!.*:(?:\s|$))(?:[-*•]\s+|\d+[.)]\s+)?["'`]?([^\0\t"'`,;|=<>{}\[\]]+)["'`]?[,;]?"""
 )
 _KEY = re.compile(r""""[^"\n]{0,100}"|'[^'\n]{0,100}'|\w{1,100}""")
+_FILE_TOKEN = re.compile(
+    r"""
+      (?P<comment> (?://|\#)[^\n]* | /\*.*?\*/ )
+    | "(?P<string> (?:[^"\\\n]|\\.)* )" | '(?:[^'\\\n]|\\.)*'
+    | (?P<number> (?<![^\s:,\[]) -?(?:\d[\d.eE+-]*|NaN|Infinity) (?![^\s,\]}/\#]) )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+# Those that JSON writers also put in a path come first.
+_ESCAPE = re.compile(r'\\u[0-9a-fA-F]{4}|\\["/]|(\\\\)|(\\)')
+_WINDOWS_PATH = re.compile(
+    r"""
+      (?:-[\w-]+=)? (?: [A-Za-z]: | \.\.? | ~ | %\w+% | \\\\[\w.$-]+
+                      | \$\{(?:workspace\w+|userHome|env:\w*(?:HOME|DIR|DATA|PROFILE))\} ) \\ .*
+    | [\w.-]+ (?:\\[\w.-]+)+ \.(?:[cm]?js|ts|py|exe|bat|cmd|ps1|jar|dll|json|ya?ml|toml|env|db)
+    | [\w .-]+ (?:\\[\w .-]+)* \\[bf] [\w .\\-]*  # nobody means a backspace or a form feed
+    """,
+    re.VERBOSE,
+)
 
 # Keys are compared in lower case and without underscores.
 _WRAPPERS = ("tools", "functions", "function", "custom", "functiondeclarations", "result")
@@ -47,21 +67,18 @@ def decode(content: bytes) -> str:
         raise UnreadableError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
-def json_documents(text: str, *, exact: bool = False) -> list[Any]:
-    """Reads the values of a JSON or JSON Lines file, which may have comments and trailing commas.
-
-    With `exact`, a key that is given two values is refused. Otherwise the last one counts.
-    """
+def json_documents(text: str) -> list[Any]:
+    """Reads the values of a JSON or JSON Lines file, with any comments and trailing commas."""
     documents: list[Any] = []
     decoder, position = json.JSONDecoder(), _skip_gap(text, 0)
     with suppress(ValueError, RecursionError):
-        while not exact and text.startswith(("[", "{"), position):
+        while text.startswith(("[", "{"), position):
             document, end = decoder.raw_decode(text, position)
             documents.append(document)
             position = _skip_gap(text, end)
     try:
         # What is left is not plain JSON. With cut_off, a file that ends early is never completed.
-        reader = Reader(text, cut_off=True, exact=exact) if position < len(text) else None
+        reader = Reader(text, cut_off=True, exact=False) if position < len(text) else None
         while reader and position < len(text):
             if text[position] not in "[{":
                 raise ParseError("", "no_object", position)
@@ -70,12 +87,63 @@ def json_documents(text: str, *, exact: bool = False) -> list[Any]:
             position = _skip_gap(text, end)
     except ParseError as error:
         problem = _PROBLEMS.get(error.kind, "this is not valid JSON")
-        if exact:
-            json_documents(text)  # This raises for any other fault than a repeated key.
-            key = _KEY.match(text, error.offset)
-            problem = f"{key[0] if key else 'a key'} is given a second time; merge the two"
         raise UnreadableError(f"{place(text, error.offset)}: {problem}") from None
     return documents
+
+
+def read_settings(text: str) -> Any:
+    """Reads the one object of a settings file, with each value as it was typed.
+
+    A key with two values is refused, since one of them would be lost. No error quotes a value.
+    """
+    text = _FILE_TOKEN.sub(_keep_as_typed, text)
+    documents = json_documents(text)
+    if len(documents) != 1:
+        raise UnreadableError(f"it must hold one object, not {len(documents)}")
+    try:
+        Reader(text).value(_skip_gap(text, 0))
+    except ParseError as error:  # Without comments and numbers, nothing else is inexact.
+        key = _KEY.match(text, error.offset)
+        problem = f"{key[0] if key else 'a key'} is given a second time; merge the two"
+        raise UnreadableError(f"{place(text, error.offset)}: {problem}") from None
+    return documents[0]
+
+
+def read_variables(text: str) -> dict[str, str | None]:
+    """Reads the `NAME=value` lines of an environment file, without filling in `${NAME}`."""
+    from dotenv.parser import parse_stream
+
+    env: dict[str, str | None] = {}
+    for key, value, (written, line), is_malformed in parse_stream(io.StringIO(text, newline=None)):
+        if is_malformed:
+            line += written[: -len(written.lstrip())].count("\n")
+            raise UnreadableError(f"line {line} is not NAME=value")
+        if key and value is not None:
+            quoted = re.fullmatch(r'[^=]+=\s*"([^"]*)"\s*(?:#.*\s*)?', written)
+            is_path = quoted and "\\\\" not in quoted[1][1:] and _WINDOWS_PATH.fullmatch(quoted[1])
+            env[key] = quoted[1] if quoted and is_path else value
+    return env
+
+
+def _keep_as_typed(found: re.Match[str]) -> str:
+    r"""Rewrites a piece of a config file so that JSON reads what the person meant.
+
+    The version `3.10` is text, not 3.1. `"C:\tools\build"` is a path, with no tab and no backspace.
+    """
+    if found["comment"]:
+        return re.sub(".", " ", found[0])
+    if found["number"]:
+        return f'"{found[0]}"'
+    text = found["string"] or ""
+    escapes = list(_ESCAPE.finditer(text))
+    if not (any(escape[2] for escape in escapes) and _WINDOWS_PATH.fullmatch(text)):
+        return found[0]
+    if any(escape[1] and escape.start() for escape in escapes):
+        raise UnreadableError(
+            f"{place(found.string, found.start())}: a path has both single and double "
+            "backslashes; write each one twice"
+        )
+    return f'"{_ESCAPE.sub(lambda escape: escape[0] * (2 if escape.lastindex else 1), text)}"'
 
 
 def place(text: str, offset: int) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.mcp_integration.raw_server import entry, tool
 from toolmend.integrations.mcp import MCPServerError, connect
-from toolmend.integrations.mcp._config import read_entries, read_entry
+from toolmend.integrations.mcp._config import ServerConfig, read_entries
 
 ENTRY = {"command": "serve"}
 
@@ -17,7 +17,7 @@ def settings(config):
 
 
 def read(config):
-    return read_entry(read_entries(config)["a"], print)
+    return ServerConfig(read_entries(config)["a"])
 
 
 def saved(path, entry):
@@ -203,12 +203,12 @@ def test_a_number_in_a_file_arrives_as_it_was_typed(tmp_path):
     assert config.env == {"PYTHON": "3.10", "ID": "007", "PI": "3.14159265358979323846"}
 
 
-def test_a_key_may_be_spelt_in_any_case_and_an_unknown_one_is_named(tmp_path, capsys):
+def test_a_key_may_be_spelt_in_any_case_and_an_unknown_one_is_named(tmp_path):
     written = {"Command": "x", "ARGS": ["1"], "Env": {"Key": "v"}, "autoApprove": [], "evn": {}}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcp_servers": {"a": written}}))
     config = read(tmp_path / "mcp.json")
     assert (config.command, config.args, config.env) == ("x", ["1"], {"Key": "v"})
-    assert capsys.readouterr().out == "has 'evn' in its config, which is ignored\n"
+    assert config.ignored == ["evn"]
 
 
 @pytest.mark.parametrize(
@@ -221,10 +221,13 @@ def test_a_key_may_be_spelt_in_any_case_and_an_unknown_one_is_named(tmp_path, ca
 )
 def test_a_blocked_tool_is_not_offered_and_its_name_means_no_other(tmp_path, lists, caplog):
     tools = [tool("drop_table"), tool("db.drop_table")]
-    with connect(saved(tmp_path / "mcp.json", {**entry(tools=tools), **lists})) as toolbox:
+    with connect(
+        saved(tmp_path / "mcp.json", {**entry(tools=tools), **lists, "evn": {}})
+    ) as toolbox:
         assert toolbox.call("set_tools", {"tools": [*tools, tool("more")]}).ok
         assert (toolbox.find("drop_table"), "db.drop_table" in toolbox) == (None, True)
     assert caplog.text.count("has no tool 'typo'") == 1
+    assert "has 'evn' in its config, which is ignored" in caplog.text
 
 
 def test_a_folder_in_env_is_shown_and_a_secret_is_not(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from toolmend.errors import ArgumentsError
-from toolmend.integrations.mcp._config import Entry, ServerConfig, read_entry
+from toolmend.integrations.mcp._config import Entry, ServerConfig
 from toolmend.integrations.mcp._errors import (
     MCPServerError,
     NoAnswerError,
@@ -58,7 +58,6 @@ class Server:
         self._entry = entry
         self._connect_timeout, self._call_timeout = timeouts
         self._on_change = on_change
-        self._config = ServerConfig()
         self._session: Session | None = None
         self._holder: asyncio.Task[None] | None = None
         self._listing = asyncio.Lock()
@@ -70,10 +69,12 @@ class Server:
     async def start(self) -> None:
         """Connects and reads the tools, or sets `failure`."""
         try:
-            self._config = read_entry(self._entry, self.warn)
+            self._config = ServerConfig(self._entry)
         except MCPServerError as error:
-            self.failure = self.make_error(f"can't start: {error}")
+            self.failure = MCPServerError(f"MCP server {self.name!r} can't start: {error}")
             return
+        for key in self._config.ignored:
+            self.warn(f"has {key!r} in its config, which is ignored")
         session = await self._connect()
         if not session.version and session.ended.result() == CONNECTION_CLOSED:
             # Some older servers leave if anything comes before the handshake.
@@ -227,13 +228,13 @@ class Server:
                 self.warn(f"lists a tool without a name, as number {number}; it is left out")
                 continue
             self.known_names.add(name)
-            if not self._config.offers(name):
+            if not self._config.tools.allows(name):
                 continue
             if fault := _find_fault(entry, session.version):
                 self.warn(f"lists {name!r:.100} with {fault}; it is left out")
             else:
                 tools[name] = entry  # Pages overlap when a list changes while it is being read.
-        for pattern in self._config.find_idle_patterns(self.known_names):
+        for pattern in self._config.tools.find_idle_patterns(self.known_names):
             self.warn(f"has no tool {pattern!r}, which its config names")
         has_changed = tools != self.tools or len(self.known_names) > known
         self.tools = session.tools = tools
