@@ -111,7 +111,9 @@ def test_a_model_keeps_its_own_way_of_being_written():
         def mask(self, pin):
             return "masked"
 
-    text = render(Account(key="k", pin="1", private=1, limit=inf)).text
+    cursor = iter([1])
+    text = render(Account(key="k", pin="1", private=cursor, limit=inf)).text
+    assert list(cursor) == [1]
     assert text == '{"Key":"**********","pin":"masked","limit":Infinity}'
 
 

@@ -119,7 +119,7 @@ def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
             is_plain = isfinite(sum(alike))
         elif kind is dict:
             is_plain = _are_plain(chain.from_iterable(map(dict.values, alike)), depth + 1)
-        elif kind in (list, tuple):
+        elif kind in (list, tuple, set):
             is_plain = _are_plain(chain.from_iterable(alike), depth + 1)
         elif (getters := _find_doubtful(kind)) is None:
             return False
@@ -202,11 +202,12 @@ class _IteratorReader:
 
 
 def _list_parts(value: Any) -> dict[Any, Any]:
-    """Returns what a dict, a model or a dataclass holds. Other values hold nothing."""
+    """Returns what a dict, a model or a dataclass shows. Other values have no parts."""
     if isinstance(value, dict):
         return value
     if isinstance(value, BaseModel):
-        return dict(BaseModel.__iter__(value))
+        excluded = [key for key, info in type(value).model_fields.items() if info.exclude]
+        return {key: part for key, part in BaseModel.__iter__(value) if key not in excluded}
     if is_dataclass(type(value)):
         return {each.name: getattr(value, each.name, None) for each in fields(value)}
     return {}
