@@ -64,6 +64,8 @@ def render(output: Any, deadline: float | None = None) -> Rendered:
     if isinstance(output, str):
         return Rendered(output, list(getattr(output, "images", ())), output)
     try:
+        if type(output) is int:
+            return Rendered(str(output), [], output)
         text = _write_quickly(output)
         # Bytes have become text, which they are unless they start as these pictures do.
         if text and text[0] != '"' and '"GIF8' not in text and '"RIFF' not in text:
