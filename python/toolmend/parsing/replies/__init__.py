@@ -1,6 +1,5 @@
 """The tool calls that a model left in the text of its reply."""
 
-from functools import cache
 from typing import TYPE_CHECKING
 
 from toolmend.parsing._exact import plain
@@ -37,19 +36,14 @@ __all__ = [
 
 
 def extract_calls(text: str) -> "list[ToolCalling]":
-    """The calls in the reply `text`, in order.
+    """Gives the calls in the reply `text`, in order.
 
     Raises ParseError if one is cut off or unreadable, or if it is in doubt that they are meant.
     """
-    calls = find_calls(text)
-    return [_model()(tool_name=call.name, arguments=plain(call.arguments)) for call in calls]
-
-
-@cache
-def _model() -> "type[ToolCalling]":
     from toolmend._calling import ToolCalling  # Nothing else here needs pydantic.
 
-    return ToolCalling
+    calls = find_calls(text)
+    return [ToolCalling(tool_name=call.name, arguments=plain(call.arguments)) for call in calls]
 
 
 def find_calls(text: str, *, cut_off: bool = False) -> list[FoundCall]:
@@ -64,7 +58,7 @@ def find_calls(text: str, *, cut_off: bool = False) -> list[FoundCall]:
 
 
 def first_action(text: str) -> Action | None:
-    """The first ReAct action of the reply `text` as it was written, readable or not.
+    """Gives the first ReAct action of the reply `text` as it was written, readable or not.
 
     It is None if there is none before the answer, or if it is in doubt that the action is meant.
     """

@@ -15,10 +15,10 @@ from toolmend.parsing.replies._reply import (
     WORD_KINDS,
     Fence,
     Kind,
-    Match,
     Reply,
-    Rule,
+    Rules,
     Segment,
+    at_line_start,
     identify,
     is_filler,
     report_unclear,
@@ -33,6 +33,9 @@ _CLOSERS = [*CLOSER_PATTERNS, f"</{_NOTES}"]
 TAG = "|".join(_OPENERS + _CLOSERS)
 _TAG = re.compile("|".join([*_OPENERS, *(f"{closer}()" for closer in _CLOSERS)]))
 _MOST_UNCLOSED = 20
+_BLANK_LINE = re.compile(
+    r"\n\n"
+)  # Templates put it after reasoning, where it would cost a segment.
 _NOTHING_MORE = re.compile(r"\s*\Z")
 _IN_SENTENCE = re.compile(r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b")
 _STRIPPED_ANALYSIS = re.compile(
@@ -43,36 +46,34 @@ _MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)
 _STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
 _LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
 
-_RESULTS = [
-    f"<{VENDOR_PREFIX}(?:tool|function)_(?:response|result|output)s?{VENDOR_SUFFIX}>",
-    r"<observation>",
-    r"<\|(?:tool_response\|?|observation\||im_start\|>tool|im_system\|)>?",
-    r"<\|(?:start_header_id|header_start)\|>(?:ipython|tool)",
-    r"<\|start\|>(?!assistant)",
-    r"<[|｜]tool[▁_]outputs?[▁_]begin[|｜]>",
-    r"<start_function_response>",
-    r"<\|START_TOOL_RESULT\|>",
-    r"\[TOOL_RESULTS?\]",
-    r"```tool_(?:outputs?|result|response)",
-]
 _HEADER = r"<(?:\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)|start_of_turn>)"
-# Only others speak after these, so they are taken as a result is.
-_RESULTS += [rf"{_HEADER}(?:user|system)", r"<[|｜](?:[Uu]ser|im_user)[|｜]>", r"\[INST\]"]
-_TURN_TOKENS = [
-    rf"{_HEADER}(?:assistant|model)",
-    r"<[|｜](?:[Aa]ssistant|START_OF_TURN_TOKEN)[|｜]>",
-]
-# These may start a turn, but models write them between the calls of one turn too.
-_LOOSE_HEADERS = [r"<\|im_start\|>assistant<\|end_header_id\|>", r"#(?<!##)## Response:"]
-_TURN_LABELS = [
+_RESULT_TAG = (
+    f"<(?:{VENDOR_PREFIX}(?:tool|function)_(?:response|result|output)s?{VENDOR_SUFFIX}>"
+    r"|observation>|start_function_response>"
+    r"|\|(?:tool_response\|?|observation\||im_start\|>tool|im_system\|)>?"
+    r"|\|(?:start_header_id|header_start)\|>(?:ipython|tool)"
+    r"|\|start\|>(?!assistant)|\|START_TOOL_RESULT\|>"
+    r"|[|｜]tool[▁_]outputs?[▁_]begin[|｜]>)"
+)
+_RESULT_TOKENS = (
+    _RESULT_TAG,
+    r"\[(?:TOOL_RESULTS?|INST)\]",
+    r"```tool_(?:outputs?|result|response)",
+    # Only others speak after these, so they are taken as a result is.
+    rf"{_HEADER}(?:user|system)",
+    r"<[|｜](?:[Uu]ser|im_user)[|｜]>",
+)
+_RESULT_LABELS = (
+    r"U(?:ser|SER)\**:",
+    r"Human\**:",
+    r"Tool(?i:[ _](?:result|output|response))s?\**:",
+    r"Function(?i:[ _](?:result|output|response))s?\**:",
+)
+_TURN_LABELS = (
     r"A(?:ssistant|SSISTANT)\**:",
     r"#(?<!##)#{1,3} ?(?:Instructions?|Question|User|Human|Assistant)(?::|\r?\n)",
     r"Question\**:",
-]
-_RESULT_LABELS = [r"U(?:ser|SER)\**:", r"Human\**:"]
-_RESULT_LABELS += [
-    rf"{word}(?i:[ _](?:result|output|response))s?\**:" for word in ("Tool", "Function")
-]
+)
 
 _LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))")
 _MAY_HOLD_CALLS = re.compile(
@@ -142,71 +143,58 @@ def close_reasoning(reply: Reply, index: int) -> None:
         reply.retract(index, "reasoning", len(reply.text))
 
 
-def at_reasoning(reply: Reply, opener: Match) -> int:
+def at_reasoning(reply: Reply, start: int, end: int) -> int:
     """Adds a block of reasoning, or notes that it is never closed."""
-    text, start = reply.text, opener.start()
-    if reply.open_reasoning is not None or (start and _IN_SENTENCE.match(text, start)):
-        return opener.end()
-    closer = closer_of(opener[0])
+    text = reply.text
+    if reply.open_reasoning is not None or _IN_SENTENCE.match(text, start):
+        return end
+    closer = closer_of(text[start:end])
     # Past the limit the block is scanned instead, and ends at its closer all the same.
     if reply.unclosed_blocks < _MOST_UNCLOSED:
         # One character is found much faster than several.
-        end = text.find(closer, text.find(closer[0], opener.end()))
-        if end >= 0:
+        found = text.find(closer, text.find(closer[0], end))
+        if found >= 0:
             reply.has_reasoned = True
-            end += len(closer)
-            if text.startswith("\n\n", end):  # The templates' blank line would cost a segment.
-                end += 2
-            return reply.add("reasoning", start, end)
+            return reply.add("reasoning", start, skip(_BLANK_LINE, text, found + len(closer)))
     reply.unclosed_blocks += 1
-    reply.add("reasoning", start, opener.end())
+    reply.add("reasoning", start, end)
     reply.open_reasoning = len(reply.segments) - 1
-    return opener.end()
+    return end
 
 
-def _at_lone_closer(reply: Reply, closer: Match) -> int:
+def _at_lone_closer(reply: Reply, start: int, end: int) -> int:
     """Makes all so far reasoning: many chat templates open the block in the prompt."""
-    if _IN_SENTENCE.match(reply.text, closer.start()):
-        return closer.end()
-    if reply.has_reasoned and _NOTHING_MORE.match(reply.text, closer.end()):
-        return reply.add("filler", *closer.span())
+    if _IN_SENTENCE.match(reply.text, start):
+        return end
+    if reply.has_reasoned and _NOTHING_MORE.match(reply.text, end):
+        return reply.add("filler", start, end)
     reply.has_reasoned = True
-    return reply.retract(reply.open_reasoning or 0, "reasoning", closer.end())
+    return reply.retract(reply.open_reasoning or 0, "reasoning", end)
 
 
-def _at_message(reply: Reply, header: Match) -> int:
+def _at_message(reply: Reply, start: int, end: int) -> int:
     """Adds a message for the user or for the model itself, in which nothing is a call."""
-    end = next(_MESSAGE_END.finditer(reply.text, header.end())).end()
-    start = header.start()
-    if header[0].startswith("="):
+    header = reply.text[start:end]
+    if header.startswith("="):
         start -= len("to")
-    return reply.add("reasoning" if "=self" in header[0] else "quote", start, end)
+    end = next(_MESSAGE_END.finditer(reply.text, end)).end()
+    return reply.add("reasoning" if "=self" in header else "quote", start, end)
 
 
-def _at_result_token(reply: Reply, token: Match) -> int:
-    if _IN_SENTENCE.match(reply.text, token.start()):
-        return token.end()
-    return add_result(reply, *token.span())
+def _at_result_token(reply: Reply, start: int, end: int) -> int:
+    return end if _IN_SENTENCE.match(reply.text, start) else add_result(reply, start, end)
 
 
-def _at_result_label(reply: Reply, label: Match) -> int:
-    start = reply.find_line_start(label.start(), _LABEL_PREFIX)
-    return label.end() if start is None else add_result(reply, start, label.end())
-
-
-def _at_turn_token(reply: Reply, token: Match) -> int:
+def _at_turn_token(reply: Reply, start: int, end: int) -> int:
     """Ends the reply at the header of a turn. Before any call, it may only repeat the prompt."""
-    if reply.first_call is None:
-        return token.end()
-    return add_rest(reply, "next_turn", token.start())
+    return end if reply.first_call is None else add_rest(reply, "next_turn", start)
 
 
-def _at_loose_header(reply: Reply, header: Match) -> int:
-    if reply.first_call is None or reply.loose_header is not None:
-        return header.end()
-    reply.add("words", *header.span())
-    reply.loose_header = len(reply.segments) - 1
-    return header.end()
+def _at_loose_header(reply: Reply, start: int, end: int) -> int:
+    if reply.first_call is not None and reply.loose_header is None:
+        reply.add("words", start, end)
+        reply.loose_header = len(reply.segments) - 1
+    return end
 
 
 def close_turn(reply: Reply, index: int) -> None:
@@ -221,27 +209,6 @@ def close_turn(reply: Reply, index: int) -> None:
 def skip_stripped_turn(reply: Reply, end: int) -> int:
     """Passes the rest of the reply if a turn's header without its tokens follows calls at `end`."""
     return add_rest(reply, "next_turn", end) if _STRIPPED_HEADER.match(reply.text, end) else end
-
-
-def _at_turn_label(reply: Reply, label: Match) -> int:
-    start = reply.find_line_start(label.start(), _LABEL_PREFIX)
-    if start is None or reply.first_call is None:
-        return label.end()
-    return add_rest(reply, "next_turn", start)
-
-
-TURN_RULES: list[Rule] = [
-    # The opener that starts with a common letter is found by its sign instead.
-    *((opener, at_reasoning) for opener in _OPENERS if not opener.startswith("to")),
-    *((closer, _at_lone_closer) for closer in _CLOSERS),
-    (r"=(?<=to=)(?:self|user|commentary|developer)<\|message\|>", _at_message),
-    (r"<\|channel\|>final(?: ?<\|constrain\|>\w*)?<\|message\|>", _at_message),
-    *((token, _at_result_token) for token in _RESULTS),
-    *((label, _at_result_label) for label in _RESULT_LABELS),
-    *((header, _at_loose_header) for header in _LOOSE_HEADERS),
-    *((token, _at_turn_token) for token in _TURN_TOKENS),
-    *((label, _at_turn_label) for label in _TURN_LABELS),
-]
 
 
 def quote_comment(reply: Reply, start: int) -> int | None:
@@ -268,19 +235,20 @@ def _compile_fence_end(marker: str) -> re.Pattern[str]:
     return re.compile(rf"{marker}(?<!{marker[0]}{marker}){marker[0]}*[ \t\r]*(?=$|<[|｜/])", re.M)
 
 
-def _at_fence(reply: Reply, fence: Match) -> int:
+def _at_fence(reply: Reply, start: int, end: int) -> int:
     """Opens or closes a code block. One that can hold no calls is quoted at once."""
-    text, start, marker = reply.text, fence.start(), fence[0][:9]
-    body = skip(_LANGUAGE, text, fence.end())
-    language = text[fence.end() : body].strip()
+    text = reply.text
+    marker = text[start:end][:9]
+    body = skip(_LANGUAGE, text, end)
+    language = text[end:body].strip()
     if "_" in language and reply.knows(language):
-        body, language = fence.end(), ""  # The name belongs to a call.
+        body, language = end, ""  # The name belongs to a call.
     if (block := reply.fence) and marker.startswith(block.marker):
         _close_fence(reply, block, start)
         if not language:
-            return reply.add("filler", start, fence.end())
+            return reply.add("filler", start, end)
     elif block:
-        return fence.end()
+        return end
     if reply.is_tool and _OBJECT.match(text, body):
         name = reply.get_text_before(start).rstrip().rpartition("\n")[2].strip("`*: ")
         if name and " " not in name and reply.knows(name):
@@ -305,41 +273,53 @@ def _close_fence(reply: Reply, block: Fence, position: int) -> None:
             return
 
 
-def _at_inline_code(reply: Reply, tick: Match) -> int:
+def _at_inline_code(reply: Reply, start: int, end: int) -> int:
     """Quotes inline code within a sentence, but not alone on its line or after a colon."""
-    text, start = reply.text, tick.start()
+    text = reply.text
     span = _INLINE.match(text, start)
     line = reply.get_line_before(start)
     if not span or line.count("`") % 2:
-        return tick.end()
+        return end
     line_end = skip(_NEAR_REST_OF_LINE, text, span.end())
     ends_line = skip_filler(text, span.end(), line_end) == line_end
     is_apart = line.rstrip(" *").endswith((":", "：")) or is_filler(line)
-    return tick.end() if ends_line and is_apart else reply.add("quote", start, span.end())
+    return end if ends_line and is_apart else reply.add("quote", start, span.end())
 
 
-def _at_html_quote(reply: Reply, opener: Match) -> int:
+def at_html_quote(reply: Reply, start: int, end: int) -> int:
     """Quotes an HTML comment or block quote. One that is never closed counts as words."""
-    closer = reply.search(re.compile(_CLOSER_OF[opener[0]]), opener.end())
+    closer = reply.search(re.compile(_CLOSER_OF[reply.text[start:end]]), end)
     if not closer:
-        return opener.end()
-    start, end = opener.start(), stop_at_closer(reply, opener.end(), closer.end())
+        return end
+    end = stop_at_closer(reply, end, closer.end())
     if _JSON_CALL_ALONE.fullmatch(reply.text, start, end):
         # Some models write a comment's signs in place of the tags around a call that they mean.
         return reply.add("bare", start, end, [], report_unclear("It stands in a comment", start))
     return reply.add("quote", start, end)
 
 
-def _at_block_quote(reply: Reply, sign: Match) -> int:
-    line = reply.text[max(sign.start() - 20, 0) : sign.start()].rpartition("\n")[2]
-    return _quote_line(reply, sign.start()) if _INDENT.fullmatch(line) else sign.end()
+def _at_block_quote(reply: Reply, start: int, end: int) -> int:
+    line = reply.text[max(start - 20, 0) : start].rpartition("\n")[2]
+    return _quote_line(reply, start) if _INDENT.fullmatch(line) else end
 
 
-COMMENT_RULE: Rule = ("<!--", _at_html_quote)
-QUOTE_RULES: list[Rule] = [
-    ("```+", _at_fence),
-    ("~~~+", _at_fence),
-    (r"`(?<![\w)\]}]`)`?(?=[^`\n]{0,400}?[<(\[{:=])", _at_inline_code),
-    (r">(?<![^\s]>)(?!>>\w)", _at_block_quote),
-    (r"<blockquote\b", _at_html_quote),
-]
+RULES: Rules = {
+    # The opener that starts with a common letter is found by its sign instead.
+    **{opener: at_reasoning for opener in _OPENERS if not opener.startswith("to")},
+    **dict.fromkeys(_CLOSERS, _at_lone_closer),
+    r"=(?<=to=)(?:self|user|commentary|developer)<\|message\|>": _at_message,
+    r"<\|channel\|>final(?: ?<\|constrain\|>\w*)?<\|message\|>": _at_message,
+    **dict.fromkeys(_RESULT_TOKENS, _at_result_token),
+    **dict.fromkeys(_RESULT_LABELS, at_line_start(add_result, _LABEL_PREFIX)),
+    # These may start a turn, but models write them between the calls of one turn too.
+    r"<\|im_start\|>assistant<\|end_header_id\|>": _at_loose_header,
+    r"#(?<!##)## Response:": _at_loose_header,
+    rf"{_HEADER}(?:assistant|model)": _at_turn_token,
+    r"<[|｜](?:[Aa]ssistant|START_OF_TURN_TOKEN)[|｜]>": _at_turn_token,
+    **dict.fromkeys(_TURN_LABELS, at_line_start(_at_turn_token, _LABEL_PREFIX)),
+    "```+": _at_fence,
+    "~~~+": _at_fence,
+    r"`(?<![\w)\]}]`)`?(?=[^`\n]{0,400}?[<(\[{:=])": _at_inline_code,
+    r">(?<![^\s]>)(?!>>\w)": _at_block_quote,
+    r"<blockquote\b": at_html_quote,
+}

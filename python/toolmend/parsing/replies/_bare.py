@@ -1,21 +1,28 @@
 """Finds the calls that nothing marks: Python's syntax, JSON, and a name before an object."""
 
 import re
-from functools import partial
+from itertools import chain
 
 from toolmend.errors import ParseError
-from toolmend.parsing.replies import _asides as asides
-from toolmend.parsing.replies import _json_calls as json_calls
-from toolmend.parsing.replies import _marked as marked
-from toolmend.parsing.replies import _python_calls as python_calls
+from toolmend.parsing.replies._asides import is_in_program
+from toolmend.parsing.replies._bodies import (
+    ENDS_AFTER_NAME,
+    KEYWORD,
+    LIST_PADDING,
+    OPENS_AS_CALL,
+    PYTHON_START,
+    WRITTEN_NAME,
+    Expression,
+    may_be_json_call,
+    read_json_calls,
+)
 from toolmend.parsing.replies._formats import NAME
-from toolmend.parsing.replies._python_calls import LIST_PADDING, START, Expression
+from toolmend.parsing.replies._marked import add_calls, read_named_call
 from toolmend.parsing.replies._reply import (
     FoundCall,
     Kind,
-    Match,
     Reply,
-    Rule,
+    Rules,
     find_closing,
     find_tool_at_end,
     is_filler,
@@ -28,9 +35,7 @@ _NAME_BACKWARDS = re.compile(
     r"""(["'])[\w.\\/:-]{0,199}[^\W\d]\1|[\w.\\/:-]{0,199}[^\W\d](?![\w.\\/:-])["']?"""
 )
 # Unlike `O(n)` and `sqrt(2)`: a compound name, or a keyword, string, object or nothing as argument.
-_LIKE_A_CALL = re.compile(
-    rf"""print\(|[^(]*(?:[_.]|\((?:["'{{)]|\Z)|{python_calls.KEYWORD.pattern})"""
-)
+_LIKE_A_CALL = re.compile(rf"""print\(|[^(]*(?:[_.]|\((?:["'{{)]|\Z)|{KEYWORD.pattern})""")
 # A formula, a class, or an object that programs commonly use.
 _OF_A_PROGRAM = re.compile(
     r"\[?\s*(?:\w+\([a-z][,)]|[A-Z](?:[a-z]*|[A-Z]*)\(|(?:df|pd|np|plt|ax|sns|os|self|app)\.)"
@@ -46,7 +51,7 @@ _HEADER = re.compile(
     r"|(?:assistant)?(?:commentary|analysis)? ?to=(?:functions\.)?)?"
     rf"(?P<name>{NAME}?)(?(prefix)(?::\d+| json| code)?|(?P<args>\[ARGS\])?)(?P<gap> *\r?\n *)?"
 )
-_GLUED_BACKWARDS = re.compile(r"[\w.-]+")
+_GLUED_BACKWARDS = re.compile(r"\n([\w-]*\.[\w.-]*)")
 _FIRST_KEY = re.compile(r'\{\s*"[^"\n]{1,100}"\s*:')
 
 
@@ -57,14 +62,10 @@ def _add_python(reply: Reply, start: int) -> int:
     end = max(expression.end, start + 1)
     if expression.is_list and _NO_LIST_OF_CALLS.match(text, end):
         return end
-    if asides.is_in_program(reply, start):
+    if is_in_program(reply, start):
         return reply.add("quote", start, end)
     kind: Kind = "list" if expression.is_list else "bare"
-    if not (
-        any(map(reply.knows, expression.names))
-        if reply.is_tool
-        else _seems_meant(reply, expression, start)
-    ):
+    if not _seems_meant(reply, expression, start):
         is_formula = not expression.has_keywords and _OF_A_PROGRAM.match(text, start)
         is_code = not expression.has_keywords and reply.fence and reply.fence.language
         if is_formula or is_code or expression.names[:1] == ["print"]:
@@ -74,7 +75,9 @@ def _add_python(reply: Reply, start: int) -> int:
 
 
 def _seems_meant(reply: Reply, expression: Expression, start: int) -> bool:
-    """Without a toolbox to ask, whether calls look more like a tool's than like a program's."""
+    """Whether calls name a tool or, without a toolbox, look more like a tool's than a program's."""
+    if reply.is_tool:
+        return any(map(reply.knows, expression.names))
     text = reply.text
     is_llamas = expression.is_list and reply.get_text_before(start).rstrip().endswith(".")
     if (
@@ -92,77 +95,67 @@ def _seems_meant(reply: Reply, expression: Expression, start: int) -> bool:
     return bool(starts_line and ends_line and (expression.calls or reply.first_call is not None))
 
 
-def _at_bracket(reply: Reply, bracket: Match) -> int:
-    start = bracket.start()
+def _at_bracket(reply: Reply, start: int, end: int) -> int:
     if reply.get_text_before(start).endswith(("\\", '"', "'")):
         start -= 1
     return _add_python(reply, start)
 
 
-def _at_parenthesis(reply: Reply, parenthesis: Match) -> int:
+def _at_parenthesis(reply: Reply, position: int, end: int) -> int:
     """Looks back from "(" for a name, which is much faster than trying every word as one."""
-    text, position = reply.text, parenthesis.start()
+    text = reply.text
     name = _NAME_BACKWARDS.match(reply.get_text_before(position)[::-1])
     if not name:
-        return parenthesis.end()
+        return end
     start = position - name.end()
     if _LIKE_A_CALL.match(text, start) or reply.knows(text[start:position].strip("\"'")):
         return _add_python(reply, start)
-    return parenthesis.end()
+    return end
 
 
-def _at_misshapen_list(reply: Reply, opener: Match) -> int:
+def _at_misshapen_list(reply: Reply, start: int, end: int) -> int:
     """Reports `[func_name=f, a=1]`, `[f, a=1]` and `[Get Tides(a=1)]`: calls gone wrong."""
-    start = opener.start()
-    end, _ = find_closing(reply.text, start)
-    if asides.is_in_program(reply, start) or _NO_LIST_OF_CALLS.search(reply.text, start, end + 1):
+    end = max(find_closing(reply.text, start)[0], end)
+    if is_in_program(reply, start) or _NO_LIST_OF_CALLS.search(reply.text, start, end + 1):
         return end
     error = report_unclear("Write each call as tool_name(key=value)", start)
-    return reply.add("list", start, max(end, opener.end()), [], error)
+    return reply.add("list", start, end, [], error)
 
 
-def _at_json(reply: Reply, opener: Match) -> int:
+def _at_json(reply: Reply, start: int, end: int) -> int:
     """Adds the calls in a JSON value, or steps over other data."""
-    text, start = reply.text, opener.start()
+    text = reply.text
     calls: list[FoundCall] = []
     fault = None
-    if not json_calls.may_be_call(reply, start):
-        if json_calls.ENDS_AFTER_NAME.match(text, start):
+    if not may_be_json_call(reply, start):
+        if ENDS_AFTER_NAME.match(text, start):
             return reply.add("bare", start, len(text), [], report_cut(text))
         return find_closing(text, start)[0]
     try:
-        calls, end = json_calls.read(reply, start, marked=False)
+        calls, end = read_json_calls(reply, start, marked=False)
     except ParseError as error:
         end, closed = find_closing(text, start)
         is_cut = error.kind == "truncated" and not closed
         fault, end = error, len(text) if is_cut else reply.skip_fault(error, end)
     if not (calls or fault):
         return end
-    if asides.is_in_program(reply, start):
+    if is_in_program(reply, start):
         return reply.add("quote", start, end)
     kind: Kind = "list" if text[start] == "[" else "bare"
-    if reply.is_tool and not (
-        any(reply.knows(call.name) for call in calls) or _names_tool(reply, start, end)
-    ):
+    names = chain((call.name for call in calls), WRITTEN_NAME.findall(text, start, end))
+    if reply.is_tool and not any(map(reply.knows, names)):
         kind = "unknown"
     return reply.add(kind, start, end, calls, fault)
 
 
-def _names_tool(reply: Reply, start: int, end: int) -> bool:
-    names = json_calls.WRITTEN_NAME.finditer(reply.text, start, end)
-    return any(reply.knows(name["name"]) for name in names)
-
-
 def _find_tool_ending_line(reply: Reply, before: str) -> str:
-    if not (reply.is_tool and before.endswith("\n")):
-        return ""
-    word = _GLUED_BACKWARDS.match(before[-2::-1])
-    return find_tool_at_end(word[0][::-1], reply.knows) if word and "." in word[0] else ""
+    word = _GLUED_BACKWARDS.match(before[::-1])
+    return find_tool_at_end(word[1][::-1], reply.knows) if word else ""
 
 
-def _at_brace(reply: Reply, brace: Match) -> int:
+def _at_brace(reply: Reply, position: int, end: int) -> int:
     """Reads an object after a name that starts a line or follows a call, or else one alone."""
-    text, position = reply.text, brace.start()
+    text = reply.text
     before = reply.get_text_before(position)
     start = position - len(before) + before.rstrip().rfind("\n") + 1
     start = skip_filler(text, start, position)
@@ -173,17 +166,16 @@ def _at_brace(reply: Reply, brace: Match) -> int:
         start, name = position - len(before) + before.rindex(last), last
         header = _HEADER.fullmatch(text, start, position)
     if not header:
-        return _at_json(reply, brace)
-    read = partial(marked.read_named_call, reply, name, start, position)
+        return _at_json(reply, position, end)
     if header["prefix"] or header["args"]:
-        return marked.add(reply, start, position, read)
+        return add_calls(reply, start, position, read_named_call, name, position)
     in_row = reply.first_call is not None and start - reply.end < 3 and not header["gap"]
     is_known = in_row or reply.knows(name)
     is_like_a_call = "_" in name and "." not in name and _FIRST_KEY.match(text, position)
-    if not (is_known or is_like_a_call) or json_calls.OPENS_AS_CALL.match(text, position):
-        return _at_json(reply, brace)
+    if not (is_known or is_like_a_call) or OPENS_AS_CALL.match(text, position):
+        return _at_json(reply, position, end)
     try:
-        calls, end = read()
+        calls, end = read_named_call(reply, start, name, position)
     except ParseError as error:
         end = len(text) if error.kind == "truncated" else find_closing(text, position)[0]
         kind: Kind = "bare" if is_known else "unknown"
@@ -200,13 +192,13 @@ def _at_brace(reply: Reply, brace: Match) -> int:
 
 _OBJECT = r"""\{(?=\s*(?:\\?["'“}]|\w{1,40}:))"""
 _PAIR = rf"""\s*(?:[\[(]\s*)?["']{NAME}["']\s*,\s*\{{"""
-RULES: list[Rule] = [
-    (_OBJECT, _at_brace),
-    (r"\{(?<=[\w\]]\{)", _at_brace),
-    (rf"\[(?=\s*{_OBJECT}|{_PAIR})", _at_json),
-    (rf"\((?<!\w\()(?={_PAIR})", _at_json),
-    (rf"\[(?![\w ]*\])(?={LIST_PADDING}{START.pattern})", _at_bracket),
-    (r"""\((?:(?<=\w\()|(?<=\w["']\())""", _at_parenthesis),
-    (r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z", _at_misshapen_list),
-    (r"""\[(?![\w ]*\])(?=\s*["']?\w+(?: \w+){1,9}\((?:\w+ ?=|\)))""", _at_misshapen_list),
-]
+RULES: Rules = {
+    _OBJECT: _at_brace,
+    r"\{(?<=[\w\]]\{)": _at_brace,
+    rf"\[(?=\s*{_OBJECT}|{_PAIR})": _at_json,
+    rf"\((?<!\w\()(?={_PAIR})": _at_json,
+    rf"\[(?![\w ]*\])(?={LIST_PADDING}{PYTHON_START.pattern})": _at_bracket,
+    r"""\((?:(?<=\w\()|(?<=\w["']\())""": _at_parenthesis,
+    r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z": _at_misshapen_list,
+    r"""\[(?![\w ]*\])(?=\s*["']?\w+(?: \w+){1,9}\((?:\w+ ?=|\)))""": _at_misshapen_list,
+}

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Protocol
 
-from toolmend.parsing.replies import _phrases as phrases
 from toolmend.parsing.replies._formats import OPENER, TOKEN
+from toolmend.parsing.replies._phrases import disclaims, retracts, takes_back
 from toolmend.parsing.replies._reply import WORD_KINDS, FoundCall, Reply, Segment, identify, skip
 from toolmend.parsing.replies._scan import scan
 
@@ -54,13 +54,13 @@ def find_doubt(reply: Reply, found: list[Segment], earlier: Earlier | None) -> s
         elif kind == "reasoning":
             if start < first:
                 thought = segment
-            elif phrases.takes_back(text[start:end], is_last=start > found[-1].start):
+            elif takes_back(text[start:end], is_last=start > found[-1].start):
                 return "the thought after it may take it back"
         elif kind == "open_reasoning":
             return "it stands in reasoning that is not closed"
         elif kind == "invented" and start < first:
             return "it follows a result or turn that was made up"
-        elif kind == "next_turn" and phrases.retracts(text[start:end]):
+        elif kind == "next_turn" and retracts(text[start:end]):
             return "the text after it takes it back"
     if lead:
         words = text[lead_start : lead.end]
@@ -104,7 +104,7 @@ def _asks_question(words: str) -> bool:
 
 
 def _find_disclaimer(words: str) -> str | None:
-    if phrases.disclaims(words[-_REACH:]):
+    if disclaims(words[-_REACH:]):
         return "the words before it may only offer or show it"
     return None
 
@@ -124,16 +124,18 @@ def _is_vouched_for(text: str, found: list[Segment], earlier: Earlier | None) ->
     return False
 
 
-def find_source(reply: Reply, calls: Sequence[FoundCall], earlier: Earlier) -> str | None:
+def find_source(
+    reply: str, calls: Sequence[FoundCall], earlier: Earlier, *, has_words: bool
+) -> str | None:
     """Says where in the conversation a call may have been copied from; None if nowhere."""
     if _is_copied(reply, calls, earlier.read_results()):
         return "it repeats a call that stands in a tool's result"
-    if reply.finds_words() and _is_copied(reply, calls, earlier.read_user_texts()):
+    if has_words and _is_copied(reply, calls, earlier.read_user_texts()):
         return "it repeats a call that stands in a user's message"
     return None
 
 
-def _is_copied(reply: Reply, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
+def _is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
     """Whether a text holds one of the calls. Nearly all texts fail a search for the name."""
     names = {call.name for call in calls}
     for text in texts:
@@ -151,12 +153,12 @@ def _compile_called_name(name: str) -> re.Pattern[str]:
     return re.compile(rf"""{re.escape(name)}(?=\s*(?:[({{<\["'>\\`/]|json|\w+=|\W*Action)|:\d)""")
 
 
-def _holds_call(text: str, call: FoundCall, reply: Reply) -> bool:
+def _holds_call(text: str, call: FoundCall, reply: str) -> bool:
     """Whether a text holds a call word for word, however it is laid out, or equal once parsed."""
     strings = (value for value in call.arguments.values() if isinstance(value, str))
     if not all(word in text for word in _PLAIN_WORD.findall(" ".join(strings)[:_REACH])):
         return False
-    written = reply.text[call.start : call.end]
+    written = reply[call.start : call.end]
     if _LAYOUT.sub("", written) in _LAYOUT.sub("", text):
         return True
     identity, reach = identify(call), 2 * len(written) + _REACH

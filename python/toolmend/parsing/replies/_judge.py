@@ -6,7 +6,11 @@ from typing import Literal, NamedTuple
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
-from toolmend.parsing.replies import _audit as audit
+from toolmend.parsing.replies._audit import (
+    find_opening_call,
+    find_unread_call,
+    may_hold_unread_call,
+)
 from toolmend.parsing.replies._doubts import Earlier, find_doubt, find_source
 from toolmend.parsing.replies._reply import (
     CALL_KINDS,
@@ -75,22 +79,24 @@ def read_reply(
         return Reading(error=ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH))
     # A short reply is scanned faster than it is ruled out.
     may_be_plain = len(text) > _LONG and text[0] != "<" and not CALL_OPENERS.occurs_in(text)
-    if may_be_plain and not (is_tool and audit.may_hold_unread_call(text)):
+    if may_be_plain and not (is_tool and may_hold_unread_call(text)):
         return _ANSWER
     reply = scan(text, cut_off=cut_off, is_tool=is_tool)
     found = _count_calls(reply, native=native)
     if native and (thought_calls := _find_thought_calls(reply)):
         doubt = _report_doubt("it stands at the end of reasoning", thought_calls[0].start)
         return Reading(error=doubt, doubtful=True, thought_calls=thought_calls)
+    words = reply.list_words()
     if not found:
-        return _judge_answer(reply, native=native)
+        return _judge_answer(reply, words, native=native)
 
     first, last = found[0], found[-1]
     lead_in = _cut_lead_in(reply, first.start) if native else ""
     if _START_OF_ANOTHER.match(text, last.end):
         return Reading((), report_cut(text), lead_in)
-    is_in_answer = native and (reply.finds_words(last.end) or last.fence not in _DATA_LANGUAGES)
-    if is_in_answer and not any(_is_act(reply, each) for each in found):
+    words_follow = words and words[-1].start > last.start
+    may_be_answer = native and (words_follow or last.fence not in _DATA_LANGUAGES)
+    if may_be_answer and not any(_is_act(text, each, words) for each in found):
         return _ANSWER
 
     calls: list[FoundCall] = []
@@ -102,18 +108,14 @@ def read_reply(
         if text_calls == "strict":
             reason = find_doubt(reply, found, earlier)
             if earlier and not reason:
-                reason = find_source(reply, calls, earlier)
-        if (
-            is_destructive
-            and reply.finds_words()
-            and any(is_destructive(each.name) for each in calls)
-        ):
+                reason = find_source(text, calls, earlier, has_words=bool(words))
+        if is_destructive and words and any(is_destructive(each.name) for each in calls):
             reason = reason or "what it does can't be undone, and there are words with it"
     if reason:
         return Reading((), _report_doubt(reason, first.start), lead_in, doubtful=True)
     if error:
         return Reading((), error, lead_in, action)
-    if is_tool and (error := audit.find_unread_call(reply, calls)):
+    if is_tool and (error := find_unread_call(reply, calls)):
         return Reading((), error, lead_in, doubtful=True)
     return Reading(calls, None, lead_in, action)
 
@@ -123,9 +125,10 @@ def find_marked_calls(text: str, is_tool: IsTool) -> list[FoundCall] | None:
     if not CALL_OPENERS.occurs_in(text):
         return []
     reply = scan(text, is_tool=is_tool)
+    words = reply.list_words()
     calls: list[FoundCall] = []
     for segment in reply.segments:
-        if segment.kind == "marked" and _is_act(reply, segment):
+        if segment.kind == "marked" and _is_act(text, segment, words):
             if segment.error:
                 return None
             calls += segment.calls
@@ -158,7 +161,7 @@ def _count_calls(reply: Reply, *, native: bool) -> list[Segment]:
     """Gives the segments that count as calls, and makes words or filler of the others."""
     found = [each for each in reply.segments if each.kind in CALL_KINDS]
     kinds = {each.kind for each in found}
-    if "unknown" in kinds and (reply.finds_words() or (native and len(kinds) == 1)):
+    if "unknown" in kinds and (reply.list_words() or (native and len(kinds) == 1)):
         for segment in found:
             if segment.kind == "unknown":
                 segment.kind, segment.calls = "words", ()
@@ -170,12 +173,12 @@ def _count_calls(reply: Reply, *, native: bool) -> list[Segment]:
     return [each for each in found if each.kind in CALL_KINDS]
 
 
-def _is_act(reply: Reply, segment: Segment) -> bool:
+def _is_act(text: str, segment: Segment, words: list[Segment]) -> bool:
     """Whether calls are marked or labelled as such, and not shown in a code block amid words."""
     start = segment.start
-    if segment.fence is not None and reply.finds_words(0, start) and reply.finds_words(start):
+    if segment.fence is not None and words and words[0].start < start < words[-1].start:
         return False
-    return segment.kind == "marked" or bool(_LABEL.search(reply.text, start - 60, start))
+    return segment.kind == "marked" or bool(_LABEL.search(text, start - 60, start))
 
 
 def _cut_lead_in(reply: Reply, position: int) -> str:
@@ -184,21 +187,20 @@ def _cut_lead_in(reply: Reply, position: int) -> str:
     return reply.text[: max(ends, default=0)].rstrip()
 
 
-def _judge_answer(reply: Reply, *, native: bool) -> Reading:
+def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Reading:
     """Passes a reply without calls as an answer, unless it holds one in an unknown format."""
     text = reply.text
     if not reply.is_tool:
         return _ANSWER
     if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in reply.segments) == 1:
         # No words present this block as a quote, so it may be a call in an unknown format.
-        reply.segments = [Segment("words", 0, len(text))]
-    error = audit.find_unread_call(reply)
+        reply.segments = words = [Segment("words", 0, len(text))]
+    error = find_unread_call(reply)
     if native or not error:
         if _ENDS_IN_WORDS.search(text[-200:]):
             return _ANSWER
-        words = [each for each in reply.segments if each.kind in WORD_KINDS]
         if not error and len(words) == 1 and words[0].kind == "words":
-            error = audit.find_opening_call(reply, words[0])
+            error = find_opening_call(reply, words[0])
     return Reading(error=error, doubtful=True) if error else _ANSWER
 
 

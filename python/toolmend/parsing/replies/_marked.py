@@ -1,15 +1,32 @@
-"""Reads the calls that a row of the table of formats opens, or a tag named after a tool."""
+"""Reads the calls that something marks: a format's opener, a tool's tag, or ReAct's labels."""
 
 import re
 from collections.abc import Callable
 from functools import partial
 
 from toolmend.errors import ParseError
+from toolmend.parsing._arguments import ends_open, read_arguments
 from toolmend.parsing.markers import END_MARKERS
-from toolmend.parsing.replies import _asides as asides
-from toolmend.parsing.replies import _json_calls as json_calls
-from toolmend.parsing.replies import _parameters as parameters
-from toolmend.parsing.replies import _python_calls as python_calls
+from toolmend.parsing.replies._asides import (
+    TAG,
+    add_rest,
+    add_result,
+    quote_comment,
+    stop_at_closer,
+)
+from toolmend.parsing.replies._bodies import (
+    JSON_START,
+    MINIMAX_TAG,
+    PYTHON_START,
+    build_untyped_call,
+    compile_tags,
+    read_call_arguments,
+    read_element_call,
+    read_json_calls,
+    read_nested_call,
+    read_python_calls,
+    read_tagged_call,
+)
 from toolmend.parsing.replies._formats import (
     CALL_TAG,
     CLOSER,
@@ -22,19 +39,23 @@ from toolmend.parsing.replies._formats import (
     Format,
 )
 from toolmend.parsing.replies._reply import (
+    Action,
     Calls,
     FoundCall,
     Match,
     Reply,
-    Rule,
+    Rules,
+    at_line_start,
+    read_input,
     report_cut,
     report_expected,
+    report_missing,
     report_unclear,
     skip,
     unescape,
 )
 
-PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
+_PADDING = re.compile(r"\s*(?:\\n\s*)?(?:```\w*\s*)?")
 _CLOSER = re.compile(CLOSER)
 # They take the whitespace and end marker after them along, which saves the scan a segment.
 _CLOSERS = re.compile(
@@ -65,7 +86,7 @@ _MOST_NESTED = 8
 _ADVICE = 'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>'
 
 
-def _read_format(reply: Reply, row: Format, start: int, position: int, depth: int = 0) -> Calls:
+def _read_format(reply: Reply, start: int, row: Format, position: int, depth: int = 0) -> Calls:
     """Reads the calls after a row's opener, which ends at `position`."""
     text, name = reply.text, None
     reply.form = row.families
@@ -74,34 +95,31 @@ def _read_format(reply: Reply, row: Format, start: int, position: int, depth: in
     if row.header:
         header = _HEADERS[row.header].match(text, position)
         if not header:
-            is_cut = len(text) - position < 300 and not _CLOSER.search(text, position)
-            raise (
-                report_cut(text) if is_cut else report_unclear("Expected the tool's name", position)
-            )
+            raise report_missing("Expected the tool's name", _CLOSER, text, position)
         name, position = header["name"], header.end()
         if header[0].endswith("/>"):
             return [FoundCall(name, {}, (), start, position)], position
     elif text[position - 1] == "[":
         position -= 1  # The bracket that the opener was found by is the body's.
     if not name and text.startswith("\n{", position):  # The commonest body needs no search.
-        return json_calls.read(reply, position + 1, marked=True)
-    body = skip(PADDING, text, position)
+        return read_json_calls(reply, position + 1, marked=True)
+    body = skip(_PADDING, text, position)
     if depth < _MOST_NESTED and (inner := _OPENER.match(text, body)):
         return _read_format(
-            reply, FORMATS[(inner.lastindex or 0) - 1], start, inner.end(), depth + 1
+            reply, start, FORMATS[(inner.lastindex or 0) - 1], inner.end(), depth + 1
         )
     if name:
-        return read_named_call(reply, name, start, position, row)
-    return read_unnamed_calls(reply, start, body, row)
+        return read_named_call(reply, start, name, position, row)
+    return _read_unnamed_calls(reply, start, body, row)
 
 
-def read_unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
+def _read_unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
     """Reads the calls in a body that names them itself."""
     text = reply.text
-    if json_calls.START.match(text, body):
-        return json_calls.read(reply, body, marked=True)
-    if python_calls.START.match(text, body):
-        calls, end = python_calls.read(reply, body)
+    if JSON_START.match(text, body):
+        return read_json_calls(reply, body, marked=True)
+    if PYTHON_START.match(text, body):
+        calls, end = read_python_calls(reply, body)
         if text.startswith("<|python_tag|>", start):  # Llama's built-in tools: `name.call(...)`
             calls = [call._replace(name=call.name.removesuffix(".call")) for call in calls]
         return calls, end
@@ -110,67 +128,63 @@ def read_unnamed_calls(reply: Reply, start: int, body: int, row: Format | None =
     if _EMPTY_BLOCK.fullmatch(text, start, body):
         return [], body
     if name := _NAME.match(text, body):
-        return read_named_call(reply, name[1], start, name.end(), row)
+        return read_named_call(reply, start, name[1], name.end(), row)
     if (tag := _TOOL_TAG.match(text, body)) and reply.knows(tag[1]):
-        return _read_tool_tag(reply, tag)
+        return _read_tool_tag(reply, body, tag)
     raise report_expected('a call such as {"name": "tool", "arguments": {}}', text, body)
 
 
 def read_named_call(
-    reply: Reply, name: str, start: int, position: int, row: Format | None = None
+    reply: Reply, start: int, name: str, position: int, row: Format | None = None
 ) -> Calls:
     """Reads the call of `name` whose arguments follow `position`."""
     text, name = reply.text, unescape(name).rstrip(":")
-    body = skip(PADDING, text, position)
+    body = skip(_PADDING, text, position)
     if text.startswith("{", body):
         arguments, end, repairs, left_open = reply.read_value(body)
         if _SECOND_OBJECT.match(text, end):
             raise report_unclear("A call takes one object of arguments", end)
         return [FoundCall(name, arguments, repairs, start, end, left_open)], end
     if text.startswith("(", body):
-        call = python_calls.read_call_arguments(reply, name, start, body)
+        call = read_call_arguments(reply, name, start, body)
         return [call], call.end
-    if parameters.MINIMAX_TAG.match(text, body):
-        return parameters.read_nested_call(reply, name, start, position)
+    if MINIMAX_TAG.match(text, body):
+        return read_nested_call(reply, name, start, position)
     candidates = row.parameters if row else ()
     for tags in candidates:
-        if parameters.compile_tags(tags).next.match(text, position):
-            return parameters.read_tagged_call(reply, tags, name, start, position)
+        if compile_tags(tags).next.match(text, position):
+            return read_tagged_call(reply, start, name, position, tags)
     if _NO_ARGUMENTS.match(text, position):
         return [FoundCall(name, {}, (), start, position)], position
     if candidates and text.startswith("<", body):
-        return parameters.read_tagged_call(reply, candidates[0], name, start, position)
+        return read_tagged_call(reply, start, name, position, candidates[0])
     raise report_expected("the arguments as a JSON object", text, body)
 
 
-def _read_tool_tag(reply: Reply, tag: Match) -> Calls:
+def _read_tool_tag(reply: Reply, start: int, tag: Match) -> Calls:
     """Reads the call in a tag that is named after its tool."""
-    text, name, start = reply.text, tag[1], tag.start()
+    text, name, position = reply.text, tag[1], tag.end()
     reply.form = "a tool's tag"
     if tag["empty"]:
-        pairs = re.findall(_ATTRIBUTE, tag["empty"])
-        arguments = parameters.build_object(pairs, start)
-        return [
-            FoundCall(name, arguments, (), start, tag.end(), False, frozenset(arguments))
-        ], tag.end()
-    if text.startswith(("<parameter=", "<parameter "), tag.end()):
-        return parameters.read_tagged_call(reply, IN_TOOL_TAG, name, start, tag.end())
-    if not text.startswith("{", tag.end()):
-        return parameters.read_element_call(reply, name, start, tag.end())
-    calls, end = read_named_call(reply, name, start, tag.end())
-    closer = skip(PADDING, text, end)
+        return build_untyped_call(name, re.findall(_ATTRIBUTE, tag["empty"]), start, position)
+    if text.startswith(("<parameter=", "<parameter "), position):
+        return read_tagged_call(reply, start, name, position, IN_TOOL_TAG)
+    if not text.startswith("{", position):
+        return read_element_call(reply, name, start, position)
+    calls, end = read_named_call(reply, start, name, position)
+    closer = skip(_PADDING, text, end)
     return calls, closer + len(name) + 3 if text.startswith(f"</{name}>", closer) else end
 
 
-def add(
+def add_calls(
     reply: Reply, start: int, marker_end: int, read: Callable[..., Calls], *arguments: object
 ) -> int:
-    """Adds the calls that `read(*arguments)` gives for the marker at `start`, or its fault."""
+    """Adds the calls that `read(reply, start, *arguments)` gives for a marker, or its fault."""
     text = reply.text
-    if text[start - 1] in " #/" and (end := asides.quote_comment(reply, start)):
+    if text[start - 1] in " #/" and (end := quote_comment(reply, start)):
         return end
     try:
-        calls, end = read(*arguments)
+        calls, end = read(reply, start, *arguments)
     except ParseError as error:
         return _add_fault(reply, start, marker_end, error)
     closers = _CLOSERS.match(text, end)
@@ -197,7 +211,7 @@ def _add_fault(reply: Reply, start: int, marker_end: int, error: ParseError) -> 
     # The end of a faulty call is unknown, and whatever follows it won't run either.
     position = max(error.offset, marker_end)
     closer = reply.search(_CLOSER, position)
-    end = asides.stop_at_closer(reply, position, closer.end() if closer else len(reply.text))
+    end = stop_at_closer(reply, position, closer.end() if closer else len(reply.text))
     return reply.add("marked", start, skip(_CLOSERS, reply.text, end), [], error)
 
 
@@ -210,55 +224,242 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
     before = reply.get_line_before(start)
     if not (before.endswith((" ", '"', "'", "(")) and before.rstrip(" \"'(")[-1:].isalpha()):
         return after.startswith(" ") and after.endswith(".") and not _CLOSER.search(after)
-    if after.startswith((" ", ")", before[-1])) and not json_calls.START.match(after.lstrip()):
+    if after.startswith((" ", ")", before[-1])) and not JSON_START.match(after.lstrip()):
         return True
     if not after:
         return marker_end == len(text)
     return bool(_ENDS_IN_WORDS.search(after) and " " in after and _CLOSER.search(after))
 
 
-def _at_opener(row: Format, reply: Reply, opener: Match) -> int:
-    start, end = max(opener.start() - len(row.behind), reply.end), opener.end()
-    return add(reply, start, end, _read_format, reply, row, start, end)
+def _at_opener(row: Format, reply: Reply, start: int, end: int) -> int:
+    start = max(start - len(row.behind), reply.end)
+    return add_calls(reply, start, end, _read_format, row, end)
 
 
-def _at_tool_tag(reply: Reply, opener: Match) -> int:
-    tag = reply.is_tool and _TOOL_TAG.match(reply.text, opener.start())
+def _at_tool_tag(reply: Reply, start: int, end: int) -> int:
+    tag = _TOOL_TAG.match(reply.text, start)
     # In a code block, a tag with attributes is ordinary XML.
     if not tag or (reply.fence and "=" in tag[0]) or not reply.knows(tag[1]):
-        return opener.end()
-    return add(reply, opener.start(), opener.end(), _read_tool_tag, reply, tag)
+        return end
+    return add_calls(reply, start, end, _read_tool_tag, tag)
 
 
-def _at_stray_marker(reply: Reply, marker: Match) -> int:
+def _at_stray_marker(reply: Reply, start: int, end: int) -> int:
     """Reports a part of a call whose opener is missing, or is of a format that isn't known."""
-    text, start = reply.text, marker.start()
-    before = reply.get_text_before(start)
-    if "arg_key" in marker[0] and (name := _NAME_BEFORE.search(before)) and reply.knows(name[1]):
-        first = start - len(name[0])  # A server took GLM's opener away.
-        return add(
-            reply, first, start, parameters.read_tagged_call, reply, GLM, name[1], first, start
-        )
+    text = reply.text
+    name = "arg_key" in text[start:end] and _NAME_BEFORE.search(reply.get_text_before(start))
+    if name and reply.knows(name[1]):  # A server took GLM's opener away.
+        return add_calls(reply, start - len(name[0]), start, read_tagged_call, name[1], start, GLM)
     error = report_unclear(_ADVICE, start)
     if _CLOSER.match(text, start):
         reply.advance(start)
         if reply.first_call is not None or not reply.has_words or text[start - 1] in " \"'":
-            return marker.end()
-        return reply.add("marked", start, marker.end(), [], error)
-    return asides.quote_comment(reply, start) or _add_fault(reply, start, marker.end(), error)
+            return end
+        return reply.add("marked", start, end, [], error)
+    return quote_comment(reply, start) or _add_fault(reply, start, end, error)
 
 
-def _at_label(reply: Reply, label: Match) -> int:
+def _at_label(reply: Reply, start: int, end: int) -> int:
     """Reports a line such as `[Calling get_tides]`, in any language, which is meant as a marker."""
-    if any(map(reply.knows, _NAME_IN_LABEL.findall(label[0]))):
-        return reply.add("marked", *label.span(), [], report_unclear(_ADVICE, label.start()))
-    return label.start() + 1
+    if any(map(reply.knows, _NAME_IN_LABEL.findall(reply.text, start, end))):
+        return reply.add("marked", start, end, [], report_unclear(_ADVICE, start))
+    return start + 1
 
 
-RULES: list[Rule] = [(row.opener, partial(_at_opener, row)) for row in FORMATS]
-LAST_RULES: list[Rule] = [
-    *((marker, _at_stray_marker) for marker in INNER_MARKERS),
-    (f"</{CALL_TAG}>", _at_stray_marker),
-    (rf'<{_TAG_NAME}(?:(?: ?/)?>|(?=\s+[\w-]+="))', _at_tool_tag),
-    (r"\[(?<![^\n]\[)[^\[\]\n(){}=]{1,80}\](?=[ \t]*(?:[\r\n{]|\Z))", _at_label),
-]
+# ReAct: "Action:" and "Action Input:", up to an Observation or a Final Answer.
+
+_COLON = r"(?: ?\d{1,3})?[* ]{0,3}[:：](?:\*\*)?"
+_AFTER_ACTION = rf"(?: ?\d{{1,3}})?[ _]?(?i:input){_COLON}"
+_RESULT_LABEL = (
+    rf"(?i:observation|(?:(?:tool|function)[ _])?(?:result|output|response))\]?(?:{_COLON}|\r?$)"
+)
+_PAIR = re.compile(
+    r"\s{0,20}(?P<name>[^\n]{0,200}?)(?P<gap>\n[\s\d.*#`-]{0,40}|[ *]{0,3})"
+    rf"(?i:action){_AFTER_ACTION}\s*"
+)
+_LINE_PREFIX = re.compile(r"[\s*#`\ufeff-]*(?:\d{1,3}[.)][\s*]*)?")
+_SENTENCE_END = re.compile(r"(?:[.!?。}>]|\A)[ *]*\Z")
+_NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
+_UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
+_NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z)")
+_NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
+_INPUT_START = re.compile(r"(`+)\w*\s*(?=[{\[])|(?=[{\[])")
+_FENCE_END = re.compile(r"\s*`+")
+_SURPLUS_CLOSERS = re.compile(r"(?:\s*[}\]])*")
+_MORE_MEMBERS = re.compile(r"""[\s,]*["'][^"'\n]{1,100}["']\s*:""")
+_NEXT_OBJECT = re.compile(r"""[\s,]*(?=\{\s*["'}])""")
+_THOUGHT = re.compile(
+    rf"(?:\s*\n(?![ \t]*\W))?(?:[^\n<\[A]+|<(?![/|｜\w])|\[(?!TOOL_)|A(?!ction{_COLON}))*"
+)
+_MORE_TEXT = re.compile(r"\s*\S")
+# In lower case, the others may be keys of the input.
+_NEXT_LABEL = (
+    rf"(?=[A-Z]|observation)(?:(?i:thought|action|final answer){_COLON}|{_RESULT_LABEL}"
+    r"|Observation [-–—] |User:|Human:)"
+)
+_INPUT_TOKEN = re.compile(
+    r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
+    rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}(?:\d+[.)] )?|(?<=[}}\])]) ?){_NEXT_LABEL}|{TAG}"
+    r"|<tool_|<observation>|<\|(?!\"))"
+    r"""|(?P<line>\n(?![ \t]*["']?[\w-]+["']?[ \t]*[:=]))""",
+    re.M | re.S,
+)
+
+
+def _find_label_start(reply: Reply, start: int, word: str) -> int:
+    """Finds where a label begins. One in lower case is found by its colon, after its `word`."""
+    return max(start - len(word), reply.end) if reply.text[start] == ":" else start
+
+
+def _at_action(reply: Reply, sign: int, label_end: int) -> int:
+    """Adds the action at an "Action:" label, in any of its forms."""
+    text = reply.text
+    position = _find_label_start(reply, sign, "action")
+    line_start = reply.find_line_start(position, _LINE_PREFIX)
+    start = position if line_start is None else line_start
+    if pair := _PAIR.match(text, label_end):
+        name, input_start = pair["name"].strip("*` \t\r"), pair.end()
+    elif line_start is None or text[sign] == ":":
+        return label_end
+    else:
+        body = skip(_PADDING, text, label_end)
+        if JSON_START.match(text, body) or PYTHON_START.match(text, body):
+            return _add_labelled_call(reply, start, label_end, body)
+        alone = _NAME_ONLY.match(text, label_end)
+        if not alone or _NO_TOOL.match(alone["name"]):
+            return label_end
+        unlabelled = _UNLABELLED_INPUT.match(text, alone.end())
+        if not unlabelled:
+            return _add_missing_input(reply, start, alone)
+        name, input_start = alone["name"], unlabelled.end()
+
+    if name.lower() == "final answer":
+        return _add_answer(reply, start)
+    end = _find_input_end(reply, input_start)
+    if _NO_TOOL.match(name):
+        return reply.add("words", start, end)
+    reply.form = "ReAct"
+    action = Action(name, text[input_start:end].rstrip(), position, end)
+    try:
+        call = _read_action(reply, action, input_start)
+    except ParseError as error:
+        return reply.add("marked", start, end, [], error, action)
+    return reply.add("marked", start, end, [call], None, action)
+
+
+def _add_labelled_call(reply: Reply, start: int, label_end: int, body: int) -> int:
+    """Adds a whole call in JSON or Python after "Action:"."""
+    text = reply.text
+    if re.match(r"""\{\s*["']action["']:\s*["']Final Answer""", text[body : body + 80]):
+        return _add_answer(reply, start)
+    end = add_calls(reply, start, label_end, _read_unnamed_calls, body)
+    if "```" in text[label_end:body] and (fence := _FENCE_END.match(text, end)):
+        return reply.add("filler", end, fence.end())
+    return end
+
+
+def _add_missing_input(reply: Reply, start: int, name: Match) -> int:
+    """Reports an action without input, if it is an agent's: minutes have "Action:" lines too."""
+    text = reply.text
+    rest = _NO_INPUT.match(text, name.end())
+    reply.advance(start)
+    by_agent = not reply.has_words or "_" in name["name"]
+    if not (reply.knows(name["name"]) or (by_agent and rest)):
+        return name.end()
+    missing = report_unclear('Expected "Action Input:" and a JSON object', name.end())
+    error = report_cut(text) if rest and rest["cut"] is not None else missing
+    return reply.add("marked", start, _find_next_label(text, name.end()), [], error)
+
+
+def _find_input_end(reply: Reply, start: int) -> int:
+    """Finds the end of a readable input's value, or else the next label outside strings."""
+    text = reply.text
+    opening = _INPUT_START.match(text, start)
+    if not opening:
+        end = _find_next_label(text, start, or_line=True)
+        return end if _is_readable(text[start:end]) else _find_next_label(text, start)
+    # The parser knows where strings with stray quotes end; failing that, quotes are paired.
+    try:
+        end = skip(_SURPLUS_CLOSERS, text, reply.reader.value(opening.end())[1])
+        while following := _NEXT_OBJECT.match(text, end):  # It may be a repeat, or a conflict.
+            end = reply.reader.value(following.end())[1]
+    except ParseError as error:
+        return reply.skip_fault(error, _find_next_label(text, start))
+    if _MORE_MEMBERS.match(text, end):
+        return _find_next_label(text, end)
+    return skip(_FENCE_END, text, end) if opening[1] else end
+
+
+def _is_readable(written: str) -> bool:
+    try:
+        read_arguments(written, cut_off=True)
+    except ParseError:
+        return written.strip() in ("None", "null")
+    return True
+
+
+def _find_next_label(text: str, start: int, *, or_line: bool = False) -> int:
+    for token in _INPUT_TOKEN.finditer(text, start):
+        if token.lastgroup == "end" or (or_line and token.lastgroup == "line"):
+            return token.start()
+    return len(text)
+
+
+def _read_action(reply: Reply, action: Action, input_start: int) -> FoundCall:
+    is_last = not _MORE_TEXT.match(reply.text, action.end)
+    if is_last and not action.input.strip("`"):
+        raise report_cut(reply.text)
+    name = unescape(action.name).strip("\"'[].,").removesuffix("()")
+    cut_off = reply.cut_off and is_last
+    arguments, repairs = read_input(name, action.input, input_start, cut_off=cut_off)
+    left_open = is_last and ends_open(reply.text.rstrip(), repairs)
+    return FoundCall(name, arguments, repairs, action.start, action.end, left_open)
+
+
+def _at_stray_input(reply: Reply, start: int, end: int) -> int:
+    error = report_unclear('Write "Action:" and the tool\'s name on the line before', start)
+    return reply.add("marked", start, _find_input_end(reply, end + 1), [], error)
+
+
+def _at_thought(reply: Reply, start: int, end: int) -> int:
+    """Adds a line of reasoning, up to any marker in it. A reply's last line is its answer."""
+    line_end = skip(_THOUGHT, reply.text, end)
+    if reply.first_call is None and not _MORE_TEXT.match(reply.text, line_end):
+        return end
+    return reply.add("reasoning", start, line_end)
+
+
+def _at_observation(reply: Reply, start: int, end: int) -> int:
+    handle = at_line_start(add_result, _LINE_PREFIX)
+    return handle(reply, _find_label_start(reply, start, "observation"), end)
+
+
+def _add_answer(reply: Reply, start: int) -> int:
+    """Quotes an answer. One that follows a call rests on a result that no tool gave."""
+    return add_rest(reply, "quote" if reply.first_call is None else "invented", start)
+
+
+def _at_final_answer(reply: Reply, start: int, end: int) -> int:
+    line_start = reply.find_line_start(start, _LINE_PREFIX)
+    if line_start is not None:
+        return _add_answer(reply, line_start)
+    return _add_answer(reply, start) if _SENTENCE_END.search(reply.get_line_before(start)) else end
+
+
+FORMAT_RULES: Rules = {row.opener: partial(_at_opener, row) for row in FORMATS}
+LABEL_RULES: Rules = {
+    rf"T(?:hought|HOUGHT){_COLON}": at_line_start(_at_thought, _LINE_PREFIX),
+    rf"O(?i:bservation)(?:{_COLON}|\**(?: [-–—] |\r?\n))": _at_observation,
+    r":(?<=\bobservation:)": _at_observation,
+    rf"F(?i:inal answer){_COLON}": _at_final_answer,
+}
+"""ReAct's labels that open no call."""
+LAST_RULES: Rules = {
+    rf"A(?<!\wA)(?:ction|CTION){_COLON}": _at_action,
+    r":(?<=\baction:)": _at_action,
+    f"A(?:ction|CTION){_AFTER_ACTION}": at_line_start(_at_stray_input, _LINE_PREFIX),
+    **dict.fromkeys(INNER_MARKERS, _at_stray_marker),
+    f"</{CALL_TAG}>": _at_stray_marker,
+    rf'<{_TAG_NAME}(?:(?: ?/)?>|(?=\s+[\w-]+="))': _at_tool_tag,
+    r"\[(?<![^\n]\[)[^\[\]\n(){}=]{1,80}\](?=[ \t]*(?:[\r\n{]|\Z))": _at_label,
+}

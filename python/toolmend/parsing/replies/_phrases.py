@@ -1,6 +1,7 @@
 """The phrases by which a sentence declines, offers, quotes or illustrates the call after it.
 
-They can only make a call doubtful, and are never all that stands between a bare call and a run."""
+They can only make a call doubtful, and are never all that stands between a bare call and a run.
+"""
 
 import re
 from typing import Literal, NamedTuple

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import (
-    MAX_LENGTH,
     Parsed,
     Reader,
     Repair,
@@ -42,6 +41,7 @@ _LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
 
 # Looking back only this far keeps the scan linear.
 _REACH = 240
+_LONGEST_TAG = 300
 _SHORT_OVERRUN = 200
 _MOST_OVERRUNS = 20
 
@@ -133,6 +133,13 @@ def report_expected(what: str, text: str, position: int) -> ParseError:
     if _LAST_WORD.match(text, position):
         return report_cut(text)
     return report_unclear(f"Expected {what}", position)
+
+
+def report_missing(reason: str, closer: re.Pattern[str], text: str, position: int) -> ParseError:
+    """Makes the error for a missing tag: a cut, if the reply ends soon and without `closer`."""
+    if len(text) - position < _LONGEST_TAG and not closer.search(text, position):
+        return report_cut(text)
+    return report_unclear(reason, position)
 
 
 def move_error(error: ParseError, start: int) -> ParseError:
@@ -235,9 +242,9 @@ class Reply:
             self._names[name] = self.is_tool is not None and self.is_tool(unescape(name))
         return self._names[name]
 
-    def finds_words(self, start: int = 0, end: int = MAX_LENGTH) -> bool:
-        """Whether words or a quote begin between `start` and `end`."""
-        return any(each.kind in WORD_KINDS and start <= each.start < end for each in self.segments)
+    def list_words(self) -> list[Segment]:
+        """Lists the segments of words and quotes."""
+        return [each for each in self.segments if each.kind in WORD_KINDS]
 
     def get_text_before(self, position: int) -> str:
         """Gives the last of the unclaimed text before `position`."""
@@ -288,10 +295,20 @@ class Reply:
         return value, end, repairs, left_open
 
 
-# Deals with the text at a match, and returns where the scan goes on.
-Handler = Callable[[Reply, Match], int]
-# The pattern starts with a literal character that is rare in prose, and has no groups.
-Rule = tuple[str, Handler]
+Handler = Callable[[Reply, int, int], int]
+"""Deals with the text from a start to an end, and returns where the scan goes on."""
+Rules = dict[str, Handler]
+"""Each pattern starts with a literal character that is rare in prose, and has no groups."""
+
+
+def at_line_start(handle: Handler, prefix: re.Pattern[str]) -> Handler:
+    """Limits a handler to labels that only a `prefix` such as Markdown precedes in their line."""
+
+    def handle_label(reply: Reply, start: int, end: int) -> int:
+        line_start = reply.find_line_start(start, prefix)
+        return end if line_start is None else handle(reply, line_start, end)
+
+    return handle_label
 
 
 def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -308,7 +325,7 @@ def skip_filler(text: str, start: int, end: int) -> int:
 
 def is_filler(text: str) -> bool:
     """Whether a text holds no words."""
-    return skip_filler(text, 0, len(text)) == len(text)
+    return skip(FILLER, text, 0) == len(text)
 
 
 def unescape(name: str) -> str:

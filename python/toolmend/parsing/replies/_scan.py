@@ -7,19 +7,17 @@ from itertools import chain
 from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _bare as bare
 from toolmend.parsing.replies import _marked as marked
-from toolmend.parsing.replies import _react as react
-from toolmend.parsing.replies._reply import IsTool, Reply
+from toolmend.parsing.replies._reply import IsTool, Reply, Rules
 
 # The first rule that matches at a place wins. Only those for calls can add a call or a fault.
-_LATER_CALL_RULES = [*react.CALL_RULES, asides.COMMENT_RULE, *bare.RULES, *marked.LAST_RULES]
-_RULES = [
-    ("<think>", asides.at_reasoning),  # The commonest, ahead of its turn.
-    *marked.RULES,
-    *asides.TURN_RULES,
-    *react.RULES,
-    *asides.QUOTE_RULES,
-    *_LATER_CALL_RULES,
-]
+_LATER_CALL_RULES: Rules = {"<!--": asides.at_html_quote, **bare.RULES, **marked.LAST_RULES}
+_RULES: Rules = {
+    "<think>": asides.at_reasoning,  # The commonest, ahead of its turn.
+    **marked.FORMAT_RULES,
+    **asides.RULES,
+    **marked.LABEL_RULES,
+    **_LATER_CALL_RULES,
+}
 
 
 class Scanner:
@@ -52,9 +50,8 @@ class Scanner:
         return False
 
 
-_HANDLERS = dict(_RULES)
-_TRIGGER, _PATTERNS = Scanner(_HANDLERS).compile()
-CALL_OPENERS = Scanner(dict(marked.RULES + _LATER_CALL_RULES))
+_TRIGGER, _PATTERNS = Scanner(_RULES).compile()
+CALL_OPENERS = Scanner(marked.FORMAT_RULES | _LATER_CALL_RULES)
 
 
 def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> Reply:
@@ -63,9 +60,10 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
     reply = Reply(text, cut_off, is_tool)
     position = asides.skip_stripped_analysis(reply) if text.startswith("analysis") else 0
     while position < length and (match := _TRIGGER.search(text, position)):
-        position = _HANDLERS[_PATTERNS[match.lastindex or 0]](reply, match)
-        if position <= match.start():
-            position = match.start() + 1
+        start, end = match.span()
+        position = _RULES[_PATTERNS[match.lastindex or 0]](reply, start, end)
+        if position <= start:
+            position = start + 1
         elif position == reply.end < length and reply.segments[-1].calls:
             position = asides.skip_stripped_turn(reply, position)
     reply.advance(length)

@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Literal
 
 from toolmend.parsing import markers
+from toolmend.parsing.replies._bodies import FIRST_KEY
 from toolmend.parsing.replies._formats import FORMATS, INNER_MARKERS, NAME
-from toolmend.parsing.replies._json_calls import FIRST_KEY
 from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip
 from toolmend.parsing.replies._scan import Scanner, scan
 

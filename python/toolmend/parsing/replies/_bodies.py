@@ -1,0 +1,635 @@
+"""Reads what a call says: its name and arguments in JSON, in Python's syntax, or in tags."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from toolmend.errors import ParseError
+from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair
+from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
+from toolmend.parsing.replies._formats import KIMI_K3, MINIMAX, NAME, Parameters
+from toolmend.parsing.replies._reply import (
+    STRING,
+    STRINGS,
+    Calls,
+    FoundCall,
+    Match,
+    Reply,
+    find_closing,
+    move_error,
+    move_repairs,
+    read_input,
+    report_cut,
+    report_expected,
+    report_missing,
+    report_unclear,
+    skip,
+    unescape,
+    unescape_call,
+)
+
+# JSON values that hold a name and arguments, inside a marker or alone.
+
+_HOLDER_KEYS = {"tool_call", "tool_use", "function_call", "functionCall"}
+_HOLDER_KEYS |= {f"{key}s" for key in _HOLDER_KEYS} | {"function", "tool", "action"}
+_IDLE_KEYS = {"id", "call_id", "tool_call_id", "thought", "reasoning"}
+_NO_TOOL = {"", "none", "None", "Final Answer"}
+_MESSAGE_KEYS = _IDLE_KEYS | {"type", "index", "role", "content", "refusal"}
+_NO_ARGUMENTS = ARGUMENT_KEYS | _MESSAGE_KEYS | {"description", "result", "output", "error"}
+_CALL_TYPES = ("function", "function_call", "tool", "tool_call", "tool_use")
+
+
+def _write_key_pattern(keys: Iterable[str]) -> str:
+    """Writes a pattern for any of `keys` and its colon, however it is quoted or escaped."""
+    return rf"""\b(?:{"|".join(sorted(keys))})\\?["'”]?\s*:""".replace("_", r"\\?_")
+
+
+FIRST_KEY = _write_key_pattern(NAME_KEYS | ARGUMENT_KEYS | _HOLDER_KEYS | _MESSAGE_KEYS)
+"""A pattern for the keys, other than tools' names, with which a call can begin."""
+JSON_START = re.compile(r"(?:\[\s*)?\{")
+_NEXT_VALUE = re.compile(r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)")
+_NAME = re.compile(NAME)
+_HAS_NAME = re.compile(_write_key_pattern(NAME_KEYS))
+_HAS_ARGUMENTS = re.compile(_write_key_pattern(ARGUMENT_KEYS))
+OPENS_AS_CALL = re.compile(
+    rf"""[\[{{\s"']+(?:name": ?"{NAME}",\s*"(?:arguments|parameters)":"""
+    rf"|{_write_key_pattern(TELLING_ARGUMENT_KEYS | _HOLDER_KEYS - NAME_KEYS)})"
+)
+_HOLDS_TEXT = re.compile(
+    rf"""\{{\s*"{_write_key_pattern(_HOLDER_KEYS - NAME_KEYS)}[\s\[]*"{NAME}\("""
+)
+ENDS_AFTER_NAME = re.compile(
+    rf"""[\[{{\s]+(?:"type":\s*"function",\s*)?["']{_write_key_pattern(NAME_KEYS)}\s*["']{NAME}"""
+    r"""(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{0,2}))?)?\Z"""
+)
+_FIRST_STRING = re.compile(
+    rf"""[\[({{\s]+(?:["']?{_write_key_pattern(NAME_KEYS)}\s*)?["'](?P<name>{NAME})["']\s*[:,}}]"""
+)
+WRITTEN_NAME = re.compile(
+    rf"""(?:{_write_key_pattern(NAME_KEYS)}|[\[({{])(?=\s*["'](?P<name>{NAME})["'(])"""
+)
+_SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other keys'
+
+
+def may_be_json_call(reply: Reply, start: int) -> bool:
+    """Looks at the keys, so that other JSON is not parsed and its faults raise nothing."""
+    text = reply.text
+    if OPENS_AS_CALL.match(text, start):
+        return True
+    if reply.is_tool and (first := _FIRST_STRING.match(text, start)) and reply.knows(first["name"]):
+        return True
+    end, _ = find_closing(text, start)
+    return bool(_HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end))
+
+
+def read_json_calls(reply: Reply, start: int, *, marked: bool) -> Calls:
+    """Reads the calls at `start`. Unless marked, the value may be other data and give none."""
+    text = reply.text
+    calls: list[FoundCall] = []
+    while True:
+        value, end, repairs, left_open = reply.read_value(start)
+        # The shape of most calls needs no search among the keys.
+        if (
+            type(value) is dict
+            and not repairs
+            and len(value) == 2
+            and type(arguments := value.get("arguments")) is dict
+            and type(name := value.get("name")) is str
+            and name.isidentifier()
+            and name not in _NO_TOOL
+        ):
+            calls.append(FoundCall(name, arguments, (), start, end))
+        else:
+            written = FoundCall("", {}, repairs, start, end, left_open)
+            calls += _read_entries(reply, value, written, marked=marked)
+        following = marked and "<" not in text[end : end + 2] and _NEXT_VALUE.match(text, end)
+        if not following:
+            return calls, end
+        start = following.end()
+
+
+def _read_entries(reply: Reply, value: Any, written: FoundCall, *, marked: bool) -> list[FoundCall]:
+    """Reads the calls in a JSON value. `written` says how and where the value was written."""
+    text, start = reply.text, written.start
+    entries = _list_entries(value)
+    named = [_read_entry(reply, entry, start, marked=marked) for entry in entries]
+    if not all(named):
+        if marked or any(named) or _HOLDS_TEXT.match(text, start):
+            raise report_cut(text) if written.ends_open else report_unclear(_SHAPE, start)
+        return []
+    calls = []
+    for name, arguments in filter(None, named):
+        repairs = written.repairs
+        if isinstance(arguments, str):
+            # Encoded arguments that lack their closing brace were cut off before they were encoded.
+            arguments, inner = read_input(
+                unescape(name), arguments, start, cut_off="{" in arguments
+            )
+            repairs += inner
+        call = FoundCall(unescape(name), arguments, repairs, start, written.end)
+        if repairs and "\\_" in name + "".join(arguments):
+            call = unescape_call(call, text[start : call.end])
+        calls.append(call)
+    if written.ends_open and calls:
+        if not calls[-1].arguments and ARGUMENT_KEYS.isdisjoint(entries[-1]):
+            raise report_cut(text)
+        calls[-1] = calls[-1]._replace(ends_open=True)
+    return calls
+
+
+def _list_entries(value: Any) -> list[Any]:
+    """Takes the would-be calls in a value out of the lists and API objects that hold them."""
+    if isinstance(value, list):
+        entries: list[Any] = []
+        for item in value:
+            if entries and isinstance(entries[-1], str) and isinstance(item, dict):
+                entries[-1] = {entries[-1]: item}  # A name, and then its arguments.
+            else:
+                entries += _list_entries(item)
+        return entries
+    if isinstance(value, dict) and len(keys := value.keys() - _MESSAGE_KEYS) == 1:
+        (key,) = keys
+        if key in _HOLDER_KEYS and isinstance(value[key], list | dict):
+            return _list_entries(value[key])
+    return [value]
+
+
+def _read_entry(
+    reply: Reply, entry: Any, start: int, *, marked: bool
+) -> tuple[str, dict[str, Any] | str] | None:
+    """Reads an entry's name and arguments; None if it is other data."""
+    if not isinstance(entry, dict):
+        return None
+    if len(entry) == 1:
+        ((name, arguments),) = entry.items()
+        if isinstance(arguments, dict):
+            is_name = reply.knows(name) or (marked and name not in ARGUMENT_KEYS)
+            return (name, arguments) if is_name else None
+    if flat := _read_flat_entry(reply, entry):
+        return flat
+    fields = {unescape(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
+    if fields.get("type") in _CALL_TYPES:
+        del fields["type"]
+    names = [fields.pop(key) for key in fields.keys() & NAME_KEYS]
+    if len(names) != 1 or not isinstance(name := names[0], str) or name in _NO_TOOL:
+        return None
+    if not fields:
+        return (name, {}) if "id" not in entry and (marked or reply.knows(name)) else None
+    keys = fields.keys() & ARGUMENT_KEYS
+    is_call = marked or not keys.isdisjoint(TELLING_ARGUMENT_KEYS)
+    if len(keys) != 1 or not (marked or _NAME.fullmatch(name) or "action_input" in keys):
+        return None
+    arguments = fields.pop(keys.pop())
+    if not marked and ("description" in fields or _is_schema(arguments)):
+        return None
+    if is_call and arguments in (None, []):
+        arguments = {}
+    is_encoded = isinstance(arguments, str) and (is_call or arguments.startswith("{"))
+    if (is_encoded or isinstance(arguments, dict)) and not fields:
+        return name, arguments
+    if is_call:
+        raise report_unclear(_SHAPE, start)
+    return None
+
+
+def _read_flat_entry(reply: Reply, entry: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """Reads `{"name": "f", "a": 1}`: a name first, and no key that holds or describes a call."""
+    key, name = next(iter(entry.items()), ("", ""))
+    is_flat = key in NAME_KEYS and len(entry) > 1 and _NO_ARGUMENTS.isdisjoint(entry)
+    if not (is_flat and isinstance(name, str) and reply.knows(name)):
+        return None
+    return name, dict([*entry.items()][1:])
+
+
+def _is_schema(value: Any) -> bool:
+    is_object = isinstance(value, dict) and value.get("type") in ("object", "dict")
+    return is_object and "properties" in value
+
+
+# Python's syntax: one call, or a list of them.
+
+_COMMENT = r"(?:\#|//)[^\n]{0,200}\n"
+LIST_PADDING = rf"\s*(?:{_COMMENT}\s*){{0,5}}"
+_CALL_START = rf"""(?:["'`]\[?)?{NAME}(?:["']?\(| \((?=\w+ ?=))"""
+PYTHON_START = re.compile(rf"(?:\\?\[{LIST_PADDING}){{0,2}}{_CALL_START}")
+KEYWORD = re.compile(r"\(\s*[^\W\d][\w\\]*\s*=(?!=)")
+_HEAD = re.compile(
+    rf"""(?P<print>print\(\s*(?={NAME}\())?(?P<api>default_api\.)?"""
+    rf"""(?P<quote>["']?)(?P<name>{NAME})(?P=quote) ?(?=\()"""
+)
+
+_PRINT_END = re.compile(r"\s*\)")
+_LITERAL_FIRST = re.compile(rf"""{KEYWORD.pattern}|\(\s*["'{{]""")
+_LITERAL = re.compile(
+    r"""\s*(?:[rRuU]?["']|[-+]?\.?\d|[\[({]|(?:[Tt]rue|[Ff]alse|None|null)\s*\Z)"""
+)
+_BARE_WORD = re.compile(
+    rf"{STRINGS}|(?P<sign>[=\[,])\s*(?!(?:[Tt]rue|[Ff]alse|None|null|NaN|Infinity)\b)"
+    r"(?P<word>[^\W\d]\w*)(?=\s*(?:[,\]]|\Z))"
+)
+_RAW_AND_ESCAPED = re.compile(r"""(["'])(?:(?!\1)[^\\]|\\["'])*\\[^"']""")
+_QUOTED = re.compile(rf"(?:{STRING})(?<=[)\]].)\s*(?:[,\]`]|$)", re.M)
+
+_ITEM_TOKEN = re.compile(rf"{STRINGS}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<comma>,)")
+
+_OPEN = re.compile(r"\\?\[")
+_GAP = re.compile(rf"[\s,;`]*(?:(?:\\\r?\n|{_COMMENT})[\s,;`]*){{0,20}}")
+_CLOSE = re.compile(rf"{_GAP.pattern}\\?\]")
+_NEXT_CALL = re.compile(rf"{_GAP.pattern}(?={PYTHON_START.pattern})")
+_RUNS_ON = re.compile(r",\s*\w+ ?=")
+_CUT_AFTER_COMMA = re.compile(rf"""\s*,\s*(?:["']?{NAME})?\Z""")
+
+
+class Expression:
+    """A call or a list of calls. It reads on past a faulty one, to find where the list ends."""
+
+    error: ParseError | None = None
+    is_list = has_keywords = False
+    _depth, _quote, _escapes = 0, "", False
+
+    def __init__(self, reply: Reply, start: int, *, may_quote: bool = True) -> None:
+        self.reply = reply
+        self.may_quote = may_quote
+        self.calls: list[FoundCall] = []
+        self.names: list[str] = []
+        """The names of the faulty calls too."""
+        self.end = self._read(start)
+
+    def _read(self, position: int) -> int:
+        """Reads the whole expression, and returns its end."""
+        text = self.reply.text
+        while True:
+            start = position
+            position = self._skip_closers(self._read_item(self._skip_openers(start)))
+            following = self._depth and position > start and _NEXT_CALL.match(text, position)
+            if not following or "```" in following[0]:
+                break
+            position = following.end()
+        if self._depth:
+            self._fail(report_expected('another call or "]"', text, skip(_GAP, text, position)))
+        elif _RUNS_ON.match(text, position):
+            self._fail(report_unclear("Its parentheses don't match", position))
+        elif not self.is_list and _CUT_AFTER_COMMA.match(text, position):
+            self._fail(report_cut(text))
+            return len(text)
+        return position
+
+    def _skip_openers(self, position: int) -> int:
+        """Steps over the brackets and quotes that open before a call."""
+        text = self.reply.text
+        while True:
+            if bracket := _OPEN.match(text, position):
+                position = skip(_GAP, text, bracket.end())
+                self.is_list, self._depth = True, self._depth + 1
+            elif text.startswith(("'", '"', "`"), position) and not (
+                _HEAD.match(text, position) or self._is_string(position)
+            ):
+                # The quotes inside were not escaped, so the calls can be read where they stand.
+                self._quote, position = text[position], position + 1
+            else:
+                return position
+
+    def _skip_closers(self, position: int) -> int:
+        """Steps over those that close after it."""
+        text = self.reply.text
+        while self._depth or self._quote:
+            if self._depth and (bracket := _CLOSE.match(text, position)):
+                position, self._depth = bracket.end(), self._depth - 1
+            elif self._quote and text.startswith(self._quote, position):
+                self._quote, position = "", position + 1
+            else:
+                break
+        return position
+
+    def _is_string(self, start: int) -> bool:
+        return self.may_quote and bool(_QUOTED.match(self.reply.text, start))
+
+    def _read_item(self, start: int) -> int:
+        if head := _HEAD.match(self.reply.text, start):
+            return self._read_call(head)
+        if self._is_string(start):
+            return self._read_quoted(start)
+        self._fail(report_expected("a call such as name(key=value)", self.reply.text, start))
+        return start
+
+    def _read_quoted(self, start: int) -> int:
+        """Reads the calls in a string."""
+        try:
+            content, end, _ = self.reply.reader.value(start)
+        except ParseError as error:
+            self._fail(error)
+            return self.reply.skip_fault(error, skip(_QUOTED, self.reply.text, start))
+        listed = content if content.startswith("[") else f"[{content}]"
+        inner = Expression(Reply(listed, is_tool=self.reply.is_tool), 0, may_quote=False)
+        self.is_list |= listed is content
+        self.has_keywords |= inner.has_keywords
+        self.names += inner.names
+        if inner.error:
+            self._fail(ParseError(str(inner.error), inner.error.kind, start))
+        elif inner.end < len(listed):
+            self._fail(report_unclear("The string holds more than calls", start))
+        for call in inner.calls:
+            repairs = tuple(repair._replace(offset=start) for repair in call.repairs)
+            self.calls.append(call._replace(repairs=repairs, start=start, end=end))
+        return end
+
+    def _read_call(self, head: Match) -> int:
+        """Reads one call, or notes its fault, and returns its end."""
+        text, start, opening = self.reply.text, head.start(), head.end()
+        self.names.append(unescape(head["name"]))
+        self.has_keywords |= bool(head["api"] or KEYWORD.match(text, opening))
+        try:
+            call = read_call_arguments(self.reply, self.names[-1], start, opening)
+            if text.find("\\_", start, call.end) >= 0:
+                has_escaped_key = any(name == "escaped_underscore" for name, _ in call.repairs)
+                self._escapes |= has_escaped_key or "\\_" in head["name"]
+                if self._escapes:
+                    call = unescape_call(call, text[start : call.end])
+        except ParseError as error:
+            self._fail(error)
+            end, closed = find_closing(text, start)
+            if error.kind == "truncated" and not closed and _LITERAL_FIRST.match(text, opening):
+                return len(text)
+            return self.reply.skip_fault(error, end)
+        self.calls.append(call)
+        return skip(_PRINT_END, text, call.end) if head["print"] else call.end
+
+    def _fail(self, error: ParseError) -> None:
+        self.error = self.error or error
+
+
+def read_call_arguments(reply: Reply, name: str, start: int, opening: int) -> FoundCall:
+    """Reads the call of `name` whose parenthesis is at `opening`."""
+    try:
+        arguments, end, repairs = reply.reader.call_arguments(opening)
+    except ParseError:
+        # Only a tool's schema can name a positional argument, or tell a word from a variable.
+        call = reply.is_tool and _read_for_binding(reply.text, name, start, opening)
+        if not call:
+            raise
+        return call
+    for repair in repairs:
+        # A writer that leaves line breaks raw may not have escaped its backslashes either.
+        if repair.name == "raw_control" and _RAW_AND_ESCAPED.match(reply.text, repair.offset, end):
+            reason = "A string has both raw line breaks and escapes; write each line break as \\n"
+            raise report_unclear(reason, repair.offset)
+    return FoundCall(name, arguments, repairs, start, end)
+
+
+def _read_for_binding(text: str, name: str, start: int, opening: int) -> FoundCall | None:
+    """Gives leading literals names and bare words quotes, so that the same grammar reads them."""
+    end, closed = find_closing(text, opening)
+    if not closed or text[end - 1] != ")":
+        return None
+    items = _split_items(text[opening + 1 : end - 1])
+    count = next((i for i, item in enumerate(items) if not _LITERAL.match(item)), len(items))
+    keys = [f"_{index}_" for index in range(count)]
+    named = [f"{key}={item}" for key, item in zip(keys, items, strict=False)]
+    words: set[str] = set()
+
+    def quote_word(token: Match) -> str:
+        if not token["word"]:
+            return token[0]
+        words.add(token["word"])
+        return f'{token["sign"]}"{token["word"]}"'
+
+    named += (_BARE_WORD.sub(quote_word, item) for item in items[count:])
+    if not (keys or words):
+        return None
+    written = f"({','.join(named)})"
+    try:
+        arguments, stop, repairs = Reader(written, cut_off=True).call_arguments(0)
+    except ParseError:
+        return None
+    if stop != len(written) or [*arguments][:count] != keys:
+        return None
+    positional = tuple(map(arguments.pop, keys))
+    repairs = tuple(Repair(repair.name, opening) for repair in repairs)
+    return FoundCall(
+        name, arguments, repairs, start, end, positional=positional, bare_words=frozenset(words)
+    )
+
+
+def _split_items(text: str) -> list[str]:
+    """Splits a text at the commas that are outside its strings and brackets."""
+    items, start, depth = [], 0, 0
+    for token in _ITEM_TOKEN.finditer(text):
+        if token["open"]:
+            depth += 1
+        elif token["close"]:
+            depth -= 1
+        elif token["comma"] and not depth:
+            items.append(text[start : token.start()])
+            start = token.end()
+    return [*items, text[start:]]
+
+
+def read_python_calls(reply: Reply, start: int) -> Calls:
+    """Reads the calls at `start`, where a marker says that there are some."""
+    calls: list[FoundCall] = []
+    while True:
+        expression = Expression(reply, start)
+        if expression.error:
+            raise expression.error
+        calls += expression.calls
+        following = _NEXT_CALL.match(reply.text, expression.end)
+        if not following or "```" in following[0] or expression.is_list:
+            return calls, expression.end
+        start = following.end()
+
+
+# Bodies that give each argument a tag of its own.
+
+Pairs = list[tuple[str, Any]]
+
+_VALUE_PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
+_CDATA = re.compile(r"<!\[CDATA\[")
+MINIMAX_TAG = re.compile(rf"{MINIMAX}<(?P<slash>/?)(?P<key>[^<>\n]{{1,200}})>")
+_ELEMENT = re.compile(r"\s*<(?P<slash>/?)(?P<key>[^\W\d][\w.-]{0,199})>")
+_TAG_EXPECTED = "Expected an argument's tag or the call's closing tag"
+
+
+class Tags:
+    """A format's tags, compiled. Values aren't escaped, so only its place makes a tag structure."""
+
+    def __init__(self, row: Parameters) -> None:
+        self.next = re.compile(rf"\s*(?:{row.key}|(?P<end>{row.call_end}))")
+        self.value_end = re.compile(row.value_end)
+        self.call_end = re.compile(row.call_end)
+        key = re.sub(r"\?P<\w+>", "?:", row.key)
+        self.any = re.compile(
+            rf"(?P<nested>{row.call}(?=\s*{key}))|(?P<key>{key})|(?P<call_end>{row.call_end})"
+            rf"|(?P<value_end>{row.value_end}(?=\s*(?:{key}|{row.call_end})))"
+        )
+
+
+compile_tags = cache(Tags)
+
+
+def read_tagged_call(reply: Reply, start: int, name: str, position: int, row: Parameters) -> Calls:
+    """Reads the call of `name` whose argument tags follow `position`."""
+    text, tags = reply.text, compile_tags(row)
+    reply.form = row.key
+    padded = row.padded if reply.padded is None else reply.padded
+    arguments: dict[str, Any] = {}
+    untyped = set()
+    repairs: list[Repair] = []
+    while (tag := tags.next.match(text, position)) and not tag["end"]:
+        key, groups = tag["key"].strip(), tag.groupdict()
+        if row is KIMI_K3:
+            key = key.replace("&quot;", '"').replace("&amp;", "&")
+        _check_new(key, arguments, tag.start())
+        if row.cdata and _CDATA.match(text, tag.end()):
+            arguments[key], position = _read_cdata(text, tags, tag.end())
+            untyped.add(key)
+            continue
+        on_own_lines = padded and text.startswith(("\n", "\r\n"), tag.end())
+        value_end, position = _find_value_end(text, tags, tag.end(), on_own_lines=on_own_lines)
+        value = text[tag.end() : value_end]
+        if groups.get("json"):
+            arguments[key], mended = _read_json_value(value, tag.end())
+            repairs += mended
+        else:
+            arguments[key] = _strip_padding(value, tag.end()) if on_own_lines else value
+            if not groups.get("string"):
+                untyped.add(key)
+    if not tag:
+        raise report_missing(_TAG_EXPECTED, tags.call_end, text, position)
+    later = (t.lastgroup for t in tags.any.finditer(text, tag.end()) if not t["call_end"])
+    if arguments and next(later, None) == "value_end":
+        raise report_unclear("An argument holds the tags that end a call", tag.start())
+    call = FoundCall(name, arguments, tuple(repairs), start, tag.end(), False, frozenset(untyped))
+    return [call], tag.end()
+
+
+def _check_new(key: str, arguments: dict[str, Any], position: int) -> None:
+    if key in arguments:
+        raise report_unclear(f"The argument {key!r} is given twice", position)
+
+
+def _find_value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) -> tuple[int, int]:
+    """Finds where the value at `start` ends, and where to look for the next tag."""
+    quoted_calls = 0
+    for tag in tags.any.finditer(text, start):
+        kind = tag.lastgroup
+        if kind == "nested":
+            quoted_calls += 1
+        elif quoted_calls:
+            if kind == "call_end":
+                quoted_calls -= 1
+        elif kind == "value_end":
+            return tag.span()
+        elif not on_own_lines:
+            if kind == "key":
+                raise report_unclear("The argument before this one has no closing tag", tag.start())
+        elif text[tag.start() - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
+            # The closing tag was left out, unless the value holds one.
+            if tags.value_end.search(text, start, tag.start()):
+                raise report_unclear(
+                    "There is text between an argument and the next tag", tag.start()
+                )
+            return tag.start(), tag.start()
+    raise report_cut(text)
+
+
+def _read_cdata(text: str, tags: Tags, start: int) -> tuple[str, int]:
+    """Reads a value in CDATA, and gives the end of its closing tag."""
+    closer = f"]]>{tags.value_end.pattern}"
+    end = text.find(closer, start)
+    if end < 0:
+        raise report_cut(text)
+    return text[start + len("<![CDATA[") : end].replace("]]]]><![CDATA[>", "]]>"), end + len(closer)
+
+
+def _strip_padding(value: str, start: int) -> str:
+    """Removes the line breaks, and any indentation, that set a value off from its tags."""
+    lines, line_break, indent = value.rpartition("\n")
+    if not (line_break and indent.isspace()):
+        return _VALUE_PADDING.sub("", value)
+    if "\n" in lines.strip():
+        raise report_unclear("Don't indent the tags around a value of several lines", start)
+    return lines.strip()
+
+
+def _read_json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
+    """Reads a value that its tag declares to be JSON."""
+    listed = f"[{value}]"
+    try:
+        items, end, repairs = Reader(listed, cut_off=True).value(0)
+    except ParseError as error:
+        raise move_error(error, start - 1) from None
+    if len(items) != 1 or end != len(listed):
+        raise report_unclear("An argument that is not a string must be one JSON value", start)
+    return items[0], move_repairs(repairs, start - 1)
+
+
+def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Calls:
+    """Reads MiniMax M3's call, where objects and lists are tags too and every leaf is bare text."""
+    text = reply.text
+    stack: list[tuple[str, Pairs]] = [("invoke", [])]
+    for tag in MINIMAX_TAG.finditer(text, position):
+        between, position = text[position : tag.start()], tag.end()
+        key, children = stack[-1]
+        is_leaf = tag["slash"] and not children and len(stack) > 1
+        if (between.strip() and not is_leaf) or (tag["slash"] and tag["key"] != key):
+            raise report_unclear(_TAG_EXPECTED, tag.start())
+        if not tag["slash"]:
+            if len(stack) >= MAX_DEPTH:
+                raise ParseError("Nesting is too deep. Flatten it.", "limit", tag.start())
+            stack.append((tag["key"], []))
+        elif len(stack) == 1:
+            return build_untyped_call(name, children, start, position)
+        else:
+            stack.pop()
+            stack[-1][1].append((key, between if is_leaf else _build_container(children, start)))
+    raise report_cut(text)
+
+
+def _build_container(children: Pairs, position: int) -> Any:
+    if all(key == "item" for key, _ in children):
+        return [value for _, value in children]
+    return _build_object(children, position)
+
+
+def build_untyped_call(name: str, pairs: Pairs, start: int, end: int) -> Calls:
+    """Builds a call whose arguments are all written as bare text."""
+    arguments = _build_object(pairs, start)
+    return [FoundCall(name, arguments, (), start, end, untyped=frozenset(arguments))], end
+
+
+def _build_object(children: Pairs, position: int) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in children:
+        _check_new(key, members, position)
+        members[key] = value
+    return members
+
+
+def read_element_call(reply: Reply, name: str, start: int, position: int) -> Calls:
+    """Reads `<f><a>1</a></f>`, in which the tags are the tool's and its parameters' names."""
+    text = reply.text
+    pairs = []
+    while (tag := _ELEMENT.match(text, position)) and not tag["slash"]:
+        value_end, position = _find_element_end(text, tag["key"], name, tag.end())
+        value = text[tag.end() : value_end]
+        if value.startswith(("\n", "\r\n")):
+            value = _strip_padding(value, tag.end())
+        pairs.append((tag["key"], value))
+    if not tag or tag["key"] != name:
+        raise report_missing(_TAG_EXPECTED, re.compile(re.escape(f"</{name}>")), text, position)
+    return build_untyped_call(name, pairs, start, tag.end())
+
+
+def _find_element_end(text: str, key: str, name: str, start: int) -> tuple[int, int]:
+    """Finds a value's closing tag. A value may hold whole elements of the same name."""
+    opener, closer = f"<{key}>", f"</{key}>"
+    depth, position = 0, start
+    while (found := text.find(closer, position)) >= 0:
+        depth += text.count(opener, position, found)
+        position = found + len(closer)
+        following = _ELEMENT.match(text, position)
+        if following and (following["key"] == name if following["slash"] else not depth):
+            return found, position
+        depth = max(depth - 1, 0)
+    raise report_cut(text)
