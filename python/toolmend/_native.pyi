@@ -1,10 +1,18 @@
 from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any, final
 
+from typing_extensions import Self
+
 from toolmend.names import Match
 
 def similarity(a: str, b: str) -> float: ...
 def snake_case(text: str) -> str: ...
+def is_clean(
+    value: Any, screen: ScreenBase, is_doubtful: Callable[[str], object] | None, /
+) -> bool: ...
+
+class ScreenBase:
+    def __new__(cls, *_arguments: Any) -> Self: ...
 
 @final
 class Ranker:

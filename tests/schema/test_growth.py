@@ -137,11 +137,11 @@ def test_validators_run_once_on_a_long_array():
 def test_calls_that_share_a_text_search_it_once():
     reply = json.dumps([{"id": 0}] * 50)
     tool = box_of(record(id=STRING))["act"]
-    searches = written._respelt_integers.cache_info().misses
+    searches = written._index_numbers.cache_info().misses
     for _ in range(50):
         call = FoundCall("act", {"id": 0}, (), 0, len(reply))
         assert bind(tool, call, reply=reply).arguments == {"id": "0"}
-    assert written._respelt_integers.cache_info().misses == searches + 1
+    assert written._index_numbers.cache_info().misses == searches + 1
 
 
 def deep_schema():

@@ -11,8 +11,8 @@ from pydantic import BaseModel, create_model
 
 from tests.support.boxes import box_of
 from toolmend import StructuredOutputError, validate_structured_output
-from toolmend._bind import undeclared, written
-from toolmend._bind.fitting import Fitter
+from toolmend._bind import written
+from toolmend._bind.fitting import Fitter, Policy
 
 MEMBERS = ("open", "On Hold", "1")
 NAMES = ("dry_run", "userId", "n")
@@ -143,8 +143,9 @@ def test_the_screen_passes_only_what_fitting_would_leave(case, is_model, data):
     tool = box_of(model if is_model else model.model_json_schema())["act"]
     contract = tool.contract
     for value in data.draw(st.lists(case[1], min_size=3, max_size=3)):
-        source = written.from_decoded(json.loads(spelled({"x": value})))
-        if not source.has_doubts and contract.screen.passes(source.value):
-            fitter = Fitter(source, contract.screen, undeclared.refuse_all, None)
-            assert repr(fitter.fit(source.value, contract.shape)) == repr(source.value)
+        source = written.record_decoded(json.loads(spelled({"x": value})))
+        if source.is_clean(contract.screen):
+            source.has_doubts = True  # So that the fitter asks no screen itself.
+            fitter = Fitter(source, contract.shape, Policy(False, None, frozenset(), bool))
+            assert repr(fitter.fit(source.value, False)) == repr(source.value)
             assert (fitter.adjustments, fitter.misfits) == ([], [])

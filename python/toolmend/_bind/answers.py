@@ -5,11 +5,13 @@ import re
 from typing import Any
 
 from toolmend import parsing
-from toolmend._bind import envelopes, markup, written
+from toolmend._backend import core
+from toolmend._bind import written
 from toolmend._bind.binding import Ending, bind_answer, is_cut_off
+from toolmend._bind.contracts import TypeContract
 from toolmend._bind.conversions import read_bare_text
-from toolmend._bind.messages import Problem, Unfit
-from toolmend._bind.models import TypeContract
+from toolmend._bind.envelopes import echoes_schema
+from toolmend._bind.problems import Unfit, refuse
 from toolmend._bind.shapes import Shape
 from toolmend.errors import ParseError
 from toolmend.parsing.markers import answer_text
@@ -33,7 +35,7 @@ _Found = tuple[Any, tuple[parsing.Repair, ...], int, int]
 
 
 def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any:
-    """The instance that a reply stands for. Raises Unfit or ParseError."""
+    """Build the instance that a reply stands for. Raises Unfit or ParseError."""
     shape = contract.shape
     cut_off = ending is not None and is_cut_off(ending)
     if shape.kinds <= _CONTAINERS:
@@ -41,21 +43,23 @@ def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any
         # The usual answer is clean JSON and nothing else.
         if len(found) == 1:
             value, repairs, start, _ = found[0]
-            is_plain = not (repairs or start or markup.may_be_in_json(text))
-            if is_plain and contract.screen.passes(value):
+            is_plain = not (repairs or start)
+            if is_plain and core.is_clean(value, contract.screen, written.choose_test(text)):
                 return contract.validate(value, (), len(text) > written.LARGE_TEXT)
-        return _only_fit(text, found, contract, ending)
+        return _pick_answer(text, found, contract, ending)
     if shape.kinds & _CONTAINERS and ("{" in text or "[" in text):
         found = parsing.read_values(text, cut_off=cut_off)
         if not all(_is_citation(text, each) for each in found):
-            return _only_fit(text, found, contract, ending)
+            return _pick_answer(text, found, contract, ending)
     if cut_off:
-        raise _cut_off(text)
-    return bind_answer(_scalar(text, shape), contract, ending)
+        raise _report_cut_off(text)
+    return bind_answer(_read_scalar(text, shape), contract, ending)
 
 
-def _only_fit(text: str, found: list[_Found], contract: TypeContract, ending: Ending | None) -> Any:
-    """The one value that fits, if no other may have been meant as the answer."""
+def _pick_answer(
+    text: str, found: list[_Found], contract: TypeContract, ending: Ending | None
+) -> Any:
+    """Bind the one value that fits, if no other may have been meant as the answer."""
     shape = contract.shape
     fitting: list[tuple[Any, Any]] = []
     failures: list[tuple[tuple[bool, bool], Unfit]] = []
@@ -66,7 +70,7 @@ def _only_fit(text: str, found: list[_Found], contract: TypeContract, ending: En
         if is_citation and not (shape.allows(value) and all(map(shape.item(0).allows, value))):
             continue
         is_answer = not (is_citation or _is_example(text, start, end))
-        source = written.from_text(value, repairs, text, start, end)
+        source = written.record_text(value, repairs, text, start, end)
         if type(value) is list and len(value) == 1 and "array" not in shape.kinds:
             source.value = value[0] if type(value[0]) is dict else value
         try:
@@ -77,7 +81,7 @@ def _only_fit(text: str, found: list[_Found], contract: TypeContract, ending: En
             continue
         # The same JSON again may give an unequal instance, through a default such as a new id.
         if fitting and instance != fitting[0][1] and (source.has_doubts or value != fitting[0][0]):
-            raise Unfit([Problem((), "it holds two different values that fit: give only one")])
+            raise refuse("it holds two different values that fit: give only one")
         fitting.append((value, instance))
         is_offered = is_offered or is_answer
     (has_rival, _), refusal = max(failures, key=lambda f: f[0], default=((False, False), None))
@@ -85,24 +89,24 @@ def _only_fit(text: str, found: list[_Found], contract: TypeContract, ending: En
         raise refusal
     if refusal and has_rival:
         complaint = f"it holds a second value, which doesn't fit ({str(refusal).rstrip('.')})"
-        raise Unfit([Problem((), complaint), Problem((), "give only the answer")])
+        raise refuse(f"{complaint}; give only the answer")
     if not fitting:
-        raise Unfit([Problem((), "it holds no JSON value")])
+        raise refuse("it holds no JSON value")
     if not is_offered:
-        raise Unfit([Problem((), "its JSON reads as an example or a citation: give it alone")])
+        raise refuse("its JSON reads as an example or a citation: give it alone")
     return fitting[0][1]
 
 
 def _is_attempt(value: Any, shape: Shape) -> bool:
     """Whether a value that doesn't fit may be meant to: it is of the kind, or has a field."""
-    if type(value) is dict and envelopes.is_schema(value):
+    if type(value) is dict and echoes_schema(value.get("properties")):
         return False
     record = shape.item(0) if "array" in shape.kinds and not shape.fields else shape
     if shape.allows(value) and not (type(value) is dict and shape.fields):
         return True
     parts = [value]
     for part in parts:
-        if type(part) is dict and any(k in record.fields or record.respelled(k) for k in part):
+        if type(part) is dict and any(k in record.fields or record.respell_key(k) for k in part):
             return True
         if type(part) is list and "array" in shape.kinds:
             return True
@@ -135,26 +139,26 @@ def _is_example(text: str, start: int, end: int) -> bool:
     return bool(is_called_so and _LABEL.search(text, end, end + 4 * _REACH))
 
 
-def _scalar(reply: str, shape: Shape) -> written.Written:
-    """The whole reply as one string, number, boolean or null."""
+def _read_scalar(reply: str, shape: Shape) -> written.Written:
+    """Read the whole reply as one string, number, boolean or null."""
     text = answer_text(reply)
     if text is None:
-        raise _cut_off(reply)
+        raise _report_cut_off(reply)
     if not text and reply.removeprefix("\ufeff").strip():
-        raise Unfit([Problem((), "it holds reasoning but no answer")])
+        raise refuse("it holds reasoning but no answer")
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if text.startswith('"'):
         try:
-            return written.from_decoded(json.loads(text))
+            return written.record_decoded(json.loads(text))
         except ValueError:
             if text.count('"') == 1:
-                raise _cut_off(reply) from None
+                raise _report_cut_off(reply) from None
     if (marked := _MARKED.fullmatch(text)) and not shape.allows(text):
         text = marked[2]
     value = read_bare_text(text, shape, "")
-    return written.Written(value, False, False) if value is text else written.from_decoded(value)
+    return written.Written(value) if value is text else written.record_decoded(value)
 
 
-def _cut_off(text: str) -> ParseError:
+def _report_cut_off(text: str) -> ParseError:
     return ParseError("it was cut off.", "truncated", len(text))

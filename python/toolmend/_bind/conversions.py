@@ -1,13 +1,16 @@
-"""Changes of type that lose nothing."""
+"""Changes of type and spelling that lose nothing."""
 
 import json
 import math
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from toolmend._bind.shapes import Shape
+from toolmend._bind.options import KINDS
+from toolmend._bind.problems import show_value
+from toolmend._bind.shapes import DECIMAL, READS, Path, Shape, get_name
+from toolmend._bind.written import Written, is_doubtful_decoded
 from toolmend.errors import ParseError
 from toolmend.names import split_words
 from toolmend.parsing import Reader, RoundedFloat
@@ -16,6 +19,7 @@ NOTHING: Any = object()
 EXACT_FLOATS = 2**53
 """Below this, a float holds every integer."""
 
+_NO_MEND = "", NOTHING
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 # "1.000" is a thousand in much of the world, so it is no way to write the integer 1.
 _INTEGER = re.compile(r"([+-]?[0-9]{1,4300})(?:\.00?)?")
@@ -28,31 +32,15 @@ _OCTAL_NAMES = frozenset(
     {"chmod", "mask", "mode", "perm", "perms", "permission", "permissions", "umask"}
 )
 _is_short_fraction = re.compile(r"-?[0-9]{1,9}\.[0-9]{1,6}").fullmatch
-_SEVERAL_WORDS = re.compile(r"""[\s,;|，、；()\[\]{}]|\A["']""")
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+# Text that may be a list of several items, or of none.
+_NOT_ONE_WORD = re.compile(r"""(?i)[\s,;|，、；()\[\]{}]|\A["']|\A(?:null|none|)\Z""")
 
 
-def copied(value: Any) -> Any:
-    """A deep copy of the containers alone, as JSON's dicts and lists. Other values are shared."""
-    if type(value) is dict or isinstance(value, Mapping):
-        copy: Any = dict(value)
-        places = copy.items()
-    elif isinstance(value, list | tuple):
-        copy = list(value)
-        places = enumerate(copy)
-    else:
-        return value
-    for place, item in places:
-        if type(item) not in _SCALARS:
-            copy[place] = copied(item)
-    return copy
-
-
-def from_text(text: str, name: str) -> Any:
-    """The value, other than a string, that the text of parameter `name` spells; else NOTHING."""
+def read_text(text: str, name: str) -> Any:
+    """Read the value, other than a string, that the text of parameter `name` spells, or NOTHING."""
     text = text.strip()
     if text.startswith(("[", "{")):
-        return _container(text)
+        return _read_container(text)
     if _OCTAL.fullmatch(text) and not _OCTAL_NAMES.isdisjoint(split_words(name)):
         return NOTHING
     if _GROUPED.fullmatch(text):
@@ -68,16 +56,8 @@ def from_text(text: str, name: str) -> Any:
     return _WORDS.get(text.lower(), NOTHING)
 
 
-def unquoted(text: str) -> str:
-    """What the text says if it was encoded as JSON once more than it should be; else itself."""
-    try:
-        return str(json.loads(text)) if text.startswith('"') else text
-    except ValueError:
-        return text
-
-
-def short_number(text: str, shape: Shape) -> float | None:
-    """A quicker `from_text` for the usual number, if a shape of numbers takes it."""
+def read_short_number(text: str, shape: Shape) -> float | None:
+    """Read the usual number faster than `read_text`, if a shape of numbers takes it."""
     if text.isdecimal():
         return int(text) if len(text) < 10 and text.isascii() and text[0] != "0" else None
     if "number" in shape.kinds and _is_short_fraction(text):
@@ -87,14 +67,14 @@ def short_number(text: str, shape: Shape) -> float | None:
 
 
 def read_bare_text(text: str, shape: Shape, name: str) -> Any:
-    """Bare text read by its schema. Where it may be a string, only an exact spelling is not one."""
+    """Read bare text by its schema. Where it may be a string, only an exact spelling isn't one."""
     if not text.strip() and not shape.allows(text):
         empties: list[Any] = [make() for make in (list, dict) if shape.allows(make())]
         return empties[0] if len(empties) == 1 else text
-    value = from_text(text, name)
+    value = read_text(text, name)
     if not shape.allows(value):
         return text
-    if not fits(text, shape) or text in (json.dumps(value), repr(value)):
+    if not shape.fits(text) or text in (json.dumps(value), repr(value)):
         return value
     try:
         if isinstance(value, list | dict):
@@ -105,32 +85,7 @@ def read_bare_text(text: str, shape: Shape, name: str) -> Any:
     return text
 
 
-def fits(value: Any, shape: Shape) -> bool:
-    return shape.allows(value) and (type(value) is not str or shape.takes_text(value))
-
-
-def is_one_word(text: str) -> bool:
-    """Whether the text can't be a list of several items, or of none."""
-    return text.lower() not in ("", "null", "none") and not _SEVERAL_WORDS.search(text)
-
-
-def is_item(value: dict[str, Any], shape: Shape) -> bool:
-    """Whether an object is surely one item of this shape, not a wrapper or a list with keys."""
-    if not value or shape.kinds - {"null"} != {"object"}:
-        return False
-    if shape.fields:
-        return all(
-            key in shape.fields or key in shape.aliases or shape.respelled(key) for key in value
-        )
-    return not all(str(key).isdigit() or type(item) in (dict, list) for key, item in value.items())
-
-
-def is_whole(number: float, shape: Shape) -> bool:
-    """Whether the float is surely the integer that was written, and the shape takes that."""
-    return number.is_integer() and abs(number) < EXACT_FLOATS and shape.allows(int(number))
-
-
-def _container(text: str) -> Any:
+def _read_container(text: str) -> Any:
     try:
         # The string around it was closed, so a missing bracket is not for us to supply.
         value, end, repairs = Reader(text, cut_off=True).value(0)
@@ -140,3 +95,148 @@ def _container(text: str) -> Any:
     # No trace would be left of the spelling of +4930123, if it turns out to be text, or of \x41.
     is_respelt = "non_json_number" in names or names >= {"doubtful_escape", "non_json_escape"}
     return value if end == len(text) and not is_respelt else NOTHING
+
+
+# Mends
+
+
+def mend(value: Any, shape: Shape, path: Path, written: Written) -> tuple[str, Any]:
+    """Find the one reading of a misfit: the repair's name and its result, or NOTHING."""
+    step, mended = _convert(value, shape, get_name(path), written)
+    if mended is NOTHING and _is_lone_item(value, shape, path, written):
+        return "item_to_array", [value]
+    return step, mended
+
+
+def _convert(value: Any, shape: Shape, name: str, written: Written) -> tuple[str, Any]:
+    kind = type(value)
+    if kind is str:
+        return _convert_text(value, shape, name)
+    if kind is int and value.bit_length() < 10_000 and not written.is_respelt(value):
+        return ("integer_to_text", str(value)) if shape.fits(str(value)) else _NO_MEND
+    # As text, 3.10 is not 3.1.
+    if kind is bool or (kind is float and written.find_spellings(value) == {repr(value)}):
+        return "enum_respelled", shape.respell_member(json.dumps(value)) or NOTHING
+    return _NO_MEND
+
+
+def _convert_text(text: str, shape: Shape, name: str) -> tuple[str, Any]:
+    if text.startswith('"'):  # It may have been encoded as JSON once too often.
+        with suppress(ValueError):
+            text = json.loads(text)
+    converted = read_text(text, name)
+    member = None
+    if shape.texts:
+        member = text if text in shape.texts else shape.respell_member(text)
+    if not shape.fits(converted):
+        return _NO_MEND if member is None else ("enum_respelled", member)
+    # "None" may be null as well as the member "none".
+    if member or (type(converted) is int and not holds(shape, converted)):
+        return _NO_MEND
+    kind = "number" if type(converted) is int else KINDS[type(converted)]
+    return f"text_to_{kind}", converted
+
+
+def _is_lone_item(value: Any, shape: Shape, path: Path, written: Written) -> bool:
+    # In an array of arrays, the lone items might belong together.
+    if "array" not in shape.kinds or (path and isinstance(path[-1], int)):
+        return False
+    inner = shape.only_item
+    # A whole reply that is one word is more likely an apology than an item.
+    if not inner or shape.keyword(READS) or not (path or type(value) is dict):
+        return False
+    if type(value) is str and value.lstrip().startswith("{") and not inner.allows(value):
+        value = read_text(value, "")
+    if type(value) is dict:
+        return is_item(value, inner)
+    if value is None or (type(value) is str and _NOT_ONE_WORD.search(value)):
+        return False
+    return (
+        inner.fits(value)
+        or (type(value) is float and is_whole(value, inner))
+        or _convert(value, inner, get_name(path), written)[1] is not NOTHING
+    )
+
+
+def is_item(value: dict[str, Any], shape: Shape) -> bool:
+    """Whether an object is surely one item of this shape, not a wrapper or a list with keys."""
+    if not value or shape.kinds - {"null"} != {"object"}:
+        return False
+    if shape.fields:
+        return all(
+            key in shape.fields or key in shape.aliases or shape.respell_key(key) for key in value
+        )
+    return not all(str(key).isdigit() or type(item) in (dict, list) for key, item in value.items())
+
+
+def is_whole(number: float, shape: Shape) -> bool:
+    """Whether the float is surely the integer that was written, and the shape takes that."""
+    return number.is_integer() and abs(number) < EXACT_FLOATS and shape.allows(int(number))
+
+
+# Numbers that a float can't hold
+
+
+def fit_number(number: float, shape: Shape, written: Written) -> Any:
+    """Give the number as its shape can hold it, or raise ValueError with a complaint."""
+    if type(number) is RoundedFloat:
+        return _fit_rounded(number, shape)
+    if type(number) is int:
+        if shape.closed and not holds(shape, number):
+            raise _report_too_long(number)
+    elif not math.isfinite(number):
+        raise ValueError(f"needs a finite number, not {show_value(number)}")
+    elif shape.keyword(DECIMAL) and float(f"{number:.15g}") != number and _makes_decimal(shape):
+        if written.is_doubtful is is_doubtful_decoded:  # Another parser made it.
+            raise ValueError("may have been rounded: write its digits as a string")
+        if str not in shape.settled or not shape.is_union:
+            return repr(number)  # As text, it can be bound again after another parser has read it.
+    return number
+
+
+def _makes_decimal(shape: Shape) -> bool:
+    return all(each.keyword(DECIMAL) for each in shape.branches if "number" in each.kinds)
+
+
+def holds(shape: Shape, integer: int) -> bool:
+    """False if the shape would make a float of the integer, and that is another number."""
+    if abs(integer) <= EXACT_FLOATS or not _makes_float(shape, integer):
+        return True
+    try:
+        return integer in (float(integer), Decimal(repr(float(integer))))
+    except OverflowError:
+        return False
+
+
+def _makes_float(shape: Shape, integer: int) -> bool:
+    """Whether a member of the shape is a float, and none is an integer that takes this one."""
+    has_float = False
+    for branch in shape.branches:
+        stated = ([each] if isinstance(each, str) else each for each in branch.keyword("type"))
+        types = {kind for kinds in stated for kind in kinds}
+        if "integer" in types and branch.accepts(integer):
+            return False
+        has_float = has_float or ("number" in types and not branch.keyword(DECIMAL))
+    return has_float
+
+
+def _fit_rounded(number: RoundedFloat, shape: Shape) -> Any:
+    """Let digits far behind the point go, as they do in any float, but no others."""
+    if shape.keyword(DECIMAL):
+        if str in shape.settled and shape.is_union:  # As text, it would go to another member.
+            raise _report_too_long(number)
+        return number.literal
+    if math.isinf(number) or not number:
+        raise ValueError(f"is out of the range of numbers, {show_value(number)}")
+    if "number" not in shape.kinds or shape.choices is not None:
+        return number  # A misfit, which must not pass for the whole number next to it.
+    if abs(number) >= EXACT_FLOATS:
+        if "e" not in number.literal.lower():
+            raise _report_too_long(number)
+    elif number.is_integer() and shape.is_union:  # It might go to a member for whole numbers.
+        raise _report_too_long(number)
+    return float(number)
+
+
+def _report_too_long(number: float) -> ValueError:
+    return ValueError(f"has more digits than a floating-point number holds, {show_value(number)}")

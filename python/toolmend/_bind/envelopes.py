@@ -1,14 +1,16 @@
-"""Removes what models put around their arguments, such as {"name": ..., "arguments": {...}}."""
+"""The arguments as a whole: what models put around them, and how they name them."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from toolmend._bind.conversions import from_text, is_item
-from toolmend._bind.messages import Problem, Unfit, shown
+from toolmend._bind.conversions import is_item, is_whole, read_text
 from toolmend._bind.options import KINDS
-from toolmend._bind.shapes import Shape
-from toolmend.names import split_words
-from toolmend.parsing import MAX_DEPTH
+from toolmend._bind.problems import listing, name_field, refuse, show_value
+from toolmend._bind.shapes import Path, Shape
+from toolmend.errors import ParseError
+from toolmend.names import arguments_in_name, split_words
+from toolmend.parsing import MAX_DEPTH, Reader
 from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS
 
 WRAPPERS = ARGUMENT_KEYS | {"function", "function_call", "properties", "tool_call"}
@@ -17,6 +19,10 @@ ANSWER_WRAPPERS = WRAPPERS | {"answer", "data", "items", "output", "response", "
 _CARRIERS = frozenset({"data", "payload", "request"})
 _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use")
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
+_TRAILING_BRACES = re.compile(r"[\s}]*")
+
+
+# Wrappers, such as {"name": ..., "arguments": {...}}
 
 
 def is_wrapper(name: str, wrappers: frozenset[str] = WRAPPERS) -> bool:
@@ -26,7 +32,7 @@ def is_wrapper(name: str, wrappers: frozenset[str] = WRAPPERS) -> bool:
 def unwrap(
     value: Any, shape: Shape, is_own_name: Callable[[str], bool], wrappers: frozenset[str]
 ) -> tuple[Any, bool]:
-    """The value inside every needless wrapper, and whether it was taken out of a string.
+    """Take the value out of every needless wrapper, and say whether it was in a string.
 
     Raises Unfit if a wrapper names something else.
     """
@@ -42,7 +48,7 @@ def unwrap(
             and not any(shape.keyword("additionalProperties"))
         ):
             return {}, is_decoded
-        inner = _inside(value, shape, is_own_name, wrappers)
+        inner = _find_inside(value, shape, is_own_name, wrappers)
         if inner is None:
             break
         is_decoded = is_decoded or not any(inner is each for each in value.values())
@@ -50,15 +56,15 @@ def unwrap(
     return value, is_decoded
 
 
-def parameter_for(value: Any, shape: Shape) -> str | None:
-    """The only parameter, if it is an object and these arguments are all its fields."""
+def find_parameter(value: Any, shape: Shape) -> str | None:
+    """Return the only parameter, if it is an object and these arguments are all its fields."""
     if type(value) is not dict or len(shape.fields) != 1 or not shape.is_record or shape.is_open:
         return None
     [(name, inner)] = shape.fields.items()
     for key, item in value.items():
         if not isinstance(key, str):
             return None
-        if name in (key, shape.aliases.get(key), shape.respelled(key)):
+        if name in (key, shape.aliases.get(key), shape.respell_key(key)):
             # The parameter has a field of its own name.
             is_object = type(item) is dict or (type(item) is str and item.lstrip()[:1] == "{")
             if is_object or inner.allows(item):
@@ -66,18 +72,12 @@ def parameter_for(value: Any, shape: Shape) -> str | None:
     return name if inner.fields and is_item(value, inner) else None
 
 
-def is_schema(value: dict[str, Any]) -> bool:
-    """Whether a model repeated the schema that it was given."""
-    return _echoes_schema(value.get("properties"))
-
-
 def check_name(written: str, is_own_name: Callable[[str], bool]) -> None:
     if not is_own_name(written):
-        complaint = f"it names something else, {shown(written)}: name one tool, once"
-        raise Unfit([Problem((), complaint)])
+        raise refuse(f"it names something else, {show_value(written)}: name one tool, once")
 
 
-def _inside(
+def _find_inside(
     value: dict[str, Any],
     shape: Shape,
     is_own_name: Callable[[str], bool],
@@ -85,11 +85,11 @@ def _inside(
 ) -> Any:
     for key, inner in value.items():
         if type(inner) is str:
-            inner = from_text(inner, "") if inner.lstrip()[:1] in ("{", "[") else None
+            inner = read_text(inner, "") if inner.lstrip()[:1] in ("{", "[") else None
         is_container = type(inner) is dict or (type(inner) is list and "array" in shape.kinds)
         if not (is_container and isinstance(key, str) and shape.allows(inner)):
             continue
-        if key == "properties" and _echoes_schema(inner):
+        if key == "properties" and echoes_schema(inner):
             continue
         if _may_be_meant(key, value, shape):
             _check_hides_no_field(key, inner, value, shape)
@@ -115,7 +115,7 @@ def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
 
 def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
     """Whether the schema takes the key, with this value, as an argument."""
-    name = shape.respelled(key) or key
+    name = shape.respell_key(key) or key
     inner = shape.field(name)
     if inner is None:
         return False
@@ -125,11 +125,11 @@ def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
 
 
 def _check_hides_no_field(key: str, inner: Any, value: dict[str, Any], shape: Shape) -> None:
-    """A tool that takes any key would run with its defaults, and the wrapper as one key more."""
-    if key in shape.fields or key in shape.aliases or shape.respelled(key) or not is_wrapper(key):
+    """Refuse a wrapper that a tool which takes any key would get as one, beside its defaults."""
+    if key in shape.fields or key in shape.aliases or shape.respell_key(key) or not is_wrapper(key):
         return
     if type(inner) is dict and inner and inner.keys() <= set(shape.unset(value)):
-        raise Unfit([Problem((key,), "is not declared: give what it holds at the top level")])
+        raise refuse("is not declared: give what it holds at the top level", key)
 
 
 def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shape) -> bool:
@@ -145,8 +145,102 @@ def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shap
     return wrapper == "properties" and key in _SCHEMA_KEYS
 
 
-def _echoes_schema(properties: Any) -> bool:
+def echoes_schema(properties: Any) -> bool:
+    """Whether these are the `properties` of a schema, which a model repeated."""
     return isinstance(properties, dict) and any(
         isinstance(each, dict) and (each.get("type") in KINDS.values() or "anyOf" in each)
         for each in properties.values()
+    )
+
+
+# Arguments without their names
+
+
+def name_positional(
+    positional: tuple[Any, ...], keywords: dict[str, Any], shape: Shape
+) -> dict[str, Any]:
+    """Name all the arguments, if the declared order is the only one that fits their types."""
+    given = dict(zip(shape.fields, positional, strict=False))
+    if (
+        len(given) == len(positional)
+        and given.keys().isdisjoint(keywords)
+        and all(_takes(shape, name, value) for name, value in given.items())
+        and not _has_other_order(given, shape.unset(keywords), shape)
+    ):
+        return {**given, **keywords}
+    declared = listing(shape.fields, 180) or "none"
+    raise refuse(f"an argument has no name: write each one as name=value (it takes {declared})")
+
+
+def _takes(shape: Shape, name: str, value: Any) -> bool:
+    inner = shape.fields[name]
+    return inner.allows(value) or (type(value) is float and is_whole(value, inner))
+
+
+def _has_other_order(given: dict[str, Any], free: list[str], shape: Shape) -> bool:
+    """Whether values can trade places, or move on so that only an optional parameter is left."""
+    moves = {
+        name: [
+            other
+            for other in free
+            if _takes(shape, other, value)
+            and not (other in given and repr(given[other]) == repr(value))
+        ]
+        for name, value in given.items()
+    }
+    for start in given:
+        reached: set[str] = set()
+        pending = [start]
+        while pending:
+            further = set(moves.get(pending.pop(), ())) - reached
+            reached |= further
+            pending += further
+        if start in reached or (start not in shape.required and not reached <= given.keys()):
+            return True
+    return False
+
+
+# Calls that would validate, and yet may have lost an argument
+
+
+def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> None:
+    """Refuse a value whose text stopped without its closing braces, if more could have followed.
+
+    `added` says that the outermost object is ours, and had no braces in the text.
+    """
+    unclosed: list[tuple[Path, dict[str, Any], Shape]] = []
+    path: Path = ()
+    inner: Shape | None = shape
+    while type(value) is dict and inner is not None:
+        inner = inner.narrow(value, closed=False)
+        unclosed.append((path, value, inner))
+        last = next(reversed(value), "")
+        field = inner.field(inner.respell_key(last) or last)
+        path, value, inner = (*path, last), value.get(last), field
+    closed = _TRAILING_BRACES.match(text[::-1])[0].count("}")  # type: ignore[index]
+    for path, value, inner in unclosed[: max(len(unclosed) - closed, 1 + added)]:
+        given = {inner.respell_key(key) or key: item for key, item in value.items()}
+        unset = [f"`{name_field((*path, name))}`" for name in inner.unset(given)]
+        if unset or inner.is_open:
+            raise ParseError(
+                f"The text ends before its closing brace, so {listing(unset, 200) or 'more'} "
+                "may have been cut off. Send it again, complete.",
+                "truncated",
+                len(text),
+            )
+
+
+def check_name_holds_no_arguments(asked: str, name: str, arguments: dict[str, Any]) -> None:
+    """Refuse a name like `delete(force=True)`, unless the arguments say the same."""
+    written = arguments_in_name(asked, name)
+    if written is None:
+        return
+    try:
+        held = Reader(f"({written})").call_arguments(0)[0]
+        if all(key in arguments and arguments[key] == item for key, item in held.items()):
+            return
+    except ParseError:
+        pass
+    raise refuse(
+        f"the name {show_value(asked)} holds arguments: give the name alone, and them as input"
     )

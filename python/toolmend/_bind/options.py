@@ -6,33 +6,49 @@ invalid, and converting it can't spoil a valid call.
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
-from toolmend._bind.validators import validator_of
-from toolmend._schema.references import References
+from toolmend._schema import KINDS as PLAIN_KINDS
+from toolmend._schema import References, Schema
 from toolmend.errors import ToolDefinitionError
 from toolmend.parsing import RoundedFloat
 
-Schema = dict[str, Any]
 Option = tuple[Schema, ...]
 """One way to be valid: schemas that must all hold."""
 
-KINDS: dict[type, str] = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    RoundedFloat: "number",
-    bool: "boolean",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
+KINDS = {**PLAIN_KINDS, RoundedFloat: "number"}
 COMBINING_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf")
 EXTRA_KEYWORDS = ("additionalProperties", "unevaluatedProperties")
 
 _ALL_KINDS = frozenset(KINDS.values())
 _MAX_OPTIONS = 1024
 _MAX_REFERENCES = 128
+
+
+def validator_of(schema: Schema) -> Any:
+    """Compile a validator that never fetches a `$ref`. Raises ValueError for an invalid schema."""
+    import jsonschema_rs as rs
+
+    # Many schemas name no draft, or the wrong one: take the newest under which it is valid.
+    errors = []
+    for build in (
+        rs.validator_for,
+        rs.Draft202012Validator,
+        rs.Draft7Validator,
+        rs.Draft4Validator,
+    ):
+        try:
+            return build(schema, retriever=_never_fetch, validate_formats=False)
+        except (ValueError, rs.ReferencingError) as error:
+            errors.append(error)
+        schema = {key: value for key, value in schema.items() if key != "$schema"}
+    place = "/".join(map(str, getattr(errors[0], "instance_path", ())))
+    reason = str(errors[0]).partition("\n")[0]
+    raise ValueError(f"{reason}, at {place}" if place else reason)
+
+
+def _never_fetch(uri: str) -> NoReturn:
+    raise LookupError("a $ref must point inside its own schema")
 
 
 class Expander:
@@ -42,13 +58,14 @@ class Expander:
         self._references = References(document)
         self._expanded: dict[int, list[Option]] = {}
 
-    def all_of(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[Option]:
+    def expand_all(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[Option]:
+        """List the ways to meet all the schemas. `within` are those being expanded, by `id`."""
         options: list[Option] = [()]
         for schema in schemas:
-            options = _combine(options, self._options(schema, within))
+            options = _combine(options, self._expand(schema, within))
         return options
 
-    def _options(self, schema: Any, within: tuple[int, ...]) -> list[Option]:
+    def _expand(self, schema: Any, within: tuple[int, ...]) -> list[Option]:
         if not isinstance(schema, dict) or id(schema) in within:
             return [] if schema is False else [()]
         if id(schema) in self._expanded:
@@ -58,9 +75,9 @@ class Expander:
             limit = f"more than {_MAX_REFERENCES} references and unions lead to one value"
             raise ToolDefinitionError(f"The schema is nested too deeply: {limit}.")
         included = [self._references.target(schema.get("$ref")), *schema.get("allOf", ())]
-        options = _combine([(schema,)], self.all_of(included, within))
+        options = _combine([(schema,)], self.expand_all(included, within))
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
-            either = [option for each in branches for option in self._options(each, within)]
+            either = [option for each in branches for option in self._expand(each, within)]
             options = _combine(options, either)
         self._expanded[id(schema)] = options
         return options
@@ -69,36 +86,35 @@ class Expander:
 def _combine(left: list[Option], right: list[Option]) -> list[Option]:
     if len(left) > 1 and len(left) * len(right) > _MAX_OPTIONS:
         return left
-    return list(distinct(first + second for first in left for second in right).values())
+    return list(index_options(first + second for first in left for second in right).values())
 
 
-def distinct(options: Iterable[Option]) -> dict[tuple[int, ...], Option]:
+def index_options(options: Iterable[Option]) -> dict[tuple[int, ...], Option]:
+    """Key each distinct option by the identities of its parts."""
     by_identity = ({id(part): part for part in option} for option in options)
     return {tuple(parts): tuple(parts.values()) for parts in by_identity}
 
 
-def kinds_of(option: Option) -> frozenset[str]:
+def read_kinds(option: Option) -> frozenset[str]:
+    """Work out which JSON types the option allows."""
     kinds = _ALL_KINDS
     for part in option:
         stated = part.get("type", _ALL_KINDS)
         named = {stated} if isinstance(stated, str) else set(stated)
         kinds &= named | {"integer"} if "number" in named else named
-    if (choices := choices_of(option)) is not None:
+    if (choices := read_choices(option)) is not None:
         listed = {KINDS.get(type(choice)) for choice in choices}
         kinds &= listed | {"integer", "number"} if listed & {"integer", "number"} else listed
     return kinds
 
 
-def choices_of(option: Option) -> list[Any] | None:
+def read_choices(option: Option) -> list[Any] | None:
     listed = ([part["const"]] if "const" in part else part.get("enum") for part in option)
     return next((each for each in listed if each is not None), None)
 
 
-def required_by(option: Option) -> frozenset[str]:
-    return frozenset(name for part in option for name in part.get("required", ()))
-
-
-def declared_by(option: Iterable[Any]) -> Iterator[str]:
+def read_declared(option: Iterable[Any]) -> Iterator[str]:
+    """Yield every property that the option names, even under a condition."""
     for part in option:
         if isinstance(part, dict):
             yield from part.get("properties", ())
@@ -106,49 +122,41 @@ def declared_by(option: Iterable[Any]) -> Iterator[str]:
             conditional = [part.get("then"), part.get("else")]
             for keyword in ("dependentSchemas", "dependencies"):
                 conditional += part.get(keyword, {}).values()
-            yield from declared_by(conditional)
+            yield from read_declared(conditional)
 
 
 def is_open(option: Option) -> bool:
+    """Whether the option asks for properties that it doesn't name."""
     stated = [part[keyword] for part in option for keyword in EXTRA_KEYWORDS if keyword in part]
     if stated:
         return False not in stated
     return not any("properties" in part or "patternProperties" in part for part in option)
 
 
-def asks_for(option: Option, name: str) -> bool:
-    return (
-        any(name in part.get("properties", ()) for part in option)
-        or is_open(option)
-        or bool(by_pattern(option, name))
-        or name in declared_by(option)
-    )
-
-
-def by_pattern(option: Option, name: str) -> list[Any]:
+def match_patterns(option: Option, name: str) -> list[Any]:
     patterns = (each for part in option for each in part.get("patternProperties", {}).items())
-    return [schema for pattern, schema in patterns if _matcher(pattern)(name)]
+    return [schema for pattern, schema in patterns if _compile_pattern(pattern)(name)]
 
 
 @lru_cache(maxsize=256)
-def _matcher(pattern: str) -> Callable[[str], bool]:
-    """The validator's own engine: its dialect differs from `re`'s, and it can't run away."""
+def _compile_pattern(pattern: str) -> Callable[[str], bool]:
+    """Compile with the validator's engine, whose dialect differs and which can't run away."""
     is_valid = validator_of({"pattern": pattern}).is_valid
     return lambda name: is_valid(name.encode(errors="replace").decode())
 
 
-def property_schemas(part: Schema, name: str) -> list[Any]:
-    schemas = by_pattern((part,), name)
+def read_property(part: Schema, name: str) -> list[Any]:
+    schemas = match_patterns((part,), name)
     if name in part.get("properties", ()):
         schemas.append(part["properties"][name])
     return schemas or [part.get("additionalProperties", True)]
 
 
-def leading_items(part: Schema) -> list[Any]:
+def read_leading_items(part: Schema) -> list[Any]:
     items = part.get("items")
     return items if isinstance(items, list) else part.get("prefixItems", [])
 
 
-def item_schema(part: Schema, index: int) -> Any:
-    leading = leading_items(part)
+def read_item(part: Schema, index: int) -> Any:
+    leading = read_leading_items(part)
     return leading[index] if index < len(leading) else part.get("items", True)

@@ -1,7 +1,7 @@
 """What a JSON Schema says about one place in a value."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -11,28 +11,23 @@ from toolmend._bind.options import (
     KINDS,
     Expander,
     Option,
-    Schema,
-    asks_for,
-    by_pattern,
-    choices_of,
-    declared_by,
-    distinct,
+    index_options,
     is_open,
-    item_schema,
-    kinds_of,
-    leading_items,
-    property_schemas,
-    required_by,
+    match_patterns,
+    read_choices,
+    read_declared,
+    read_item,
+    read_kinds,
+    read_leading_items,
+    read_property,
+    validator_of,
 )
-from toolmend._bind.paths import holds_path
-from toolmend._bind.spellings import Keys, Members
-from toolmend._bind.validators import validator_of
+from toolmend._bind.texts import Spellings, fold_member, holds_path, is_case_telling
+from toolmend._schema import Schema
 from toolmend.names import fold
 from toolmend.parsing import RoundedFloat
 
 Path = tuple[str | int, ...]
-FieldRule = tuple[frozenset[type], "Shape", type | None, Callable[[Any], object]]
-"""A field's settled types, its shape, one more type, and a quick test that settles values of it."""
 
 ALIASES = "x-toolmend-aliases"
 LAZY = "x-toolmend-lazy"
@@ -40,8 +35,6 @@ LAZY = "x-toolmend-lazy"
 DECIMAL = "x-toolmend-decimal"
 READS = "x-toolmend-reads"
 """Marks where a user's validator gets the value first, and may take more than the schema says."""
-FORMATTED_TEXT = re.compile(r"^(?:[0-9]{4}-[0-9]|[0-9]{2}:|P|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-)")
-"""How the usual date, time, duration or UUID starts."""
 
 _FORMATS = ("date", "date-time", "duration", "time", "uuid")
 _PATH_FORMATS = ("directory-path", "file-path", "path")
@@ -50,8 +43,8 @@ _INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *E
 _PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
 
 
-def name_at(path: Path) -> str:
-    """The parameter or field that a place belongs to."""
+def get_name(path: Path) -> str:
+    """Return the parameter or field that a place belongs to."""
     for step in reversed(path):
         if isinstance(step, str):
             return step
@@ -59,22 +52,26 @@ def name_at(path: Path) -> str:
 
 
 class Shapes:
-    """The shapes of one schema. Equal ones are shared, so a recursive schema has finitely many."""
+    """The shapes of one schema. Equal ones are shared, so a recursive schema has finitely many.
 
-    def __init__(self, document: Schema) -> None:
+    `closed` says that Pydantic gets the values: it converts them, and loses undeclared keys.
+    """
+
+    def __init__(self, document: Schema, *, closed: bool) -> None:
         self.document = document
+        self.closed = closed
         self._expander = Expander(document)
         self._known: dict[tuple[tuple[int, ...], ...], Shape] = {}
-        self.root = self.of([[document]])
+        self.root = self.build([[document]])
 
-    def of(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
-        """The shape of values that meet every schema of any one alternative."""
-        return self.shared(
-            option for each in alternatives for option in self._expander.all_of(each)
+    def build(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
+        """Get the shape of values that meet every schema of any one alternative."""
+        return self.share(
+            option for each in alternatives for option in self._expander.expand_all(each)
         )
 
-    def shared(self, options: Iterable[Option]) -> "Shape":
-        by_identity = distinct(options)
+    def share(self, options: Iterable[Option]) -> "Shape":
+        by_identity = index_options(options)
         key = tuple(by_identity)
         if key not in self._known:
             self._known[key] = Shape(list(by_identity.values()), self)
@@ -86,15 +83,18 @@ class Shape:
 
     def __init__(self, options: list[Option], shapes: Shapes) -> None:
         self.options = options
+        self.closed = shapes.closed
+        self.screens: dict[bool, Any] = {}
+        """Kept here by `find_screen`, so that they live as long as the shape."""
         self._shapes = shapes
         self._parts = [part for option in options for part in option]
-        self._kinds_and_choices = [(kinds_of(option), choices_of(option)) for option in options]
+        self._kinds_and_choices = [(read_kinds(option), read_choices(option)) for option in options]
         self.kinds = frozenset[str]().union(*(kinds for kinds, _ in self._kinds_and_choices))
 
     @cached_property
     def branches(self) -> list["Shape"]:
         """A shape for each option."""
-        return [self._shapes.shared([option]) for option in self.options]
+        return [self._shapes.share([option]) for option in self.options]
 
     @cached_property
     def is_union(self) -> bool:
@@ -107,7 +107,7 @@ class Shape:
         return self.is_union or bool(self.keyword(LAZY))
 
     def keyword(self, name: str) -> list[Any]:
-        """Every value that the schemas here give this keyword."""
+        """List every value that the schemas here give this keyword."""
         return [part[name] for part in self._parts if name in part]
 
     def allows(self, value: Any) -> bool:
@@ -120,11 +120,11 @@ class Shape:
                 return True
         return False
 
-    def takes_text(self, text: str) -> bool:
-        """False for a number where a format is wanted: Pydantic would make a date of "20240115"."""
-        if not self.is_formatted or not _NUMBER.fullmatch(text):
-            return True
-        return len(text) == 32 and "uuid" in self.keyword("format")
+    def fits(self, value: Any) -> bool:
+        """`allows`, but not digits for a format: Pydantic would make a date of "20240115"."""
+        if type(value) is str and self.is_formatted and _NUMBER.fullmatch(value):
+            return len(value) == 32 and "uuid" in self.keyword("format")
+        return self.allows(value)
 
     def accepts(self, value: Any) -> bool:
         """The full check, which is slower. What it can't judge passes."""
@@ -133,7 +133,7 @@ class Shape:
         except ValueError:  # A Python object, or a pattern in Python's dialect.
             return True
 
-    def errors(self, value: Any) -> list[str]:
+    def find_errors(self, value: Any) -> list[str]:
         """For each option of the value's type a complaint, or none if the shape accepts it."""
         if self.accepts(value):
             return []
@@ -162,9 +162,14 @@ class Shape:
         listed = (choices or () for _, choices in self._kinds_and_choices)
         return frozenset(each for choices in listed for each in choices if type(each) is str)
 
+    def respell_member(self, text: str) -> str | None:
+        """Find the one string of an enum that a text differs from only in case or separators."""
+        member = self._members.find(text)
+        return None if member is None or is_case_telling(text, member) else member
+
     @cached_property
-    def members(self) -> Members:
-        return Members(self.texts)
+    def _members(self) -> Spellings:
+        return Spellings(self.texts, fold_member)
 
     @cached_property
     def is_formatted(self) -> bool:
@@ -177,7 +182,7 @@ class Shape:
         return self._has_only(_PATH_FORMATS)
 
     def _has_only(self, formats: tuple[str, ...]) -> bool:
-        texts = [option for option in self.options if "string" in kinds_of(option)]
+        texts = [option for option in self.options if "string" in read_kinds(option)]
         return bool(texts) and all(
             any(part.get("format") in formats for part in option) for option in texts
         )
@@ -190,7 +195,7 @@ class Shape:
     @cached_property
     def anything(self) -> "Shape":
         """The shape that allows every value."""
-        return self._shapes.of([[]])
+        return self._shapes.build([[]])
 
     @cached_property
     def settled(self) -> frozenset[type]:
@@ -198,7 +203,7 @@ class Shape:
         kinds = set(self.kinds)
         if self.is_union:
             plain = (o for o in self.options if all(part.keys() <= _PLAIN_KEYWORDS for part in o))
-            kinds = {kind for option in plain for kind in kinds_of(option)}
+            kinds = {kind for option in plain for kind in read_kinds(option)}
         elif self.choices is not None:
             kinds &= {"null"}
         if self.is_formatted or self.is_path_object:
@@ -227,7 +232,7 @@ class Shape:
 
     @cached_property
     def _objects(self) -> list[Option]:
-        return [option for option in self.options if "object" in kinds_of(option)]
+        return [option for option in self.options if "object" in read_kinds(option)]
 
     @cached_property
     def is_record(self) -> bool:
@@ -242,45 +247,15 @@ class Shape:
     @cached_property
     def fields(self) -> dict[str, "Shape"]:
         """The declared properties."""
-        names = dict.fromkeys(name for option in self._objects for name in declared_by(option))
-        return {name: self._property(name) for name in names}
-
-    @cached_property
-    def field_rules(self) -> dict[str, "FieldRule"]:
-        return {name: shape._rule(name) for name, shape in self.fields.items()}
-
-    def _rule(self, name: str) -> "FieldRule":
-        is_path = self.holds_path(name)
-        settled = self.settled - {str, list} if is_path else self.settled
-        if str in self.settled:
-            return settled, self, str, str.isprintable
-        if self.is_loose:
-            return settled, self, None, bool
-        if self.is_path_object and not self.texts:
-            return settled, self, str, lambda text: text and text.isprintable()
-        if self.is_formatted or self.texts:
-            return (
-                settled,
-                self,
-                str,
-                self.texts.__contains__ if self.texts else FORMATTED_TEXT.match,
-            )
-        if self.is_list and self.only_item:
-            types = self.only_item.settled - ({str, list} if is_path else set())
-            return settled, self, list, lambda items: types.issuperset(map(type, items))
-        return settled, self, dict if self.is_record else None, self.is_flat_fit
-
-    def is_flat_fit(self, value: dict[str, Any]) -> bool:
-        """Whether an object has only declared fields, each of a type that needs no look."""
-        rules = self.field_rules
-        for name, item in value.items():
-            if name not in rules or type(item) not in rules[name][0]:
-                return False
-        return True
+        names = dict.fromkeys(name for option in self._objects for name in read_declared(option))
+        return {name: self._build_property(name) for name in names}
 
     @cached_property
     def required(self) -> frozenset[str]:
-        each = [required_by(option) for option in self._objects]
+        each = [
+            frozenset(name for part in option for name in part.get("required", ()))
+            for option in self._objects
+        ]
         return frozenset.intersection(*each) if each else frozenset()
 
     @cached_property
@@ -294,22 +269,23 @@ class Shape:
             return declared
         if not self._has_patterns:
             return self.unnamed
-        asked = any(is_open(option) or by_pattern(option, name) for option in self._objects)
-        return self._property(name) if asked else None
+        asked = any(is_open(option) or match_patterns(option, name) for option in self._objects)
+        return self._build_property(name) if asked else None
 
-    def respelled(self, key: str) -> str | None:
-        """The one field that an undeclared key differs from only in case or separators."""
+    def respell_key(self, key: str) -> str | None:
+        """Find the one field that an undeclared key differs from only in case or separators."""
         if not self.fields or key in self.fields or key in self.aliases:
             return None
-        if self._has_patterns and any(by_pattern(option, key) for option in self._objects):
+        if self._has_patterns and any(match_patterns(option, key) for option in self._objects):
             return None
-        name = self._keys.meant(key)
+        name = self._keys.find(key)
         return name and self.aliases.get(name, name)
 
     @cached_property
-    def _keys(self) -> Keys:
+    def _keys(self) -> Spellings:
         forms = set(map(fold, self.fields))
-        return Keys([*self.fields, *(each for each in self.aliases if fold(each) not in forms)])
+        aliases = [each for each in self.aliases if fold(each) not in forms]
+        return Spellings([*self.fields, *aliases], fold)
 
     @cached_property
     def _has_patterns(self) -> bool:
@@ -321,22 +297,28 @@ class Shape:
         if not self.is_open:
             return None
         taking = filter(is_open, self._objects)
-        return self._shapes.of([part.get("additionalProperties") for part in o] for o in taking)
+        return self._shapes.build([part.get("additionalProperties") for part in o] for o in taking)
 
     def unset(self, value: dict[str, Any]) -> list[str]:
-        """The declared properties that the object doesn't give."""
+        """List the declared properties that the object doesn't give."""
         aliased = {name for alias, name in self.aliases.items() if alias in value}
         return [name for name in self.fields if name not in value and name not in aliased]
 
-    def _property(self, name: str) -> "Shape":
-        asking = [option for option in self._objects if asks_for(option, name)]
-        return self._shapes.of(
-            [schema for part in option for schema in property_schemas(part, name)]
-            for option in asking
+    def _build_property(self, name: str) -> "Shape":
+        asking = [
+            option
+            for option in self._objects
+            if any(name in part.get("properties", ()) for part in option)
+            or is_open(option)
+            or match_patterns(option, name)
+            or name in read_declared(option)
+        ]
+        return self._shapes.build(
+            [schema for part in option for schema in read_property(part, name)] for option in asking
         )
 
-    def narrowed(self, value: dict[str, Any], *, closed: bool) -> "Shape":
-        """The options of a union that this object may be meant for.
+    def narrow(self, value: dict[str, Any], *, closed: bool) -> "Shape":
+        """Keep the options of a union that this object may be meant for.
 
         With `closed`, an option that would ignore some of the keys loses to one that wouldn't.
         """
@@ -351,24 +333,19 @@ class Shape:
             strays = {each: sum(each.field(name) is None for name in value) for each in branches}
             exact = [each for each in branches if not strays[each]]
             branches = exact or [min(branches, key=strays.__getitem__)]
-        return self._shapes.shared(each.options[0] for each in branches)
+        return self._shapes.share(each.options[0] for each in branches)
 
     def has_tags(self, value: dict[str, Any], *, respelled: bool = False) -> bool:
         """Whether each enum among its fields lists the object's value."""
         return all(
             shape.choices is None
             or tag in shape.choices
-            or (respelled and type(tag) is str and shape.members.meant(tag) is not None)
+            or (respelled and type(tag) is str and shape.respell_member(tag))
             for name, shape in self.fields.items()
             if (tag := value.get(name)) is not None
         )
 
     # Arrays
-
-    @cached_property
-    def is_list(self) -> bool:
-        """Whether it takes arrays of just one form."""
-        return "array" in self.kinds and not self.is_loose and self.choices is None
 
     @cached_property
     def only_item(self) -> "Shape | None":
@@ -381,9 +358,9 @@ class Shape:
     @cached_property
     def items(self) -> list["Shape"]:
         """A shape for each position of a tuple, and a last one for all the rest."""
-        arrays = [option for option in self.options if "array" in kinds_of(option)]
-        length = max((len(leading_items(part)) for part in self._parts), default=0)
+        arrays = [option for option in self.options if "array" in read_kinds(option)]
+        length = max((len(read_leading_items(part)) for part in self._parts), default=0)
         return [
-            self._shapes.of([item_schema(part, index) for part in option] for option in arrays)
+            self._shapes.build([read_item(part, index) for part in option] for option in arrays)
             for index in range(length + 1)
         ]

@@ -4,7 +4,6 @@ Left to itself, Pydantic converts a value for a member of another type, and take
 ignores some of the keys if the one that declares them finds a fault.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 from toolmend._bind.shapes import Shape
@@ -12,8 +11,8 @@ from toolmend._bind.shapes import Shape
 MIXED = "mixes the fields of several forms"
 
 
-def best_members(value: Any, members: Iterable[Shape]) -> list[Shape]:
-    """Those that take the value best as it was written. None do if it is of no member's kind."""
+def find_best_members(value: Any, members: list[Shape]) -> list[Shape]:
+    """List those that take the value best as written: none, if it is of no member's kind."""
     fitting = [each for each in members if _is_of_kind(value, each)]
     if len(fitting) < 2:
         return fitting
@@ -22,13 +21,13 @@ def best_members(value: Any, members: Iterable[Shape]) -> list[Shape]:
     return [each for each, rank in zip(fitting, ranks, strict=True) if rank == best]
 
 
-def complaint(value: Any, union: Shape) -> str | None:
-    """Why no one member takes the whole value, if none does."""
-    best = best_members(value, union.branches)
-    if errors := (best[0] if best else union).errors(value):
+def find_complaint(value: Any, union: Shape) -> str | None:
+    """Say why no one member takes the whole value, if none does."""
+    best = find_best_members(value, union.branches)
+    if errors := (best[0] if best else union).find_errors(value):
         return errors[0]
     rivals = sum(_is_of_kind(value, each) for each in union.branches)
-    if rivals > 1 and _strays(value, best[0]) > _strays(value, union):
+    if rivals > 1 and _count_strays(value, best[0]) > _count_strays(value, union):
         return f"it {MIXED}"
     return None
 
@@ -36,33 +35,36 @@ def complaint(value: Any, union: Shape) -> str | None:
 def is_mixed(value: dict[str, Any], member: Shape, union: Shape) -> bool:
     """Whether the member would ignore a value that another form of the union has a field for."""
     return any(
-        item is not None and not member.field(key) and (key in form.fields or form.respelled(key))
+        item is not None and not member.field(key) and (key in form.fields or form.respell_key(key))
         for form in (union, union.item(0))
         for key, item in value.items()
     )
 
 
 def _is_of_kind(value: Any, shape: Shape) -> bool:
-    if not shape.allows(value):
-        return False
     if type(value) is dict:
-        return shape.has_tags(value)
-    return type(value) is not str or shape.takes_text(value)
+        return shape.allows(value) and shape.has_tags(value)
+    return shape.fits(value)
 
 
 def _rank(value: Any, shape: Shape) -> tuple[int, bool, bool]:
     # A date and a date with a time would each pass for the other.
     other_format = type(value) is str and ("date" if ":" in value else "date-time")
-    return -_strays(value, shape), shape.accepts(value), shape.keyword("format") != [other_format]
+    return (
+        -_count_strays(value, shape),
+        shape.accepts(value),
+        shape.keyword("format") != [other_format],
+    )
 
 
-def _strays(value: Any, shape: Shape) -> int:
-    """How many keys, at any depth, the shape would ignore."""
+def _count_strays(value: Any, shape: Shape) -> int:
+    """Count the keys, at any depth, that the shape would ignore."""
     if type(value) is list and list not in shape.settled:
-        return sum(_strays(item, shape.item(index)) for index, item in enumerate(value))
+        return sum(_count_strays(item, shape.item(index)) for index, item in enumerate(value))
     if type(value) is not dict or dict in shape.settled:
         return 0
-    shape = shape.narrowed(value, closed=True)
+    shape = shape.narrow(value, closed=True)
     return sum(
-        _strays(item, inner) if (inner := shape.field(key)) else 1 for key, item in value.items()
+        _count_strays(item, inner) if (inner := shape.field(key)) else 1
+        for key, item in value.items()
     )

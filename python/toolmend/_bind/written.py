@@ -1,24 +1,23 @@
 """A value as a model wrote it, with what binding needs to know of the writing."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from toolmend import parsing
-from toolmend._bind import markup
-from toolmend._bind.conversions import EXACT_FLOATS, copied
-
-if TYPE_CHECKING:
-    from toolmend.parsing.replies import FoundCall
+from toolmend._backend import core
+from toolmend._bind.screen import Screen
+from toolmend._bind.texts import has_lost_backslash, may_hold_markup
+from toolmend.parsing import Repair, ends_open
 
 LARGE_TEXT = 256 * 1024
 """Past this many characters, validation stops at the first fault of each array."""
 
 _LARGE_COUNT = LARGE_TEXT // 32
 _NOTES = ("doubtful_escape", "inexact_number")
-_RESPELT_INTEGER = re.compile(r"[:=,\[(]\s*(\+\d[\d_]*|-0|-?0[xXoObB]\w+|-?\d+_[\d_]+)(?![\w.])")
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_NUMBER = re.compile(r"[:=,\[(]\s*([+-]?(?:0[xXoObB]\w+|[\d_]+(?:\.\d+)?))(?![\w.])")
 
 
 @dataclass(slots=True)
@@ -26,134 +25,121 @@ class Written:
     """`value` was read from `text[start:end]`, if from any. For the last four see `FoundCall`."""
 
     value: Any
-    is_large: bool
-    has_doubts: bool
-    """Some string or number may not be what was meant, so each needs a look."""
-    has_doubtful_escape: bool = False
-    is_decoded: bool = False
-    """Someone else parsed it, so that only its strings and numbers tell what was lost."""
-    repairs: tuple[parsing.Repair, ...] = ()
+    is_doubtful: Callable[[str], bool] | None = None
+    """The screen's test of strings. None if the text shows that none can fail it."""
+    is_large: bool = False
     text: str = ""
     start: int = 0
     end: int = 0
+    repairs: tuple[Repair, ...] = ()
+    has_doubts: bool = False
+    """The writing casts doubt on some string or number, which only the fitter can judge."""
+    has_doubtful_escape: bool = False
     ends_open: bool = False
     untyped: frozenset[str] = frozenset()
     bare_words: frozenset[str] = frozenset()
     positional: tuple[Any, ...] = ()
 
+    def is_clean(self, screen: Screen) -> bool:
+        """Whether the value needs no fitting."""
+        if self.has_doubts or self.ends_open or self.untyped or self.positional:
+            return False
+        return core.is_clean(self.value, screen, self.is_doubtful)
+
+    def find_spellings(self, number: float) -> set[str]:
+        """Find each way in which the text writes the number, such as 3.10 or +4930123."""
+        return _index_numbers(self.text, self.start, self.end).get(repr(number), set())
+
     def is_respelt(self, number: int) -> bool:
         """Whether it wasn't written in plain digits: as text, +4930123 would lose its sign."""
         if number and not any(repair.name == "non_json_number" for repair in self.repairs):
             return False
-        return number in _respelt_integers(self.text, self.start, self.end)
+        return bool(self.find_spellings(number) - {str(number)})
 
-    def spells(self, number: float) -> bool:
-        """Whether the number was written as its repr, and not as 3.10 for 3.1."""
-        spelling, span = repr(number), (self.start, self.end)
-        return self.text.find(spelling, *span) >= 0 > self.text.find(f"{spelling}0", *span)
+    def take_repairs(self, repairs: tuple[Repair, ...]) -> None:
+        """Keep the parser's repairs, and draw from its notes what to doubt."""
+        names = {repair.name for repair in repairs}
+        self.repairs = repairs
+        if not names.isdisjoint(_NOTES):
+            self.has_doubts = True
+            self.has_doubtful_escape = "doubtful_escape" in names
+            self.repairs = tuple(each for each in repairs if each.name not in _NOTES)
 
 
-def from_text(
-    value: Any, repairs: tuple[parsing.Repair, ...], text: str, start: int, end: int
+def record_text(
+    value: Any, repairs: tuple[Repair, ...], text: str, start: int, end: int
 ) -> Written:
-    has_markup = markup.may_be_in_json(text[start:end]) and inspect(value, is_decoded=False)[0]
-    is_large = end - start > LARGE_TEXT
-    written = Written(value, is_large, has_markup, False, False, (), text, start, end)
+    """Record a value that our parser read."""
+    test = choose_test(text[start:end])
+    written = Written(value, test, end - start > LARGE_TEXT, text, start, end)
     if repairs:
-        written.ends_open = parsing.ends_open(text, repairs)
-        _take_repairs(written, repairs)
+        written.ends_open = ends_open(text, repairs)
+        written.take_repairs(repairs)
     return written
 
 
-def from_call(call: "FoundCall", reply: str) -> Written:
-    has_doubts, count = inspect([call.arguments, *call.positional], is_decoded=False)
-    written = Written(
-        call.arguments,
-        count > _LARGE_COUNT,
-        has_doubts or bool(call.bare_words),
-        text=reply,
-        start=call.start,
-        end=call.end,
-        ends_open=call.ends_open,
-        untyped=call.untyped,
-        bare_words=call.bare_words,
-        positional=call.positional,
-    )
+def record_call(call: Any, reply: str) -> Written:
+    """Record a `FoundCall` of a reply."""
+    is_large = call.end - call.start > LARGE_TEXT
+    written = Written(call.arguments, may_hold_markup, is_large, reply, call.start, call.end)
+    written.ends_open = call.ends_open
+    written.untyped = call.untyped
+    written.positional = call.positional
+    written.bare_words = call.bare_words
+    written.has_doubts = bool(call.bare_words)
     if call.repairs:
-        _take_repairs(written, tuple(call.repairs))
+        written.take_repairs(tuple(call.repairs))
     return written
 
 
-def from_decoded(value: Any) -> Written:
-    """For a value that someone else parsed. It is copied."""
-    value = copied(value)
-    has_doubts, count = inspect([value], is_decoded=True)
-    return Written(value, count > _LARGE_COUNT, has_doubts, False, True)
+def record_decoded(value: Any) -> Written:
+    """Record a copy of a value that someone else parsed, so that only it tells what was lost."""
+    if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
+        return Written(value.copy(), is_doubtful_decoded)
+    sizes: list[int] = []
+    value = copied(value, sizes)
+    return Written(value, is_doubtful_decoded, sum(sizes) > _LARGE_COUNT)
 
 
-def is_plain(arguments: Mapping[str, Any]) -> bool:
-    """Whether it holds only scalars that surely raise no doubt: a quick test for the usual case."""
-    for item in arguments.values():
-        kind = type(item)
-        if kind is str:
-            if ("<" in item or not item.isprintable()) and _is_in_doubt(item):
-                return False
-        elif kind is int or kind is float:
-            if not -EXACT_FLOATS < item < EXACT_FLOATS:
-                return False
-        elif kind is not bool and item is not None:
-            return False
-    return True
+def choose_test(text: str) -> Callable[[str], bool] | None:
+    """Choose the screen's test for the strings of a JSON text, in which `<` may be escaped."""
+    if "<" in text or ("\\" in text and "\\u003" in text):
+        return may_hold_markup
+    return None
 
 
-def inspect(value: Any, *, is_decoded: bool) -> tuple[bool, int]:
-    """Whether some string or number in a container is in doubt, and how many items it holds."""
-    has_doubts, count = False, 0
-    containers = [value]
-    for container in containers:
-        count += len(container)
-        for item in container.values() if type(container) is dict else container:
-            kind = type(item)
-            if kind is str:
-                if ("<" in item and markup.may_be_in(item)) or (
-                    is_decoded and lost_backslash(item)
-                ):
-                    has_doubts = True
-            elif kind is dict or kind is list:
-                containers.append(item)
-            elif kind is int or kind is float:
-                if not -EXACT_FLOATS < item < EXACT_FLOATS:
-                    has_doubts = True
-            elif kind is parsing.RoundedFloat:
-                has_doubts = True
-    return has_doubts, count
+def is_doubtful_decoded(text: str) -> bool:
+    return may_hold_markup(text) or has_lost_backslash(text)
 
 
-def lost_backslash(text: str) -> bool:
-    """Whether a control character in a decoded string was probably a backslash and a letter."""
-    return not text.isprintable() and parsing.has_doubtful_escape(text)
+def copied(value: Any, sizes: list[int] | None = None) -> Any:
+    """Copy the containers at every depth, as JSON's dicts and lists. Other values are shared.
 
-
-def _is_in_doubt(text: str) -> bool:
-    return ("<" in text and markup.may_be_in(text)) or lost_backslash(text)
-
-
-def _take_repairs(written: Written, repairs: tuple[parsing.Repair, ...]) -> None:
-    written.repairs = repairs
-    for name, _ in repairs:
-        if name in _NOTES:
-            written.has_doubts = True
-            written.has_doubtful_escape = any(each.name == "doubtful_escape" for each in repairs)
-            written.repairs = tuple(each for each in repairs if each.name not in _NOTES)
-            return
+    The length of each is appended to `sizes`.
+    """
+    if type(value) is dict or isinstance(value, Mapping):
+        copy: Any = dict(value)
+        places = copy.items()
+    elif isinstance(value, list | tuple):
+        copy = list(value)
+        places = enumerate(copy)
+    else:
+        return value
+    for place, item in places:
+        if type(item) not in _SCALARS:
+            copy[place] = copied(item, sizes)
+    if sizes is not None:
+        sizes.append(len(copy))
+    return copy
 
 
 @lru_cache(maxsize=1)  # The calls of one list share their text.
-def _respelt_integers(text: str, start: int, end: int) -> frozenset[int]:
-    found = set()
-    for spelling in _RESPELT_INTEGER.findall(text, start, end):
+def _index_numbers(text: str, start: int, end: int) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for spelling in set(_NUMBER.findall(text, start, end)):
         try:
-            found.add(int(spelling, 0))
+            number = float(spelling) if "." in spelling else int(spelling, 0)
         except ValueError:
             continue
-    return frozenset(found)
+        found.setdefault(repr(number), set()).add(spelling)
+    return found

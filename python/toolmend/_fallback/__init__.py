@@ -3,6 +3,7 @@
 from toolmend._fallback.literals import Literals
 from toolmend._fallback.names import Ranker, Vocabulary, similarity, snake_case
 from toolmend._fallback.parse import Refusal, Scanner, scan, sole_object_or
+from toolmend._fallback.screen import ScreenBase, is_clean
 from toolmend._fallback.search import Postings
 from toolmend._fallback.stream import Preview, Stream
 
@@ -13,8 +14,10 @@ __all__ = [
     "Ranker",
     "Refusal",
     "Scanner",
+    "ScreenBase",
     "Stream",
     "Vocabulary",
+    "is_clean",
     "scan",
     "similarity",
     "snake_case",

@@ -7,6 +7,7 @@ mod literals;
 mod names;
 mod objects;
 mod parse;
+mod screen;
 mod search;
 mod stream;
 mod text;
@@ -16,6 +17,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     literals::register(module)?;
     names::register(module)?;
     parse::register(module)?;
+    screen::register(module)?;
     search::register(module)?;
     stream::register(module)
 }

@@ -1,0 +1,269 @@
+"""Validation against a JSON Schema, or against any type that Pydantic takes."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any, get_args
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import ErrorType
+
+from toolmend._bind.options import KINDS, validator_of
+from toolmend._bind.problems import (
+    MAX_FAULTS,
+    Misfit,
+    Problem,
+    Unfit,
+    clip,
+    find_problems,
+    is_cheap_to_list,
+    locate_error,
+    report_missing,
+    show_value,
+)
+from toolmend._bind.rewriter import PASSED_OVER, BindingSchemas, build_validator
+from toolmend._bind.screen import find_screen
+from toolmend._bind.shapes import DECIMAL, LAZY, Path, Shape, Shapes
+from toolmend._redaction import redact
+from toolmend._schema import Schema, standardize_schema
+from toolmend.errors import ToolDefinitionError
+
+# Any other message is a user's, and may quote a password.
+_WORDED_BY_PYDANTIC = set(get_args(ErrorType)) - {"assertion_error", "value_error"}
+
+
+class SchemaContract:
+    """Validation against a JSON Schema."""
+
+    has_decimals = False
+    """Whether some field keeps more digits than a float has."""
+
+    def __init__(self, name: str, schema: Schema) -> None:
+        try:
+            schema = standardize_schema(schema)
+            self._validator = validator_of(schema)
+        except (ValueError, RecursionError) as error:
+            reason = clip(str(error), 400)
+            raise ToolDefinitionError(f"The schema of tool {name!r} is invalid: {reason}") from None
+        self.shape = Shapes(schema, closed=False).root
+        self.screen = find_screen(self.shape)
+
+    def keywords(
+        self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
+    ) -> dict[str, Any]:
+        """Validate the arguments, and return what to call the function with. Raises Unfit."""
+        # To the validator 1e23 is an integer, though its last digits are not those written.
+        if misfits and any(isinstance(each.value, float) for each in misfits):
+            raise Unfit((), misfits)
+        try:
+            try:
+                if not self._validator.is_valid(arguments):
+                    raise self._build_refusal(arguments, misfits, is_large)
+            except UnicodeEncodeError:
+                self.keywords(_replace_surrogates(arguments), misfits, is_large)
+        except (TypeError, ValueError) as error:
+            complaint = f"the arguments are not JSON, or are nested too deeply ({error})"
+            raise Unfit([Problem((), complaint)], misfits) from None
+        return arguments
+
+    def _build_refusal(self, arguments: Any, misfits: Sequence[Misfit], is_large: bool) -> Unfit:
+        if not is_large and is_cheap_to_list(arguments, self.shape):
+            return Unfit(
+                self._read_errors(self._validator.iter_errors(arguments), arguments), misfits
+            )
+        if misfits:
+            return Unfit((), misfits)
+        problems = list(islice(find_problems(arguments, self.shape), MAX_FAULTS))
+        return Unfit(problems or [Problem((), "the arguments fit none of the allowed forms")])
+
+    def _read_errors(self, errors: Iterable[Any], root: Any) -> Iterator[Problem]:
+        for error in errors:
+            path = locate_error(root, error.instance_path)
+            kind = error.kind
+            # Of a union's branches, the one of the value's own type says what is wrong.
+            branches = [b for b in getattr(kind, "context", ()) if not _is_other_type(b, error)]
+            if branches and all(branches):
+                yield from self._read_errors(min(branches, key=len), root)
+            elif error.schema_path[-1:] == ["required"]:
+                yield report_missing((*path, kind.property), self.shape)
+            else:
+                yield self._read_error(error, path, root)
+
+    def _read_error(self, error: Any, path: Path, value: Any) -> Problem:
+        for step in path:
+            value = value[step]
+        if isinstance(value, float) and not math.isfinite(value):
+            return Problem(path, f"needs a finite number, not {show_value(value)}")
+        if (shape := self.shape.at(path)) and not shape.allows(value):
+            return Misfit(path, shape, value).problem
+        return Problem(path, f"is invalid: {error.message}")
+
+
+def _is_other_type(branch: list[Any], union: Any) -> bool:
+    here = (error for error in branch if error.instance_path == union.instance_path)
+    return any(error.schema_path[-1:] == ["type"] for error in here)
+
+
+def _replace_surrogates(value: Any) -> Any:
+    """Build a stand-in of the same lengths for the validator, which refuses lone surrogates."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+class TypeContract:
+    """Validation by Pydantic, without the guesses of its lax mode."""
+
+    def __init__(self, name: str, type_: Any) -> None:
+        self._adapter = _build_adapter(name, type_)
+        schema = schema_of(name, type_, BindingSchemas)
+        self.shape = Shapes(schema, closed=True).root
+        self.has_decimals = DECIMAL in repr(schema)
+        self.screen = find_screen(self.shape)
+        own = self._adapter.validator.validate_python  # This builds a schema that was deferred.
+        exact = build_validator(self._adapter.core_schema, fail_fast=False)
+        self._has_gates = exact is not None
+        self._validate: Callable[..., Any] = exact.validate_python if exact else own
+
+    @cached_property
+    def _validate_large(self) -> Callable[..., Any]:
+        exact = build_validator(self._adapter.core_schema, fail_fast=True)
+        return exact.validate_python if exact else self._validate
+
+    def validate(self, value: Any, misfits: Sequence[Misfit], is_large: bool) -> Any:
+        """Build the instance. Raises Unfit."""
+        # Other misfits go on to Pydantic: it refuses them, unless a user's validator reads them.
+        if misfits and any(each.error or _would_be_guessed(each) for each in misfits):
+            raise self._build_refusal(misfits)
+        try:
+            # A strict model would refuse the text of a date, which is all that JSON can give.
+            return (self._validate_large if is_large else self._validate)(value, strict=False)
+        except ValidationError as error:
+            problems = list(islice(self._read_errors(error, value), MAX_FAULTS))
+            failed = {problem.path for problem in problems}
+            mistyped = [each for each in misfits if each.path in failed]
+            raise Unfit(problems, mistyped) from error
+        except Exception as error:
+            # Pydantic passes on whatever else a user's validator raises at a strange value.
+            complaint = redact(f"a validator raised {type(error).__name__}: {error}")
+            raise Unfit([Problem((), complaint)], misfits) from error
+
+    def _build_refusal(self, misfits: Sequence[Misfit]) -> Unfit:
+        """Refuse misfits. If a container fits no member of its union, its parts say best why."""
+        mistyped = [each for each in misfits if not each.error]
+        whole = next((each for each in misfits if each.error), None)
+        if whole is None:
+            return Unfit((), misfits)
+        if mistyped:
+            return Unfit((), mistyped)
+        problems = list(islice(find_problems(whole.value, whole.shape, whole.path), MAX_FAULTS))
+        return Unfit(problems or [whole.problem])
+
+    def _read_errors(self, error: ValidationError, root: Any) -> Iterator[Problem]:
+        for detail in error.errors(include_url=False, include_context=False, include_input=False):
+            if detail["type"] == PASSED_OVER:
+                continue
+            location = detail["loc"]
+            if detail["type"] == "missing":
+                yield report_missing(
+                    (*locate_error(root, location[:-1]), *location[-1:]), self.shape
+                )
+                continue
+            path = locate_error(root, location)
+            complaint = detail["msg"].removeprefix("Value error, ")
+            if detail["type"] not in _WORDED_BY_PYDANTIC:
+                complaint = redact(complaint)
+            yield Problem(path, f"is invalid: {complaint}")
+
+
+class ModelContract(TypeContract):
+    """Validation of a function's arguments by the model of its parameters."""
+
+    def __init__(self, name: str, model: type[BaseModel], needed: set[str]) -> None:
+        """`needed` are the keywords for which the function has no default of its own."""
+        super().__init__(name, model)
+        self._renamed = renamed = getattr(model, "__keywords__", {})
+        self._defaulted = [
+            field for field in model.model_fields if renamed.get(field, field) not in needed
+        ]
+
+    def keywords(
+        self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
+    ) -> dict[str, Any]:
+        """Validate the arguments, and return what to call the function with. Raises Unfit."""
+        instance = self.validate(arguments, misfits, is_large)
+        values = instance.__dict__
+        given = instance.__pydantic_fields_set__
+        extra = instance.__pydantic_extra__
+        if extra or len(given) != len(values):
+            values = values.copy()
+            for field in self._defaulted:
+                if field not in given:
+                    values.pop(field, None)
+        if self._renamed:
+            values = {self._renamed.get(field, field): value for field, value in values.items()}
+        if extra:
+            values.update(extra)
+        return values  # type: ignore[no-any-return]
+
+    def prepare_revalidation(self, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
+        """Give the arguments for a tool that validates them itself, with Pydantic's own guesses."""
+        return _pin_members(arguments, keywords, self.shape) if self._has_gates else arguments
+
+
+def _pin_members(value: Any, validated: Any, shape: Shape) -> Any:
+    """Put the validated scalar wherever Pydantic might make a number or a boolean of the JSON."""
+    if type(value) is dict:
+        shape = shape.narrow(value, closed=True)
+        fields = validated if isinstance(validated, dict) else getattr(validated, "__dict__", {})
+        return {
+            key: _pin_members(item, fields.get(key, item), shape.field(key) or shape.anything)
+            for key, item in value.items()
+        }
+    if type(value) is list:
+        if not isinstance(validated, list | tuple) or len(validated) != len(value):
+            return value
+        pairs = enumerate(zip(value, validated, strict=True))
+        return [_pin_members(*pair, shape.item(index)) for index, pair in pairs]
+    is_contested = shape.is_union and not shape.kinds.isdisjoint(("integer", "boolean"))
+    return validated if is_contested and type(validated) not in KINDS else value
+
+
+def _would_be_guessed(misfit: Misfit) -> bool:
+    """Whether lax mode might make something of it: 1 of true, true of "yes", a date of 5."""
+    if misfit.shape.keyword(LAZY):
+        return True  # It would read a string letter by letter.
+    if isinstance(misfit.value, dict):
+        return bool(misfit.shape.keyword("prefixItems"))  # It would fill a named tuple, unchecked.
+    return _build_lax_scalar().validator.isinstance_python(misfit.value)
+
+
+@cache
+def _build_lax_scalar() -> TypeAdapter[Any]:
+    return TypeAdapter(bool | int | float)
+
+
+def _build_adapter(name: str, type_: Any) -> TypeAdapter[Any]:
+    if isinstance(type_, dict):  # Pydantic would read it as a schema of its own.
+        raise ToolDefinitionError("Give a type, such as a Pydantic model, not a dict.")
+    try:
+        return TypeAdapter(type_)
+    except PydanticUserError as error:
+        raise _report_undescribable(name, error) from error
+
+
+def schema_of(
+    name: str, type_: Any, generator: type[GenerateJsonSchema] = GenerateJsonSchema
+) -> Schema:
+    """Describe a type as a JSON Schema. Raises ToolDefinitionError, which names it `name`."""
+    try:
+        return _build_adapter(name, type_).json_schema(schema_generator=generator)
+    except PydanticUserError as error:
+        raise _report_undescribable(name, error) from error
+    except RecursionError:
+        raise ToolDefinitionError(f"{name!r} has a type that is nested too deeply.") from None
+
+
+def _report_undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
+    return ToolDefinitionError(f"{name!r} has a type that JSON can't express: {error.message}")
