@@ -31,6 +31,11 @@ def test_each_providers_definition(definition):
     assert Toolbox([definition]).prepare("f", {"n": "1"}).arguments == {"n": 1}
 
 
+def test_geminis_wrapper_may_hold_several_tools():
+    wrapper = {"functionDeclarations": [{"name": "f", "parameters": UPPER}, {"name": "g"}]}
+    assert list(Toolbox([wrapper]).names) == ["f", "g"]
+
+
 def test_geminis_spellings():
     items = {"any_of": [{"type": "STRING", "max_length": "2"}], "default": None}
     tags = {"type": "ARRAY", "min_items": 1, "items": items, "default": {"a_b": None}}

@@ -10,7 +10,7 @@ from pydantic import create_model
 from typing_extensions import TypeAliasType
 
 from tests.support.boxes import echo
-from toolmend import CallId, Injected, Tool, Toolbox, ToolDefinitionError, tool
+from toolmend import CallId, Injected, Tool, Toolbox, ToolDefinitionError, VetoError, tool
 from toolmend._tools.tool import as_tool
 
 T = TypeVar("T")
@@ -108,7 +108,7 @@ def in_crewai(function):
         decorate,
         functools.partial,
         functools.cache,
-        lambda inner: inner.__call__,
+        lambda inner: Tool("other", "", inner.schema, inner.__call__),
         lambda inner: Tool("other", "", inner.schema, inner),
         lambda inner: tool(inner, name="other"),
         lambda inner: tool(decorate(inner), approval=lambda _: False),
@@ -122,6 +122,7 @@ def in_crewai(function):
 def test_guards_survive_wrapping(wrap):
     outer = as_tool(wrap(refund))
     assert [outer.needs_approval({"amount": n}) for n in (1, 999)] == [False, True]
+    assert isinstance(Toolbox([outer]).call(outer.name, {"amount": 999}).error, VetoError)
     assert (outer.destructive, outer.max_repeats, outer.timeout) == (True, None, 5)
 
 

@@ -209,11 +209,6 @@ class Tool:
         return self.function if iscoroutinefunction(self.function) else None
 
     @cached_property
-    def is_plain(self) -> bool:
-        """Whether its calls need no context and no framework's help."""
-        return not (self.hidden or self.original)
-
-    @cached_property
     def abandoned(self) -> set[Any]:
         """The calls that timed out or were cancelled, and still run in their threads."""
         return set()
