@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 from toolmend._bind import DropUndeclared, Ending, is_cut_off
 from toolmend._mend import (
     MAX_REPEATS,
+    NO_HISTORY,
     Approvals,
     Plan,
     PlannedCall,
@@ -31,7 +32,7 @@ from toolmend._run import (
     get_progress,
 )
 from toolmend._tools import Catalogue, Tool, ToolLike, check_limits
-from toolmend._wire import TEXT, Call, History, ProviderName, get_shape, make_unfinished_error
+from toolmend._wire import TEXT, Call, ProviderName, get_shape, make_unfinished_error
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
@@ -343,11 +344,8 @@ class Toolbox:
                 f"A reply is text, not {type(reply).__name__}. handle takes a response."
             )
         policy = self._policy.adjust(drop, null)
-        plan = plan_turn(self._catalogue, read_plain_turn(reply, ending), policy, _NO_HISTORY)
+        plan = plan_turn(self._catalogue, read_plain_turn(reply, ending), policy, NO_HISTORY)
         return Batch(plan, self._runner.start_run(self, context))
-
-
-_NO_HISTORY = History((), TEXT)
 
 
 def _pick_tools(catalogue: Catalogue, selection: Selection) -> list[Tool]:

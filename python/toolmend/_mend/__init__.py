@@ -5,7 +5,7 @@ from toolmend._mend.guards import REPEAT_NOTE, needs_repeat_note
 from toolmend._mend.plan import MAX_ERROR_TEXT, Answer, Calls, Plan, Retry, describe_refusal
 from toolmend._mend.policy import MAX_REPEATS, Policy, TextCalls, make_policy
 from toolmend._mend.reading import UNREADABLE, make_retry, read_turn
-from toolmend._mend.responses import plan_response, read_plain_turn
+from toolmend._mend.responses import NO_HISTORY, plan_response, read_plain_turn, read_text_calls
 from toolmend._mend.turns import (
     Approvals,
     list_distinct_calls,
@@ -18,6 +18,7 @@ from toolmend._mend.watch import Preview, Screen, Shown, Watch, is_async, make_t
 __all__ = [
     "MAX_ERROR_TEXT",
     "MAX_REPEATS",
+    "NO_HISTORY",
     "REPEAT_NOTE",
     "UNREADABLE",
     "Answer",
@@ -49,5 +50,6 @@ __all__ = [
     "plan_turn",
     "read_plain_turn",
     "read_sent_id",
+    "read_text_calls",
     "read_turn",
 ]

@@ -18,6 +18,7 @@ from toolmend._wire import (
     History,
     Opaque,
     Reasoning,
+    Step,
     Turn,
     join_texts,
     make_unfinished_error,
@@ -240,8 +241,10 @@ class _TextReader:
 
     def _was_asked(self, question: str) -> bool:
         """Whether this reply follows that question, whatever else was added after it."""
-        last = next(self._history.read_steps(), None)
-        return last is not None and any(question in note for note in last.notes)
+        last = next(self._history.read_steps(), Step())
+        # Where a framework needs a call to go on, the question is that call's result.
+        asked = [each.text for each in last.results if NOTE_HEADING in each.text]
+        return any(question in text for text in last.notes + asked)
 
     def _is_tool(self, name: str) -> bool:
         return name in BUNDLE_NAMES or self._catalogue.find(name) is not None

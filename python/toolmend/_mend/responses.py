@@ -6,13 +6,15 @@ from typing import Any
 
 from toolmend._bind import Ending, is_cut_off
 from toolmend._mend.calls import spell
-from toolmend._mend.plan import Plan
+from toolmend._mend.plan import Answer, Plan, Retry
 from toolmend._mend.policy import Policy
-from toolmend._mend.turns import Approvals, plan_resumed, plan_turn
+from toolmend._mend.reading import read_turn
+from toolmend._mend.turns import Approvals, list_distinct_calls, plan_resumed, plan_turn
 from toolmend._mend.watch import Watch
 from toolmend._tools import Catalogue
 from toolmend._wire import (
     TEXT,
+    Call,
     History,
     Shape,
     Stream,
@@ -24,6 +26,8 @@ from toolmend._wire import (
     read_whole,
 )
 from toolmend.errors import ResponseError
+
+NO_HISTORY = History((), TEXT)
 
 
 def plan_response(
@@ -70,6 +74,18 @@ def plan_response(
 def read_plain_turn(text: str, ending: Ending | None) -> Turn:
     """Returns the turn of a text, given what the program says of its ending."""
     return read_text_turn(text, "length" if is_cut_off(ending) else ending)
+
+
+def read_text_calls(
+    catalogue: Catalogue,
+    text: str,
+    ending: Ending | None,
+    policy: Policy,
+    history: History = NO_HISTORY,
+) -> tuple[list[Call], Answer | Retry | None]:
+    """Returns the unchecked calls of a text, or else the verdict, for a host that checks them later."""
+    turn, verdict = read_turn(catalogue, read_plain_turn(text, ending), policy, history)
+    return list_distinct_calls(catalogue, turn, policy)[0].calls, verdict
 
 
 def _spell_waiting(plan: Plan) -> list[str]:

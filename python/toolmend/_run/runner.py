@@ -54,19 +54,13 @@ class Runner:
         return Runner(source, self.limits, self.parallel, context, labels)
 
     def run_call(self, planned: PlannedCall) -> ToolResult:
-        """Runs a call that is ready, or reports one that is refused."""
-        events = CallEvents(planned, self) if event_bus.has_handlers else None
-        if not isinstance(bound := planned.state, BoundCall):
-            if events:
-                self.emit(events.make_refused())
-            return ToolResult(planned.tool_name, error=planned.error, _id=planned.id)
-        if bound.tool.hidden:
-            bound = self._supply(bound, planned)
-        if events is None:
-            return self._conclude(planned, invoke(bound, self.limits))
+        """Runs a call that is ready, or reports one that is refused, and emits its events."""
+        if not event_bus.has_handlers:
+            return self.invoke(planned)
+        events = CallEvents(planned, self)
         try:
-            self.emit(events.make_started())
-            result = self._conclude(planned, invoke(bound, self.limits))
+            self.emit(events.make_opening())
+            result = self.invoke(planned)
         except BaseException as interruption:
             self.emit(events.make_interrupted(interruption))
             raise
@@ -75,18 +69,12 @@ class Runner:
 
     async def arun_call(self, planned: PlannedCall, results: "Results | None" = None) -> ToolResult:
         """`run_call` for async code. `results` gets the result before any handler is awaited."""
-        events = CallEvents(planned, self) if event_bus.has_handlers else None
-        if not isinstance(bound := planned.state, BoundCall):
-            if events:
-                await self._aemit(events.make_refused())
-            return ToolResult(planned.tool_name, error=planned.error, _id=planned.id)
-        if bound.tool.hidden:
-            bound = self._supply(bound, planned)
-        if events is None:
-            return self._conclude(planned, await ainvoke(bound, self.limits))
+        if not event_bus.has_handlers:
+            return await self.ainvoke(planned)
+        events = CallEvents(planned, self)
         try:
-            await self._aemit(events.make_started())
-            result = self._conclude(planned, await ainvoke(bound, self.limits))
+            await self._aemit(events.make_opening())
+            result = await self.ainvoke(planned)
         except BaseException as interruption:
             self.emit(events.make_interrupted(interruption))
             raise
@@ -94,6 +82,24 @@ class Runner:
             results[planned] = result
         await self._aemit(events.make_ended(result))
         return result
+
+    def invoke(self, planned: PlannedCall) -> ToolResult:
+        """`run_call` without events, for a host that emits its own."""
+        if type(bound := planned.state) is not BoundCall:
+            return ToolResult(planned.tool_name, error=planned.error, _id=planned.id)
+        if bound.tool.hidden:
+            return self._hide_injected(invoke(self._supply(bound, planned), self.limits), planned)
+        result = invoke(bound, self.limits)
+        result._id = planned.approval_id or planned.sent_id
+        return result
+
+    async def ainvoke(self, planned: PlannedCall) -> ToolResult:
+        """`invoke` for async code."""
+        if type(bound := planned.state) is not BoundCall:
+            return self.invoke(planned)
+        if bound.tool.hidden:
+            bound = self._supply(bound, planned)
+        return self._hide_injected(await ainvoke(bound, self.limits), planned)
 
     def get_injected(self, tool: Tool) -> Json:
         """Returns a tool's share of the context, or raises MissingContextError."""
@@ -117,7 +123,8 @@ class Runner:
         ids = dict.fromkeys(bound.tool.id_parameters, planned.id)
         return replace(bound, keywords=bound.keywords | self.get_injected(bound.tool) | ids)
 
-    def _conclude(self, planned: PlannedCall, result: ToolResult) -> ToolResult:
+    def _hide_injected(self, result: ToolResult, planned: PlannedCall) -> ToolResult:
+        """Returns the result with its id, and with no injected value in its error's text."""
         result._id = planned.approval_id or planned.sent_id
         if result.error is not None and planned.tool and planned.tool.injected:
             result.describe_error(self.get_injected(planned.tool).values())
@@ -132,18 +139,26 @@ class CallEvents:
 
     def __init__(self, planned: PlannedCall, runner: Runner) -> None:
         self._planned, self._id, self._labels = planned, planned.id, runner.labels
-        self._bound = planned.bound
+        self._bound, self._is_closed = planned.bound, False
         # A copy, since the tool may change its arguments.
-        self._arguments = copied(self._bound.arguments) if self._bound else None
+        self.arguments = copied(self._bound.arguments) if self._bound else None
+        if self._bound and self._bound.tool.injected:
+            runner.get_injected(self._bound.tool)  # A call without its context never starts.
         self.started_at = datetime.now(timezone.utc)
 
-    def make_refused(self) -> ToolUsageEvent | None:
-        """A name that means no tool is the model's text, so it gets an event of its own."""
+    def make_opening(self) -> ToolUsageEvent | None:
+        """Returns the event of the call's start, or of its refusal, after which none follows."""
         planned, written = self._planned, self._planned.call.arguments
-        self._arguments = getattr(written, "arguments", written)
+        if planned.error is None:
+            return self.make_started()
+        self.arguments = getattr(written, "arguments", written)
+        # A name that means no tool is the model's own text, so it has an event of its own.
         if planned.tool is None and (planned.tool_name or isinstance(planned.error, LookupError)):
-            return self._make(ToolSelectionErrorEvent, error=planned.error)
-        return self._make(ToolValidateInputErrorEvent, error=planned.error)
+            event = self._make(ToolSelectionErrorEvent, error=planned.error)
+        else:
+            event = self._make(ToolValidateInputErrorEvent, error=planned.error)
+        self._is_closed = True
+        return event
 
     def make_held(self) -> ToolUsageEvent | None:
         return self._make(ToolCallHeldEvent)
@@ -165,7 +180,7 @@ class CallEvents:
         return self._make(ToolUsageErrorEvent, error=result.error, message=message)
 
     def _make(self, event_class: type[ToolUsageEvent], **fields: Any) -> ToolUsageEvent | None:
-        if not event_bus.listens(event_class):
+        if self._is_closed or not event_bus.listens(event_class):
             return None
         if "run_id" not in self._labels:  # A lone call is a run of its own.
             self._labels = label_run(self._labels)
@@ -177,7 +192,7 @@ class CallEvents:
         return event_class(
             tool_name=planned.tool_name,
             # A copy, so that a handler that redacts an argument changes no other event.
-            tool_args=copied(self._arguments or {}),
+            tool_args=copied(self.arguments or {}),
             tool_call_id=self._id,
             is_provider_id=self._id == planned.call.id,
             asked=planned.call.name,

@@ -1,7 +1,7 @@
 """Tools: what a model is shown of each, what each may do, and which of them a name means."""
 
 from toolmend._tools import langchain_tools
-from toolmend._tools.catalogue import Catalogue, share_catalogue
+from toolmend._tools.catalogue import Catalogue, keep_built, share_catalogue
 from toolmend._tools.definitions import list_definitions, read_definition
 from toolmend._tools.foreign import ToolFailedError, is_foreign
 from toolmend._tools.names import make_legal_names
@@ -20,6 +20,7 @@ __all__ = [
     "check_limits",
     "describe_found",
     "is_foreign",
+    "keep_built",
     "langchain_tools",
     "list_definitions",
     "make_legal_names",

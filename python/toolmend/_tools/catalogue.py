@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy, deepcopy
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from operator import is_
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from toolmend._schema import plain_description, sent_parameters
 from toolmend._tools.definitions import list_definitions
@@ -19,6 +20,8 @@ from toolmend.names import fold
 if TYPE_CHECKING:
     from toolmend._search import SearchIndex
     from toolmend.embeddings import Embed
+
+T = TypeVar("T")
 
 _KEPT_CATALOGUES = 64
 
@@ -163,7 +166,33 @@ class Catalogue:
         return describe_found(self.search(query, limit))
 
 
-_kept: dict[Any, tuple[list[Any], Catalogue]] = {}
+_kept: dict[Any, tuple[Sequence[Any], list[Any], Any]] = {}
+
+
+def keep_built(
+    build: Callable[[Any, list[Any]], T], labels: Sequence[Any], declared: list[Any]
+) -> T:
+    """Returns `build(labels, declared)`, kept from an earlier request if both are the same.
+
+    A declaration that is a dict is the same while it is equal, and any other while it is the same
+    object. This is the one cache of what is made from a host's tools.
+    """
+    last = declared[-1] if declared else None
+    key = build, len(declared), *labels[-1:], None if isinstance(last, dict) else id(last)
+    kept = _kept.pop(key, None)
+    is_same = (
+        kept
+        and kept[0] == labels
+        and (all(map(is_, kept[1], declared)) or all(map(_is_same, kept[1], declared)))
+    )
+    if not (kept and is_same):
+        # Programs edit a schema in place between requests.
+        declared = [deepcopy(each) if isinstance(each, dict) else each for each in declared]
+        kept = labels, declared, build(labels, declared)
+    _kept[key] = kept
+    if len(_kept) > _KEPT_CATALOGUES:
+        _kept.pop(list(_kept)[0], None)  # noqa: RUF015, since other threads may change it
+    return kept[2]  # type: ignore[no-any-return]
 
 
 def share_catalogue(
@@ -171,24 +200,23 @@ def share_catalogue(
     make_tool: Callable[[str, Any], Tool],
     reserved: Iterable[str] = (),
 ) -> Catalogue:
-    """Returns the catalogue of the tools that a host shows, kept from an earlier request if it can.
+    """Returns the catalogue of the tools that a host shows, kept by `keep_built`.
 
     Args:
-        declared: Each tool's declaration by the name it is shown under. A dict counts as the same
-            while it is equal, and anything else while it is the same object.
+        declared: Each tool's declaration by the name it is shown under.
         make_tool: Makes a tool of a name and its declaration. Pass the same function each time.
         reserved: As for `Catalogue`.
     """
-    hidden = tuple(reserved)
-    kinds = [None if isinstance(each, dict) else id(each) for each in declared.values()]
-    key, given = (make_tool, *declared, hidden, *kinds), list(declared.values())
-    if not (kept := _kept.pop(key, None)) or kept[0] != given:
-        # Programs edit a schema in place between requests.
-        given = [deepcopy(each) if isinstance(each, dict) else each for each in given]
-        tools = list(map(make_tool, declared, given))
-        shown_as = {name: tool.name for name, tool in zip(declared, tools, strict=True)}
-        kept = given, Catalogue(tools, reserved=hidden, shown_as=shown_as)
-    _kept[key] = kept
-    for oldest in list(_kept)[:-_KEPT_CATALOGUES]:
-        _kept.pop(oldest, None)
-    return kept[1]
+    labels = [(make_tool, tuple(reserved), tuple(declared))]
+    return keep_built(_build_shown, labels, list(declared.values()))
+
+
+def _build_shown(labels: Sequence[Any], declared: list[Any]) -> Catalogue:
+    [(make_tool, reserved, names)] = labels
+    tools = list(map(make_tool, names, declared))
+    shown_as = {name: tool.name for name, tool in zip(names, tools, strict=True)}
+    return Catalogue(tools, reserved=reserved, shown_as=shown_as)
+
+
+def _is_same(kept: Any, given: Any) -> bool:
+    return kept is given or (isinstance(kept, dict) and kept == given)

@@ -4,38 +4,22 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from functools import cached_property
 from typing import Any, ClassVar
 
-from toolmend._bind import Ending, copied, is_cut_off
+from toolmend._bind import DropUndeclared, Ending, copied, is_cut_off
 from toolmend._calling import InstructorToolCalling, ToolCalling
-from toolmend._core import (
-    CallEvents,
-    Context,
-    DropUndeclared,
-    ForeignTool,
-    PlannedCall,
-    Policy,
-    Run,
-    Toolbox,
-    ToolFailedError,
-    ToolResult,
-    injected_values,
-    invoking,
-    labelled,
-    plan_call,
-    read_turn,
-    recheck,
-    refused,
-    text_turn,
-)
-from toolmend._providers import Call, new_id
+from toolmend._lazy import cached_property
+from toolmend._mend import NO_HISTORY, PlannedCall, Refused, Retry, plan_call, read_text_calls
+from toolmend._run import CallEvents, Context, ToolResult
 from toolmend._steps import Steps, adrive, drive
+from toolmend._tools import ForeignTool, ToolFailedError
+from toolmend._wire import Call, History, make_unfinished_error
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
-from toolmend.events import Event, event_bus
+from toolmend.events import event_bus
 from toolmend.parsing import parse_arguments
+from toolmend.toolbox import Toolbox
 from toolmend.usage import _records as records
-from toolmend.usage._catalogue import Catalogue, Entry, catalogue_of
+from toolmend.usage._entries import Entries, Entry, load_entries
 from toolmend.usage._restating import restate
 
 NO_CALL = (
@@ -47,6 +31,7 @@ _NOT_A_DICTIONARY = "Tool input must be a valid dictionary in JSON or Python lit
 _ONLY_FIRST = "Only the first call was run. Send the others one at a time."
 _DELEGATING_TOOLS = ("delegate_work_to_coworker", "ask_question_to_coworker")
 _UNSET: Any = object()
+_DEFAULTS = Toolbox(())
 
 
 @dataclass(frozen=True)
@@ -116,21 +101,22 @@ class ToolUsage:
         self.last_failure: Any = None
         drop = self.drop_undeclared if drop_undeclared is None else drop_undeclared
         self._ending = ending
-        self._policy = Policy(drop, first_call_only=True)
+        self._toolbox = tools if isinstance(tools, Toolbox) else _DEFAULTS
+        self._policy = self._toolbox._policy.adjust(drop, None)
         # What parsing returned and learnt, for when `use` is handed the same object.
         self._parsed: Any = None
         self._planned: PlannedCall | None = None
-        self._calls_skipped = 0
+        self._has_more_calls = False
 
     @cached_property
     def tools_description(self) -> str:
         """The tools and their parameters, as text for a prompt."""
-        return self._catalogue.description
+        return "\n".join(entry.description for entry in self._entries.values())
 
     @cached_property
     def tools_names(self) -> str:
         """The tools' names, joined by commas."""
-        return ", ".join(self._catalogue.entries)
+        return ", ".join(entry.key for entry in self._entries.values())
 
     def parse_tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
         """The call in `action`, or else the first in `tool_string`. A refusal is returned."""
@@ -140,13 +126,13 @@ class ToolUsage:
         self, calling: ToolCalling | Exception, tool_string: str = "", *, context: Context = None
     ) -> str:
         """Runs the call. The result is text for the model, whatever went wrong."""
-        return drive(self._using(calling, context))
+        return drive(self._use(calling, context))
 
     async def ause(
         self, calling: ToolCalling | Exception, tool_string: str = "", *, context: Context = None
     ) -> str:
         """`use` without blocking the event loop."""
-        return await adrive(self._using(calling, context))
+        return await adrive(self._use(calling, context))
 
     def get_last_raw_result(self, fallback: Any) -> Any:
         """What the tool returned before it became text, or `fallback` if nothing has run."""
@@ -154,39 +140,39 @@ class ToolUsage:
 
     def on_tool_error(self, tool: Any, tool_calling: ToolCalling, e: BaseException) -> None:
         """Emits the error event."""
-        if events := self._events(tool, tool_calling):
-            self._emit(events.ended(None, e))
+        if events := self._prepare_events(tool, tool_calling):
+            failed = self._result if self._result and self._result.error is e else None
+            self._runner.emit(events.make_ended(failed) if failed else events.make_interrupted(e))
 
     def on_tool_use_finished(
         self, tool: Any, tool_calling: ToolCalling, from_cache: bool, started_at: float, result: Any
     ) -> None:
         """Emits the finished event. `started_at` is in seconds since 1970."""
-        if events := self._events(tool, tool_calling):
+        if events := self._prepare_events(tool, tool_calling):
             events.started_at = datetime.fromtimestamp(started_at, timezone.utc)
-            self._emit(events.ended(result, from_cache=from_cache))
+            self._runner.emit(events.make_ended(ToolResult("", {}, result), from_cache=from_cache))
 
     def _on_tool_use_started(self, tool: Any, tool_calling: ToolCalling) -> None:
-        if events := self._events(tool, tool_calling):
-            self._emit(events.started())
+        if events := self._prepare_events(tool, tool_calling):
+            self._runner.emit(events.make_started())
 
     def _on_refusal(self, planned: PlannedCall) -> None:
         if event_bus.has_handlers:
-            self._emit(CallEvents(planned, Run(self, labels=self._labels)).refused())
+            replace(self._runner, labels=self._labels).run_call(planned)
 
     # Reading
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
-        return catalogue_of(self.tools, self._offered_as)
+    def _entries(self) -> Entries:
+        return load_entries(self.tools, self._offered_as)
 
-    def _current_catalogue(self) -> Catalogue:
-        """Looks at the list of tools anew, as it may have changed since the last call."""
-        if not isinstance(self.tools, Toolbox) or self._catalogue.tools is not self.tools:
-            vars(self).pop("_catalogue", None)
-        return self._catalogue
+    def _reload_entries(self) -> Entries:
+        """Looks at the tools anew, as a list or an MCP server's may have changed since."""
+        vars(self).pop("_entries", None)
+        return self._entries
 
     def _tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
-        self._planned, self._calls_skipped = None, 0
+        self._planned, self._has_more_calls = None, False
         try:
             self._parsed = self._original_tool_calling(tool_string)
         except Exception as error:
@@ -195,23 +181,22 @@ class ToolUsage:
         return self._parsed  # type: ignore[no-any-return]
 
     def _original_tool_calling(self, tool_string: str) -> ToolCalling:
-        catalogue, kind = self._current_catalogue(), self._calling_class
+        entries, kind = self._reload_entries(), self._calling_class
         try:
-            planned = self._plan(self._written(tool_string))
+            planned = self._plan(self._read_call(tool_string))
         except ToolmendError as error:
             asked = "" if isinstance(error, UnknownToolError) else getattr(self.action, "tool", "")
-            call = Call(asked if isinstance(asked, str) else "", tool_string)
-            planned = refused(catalogue.toolbox, call, error)
+            planned = self._refuse(asked if isinstance(asked, str) else "", tool_string, error)
         # A second model may put words into the form of a call. It may not settle what is cut off
         # or ambiguous, choose between names, or change arguments until they fit.
         is_formless = isinstance(planned.error, ParseError) and planned.error.kind == "no_object"
         if is_formless and (llm := self.function_calling_llm) is not None:
-            meant = catalogue.find(planned.call.name)
+            meant = entries.find(planned.tool_name)
             text = tool_string or (
                 f"{planned.call.name}: {planned.call.arguments}" if meant else ""
             )
             if restated := restate(
-                llm, text, catalogue, meant, self._plan, self._max_parsing_attempts
+                llm, text, entries, meant, self._plan, self._max_parsing_attempts
             ):
                 planned, kind = restated, self._restated_class
         self._planned = planned
@@ -220,38 +205,46 @@ class ToolUsage:
             raise planned.error
         if repairs := dict.fromkeys(repair.name for repair in planned.repairs):
             self._say(f"Repaired the call of {planned.tool_name}: {', '.join(repairs)}")
-        name = self._calling_name(catalogue.resolve(planned.tool_name))
+        name = self._name_calling(entries[planned.tool_name])
         return kind(tool_name=name, arguments=planned.arguments)  # type: ignore[no-any-return]
 
-    def _written(self, tool_string: str) -> Call:
+    def _read_call(self, tool_string: str) -> Call:
         if isinstance(getattr(self.action, "tool", _UNSET), str | None):
             arguments = getattr(self.action, "tool_input", None)
-            return Call(self.action.tool, arguments, whole=not is_cut_off(self._ending))
-        return self._first_call(tool_string)
+            fault = make_unfinished_error() if is_cut_off(self._ending) else None
+            return Call(self.action.tool, arguments, fault=fault)
+        return self._read_first_call(tool_string)
 
-    def _first_call(self, text: str) -> Call:
-        plan, calls = read_turn(
-            self._catalogue.toolbox, text_turn(text, self._ending), self._policy
-        )
-        self._calls_skipped = plan.skipped
+    def _read_first_call(self, text: str, history: History = NO_HISTORY) -> Call:
+        catalogue = self._entries.catalogue
+        calls, verdict = read_text_calls(catalogue, text, self._ending, self._policy, history)
+        self._has_more_calls = len(calls) > 1
         if calls:
             return calls[0]
-        error = plan.calls[0].error if plan.calls else None
-        if plan.action and getattr(error, "kind", "") == "no_object":
-            return Call(plan.action.name, plan.action.input)
-        raise error or ParseError(NO_CALL, "no_object", 0)
+        if not (isinstance(verdict, Retry) and verdict.refusal and verdict.refusal.error):
+            raise ParseError(NO_CALL, "no_object", 0)
+        if verdict.action and getattr(verdict.refusal.error, "kind", "") == "no_object":
+            return Call(verdict.action.name, verdict.action.input)
+        raise verdict.refusal.error
 
     def _plan(self, call: Call) -> PlannedCall:
-        return plan_call(self._catalogue.toolbox, call, self._ending, self._policy)
+        ending = self._ending if self._ending == "complete" else None
+        return plan_call(self._entries.catalogue, call, ending, self._policy)
 
-    def _calling_name(self, entry: Entry) -> str:
+    def _refuse(self, asked: str, arguments: Any, error: ToolmendError) -> PlannedCall:
+        tool = None if isinstance(error, UnknownToolError) else self._entries.catalogue.find(asked)
+        return PlannedCall(
+            Call(asked, arguments), tool.name if tool else asked, Refused(error), tool
+        )
+
+    def _name_calling(self, entry: Entry) -> str:
         return entry.name
 
     def _select_tool(self, tool_name: str) -> Any:
         try:
-            return self._current_catalogue().resolve(tool_name).given
+            return self._reload_entries().resolve(tool_name).given
         except UnknownToolError as error:
-            self._on_refusal(refused(self._catalogue.toolbox, Call(tool_name, {}), error))
+            self._on_refusal(self._refuse(tool_name, {}, error))
             raise
 
     def _validate_tool_input(self, tool_input: str | None) -> dict[str, Any]:
@@ -263,12 +256,11 @@ class ToolUsage:
             return parse_arguments(tool_input)
         except ParseError as cause:
             error = ParseError(f"{_NOT_A_DICTIONARY} {cause}", cause.kind, cause.offset)
-            name = getattr(self.action, "tool", "")
-            self._on_refusal(PlannedCall(new_id(), name, Call(name, tool_input), error=error))
+            self._on_refusal(self._refuse(getattr(self.action, "tool", ""), tool_input, error))
             raise error from None
 
     def _render(self) -> str:
-        return "\n--\n".join(entry.description for entry in self._catalogue.entries.values())
+        return "\n--\n".join(entry.description for entry in self._entries.values())
 
     # Running
 
