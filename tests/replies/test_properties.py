@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
-from toolmend._backend import core
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
 from toolmend.parsing.replies import find_calls, first_action
@@ -165,12 +164,6 @@ def test_the_quick_search_of_a_long_reply_misses_no_call(text):
     # A reply that opens with a tag is always scanned in full.
     words = f"{'Well. ' * 100}\n{text}"
     assert outcome(words) == outcome(f"<br>{words}")
-
-
-def test_literals_are_found_in_any_text():
-    literals = core.Literals(["ab", "海", "\ud800", "x"])
-    assert literals.found_in("\ud800 a海 ab") == [0, 1, 2]
-    assert literals.found_in("") == []
 
 
 def test_a_list_after_a_full_stop_is_calls_whatever_their_names():

@@ -1,6 +1,5 @@
 """The pure-Python twin of `toolmend._native`."""
 
-from toolmend._fallback.literals import Literals
 from toolmend._fallback.names import Ranker, Vocabulary, similarity, snake_case
 from toolmend._fallback.parse import Refusal, Scanner, scan, sole_object_or
 from toolmend._fallback.screen import ScreenBase, is_clean
@@ -8,7 +7,6 @@ from toolmend._fallback.search import Postings
 from toolmend._fallback.stream import Preview, Stream
 
 __all__ = [
-    "Literals",
     "Postings",
     "Preview",
     "Ranker",

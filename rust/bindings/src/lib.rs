@@ -3,7 +3,6 @@
 use pyo3::prelude::*;
 
 mod keys;
-mod literals;
 mod names;
 mod objects;
 mod parse;
@@ -14,7 +13,6 @@ mod text;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    literals::register(module)?;
     names::register(module)?;
     parse::register(module)?;
     screen::register(module)?;

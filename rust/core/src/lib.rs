@@ -1,6 +1,5 @@
 //! The hot paths of toolmend: finding a tool, and reading its arguments whole or as they arrive.
 
-pub mod literals;
 pub mod names;
 pub mod parse;
 pub mod search;
