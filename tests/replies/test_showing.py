@@ -111,6 +111,7 @@ def test_an_end_token_is_not_shown(marker):
     ("text", "parts"),
     [
         ("Is it 7?\n</think>\n\n42", ("42", "Is it 7?")),
+        ("<think>7?</think>42</think>", ("42", "7?")),
         ("<think>Is it", ("", "Is it")),
         ("Well.\n<think>7?</think>42", ("Well.\n42", "7?")),
         ("<think>7?</think>Write `</think>`.", ("Write `</think>`.", "7?")),

@@ -126,27 +126,32 @@ _TAG = rf"{VENDOR_PREFIX}(?i:{'|'.join(REASONING_TAGS)}){VENDOR_SUFFIX}>"
 OPENER_PATTERNS = (f"<{_TAG}", *map(re.escape, REASONING_PAIRS))
 CLOSER_PATTERNS = (f"</{_TAG}", *map(re.escape, LONE_CLOSERS))
 
-_OPENER = "|".join(OPENER_PATTERNS)
-_CLOSER = "|".join(CLOSER_PATTERNS)
-_FRAME = "|".join(map(re.escape, ANSWER_OPENERS))
-_LEADING = rf"[\s\ufeff]*(?:(?P<reasoning>{_OPENER})|{_FRAME})"
+REASONING_OPENER = "|".join(OPENER_PATTERNS)
+REASONING_CLOSER = "|".join(CLOSER_PATTERNS)
+FRAME_TOKEN = "|".join(map(re.escape, ANSWER_OPENERS))
+END_TOKEN = "|".join(map(re.escape, END_MARKERS))
+
+_LEADING = rf"[\s\ufeff]*(?:(?P<reasoning>{REASONING_OPENER})|{FRAME_TOKEN})"
 # After a space or a quote, and within a line, a closer is only spoken of.
-_FIRST_TAG = rf"""(?P<opener>{_OPENER})|(?<![ `'"])(?:{_CLOSER})|(?:{_CLOSER})(?=\r?\n)"""
+_FIRST_TAG = (
+    rf"""(?P<opener>{REASONING_OPENER})|(?<![ `'"])(?:{REASONING_CLOSER})"""
+    rf"|(?:{REASONING_CLOSER})(?=\r?\n)"
+)
 _QUOTED = r'(?s)\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"|```\w*\r?\n.*\n```)\s*'
 
 
 def closer_of(opener: str) -> str:
-    """The marker that ends the reasoning which `opener` begins."""
+    """Gives the marker that ends the reasoning which `opener` begins."""
     return REASONING_PAIRS.get(opener) or f"</{opener[1:]}"
 
 
 def answer_text(text: str) -> str | None:
-    """A reply without the reasoning and markers before its answer and the markers after it.
+    """Takes away the reasoning and markers before a reply's answer, and the markers after it.
 
     Markers within the answer are part of it. The result is stripped of whitespace, and is None
     if the reply ends inside its reasoning.
     """
-    end = _end_of_answer(text)
+    end = _find_answer_end(text)
     start = 0
     if not (re.match(_LEADING, text) or re.fullmatch(_QUOTED, text[:end])):
         first = re.search(_FIRST_TAG, text)
@@ -162,7 +167,7 @@ def answer_text(text: str) -> str | None:
     return text[start:end].removeprefix("\ufeff").strip()
 
 
-def _end_of_answer(text: str) -> int:
+def _find_answer_end(text: str) -> int:
     end = len(text)
     while True:
         while end and text[end - 1].isspace():

@@ -1,7 +1,6 @@
 """The parts of a reply that hold no calls: reasoning, made-up results or turns, and quotes."""
 
 import re
-from functools import lru_cache
 
 from toolmend.parsing.markers import (
     CLOSER_PATTERNS,
@@ -23,7 +22,6 @@ from toolmend.parsing.replies._reply import (
     is_filler,
     report_unclear,
     skip,
-    skip_filler,
 )
 
 # Before a call these hold reasoning. They aren't in the shared table, as an answer may use them.
@@ -38,12 +36,11 @@ _BLANK_LINE = re.compile(
 )  # Templates put it after reasoning, where it would cost a segment.
 _NOTHING_MORE = re.compile(r"\s*\Z")
 _IN_SENTENCE = re.compile(r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b")
-_STRIPPED_ANALYSIS = re.compile(
-    r"analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)", re.S
-)
+# Harmony's reasoning once a server has stripped its tokens: `analysisWe need...`.
+STRIPPED_ANALYSIS = re.compile(r"(?s)analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)")
 _MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z")
 # What is left of the next turn's header once a server has stripped its tokens.
-_STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
+STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
 _LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
 
 _HEADER = r"<(?:\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)|start_of_turn>)"
@@ -98,12 +95,6 @@ _STATEMENT = re.compile(
 )
 _JSON_CALL_ALONE = re.compile(r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name":)[^\n]*\n\s*-->')
 _CLOSER_OF = {"<!--": "-->", "<blockquote": "</blockquote>"}
-
-
-def skip_stripped_analysis(reply: Reply) -> int:
-    """Passes harmony's reasoning where a server stripped its tokens: `analysisWe need...`."""
-    end = skip(_STRIPPED_ANALYSIS, reply.text, 0)
-    return reply.add("reasoning", 0, end) if end else 0
 
 
 def stop_at_closer(reply: Reply, position: int, end: int) -> int:
@@ -206,11 +197,6 @@ def close_turn(reply: Reply, index: int) -> None:
         reply.retract(index, "next_turn", len(reply.text))
 
 
-def skip_stripped_turn(reply: Reply, end: int) -> int:
-    """Passes the rest of the reply if a turn's header without its tokens follows calls at `end`."""
-    return add_rest(reply, "next_turn", end) if _STRIPPED_HEADER.match(reply.text, end) else end
-
-
 def quote_comment(reply: Reply, start: int) -> int | None:
     """Quotes the line of a marker that directly follows a comment sign; returns the line's end."""
     line = reply.get_line_before(start)
@@ -230,11 +216,6 @@ def _quote_line(reply: Reply, start: int) -> int:
     return reply.add("quote", start, stop_at_closer(reply, start, end))
 
 
-@lru_cache(maxsize=16)
-def _compile_fence_end(marker: str) -> re.Pattern[str]:
-    return re.compile(rf"{marker}(?<!{marker[0]}{marker}){marker[0]}*[ \t\r]*(?=$|<[|｜/])", re.M)
-
-
 def _at_fence(reply: Reply, start: int, end: int) -> int:
     """Opens or closes a code block. One that can hold no calls is quoted at once."""
     text = reply.text
@@ -249,12 +230,13 @@ def _at_fence(reply: Reply, start: int, end: int) -> int:
             return reply.add("filler", start, end)
     elif block:
         return end
-    if reply.is_tool and _OBJECT.match(text, body):
+    if _OBJECT.match(text, body):
         name = reply.get_text_before(start).rstrip().rpartition("\n")[2].strip("`*: ")
         if name and " " not in name and reply.knows(name):
             return body  # The audit reports a tool's name above a block of arguments.
     is_other_content = language in ("diff", "patch") or not _MAY_HOLD_CALLS.match(text, body)
-    if is_other_content and (closing := reply.search(_compile_fence_end(marker), body)):
+    closer = rf"(?m){marker}(?<!{marker[0]}{marker}){marker[0]}*[ \t\r]*(?=$|<[|｜/])"
+    if is_other_content and (closing := reply.search(re.compile(closer), body)):
         return reply.add("quote", start, stop_at_closer(reply, start, closing.end()))
     reply.add("filler", start, body)
     reply.fence = Fence(marker, language.lower(), len(reply.segments))
@@ -280,10 +262,10 @@ def _at_inline_code(reply: Reply, start: int, end: int) -> int:
     line = reply.get_line_before(start)
     if not span or line.count("`") % 2:
         return end
-    line_end = skip(_NEAR_REST_OF_LINE, text, span.end())
-    ends_line = skip_filler(text, span.end(), line_end) == line_end
     is_apart = line.rstrip(" *").endswith((":", "：")) or is_filler(line)
-    return end if ends_line and is_apart else reply.add("quote", start, span.end())
+    if is_apart and is_filler(text[span.end() : skip(_NEAR_REST_OF_LINE, text, span.end())]):
+        return end
+    return reply.add("quote", start, span.end())
 
 
 def at_html_quote(reply: Reply, start: int, end: int) -> int:

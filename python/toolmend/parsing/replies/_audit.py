@@ -7,7 +7,6 @@ from itertools import chain
 from toolmend.errors import ParseError
 from toolmend.parsing.replies._reply import (
     FoundCall,
-    Match,
     Reply,
     Segment,
     find_tool_at_end,
@@ -27,7 +26,8 @@ _ARGUMENT_PATTERNS = (
     r"<(?<=\w<)[|｜][\w▁]{1,30}[|｜]>(?=[^\s<])(?P<token>)",
     r""":(?<=\w["']:)\s*["'\d\[tfTF-](?P<member>)""",
     r"""\},\s*["'](?:name|tool|function)["']:\s*["'](?P<name>[^"'\n]{1,200})""",
-    "\n[ \t-]{0,20}(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input): (?P<line>)",
+    "\n(?=[ \ta-z_API-])[ \t-]{0,20}(?=[a-z_API])"
+    "(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input): (?P<line>)",
 )
 _ARGUMENTS = re.compile("|".join(_ARGUMENT_PATTERNS))
 _ARGUMENT_SIGNS = Scanner(_ARGUMENT_PATTERNS)
@@ -81,13 +81,13 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
     text = reply.text
     spans = ((each.start, each.end) for each in reply.segments if each.kind == "words")
     for arguments in chain.from_iterable(_ARGUMENTS.finditer(text, *span) for span in spans):
-        if text.endswith("description", 0, arguments.start() - 1):
+        kind, position = arguments.lastgroup, arguments.start()
+        if text.endswith("description", 0, position - 1):
             continue  # A tool's definition.
         if arguments["name"] and reply.knows(arguments["name"]):
-            return _report_unknown(arguments["name"], arguments.start())
-        start = max(arguments.pos, arguments.start() - _REACH)
-        words = [*_WORD.finditer(text, start, arguments.start())]
-        if arguments.lastgroup in ("keyword", "equation", "member"):
+            return _report_unknown(arguments["name"], position)
+        words = [*_WORD.finditer(text, max(arguments.pos, position - _REACH), position)]
+        if kind in ("keyword", "equation", "member"):
             del words[-1:]  # the key
         in_prose = False
         for word in reversed(words):
@@ -98,27 +98,17 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
             link = _LINK.match(text, word.start())
             name = unescape(word[0]).lstrip("_") or word[0]
             if not (link and link["prose"]) and (name := find_tool_at_end(name, reply.knows)):
-                if not _is_told_of(text, word, arguments, in_prose, calls):
-                    return _report_unknown(name, word.start())
-                break
+                # Prose has such lines, tags and equations too, so there the name must stand apart.
+                is_weak = kind in ("line", "tag", "flag", "equation")
+                if is_weak and _IN_PROSE.search(text, word.start() - 8, word.start()):
+                    break
+                if in_prose and any(call.name == name for call in calls):
+                    break
+                return _report_unknown(name, word.start())
             if not link:
                 break
             in_prose |= bool(link["prose"])
     return None
-
-
-def _is_told_of(
-    text: str,
-    name: Match,
-    arguments: Match,
-    in_prose: bool,
-    calls: Sequence[FoundCall],
-) -> bool:
-    # Prose has such lines, tags, dashes and equations too, so there the name must stand apart.
-    is_weak = arguments.lastgroup in ("line", "tag", "flag", "equation")
-    if is_weak and _IN_PROSE.search(text[max(name.start() - 8, 0) : name.start()]):
-        return True
-    return in_prose and any(call.name == unescape(name[0]) for call in calls)
 
 
 def _report_unknown(name: str, offset: int) -> ParseError:

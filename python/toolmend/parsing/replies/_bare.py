@@ -16,7 +16,7 @@ from toolmend.parsing.replies._bodies import (
     may_be_json_call,
     read_json_calls,
 )
-from toolmend.parsing.replies._formats import NAME
+from toolmend.parsing.replies._formats import FILLER, NAME
 from toolmend.parsing.replies._marked import add_calls, read_named_call
 from toolmend.parsing.replies._reply import (
     FoundCall,
@@ -28,7 +28,7 @@ from toolmend.parsing.replies._reply import (
     is_filler,
     report_cut,
     report_unclear,
-    skip_filler,
+    skip,
 )
 
 _NAME_BACKWARDS = re.compile(
@@ -158,7 +158,7 @@ def _at_brace(reply: Reply, position: int, end: int) -> int:
     text = reply.text
     before = reply.get_text_before(position)
     start = position - len(before) + before.rstrip().rfind("\n") + 1
-    start = skip_filler(text, start, position)
+    start = skip(FILLER, text, start, position)
     header = _HEADER.fullmatch(text, start, position) if start < position else None
     name = header["name"] if header else ""
     if not (header and reply.knows(name)) and (last := _find_tool_ending_line(reply, before)):
@@ -195,10 +195,10 @@ _PAIR = rf"""\s*(?:[\[(]\s*)?["']{NAME}["']\s*,\s*\{{"""
 RULES: Rules = {
     _OBJECT: _at_brace,
     r"\{(?<=[\w\]]\{)": _at_brace,
-    rf"\[(?=\s*{_OBJECT}|{_PAIR})": _at_json,
-    rf"\((?<!\w\()(?={_PAIR})": _at_json,
+    rf"\[(?=\W)(?=\s*{_OBJECT}|{_PAIR})": _at_json,
+    rf"\((?=\W)(?<!\w\()(?={_PAIR})": _at_json,
     rf"\[(?![\w ]*\])(?={LIST_PADDING}{PYTHON_START.pattern})": _at_bracket,
-    r"""\((?:(?<=\w\()|(?<=\w["']\())""": _at_parenthesis,
+    r"""\((?<=\S\()(?:(?<=\w\()|(?<=\w["']\())""": _at_parenthesis,
     r"\[(?<=\A\[)[^\W_]+[_.][\w.]+(?:=|, ?\w+=)[^\n]*\]\s*\Z": _at_misshapen_list,
     r"""\[(?![\w ]*\])(?=\s*["']?\w+(?: \w+){1,9}\((?:\w+ ?=|\)))""": _at_misshapen_list,
 }

@@ -8,7 +8,7 @@ from typing import Any
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair
 from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
-from toolmend.parsing.replies._formats import KIMI_K3, MINIMAX, NAME, Parameters
+from toolmend.parsing.replies._formats import KIMI_K3, MINICPM, MINIMAX, NAME, Parameters
 from toolmend.parsing.replies._reply import (
     STRING,
     STRINGS,
@@ -77,7 +77,7 @@ def may_be_json_call(reply: Reply, start: int) -> bool:
     text = reply.text
     if OPENS_AS_CALL.match(text, start):
         return True
-    if reply.is_tool and (first := _FIRST_STRING.match(text, start)) and reply.knows(first["name"]):
+    if (first := _FIRST_STRING.match(text, start)) and reply.knows(first["name"]):
         return True
     end, _ = find_closing(text, start)
     return bool(_HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end))
@@ -181,7 +181,8 @@ def _read_entry(
     if len(keys) != 1 or not (marked or _NAME.fullmatch(name) or "action_input" in keys):
         return None
     arguments = fields.pop(keys.pop())
-    if not marked and ("description" in fields or _is_schema(arguments)):
+    is_schema = isinstance(arguments, dict) and arguments.get("type") in ("object", "dict")
+    if not marked and ("description" in fields or (is_schema and "properties" in arguments)):
         return None
     if is_call and arguments in (None, []):
         arguments = {}
@@ -200,11 +201,6 @@ def _read_flat_entry(reply: Reply, entry: dict[str, Any]) -> tuple[str, dict[str
     if not (is_flat and isinstance(name, str) and reply.knows(name)):
         return None
     return name, dict([*entry.items()][1:])
-
-
-def _is_schema(value: Any) -> bool:
-    is_object = isinstance(value, dict) and value.get("type") in ("object", "dict")
-    return is_object and "properties" in value
 
 
 # Python's syntax: one call, or a list of them.
@@ -249,7 +245,7 @@ class Expression:
     _depth, _quote, _escapes = 0, "", False
 
     def __init__(self, reply: Reply, start: int, *, may_quote: bool = True) -> None:
-        self.reply = reply
+        self.reply, self.text = reply, reply.text
         self.may_quote = may_quote
         self.calls: list[FoundCall] = []
         self.names: list[str] = []
@@ -258,7 +254,7 @@ class Expression:
 
     def _read(self, position: int) -> int:
         """Reads the whole expression, and returns its end."""
-        text = self.reply.text
+        text = self.text
         while True:
             start = position
             position = self._skip_closers(self._read_item(self._skip_openers(start)))
@@ -277,7 +273,7 @@ class Expression:
 
     def _skip_openers(self, position: int) -> int:
         """Steps over the brackets and quotes that open before a call."""
-        text = self.reply.text
+        text = self.text
         while True:
             if bracket := _OPEN.match(text, position):
                 position = skip(_GAP, text, bracket.end())
@@ -292,7 +288,7 @@ class Expression:
 
     def _skip_closers(self, position: int) -> int:
         """Steps over those that close after it."""
-        text = self.reply.text
+        text = self.text
         while self._depth or self._quote:
             if self._depth and (bracket := _CLOSE.match(text, position)):
                 position, self._depth = bracket.end(), self._depth - 1
@@ -303,14 +299,14 @@ class Expression:
         return position
 
     def _is_string(self, start: int) -> bool:
-        return self.may_quote and bool(_QUOTED.match(self.reply.text, start))
+        return self.may_quote and bool(_QUOTED.match(self.text, start))
 
     def _read_item(self, start: int) -> int:
-        if head := _HEAD.match(self.reply.text, start):
+        if head := _HEAD.match(self.text, start):
             return self._read_call(head)
         if self._is_string(start):
             return self._read_quoted(start)
-        self._fail(report_expected("a call such as name(key=value)", self.reply.text, start))
+        self._fail(report_expected("a call such as name(key=value)", self.text, start))
         return start
 
     def _read_quoted(self, start: int) -> int:
@@ -319,7 +315,7 @@ class Expression:
             content, end, _ = self.reply.reader.value(start)
         except ParseError as error:
             self._fail(error)
-            return self.reply.skip_fault(error, skip(_QUOTED, self.reply.text, start))
+            return self.reply.skip_fault(error, skip(_QUOTED, self.text, start))
         listed = content if content.startswith("[") else f"[{content}]"
         inner = Expression(Reply(listed, is_tool=self.reply.is_tool), 0, may_quote=False)
         self.is_list |= listed is content
@@ -336,7 +332,7 @@ class Expression:
 
     def _read_call(self, head: Match) -> int:
         """Reads one call, or notes its fault, and returns its end."""
-        text, start, opening = self.reply.text, head.start(), head.end()
+        text, start, opening = self.text, head.start(), head.end()
         self.names.append(unescape(head["name"]))
         self.has_keywords |= bool(head["api"] or KEYWORD.match(text, opening))
         try:
@@ -444,7 +440,7 @@ def read_python_calls(reply: Reply, start: int) -> Calls:
 Pairs = list[tuple[str, Any]]
 
 _VALUE_PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
-_CDATA = re.compile(r"<!\[CDATA\[")
+_CDATA = re.compile(r"(?s)<!\[CDATA\[(?:(.*?)\]\]></param>)?")
 MINIMAX_TAG = re.compile(rf"{MINIMAX}<(?P<slash>/?)(?P<key>[^<>\n]{{1,200}})>")
 _ELEMENT = re.compile(r"\s*<(?P<slash>/?)(?P<key>[^\W\d][\w.-]{0,199})>")
 _TAG_EXPECTED = "Expected an argument's tag or the call's closing tag"
@@ -476,22 +472,24 @@ def read_tagged_call(reply: Reply, start: int, name: str, position: int, row: Pa
     untyped = set()
     repairs: list[Repair] = []
     while (tag := tags.next.match(text, position)) and not tag["end"]:
-        key, groups = tag["key"].strip(), tag.groupdict()
+        key, groups, value_start = tag["key"].strip(), tag.groupdict(), tag.end()
         if row is KIMI_K3:
             key = key.replace("&quot;", '"').replace("&amp;", "&")
         _check_new(key, arguments, tag.start())
-        if row.cdata and _CDATA.match(text, tag.end()):
-            arguments[key], position = _read_cdata(text, tags, tag.end())
+        if row is MINICPM and (cdata := _CDATA.match(text, value_start)):
+            if cdata[1] is None:
+                raise report_cut(text)
+            arguments[key], position = cdata[1].replace("]]]]><![CDATA[>", "]]>"), cdata.end()
             untyped.add(key)
             continue
-        on_own_lines = padded and text.startswith(("\n", "\r\n"), tag.end())
-        value_end, position = _find_value_end(text, tags, tag.end(), on_own_lines=on_own_lines)
-        value = text[tag.end() : value_end]
+        on_own_lines = padded and text.startswith(("\n", "\r\n"), value_start)
+        value_end, position = _find_value_end(text, tags, value_start, on_own_lines=on_own_lines)
+        value = text[value_start:value_end]
         if groups.get("json"):
-            arguments[key], mended = _read_json_value(value, tag.end())
+            arguments[key], mended = _read_json_value(value, value_start)
             repairs += mended
         else:
-            arguments[key] = _strip_padding(value, tag.end()) if on_own_lines else value
+            arguments[key] = _strip_padding(value, value_start) if on_own_lines else value
             if not groups.get("string"):
                 untyped.add(key)
     if not tag:
@@ -512,7 +510,7 @@ def _find_value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) ->
     """Finds where the value at `start` ends, and where to look for the next tag."""
     quoted_calls = 0
     for tag in tags.any.finditer(text, start):
-        kind = tag.lastgroup
+        kind, position = tag.lastgroup, tag.start()
         if kind == "nested":
             quoted_calls += 1
         elif quoted_calls:
@@ -522,24 +520,13 @@ def _find_value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) ->
             return tag.span()
         elif not on_own_lines:
             if kind == "key":
-                raise report_unclear("The argument before this one has no closing tag", tag.start())
-        elif text[tag.start() - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
+                raise report_unclear("The argument before this one has no closing tag", position)
+        elif text[position - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
             # The closing tag was left out, unless the value holds one.
-            if tags.value_end.search(text, start, tag.start()):
-                raise report_unclear(
-                    "There is text between an argument and the next tag", tag.start()
-                )
-            return tag.start(), tag.start()
+            if tags.value_end.search(text, start, position):
+                raise report_unclear("There is text between an argument and the next tag", position)
+            return position, position
     raise report_cut(text)
-
-
-def _read_cdata(text: str, tags: Tags, start: int) -> tuple[str, int]:
-    """Reads a value in CDATA, and gives the end of its closing tag."""
-    closer = f"]]>{tags.value_end.pattern}"
-    end = text.find(closer, start)
-    if end < 0:
-        raise report_cut(text)
-    return text[start + len("<![CDATA[") : end].replace("]]]]><![CDATA[>", "]]>"), end + len(closer)
 
 
 def _strip_padding(value: str, start: int) -> str:

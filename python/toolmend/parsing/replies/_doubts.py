@@ -93,14 +93,10 @@ def _find_doubt_after_words(
         return "it is part of a sentence"
     if words.endswith("```"):
         return None
-    if ("?" in words or not words.isascii()) and _asks_question(words):
+    may_ask = "?" in words or not words.isascii()
+    if may_ask and any(_QUESTION.findall(words, skip(_EARLIER_PARAGRAPHS, words, 0))):
         return "it follows a question"
     return _find_disclaimer(words)
-
-
-def _asks_question(words: str) -> bool:
-    """Whether the last paragraph holds a question."""
-    return any(_QUESTION.findall(words, skip(_EARLIER_PARAGRAPHS, words, 0)))
 
 
 def _find_disclaimer(words: str) -> str | None:
@@ -124,25 +120,13 @@ def _is_vouched_for(text: str, found: list[Segment], earlier: Earlier | None) ->
     return False
 
 
-def find_source(
-    reply: str, calls: Sequence[FoundCall], earlier: Earlier, *, has_words: bool
-) -> str | None:
-    """Says where in the conversation a call may have been copied from; None if nowhere."""
-    if _is_copied(reply, calls, earlier.read_results()):
-        return "it repeats a call that stands in a tool's result"
-    if has_words and _is_copied(reply, calls, earlier.read_user_texts()):
-        return "it repeats a call that stands in a user's message"
-    return None
-
-
-def _is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
+def is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
     """Whether a text holds one of the calls. Nearly all texts fail a search for the name."""
     names = {call.name for call in calls}
     for text in texts:
         for name in names:
-            if name not in text or not _compile_called_name(name).search(text):
-                continue
-            if any(_holds_call(text, call, reply) for call in calls if call.name == name):
+            is_called = name in text and _compile_called_name(name).search(text)
+            if is_called and any(_holds_call(text, call, reply) for call in calls):
                 return True
     return False
 
@@ -156,7 +140,9 @@ def _compile_called_name(name: str) -> re.Pattern[str]:
 def _holds_call(text: str, call: FoundCall, reply: str) -> bool:
     """Whether a text holds a call word for word, however it is laid out, or equal once parsed."""
     strings = (value for value in call.arguments.values() if isinstance(value, str))
-    if not all(word in text for word in _PLAIN_WORD.findall(" ".join(strings)[:_REACH])):
+    if not all(
+        word in text for word in _PLAIN_WORD.findall(" ".join([*call.arguments, *strings])[:_REACH])
+    ):
         return False
     written = reply[call.start : call.end]
     if _LAYOUT.sub("", written) in _LAYOUT.sub("", text):
@@ -168,11 +154,10 @@ def _holds_call(text: str, call: FoundCall, reply: str) -> bool:
             # Reading from where the call may start leaves out whatever quotes it.
             starts = _CALL_START.finditer(spelling, max(name.start() - reach, 0), name.start())
             for start in [*starts, name][-_MOST_TRIED:]:
-                piece = scan(spelling[start.start() : name.end() + reach], is_tool=call.name.__eq__)
-                # Prose names a function as `f()`.
-                copies = (
-                    each for each in piece.segments if call.arguments or each.kind == "marked"
-                )
-                if any(identity in map(identify, each.calls) for each in copies):
-                    return True
+                piece = spelling[start.start() : name.end() + reach]
+                for each in scan(piece, is_tool=call.name.__eq__).segments:
+                    # Prose names a function as `f()`.
+                    may_be_copy = call.arguments or each.kind == "marked"
+                    if may_be_copy and identity in map(identify, each.calls):
+                        return True
     return False

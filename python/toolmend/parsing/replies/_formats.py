@@ -6,7 +6,7 @@ Patterns here are the sources of expressions.
 import re
 from typing import NamedTuple
 
-from toolmend.parsing.markers import ANSWER_OPENERS, END_MARKERS, VENDOR_PREFIX, VENDOR_SUFFIX
+from toolmend.parsing.markers import END_TOKEN, FRAME_TOKEN, VENDOR_PREFIX, VENDOR_SUFFIX
 
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"
@@ -30,7 +30,6 @@ class Parameters(NamedTuple):
     call_end: str
     padded: bool = False
     """Whether a line break on each side sets a value off from its tags."""
-    cdata: bool = False
 
 
 QWEN = Parameters(
@@ -58,7 +57,7 @@ GLM = Parameters(
 # Either family's parameters, in a tag that is named after the tool.
 IN_TOOL_TAG = QWEN._replace(call_end=r"</(?!parameter)[\w.-]{1,200}>")
 MINICPM = Parameters(
-    rf'<function name="{NAME}">', rf'<param name="{_KEY}">', "</param>", "</function>", cdata=True
+    rf'<function name="{NAME}">', rf'<param name="{_KEY}">', "</param>", "</function>"
 )
 BEAM = Parameters(
     rf"to={NAME}<\|channel\|>[^\n]{{0,60}}<\|message\|>",
@@ -133,8 +132,7 @@ FORMATS = (
     ),
     Format("GigaChat 3", r"<(?<=function call<)\|role_sep\|>", behind="function call"),
     Format("InternLM", r"<\|action_start\|> ?<\|plugin\|>"),
-    Format("Gemini", r"```tool(?:_code|_calls?|_use|(?=\r?\n))\b"),
-    Format("Gemini", r"```function_call\b"),
+    Format("Gemini", r"```(?:tool(?:_code|_calls?|_use|(?=\r?\n))|function_call)\b"),
     Format(
         "DeepSeek, Kimi K2, Step 3",
         rf"<{_BAR}tool[▁_ ](?:calls|calls?_section)[▁_ ]begin{_BAR}>",
@@ -203,7 +201,7 @@ CLOSER = (
     r"|<\|close\|>(?:json|call|tools)<\|sep\|>"
 )
 # The inner parts of a call. Outside one, they show that its opener was lost or isn't known.
-INNER_MARKERS = (
+INNER_MARKERS = [
     rf"<{VENDOR_PREFIX}(?:parameter(?:=| name=)|arg_(?:key|value){_END})",
     rf"<{_BAR}(?:tool[▁_ ]sep|tool_call[_:](?:argument_begin|name|args)){_BAR}>",
     r"<\|open\|>argument ",
@@ -211,36 +209,32 @@ INNER_MARKERS = (
     r"\[ARGS\](?!\{)",
     # Harmony's arguments, without a recipient.
     r"<\|channel\|>commentary(?: ?(?:<\|constrain\|>)?json)?<\|message\|>(?=\s*\{)",
-)
+]
 
 # The text that doesn't count as words. All that isn't listed here does.
-_TOKENS = (
-    *map(re.escape, END_MARKERS + ANSWER_OPENERS),
-    CLOSER,
-    r"<\|(?:im_start|start_header_id|end_header_id|header_start|header_end|assistant|im_sep)\|>"
-    r"(?:assistant\b)?",
-    r"<\|(?:START_OF_TURN|CHATBOT)_TOKEN\|>",
+TOKEN = re.compile(
+    f"{END_TOKEN}|{FRAME_TOKEN}|{CLOSER}"
+    r"|<\|(?:im_start|start_header_id|end_header_id|header_start|header_end|assistant|im_sep)\|>"
+    r"(?:assistant\b)?"
+    r"|<\|(?:START_OF_TURN|CHATBOT)_TOKEN\|>"
     # The end tokens of families that aren't listed.
-    rf"<[|｜]?{VENDOR_PREFIX}(?i:eo[st]|end[_▁ ]?of[_▁ ]?(?:turn|text|sentence|message))"
-    f"{VENDOR_SUFFIX}[|｜]?>",
-    r"<\|channel\|>(?:commentary|analysis)? ?(?:<\|message\|>)?",
-    r"</?(?:response|json|tools?|function)>",
-    r"(?<=</s>)<s>|<(?:bos|pad|bot_end|extra_id_\d{1,3})>|<start_of_turn>model\b",
-    r"<\?xml[^<>\n]{0,80}>",
+    rf"|<[|｜]?{VENDOR_PREFIX}(?i:eo[st]|end[_▁ ]?of[_▁ ]?(?:turn|text|sentence|message))"
+    f"{VENDOR_SUFFIX}[|｜]?>"
+    r"|<\|channel\|>(?:commentary|analysis)? ?(?:<\|message\|>)?"
+    r"|</?(?:response|json|tools?|function)>"
+    r"|(?<=</s>)<s>|<(?:bos|pad|bot_end|extra_id_\d{1,3})>|<start_of_turn>model\b"
+    r"|<\?xml[^<>\n]{0,80}>"
 )
-TOKEN = re.compile("|".join(_TOKENS))
-_SIGNS = (
-    r"\d{1,3}(?:[.)](?=\s|\Z)|、)",  # numbering
-    r"\\n|(?<!-)->|=>",
-    r"={3,}|#{3,}(?=[ \t\r]*\n)",  # rules
+_SIGN = (
+    r"\d{1,3}(?:[.)](?=\s|\Z)|、)"  # numbering
+    r"|\\n|(?<!-)->|=>"
+    r"|={3,}|#{3,}(?=[ \t\r]*\n)"  # rules
     # Separators, brackets and emphasis, but not SQL's comment sign or the box of a to-do list.
-    r"""(?!(?<!-)-- |\[ \] )[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]""",
-    r"and\b|then\b|json\b",
-    r"(?:(?<![^\n])|>>>)all\n",  # Functionary's recipient of text
-    r"Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z",  # what a stop sequence left of "Observation:"
+    r"""|(?!(?<!-)-- |\[ \] )[-,;.+&*_\\()\[\]{}"'`，；、。•→\ufeff\u200b]"""
+    r"|and\b|then\b|json\b"
+    r"|(?:(?<![^\n])|>>>)all\n"  # Functionary's recipient of text
+    r"|Obs(?:erv?(?:at?(?:io?n?)?)?)?\s*\Z"  # what a stop sequence left of "Observation:"
 )
 # A reply may open with the header of its own turn.
 _OWN_HEADER = r"\A\s*(?:[Aa]ssistant(?::|\r?\n)|### Response:)"
-FILLER = re.compile(
-    rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{'|'.join(_SIGNS)})\s*)*"
-)
+FILLER = re.compile(rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{_SIGN})\s*)*")

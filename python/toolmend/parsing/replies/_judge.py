@@ -11,7 +11,7 @@ from toolmend.parsing.replies._audit import (
     find_unread_call,
     may_hold_unread_call,
 )
-from toolmend.parsing.replies._doubts import Earlier, find_doubt, find_source
+from toolmend.parsing.replies._doubts import Earlier, find_doubt, is_copied
 from toolmend.parsing.replies._reply import (
     CALL_KINDS,
     WORD_KINDS,
@@ -31,7 +31,7 @@ TextCalls = Literal["strict", "any", "off"]
 # The languages of code blocks that hold no program. None stands for no block.
 _DATA_LANGUAGES = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
 _BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n")
-_ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\s*\Z")
+_ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\Z")
 _START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
 _JOINT = re.compile(r"[,;+&，、]")
 # A line's label such as `[Tool call]`, in any language, which a model takes for a marker.
@@ -83,7 +83,8 @@ def read_reply(
         return _ANSWER
     reply = scan(text, cut_off=cut_off, is_tool=is_tool)
     found = _count_calls(reply, native=native)
-    if native and (thought_calls := _find_thought_calls(reply)):
+    may_end_in_thought = reply.unclosed_blocks or (reply.has_reasoned and not found)
+    if native and may_end_in_thought and (thought_calls := _find_thought_calls(reply)):
         doubt = _report_doubt("it stands at the end of reasoning", thought_calls[0].start)
         return Reading(error=doubt, doubtful=True, thought_calls=thought_calls)
     words = reply.list_words()
@@ -92,7 +93,7 @@ def read_reply(
 
     first, last = found[0], found[-1]
     lead_in = _cut_lead_in(reply, first.start) if native else ""
-    if _START_OF_ANOTHER.match(text, last.end):
+    if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
         return Reading((), report_cut(text), lead_in)
     words_follow = words and words[-1].start > last.start
     may_be_answer = native and (words_follow or last.fence not in _DATA_LANGUAGES)
@@ -105,17 +106,20 @@ def read_reply(
         calls += segment.calls
         error, action = error or segment.error, action or segment.action
     if action or not (error and error.kind == "truncated"):
-        if text_calls == "strict":
+        if text_calls == "strict" and len(reply.segments) > len(found):
             reason = find_doubt(reply, found, earlier)
-            if earlier and not reason:
-                reason = find_source(text, calls, earlier, has_words=bool(words))
+        if text_calls == "strict" and earlier and not reason:
+            if is_copied(text, calls, earlier.read_results()):
+                reason = "it repeats a call that stands in a tool's result"
+            elif words and is_copied(text, calls, earlier.read_user_texts()):
+                reason = "it repeats a call that stands in a user's message"
         if is_destructive and words and any(is_destructive(each.name) for each in calls):
             reason = reason or "what it does can't be undone, and there are words with it"
     if reason:
         return Reading((), _report_doubt(reason, first.start), lead_in, doubtful=True)
     if error:
         return Reading((), error, lead_in, action)
-    if is_tool and (error := find_unread_call(reply, calls)):
+    if is_tool and words and (error := find_unread_call(reply, calls)):
         return Reading((), error, lead_in, doubtful=True)
     return Reading(calls, None, lead_in, action)
 
@@ -148,8 +152,6 @@ def read_closing_calls(reasoning: str, is_tool: IsTool) -> list[FoundCall]:
 
 def _find_thought_calls(reply: Reply) -> list[FoundCall]:
     """Finds the marked calls that end a reply which is nothing but reasoning."""
-    if not (reply.has_reasoned or reply.unclosed_blocks):
-        return []
     visible, reasoning = split_reasoning(reply.text)
     if visible:
         return []
@@ -160,13 +162,15 @@ def _find_thought_calls(reply: Reply) -> list[FoundCall]:
 def _count_calls(reply: Reply, *, native: bool) -> list[Segment]:
     """Gives the segments that count as calls, and makes words or filler of the others."""
     found = [each for each in reply.segments if each.kind in CALL_KINDS]
+    if len(found) == 1 and found[0].kind != "unknown":
+        return found
     kinds = {each.kind for each in found}
     if "unknown" in kinds and (reply.list_words() or (native and len(kinds) == 1)):
         for segment in found:
             if segment.kind == "unknown":
                 segment.kind, segment.calls = "words", ()
-    elif len(found) < 2 or (
-        kinds == {"marked"} and len({each.form for each in found}) == 1 and not reply.has_words
+    elif not found or (
+        kinds == {"marked"} and len({each.form for each in found}) == 1 and not reply.list_words()
     ):
         return found
     _demote_restatements(reply)
@@ -197,7 +201,7 @@ def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Readin
         reply.segments = words = [Segment("words", 0, len(text))]
     error = find_unread_call(reply)
     if native or not error:
-        if _ENDS_IN_WORDS.search(text[-200:]):
+        if _ENDS_IN_WORDS.search(text.rstrip()[-40:]):
             return _ANSWER
         if not error and len(words) == 1 and words[0].kind == "words":
             error = find_opening_call(reply, words[0])

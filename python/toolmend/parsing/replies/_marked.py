@@ -6,7 +6,7 @@ from functools import partial
 
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import ends_open, read_arguments
-from toolmend.parsing.markers import END_MARKERS
+from toolmend.parsing.markers import END_TOKEN
 from toolmend.parsing.replies._asides import (
     TAG,
     add_rest,
@@ -60,7 +60,7 @@ _CLOSER = re.compile(CLOSER)
 # They take the whitespace and end marker after them along, which saves the scan a segment.
 _CLOSERS = re.compile(
     rf"(?:\s*(?:```\s*|\\n|>|</parameter>\s*|)(?:{CLOSER})| ?/>)+"
-    rf"\s*(?:{'|'.join(map(re.escape, END_MARKERS))}|)"
+    rf"\s*(?:{END_TOKEN}|)"
 )
 _NO_ARGUMENTS = re.compile(rf"\s*(?:{CLOSER}|<\|(?:end|eom|eot)\|>)")
 _EMPTY = re.compile(rf"\[\s*\]|(?={CLOSER})")

@@ -224,8 +224,8 @@ def retracts(turn: str) -> bool:
     return re.search(_RETRACTION, turn) is not None
 
 
-def _split_words(text: str) -> set[bytes]:
-    return set(text.encode().translate(_TO_WORDS).split())
+def _split_words(text: str) -> list[bytes]:
+    return text.encode().translate(_TO_WORDS).split()
 
 
 def disclaims(words: str) -> bool:
@@ -235,7 +235,7 @@ def disclaims(words: str) -> bool:
     sentence = words[skip(_EARLIER_SENTENCES, words, 0) :]
     sentence = sentence.lower().replace("’", "'")
     if sentence.isascii():
-        present = _split_words(sentence)
+        present = set(_split_words(sentence))
         return any(_holds(row, sentence) for row, cues in _CUES.items() if cues & present)
     return bool(re.search(_UNSPACED, sentence)) or any(_holds(row, sentence) for row in _ROWS)
 

@@ -1,6 +1,7 @@
 """A reply as it is scanned: its segments, its faults, and the state that all readers share."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -18,6 +19,7 @@ from toolmend.parsing._arguments import (
 from toolmend.parsing.replies._formats import FILLER
 
 Match = re.Match[str]
+Pattern = re.Pattern[str]
 IsTool = Callable[[str], bool]
 """Says whether a name, as a model wrote it, means one of the tools."""
 
@@ -135,7 +137,7 @@ def report_expected(what: str, text: str, position: int) -> ParseError:
     return report_unclear(f"Expected {what}", position)
 
 
-def report_missing(reason: str, closer: re.Pattern[str], text: str, position: int) -> ParseError:
+def report_missing(reason: str, closer: Pattern, text: str, position: int) -> ParseError:
     """Makes the error for a missing tag: a cut, if the reply ends soon and without `closer`."""
     if len(text) - position < _LONGEST_TAG and not closer.search(text, position):
         return report_cut(text)
@@ -195,7 +197,7 @@ class Reply:
         """Covers the text that no reader claimed, up to `position`."""
         if position > self.end:
             kind: Kind = "filler"
-            if skip_filler(self.text, self.end, position) < position:
+            if skip(FILLER, self.text, self.end, position) < position:
                 kind, self.has_words = "words", True
             self.segments.append(Segment(kind, self.end, position))
             self.end = position
@@ -210,7 +212,8 @@ class Reply:
         action: Action | None = None,
     ) -> int:
         """Adds a segment, and returns its end."""
-        self.advance(start)
+        if start > self.end:
+            self.advance(start)
         if self.first_call is None and kind in ("marked", "list", "bare"):
             self.first_call = len(self.segments)
         language = self.fence.language if self.fence else None
@@ -254,12 +257,12 @@ class Reply:
         """Gives the unclaimed part of the line before `position`."""
         return self.get_text_before(position).rpartition("\n")[2]
 
-    def find_line_start(self, position: int, prefix: re.Pattern[str]) -> int | None:
+    def find_line_start(self, position: int, prefix: Pattern) -> int | None:
         """Finds the start of the line, if only a `prefix` such as Markdown precedes `position`."""
         line = self.get_line_before(position)
         return position - len(line) if prefix.fullmatch(line) else None
 
-    def search(self, pattern: re.Pattern[str], position: int) -> Match | None:
+    def search(self, pattern: Pattern, position: int) -> Match | None:
         """`pattern.search`, which doesn't go through the rest of the reply in vain twice."""
         if pattern in self._absent:
             return None
@@ -301,7 +304,7 @@ Rules = dict[str, Handler]
 """Each pattern starts with a literal character that is rare in prose, and has no groups."""
 
 
-def at_line_start(handle: Handler, prefix: re.Pattern[str]) -> Handler:
+def at_line_start(handle: Handler, prefix: Pattern) -> Handler:
     """Limits a handler to labels that only a `prefix` such as Markdown precedes in their line."""
 
     def handle_label(reply: Reply, start: int, end: int) -> int:
@@ -311,16 +314,10 @@ def at_line_start(handle: Handler, prefix: re.Pattern[str]) -> Handler:
     return handle_label
 
 
-def skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+def skip(pattern: Pattern, text: str, position: int, end: int = sys.maxsize) -> int:
     """Gives the end of the match at `position`, or else `position`."""
-    match = pattern.match(text, position)
+    match = pattern.match(text, position, end)
     return match.end() if match else position
-
-
-def skip_filler(text: str, start: int, end: int) -> int:
-    """Finds the first word between `start` and `end`; `end` if there is none."""
-    match = FILLER.match(text, start, end)
-    return match.end() if match else start
 
 
 def is_filler(text: str) -> bool:

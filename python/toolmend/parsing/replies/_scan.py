@@ -58,14 +58,20 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
     """Splits a reply into its segments."""
     length = len(text)
     reply = Reply(text, cut_off, is_tool)
-    position = asides.skip_stripped_analysis(reply) if text.startswith("analysis") else 0
+    position = 0
+    if analysis := asides.STRIPPED_ANALYSIS.match(text):
+        position = reply.add("reasoning", 0, analysis.end())
     while position < length and (match := _TRIGGER.search(text, position)):
         start, end = match.span()
         position = _RULES[_PATTERNS[match.lastindex or 0]](reply, start, end)
         if position <= start:
             position = start + 1
-        elif position == reply.end < length and reply.segments[-1].calls:
-            position = asides.skip_stripped_turn(reply, position)
+        elif (
+            position == reply.end < length
+            and reply.segments[-1].calls
+            and asides.STRIPPED_HEADER.match(text, position)
+        ):
+            position = asides.add_rest(reply, "next_turn", position)
     reply.advance(length)
     if reply.open_reasoning is not None:
         asides.close_reasoning(reply, reply.open_reasoning)

@@ -6,7 +6,13 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
-from toolmend.parsing import markers
+from toolmend.parsing.markers import (
+    END_TOKEN,
+    FRAME_TOKEN,
+    REASONING_CLOSER,
+    REASONING_OPENER,
+    closer_of,
+)
 from toolmend.parsing.replies._bodies import FIRST_KEY
 from toolmend.parsing.replies._formats import FORMATS, INNER_MARKERS, NAME
 from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip
@@ -20,18 +26,22 @@ _LONGEST_TAIL = 300
 _GROWTH = 32
 
 # Apriel's opener is a sentence that any model may write, so only its closer counts here.
-_OPENER = "|".join(each for each in markers.OPENER_PATTERNS if not each.startswith("Here"))
-_CLOSER = "|".join(markers.CLOSER_PATTERNS)
-_TOKEN = "|".join(map(re.escape, markers.ANSWER_OPENERS + markers.END_MARKERS))
 _MARKER = (
-    rf"(?P<opener>{_OPENER}|\Aanalysis(?=[A-Z]))|(?P<closer>{_CLOSER})"
-    rf"|{_TOKEN}|<s>|<\|channel\|>(?:commentary|final)[^{{\n]{{0,30}}?<\|message\|>"
+    rf"(?P<opener>(?!Here)(?:{REASONING_OPENER})|\Aanalysis(?=[A-Z]))"
+    f"|(?P<closer>{REASONING_CLOSER})|{FRAME_TOKEN}|{END_TOKEN}"
+    r"|<s>|<\|channel\|>(?:commentary|final)[^{\n]{0,30}?<\|message\|>"
 )
 _MARKERS = rf"(?=[<\[◁ta])(?:{_MARKER})"
 _MARKER_SIGNS = Scanner([r"<[^\s<>]{1,40}>", r"\[(?:/?THINK|BEGIN |END |e~|\|)", "◁"])
 # What ends harmony's reasoning once a server has stripped its tokens.
 _STRIPPED_CLOSER = "assistant(?:final|(?=commentary|analysis| to=))"
-_SPOKEN_OF = re.compile(r"(?:[^\W\d][,:]? |\(| ['“‘])\Z")
+# The line before a marker that is one of its words, or is in its inline code or quotation.
+_SPOKEN_OF = re.compile(
+    r"(?:[^\W\d][,:]? |\(| ['“‘])\Z"
+    r"|\A(?:[^`]|```|`[^`]+`)*`(?!``)[^`]*\Z"
+    r'|\A(?:[^"]*"[^"]*")*[^"]*"[^"]*\Z'
+)
+_BRACKET = re.compile(r"[({]")
 _NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
 
 # What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
@@ -40,14 +50,12 @@ _LEAD = (
     r"(?:print\(|function )?"
 )
 _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
-_CALL = "|".join(
-    [
-        *(f"(?:{row.behind})?{row.opener}" for row in FORMATS),
-        *INNER_MARKERS,
-        r"<function>|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.)\w",
-        r"\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]",
-        rf"""\{{\s*["']?{FIRST_KEY}|\[\s*["']?{NAME}\(""",
-    ]
+_OPENERS = "|".join([f"(?:{row.behind})?{row.opener}" for row in FORMATS] + INNER_MARKERS)
+_CALL = (
+    f"{_OPENERS}|<function>"
+    r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.)\w"
+    r"|\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]"
+    rf"""|\{{\s*["']?{FIRST_KEY}|\[\s*["']?{NAME}\("""
 )
 _NAMED_CALL = (
     rf"""(?:<|\{{\s*["'])?(?P<name>{_WORD})"""
@@ -58,7 +66,7 @@ _MARKUP = f"(?P<call>{_LEAD}(?:{_CALL}))|{_MARKER}|{_LEAD}{_NAMED_CALL}"
 _TAIL = (
     rf"(?=\S){_LEAD}(?:"
     # A tag that is not closed, or one that the next words decide about.
-    rf"<(?: ?|[^\s<>]{{1,200}}(?: [\w.-]{{0,200}})?)|(?:{_OPENER}) ?\w{{0,6}}"
+    rf"<(?: ?|[^\s<>]{{1,200}}(?: [\w.-]{{0,200}})?)|(?!Here)(?:{REASONING_OPENER}) ?\w{{0,6}}"
     # A special token, and the words of a header after it.
     r"|< ?[|｜][^>\n]{0,60}(?:>\S{0,200} ?\S{0,30})?"
     # Tokens in other brackets, a fence, and Functionary's signs.
@@ -105,15 +113,15 @@ class TextFilter:
     """
 
     _length = 0
-    _suspect = 0
-    """Where the call that may have begun starts."""
+    _held = ""
+    _start = 0
+    """Where the text that is held starts, if a call may have begun there."""
     _due = 0
-    """The length at which the suspect that is held will be judged; 0 without one."""
+    """The length at which the reader is asked about that call; 0 without one."""
     _cleared = 0
     """The length up to which the reader found no call."""
     _context = ""
-    """The end of the text that has been dealt with."""
-    _held = ""
+    """The end of the text before what is held."""
     _closer = ""
     """The pattern that ends the reasoning that is open."""
     _fences = 0
@@ -129,10 +137,10 @@ class TextFilter:
         self._chunks.append(chunk)
         self._length += len(chunk)
         if self._due:
-            return self._judge() if self._length >= self._due else []
+            return self._ask_reader() if self._length >= self._due else []
         text = self._held + chunk
         if _SIGN.search(text) or self._closer is _STRIPPED_CLOSER:
-            return self._sort(text, _MARKUP, is_last=False)
+            return self.sort(text, _MARKUP)
         word = text.rpartition(" ")[2]
         self._held = word if self._openers.may_begin(word) else ""
         text = text.removesuffix(self._held)
@@ -142,62 +150,55 @@ class TextFilter:
     def close(self, has_calls: bool) -> list[Piece]:
         """Gives what is still held: with `has_calls`, only the words among the calls."""
         text = "".join(self._chunks)
-        start = self._suspect if self._due else len(text) - len(self._held)
-        rest = text[start:]
-        if has_calls:
-            rest = "".join(
-                text[max(each.start, start) : each.end]
-                for each in scan(text, is_tool=self._is_tool).segments
-                if each.kind in ("words", "quote", "reasoning")
-            )
-        return self.split(rest)
+        start = self._start if self._due else len(text) - len(self._held)
+        if not has_calls:
+            return self.sort(text[start:])
+        segments = scan(text, is_tool=self._is_tool).segments
+        shown = (each for each in segments if each.kind in ("words", "quote", "reasoning"))
+        return self.sort("".join(text[max(each.start, start) : each.end] for each in shown))
 
-    def split(self, text: str) -> list[Piece]:
-        """Sorts a whole text in which calls are not looked for."""
-        return self._sort(text, _MARKERS, is_last=True)
+    def sort(self, text: str, markup: str = _MARKERS) -> list[Piece]:
+        """Shows `text`, the end of the stream so far, up to any call that may begin in it.
 
-    def _judge(self) -> list[Piece]:
-        """Has the reader find the first call from the suspect on, and releases what precedes it."""
-        text = "".join(self._chunks)
-        self._cleared, self._due = len(text), 0
-        for each in scan(text, is_tool=self._is_tool).segments:
-            if each.end > self._suspect and each.kind in ("marked", "list", "bare"):
-                self._cleared = min(self._cleared, each.start)
-        return self._sort(text[self._suspect :], _MARKUP, is_last=False)
-
-    def _sort(self, text: str, markup: str, *, is_last: bool) -> list[Piece]:
-        """Shows `text`, which ends the stream so far, up to what must be held."""
+        With the default `markup` the text is the last, and all of it is shown.
+        """
         shown = position = len(self._context)
         text = self._context + text
         offset = self._length - len(text)
-        end = len(text) if is_last else self._find_tail(text, position)
+        end = len(text) if markup is _MARKERS else self._find_tail(text, position)
         pieces: list[Piece] = []
-        while (
-            match := _compile(self._closer or markup).search(text, position)
-        ) and match.start() < end:
-            position = match.end()
-            groups = match.groupdict()
-            if groups.get("call") or groups.get("name"):
-                if not (match["call"] or self._is_name(match["name"])):
-                    continue
-                if "{" in match[0] or text.startswith("(", position) or match[0].endswith("("):
-                    position = max(position, find_closing(text, match.start())[0])
-                if offset + skip(_ENOUGH, text, position) < self._cleared:
-                    continue
-                end = match.start()
-                self._suspect = offset + end
-                self._due = self._length + max(len(text) - end, self._length // _GROWTH)
+        while match := _compile(self._closer or markup).search(text, position):
+            start, position = match.span()
+            if start >= end:
                 break
-            pieces += self._show(text[shown : match.start()])
-            shown = match.start()
-            if self._closer or not self._is_spoken_of(match):
-                if groups.get("closer"):  # The prompt opened the reasoning.
-                    pieces = [("reasoning", piece) for _, piece in pieces]
-                self._take(match)
-                shown = position
+            if match.lastgroup not in ("call", "name"):
+                pieces += self._show(text[shown:start])
+                shown = start
+                if self._closer or not self._is_spoken_of(match):
+                    if match.lastgroup == "closer" and not self._has_markers:
+                        # The prompt opened the reasoning.
+                        pieces = [("reasoning", piece) for _, piece in pieces]
+                    self._follow(match)
+                    shown = position
+            elif match["call"] or self._is_name(match["name"]):
+                if _BRACKET.search(text, start, position + 1):
+                    position = max(position, find_closing(text, start)[0])
+                if offset + skip(_ENOUGH, text, position) >= self._cleared:
+                    end, self._start = start, offset + start
+                    self._due = self._length + max(len(text) - start, self._length // _GROWTH)
+                    break
         end = max(end, shown)
-        self._context, self._held = text[max(end - _CONTEXT, 0) : end], text[end:]
+        self._context, self._held = text[:end][-_CONTEXT:], text[end:]
         return pieces + self._show(text[shown:end])
+
+    def _ask_reader(self) -> list[Piece]:
+        """Has the reader find the first call in what is held, and releases what precedes it."""
+        text = "".join(self._chunks)
+        self._cleared, self._due = len(text), 0
+        for each in scan(text, is_tool=self._is_tool).segments:
+            if each.end > self._start and each.kind in ("marked", "list", "bare"):
+                self._cleared = min(self._cleared, each.start)
+        return self.sort(text[self._start :], _MARKUP)
 
     def _find_tail(self, text: str, position: int) -> int:
         """Finds where the end that may yet become markup begins."""
@@ -215,39 +216,37 @@ class TextFilter:
 
     def _is_spoken_of(self, marker: Match) -> bool:
         """Whether a marker is quoted, a word of a sentence, or the answer's own markup."""
-        line = marker.string[max(marker.start() - _CONTEXT, 0) : marker.start()].rpartition("\n")[2]
-        is_spoken_of = bool(
+        text, start = marker.string, marker.start()
+        line = text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]
+        if (
             self._fences % 2
-            or line.replace("```", "").count("`") % 2
-            or line.count('"') % 2
             or _SPOKEN_OF.search(line)
-            or (marker["opener"] and _NOUN.match(marker.string, marker.end()))
+            or (marker["opener"] and _NOUN.match(text, marker.end()))
             or (self._speaks_of_markers and (marker["closer"] or marker[0].startswith("</")))
             or (marker[0] in ("<s>", "<answer>") and not self._has_markers)
-        )
-        self._speaks_of_markers |= is_spoken_of
-        return is_spoken_of
+        ):
+            self._speaks_of_markers = True
+            return True
+        return False
 
-    def _take(self, marker: Match) -> None:
+    def _follow(self, marker: Match) -> None:
         """Follows a marker into or out of reasoning."""
         self._has_markers = True
-        if self._closer or not marker["opener"]:
+        if marker.lastgroup != "opener":
             self._closer = ""
         elif marker[0] == "analysis":
             self._closer = _STRIPPED_CLOSER
         else:
-            self._closer = re.escape(markers.closer_of(marker[0]))
+            self._closer = re.escape(closer_of(marker[0]))
 
     def _show(self, text: str) -> list[Piece]:
-        if self._closer:
-            return [("reasoning", text)] if text else []
-        if self._has_markers and not self._has_text:
-            text = text.lstrip()
-        if not text:
-            return []
-        self._has_text = self._has_text or not text.isspace()
-        self._fences += text.count("```")
-        return [("text", text)]
+        if not self._closer:
+            if self._has_markers and not self._has_text:
+                text = text.lstrip()
+            if text.strip():
+                self._has_text = True
+            self._fences += text.count("```")
+        return [("reasoning" if self._closer else "text", text)] if text else []
 
 
 def split_reasoning(text: str) -> tuple[str, str]:
@@ -257,7 +256,9 @@ def split_reasoning(text: str) -> tuple[str, str]:
     """
     if not (_MARKER_SIGNS.occurs_in(text) or text.startswith("analysis")):
         return text, ""
-    pieces = TextFilter((), bool).split(text)
+    pieces = TextFilter((), bool).sort(text)
     visible = "".join(piece for kind, piece in pieces if kind == "text")
     reasoning = "".join(piece for kind, piece in pieces if kind == "reasoning")
-    return text if visible == text else visible.strip(), reasoning.strip()
+    if visible != text:
+        visible = visible.strip()
+    return visible, reasoning.strip()
