@@ -57,6 +57,10 @@ class Retry(NamedTuple):
     action: "Action | None" = None
     """The first ReAct action of its text, as written."""
 
+    @property
+    def error(self) -> ToolmendError | None:
+        return self.refusal.error if self.refusal else None
+
 
 class Calls(NamedTuple):
     """The reply's calls, in order, one for each `Call` of its turn."""

@@ -157,6 +157,7 @@ class _TextReader:
         )
         if reading.calls:
             calls = [Call(found.name, found, reply=text) for found in reading.calls]
+            calls[0].action = reading.action
             # A call that was cut off where it could have ended shows no sign of it.
             if is_cut and reading.calls[-1].end >= len(text.rstrip()):
                 calls[-1].fault = _doubt_last_call(turn, calls[-1])
@@ -164,7 +165,7 @@ class _TextReader:
         if (error := reading.error) is None or reading.thought_calls:
             return self._read_answer(reading.thought_calls)
         if not (is_cut or reading.doubtful) and self._lacks_only_input(reading.action):
-            return self._add_calls("", [Call(reading.action.name, "")])
+            return self._add_calls("", [Call(reading.action.name, "", action=reading.action)])
         message, is_question = str(error), self._is_native and reading.doubtful
         if is_question and self._was_asked(_IF_ANSWER):
             return turn, Answer(load_reader().split_reasoning(text)[0])

@@ -83,7 +83,7 @@ def read_text_calls(
     policy: Policy,
     history: History = NO_HISTORY,
 ) -> tuple[list[Call], Answer | Retry | None]:
-    """Returns the unchecked calls of a text, or else the verdict, for a host that checks them later."""
+    """Returns a text's calls, for a host that checks them later, or else the verdict."""
     turn, verdict = read_turn(catalogue, read_plain_turn(text, ending), policy, history)
     return list_distinct_calls(catalogue, turn, policy)[0].calls, verdict
 

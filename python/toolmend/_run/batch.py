@@ -211,7 +211,7 @@ class Batch:
             for planned in plan.calls:
                 planned.freeze()
             for planned in pending if event_bus.has_handlers else ():
-                self._runner.emit(CallEvents(planned, self._runner).make_held())
+                self._runner.emit(CallEvents(planned, self._runner.labels).make_held())
         reason = plan.turn.finish_reason
         return Outcome(results, pending, plan.answer, said + told, reason, plan.unanswered)
 

@@ -57,7 +57,7 @@ class Runner:
         """Runs a call that is ready, or reports one that is refused, and emits its events."""
         if not event_bus.has_handlers:
             return self.invoke(planned)
-        events = CallEvents(planned, self)
+        events = self._prepare_events(planned)
         try:
             self.emit(events.make_opening())
             result = self.invoke(planned)
@@ -71,7 +71,7 @@ class Runner:
         """`run_call` for async code. `results` gets the result before any handler is awaited."""
         if not event_bus.has_handlers:
             return await self.ainvoke(planned)
-        events = CallEvents(planned, self)
+        events = self._prepare_events(planned)
         try:
             await self._aemit(events.make_opening())
             result = await self.ainvoke(planned)
@@ -114,6 +114,11 @@ class Runner:
         if event:
             event_bus.emit(self.source, event)
 
+    def _prepare_events(self, planned: PlannedCall) -> "CallEvents":
+        if bound := planned.bound:
+            self.get_injected(bound.tool)  # A call without its context never starts.
+        return CallEvents(planned, self.labels)
+
     async def _aemit(self, event: Event | None) -> None:
         if event:
             await event_bus.aemit(self.source, event)
@@ -137,13 +142,11 @@ Results = dict[PlannedCall, ToolResult]
 class CallEvents:
     """Makes the events of one call. Each is None unless a handler wants it."""
 
-    def __init__(self, planned: PlannedCall, runner: Runner) -> None:
-        self._planned, self._id, self._labels = planned, planned.id, runner.labels
+    def __init__(self, planned: PlannedCall, labels: Json) -> None:
+        self._planned, self._id, self._labels = planned, planned.id, labels
         self._bound, self._is_closed = planned.bound, False
         # A copy, since the tool may change its arguments.
         self.arguments = copied(self._bound.arguments) if self._bound else None
-        if self._bound and self._bound.tool.injected:
-            runner.get_injected(self._bound.tool)  # A call without its context never starts.
         self.started_at = datetime.now(timezone.utc)
 
     def make_opening(self) -> ToolUsageEvent | None:

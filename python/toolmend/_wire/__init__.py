@@ -34,6 +34,7 @@ from toolmend._wire.turn import (
     TokenUsage,
     Turn,
     join_texts,
+    judge_ending,
     make_id,
     make_unfinished_error,
 )
@@ -77,6 +78,7 @@ __all__ = [
     "is_history",
     "is_stream",
     "join_texts",
+    "judge_ending",
     "load_object",
     "make_id",
     "make_sendable",

@@ -93,6 +93,8 @@ class Call:
     fault: ParseError | None = None
     """Why it must not run whatever its arguments say, as when their end may be lost."""
     reply: str = ""
+    action: Any = None
+    """For the first call of a text in ReAct's form, its `Action` as written."""
 
     def dump_arguments(self) -> str:
         """Returns the arguments as text."""

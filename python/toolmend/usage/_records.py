@@ -15,7 +15,7 @@ def count(owner: Any, name: str) -> int | None:
     return value if isinstance(value, int) else None
 
 
-def usage_limit_message(tool: Any, tool_name: str) -> str | None:
+def check_usage_limit(tool: Any, tool_name: str) -> str | None:
     limit = count(tool, "max_usage_count")
     if limit is None or (count(tool, "current_usage_count") or 0) < limit:
         return None
@@ -51,7 +51,7 @@ def write_cache(handler: Any, tool: Any, calling: ToolCalling, output: Any) -> N
         logger.exception("The result of %s could not be cached", calling.tool_name)
 
 
-def fingerprint_config(agent: Any, task: Any) -> dict[str, Any]:
+def read_fingerprints(agent: Any, task: Any) -> dict[str, Any]:
     context = {}
     for name, owner in (("agent_fingerprint", agent), ("task_fingerprint", task)):
         fingerprint: Any = getattr(getattr(owner, "security_config", None), "fingerprint", None)
@@ -60,8 +60,8 @@ def fingerprint_config(agent: Any, task: Any) -> dict[str, Any]:
     return {"security_context": context} if context else {}
 
 
-def attribution(agent: Any, task: Any) -> dict[str, Any]:
-    """What events say of the agent and the task."""
+def read_attribution(agent: Any, task: Any) -> dict[str, Any]:
+    """Returns what events say of the agent and the task."""
     return {
         "agent_id": str(agent.id) if hasattr(agent, "id") else None,
         "agent_key": getattr(agent, "key", None),

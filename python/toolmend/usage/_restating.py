@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from toolmend._core import PlannedCall, Policy, read_turn, text_turn
-from toolmend._core.search_tool import describe_found
-from toolmend._providers import Call
+from toolmend._mend import PlannedCall, Policy, Retry, read_text_calls
+from toolmend._tools import describe_found
+from toolmend._wire import Call
 from toolmend.errors import ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.names import name_key, similarity
-from toolmend.usage._catalogue import Catalogue, Entry
+from toolmend.usage._entries import Entries, Entry
 
 logger = logging.getLogger("toolmend")
 
@@ -31,20 +31,20 @@ _ALIKE, _ALIKE_IN_PROSE = 0.7, 0.85
 def restate(
     llm: Any,
     text: str,
-    catalogue: Catalogue,
+    entries: Entries,
     meant: Entry | None,
     plan: Callable[[Call], PlannedCall],
     attempts: int,
 ) -> PlannedCall | None:
-    """The call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
+    """Returns the call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
     if not text.strip():
         return None
     if meant:
         shown = [meant.tool]
-    elif len(catalogue.entries) > _MOST_TOOLS_SHOWN:
-        shown = catalogue.toolbox.search(text, _MOST_TOOLS_SHOWN)
+    elif len(entries) > _MOST_TOOLS_SHOWN:
+        shown = entries.catalogue.search(text, _MOST_TOOLS_SHOWN)
     else:
-        shown = list(catalogue.toolbox)
+        shown = list(entries.catalogue)
     messages = [
         {"role": "system", "content": _INSTRUCTIONS + describe_found(shown)},
         {"role": "user", "content": text},
@@ -57,7 +57,7 @@ def restate(
             return None
         answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
         try:
-            planned = plan(_call_in(answer, text, catalogue, meant))
+            planned = plan(_read_call(answer, text, entries, meant))
             if planned.error is None:
                 return planned
             raise planned.error
@@ -69,27 +69,28 @@ def restate(
     return None
 
 
-def _call_in(answer: str, text: str, catalogue: Catalogue, meant: Entry | None) -> Call:
-    plan, calls = read_turn(catalogue.toolbox, text_turn(answer, None), Policy(text_calls="any"))
-    if plan.calls and (error := plan.calls[0].error):
-        raise error
+def _read_call(answer: str, text: str, entries: Entries, meant: Entry | None) -> Call:
+    policy = Policy(text_calls="any", asks_again=False)
+    calls, verdict = read_text_calls(entries.catalogue, answer, None, policy)
+    if isinstance(verdict, Retry) and verdict.error:
+        raise verdict.error
     if meant and not calls and answer.strip():
         return Call(meant.key, answer)
     if len(calls) != 1:
         raise ToolUsageError("Answer with exactly one call.")
-    entry = catalogue.resolve(calls[0].name)
-    if (entry is not meant) if meant else _names_another(text, catalogue, entry):
+    entry = entries.resolve(calls[0].name)
+    if (entry is not meant) if meant else _names_another(text, entries, entry):
         raise ToolUsageError(f"The text does not ask for the tool {entry.name!r}.")
     return calls[0]
 
 
-def _names_another(text: str, catalogue: Catalogue, entry: Entry) -> bool:
+def _names_another(text: str, entries: Entries, entry: Entry) -> bool:
     """Whether the text holds a tool's name, or what looks like one, that doesn't mean `entry`."""
     own, words = name_key(entry.name), _WORD.findall(text)
     names = set(_ACTION.findall(text))
     for word in set(words):
         key = name_key(word)
-        if "_" in key and (key in catalogue.entries or similarity(own, key) > _ALIKE):
+        if "_" in key and (entries.catalogue.get(key) or similarity(own, key) > _ALIKE):
             names.add(word)
     length = own.count("_") + 1
     for start in range(len(words) - length + 1):
@@ -98,6 +99,6 @@ def _names_another(text: str, catalogue: Catalogue, entry: Entry) -> bool:
         if key.count("_") < length and similarity(own, key) > _ALIKE_IN_PROSE:
             names.add(phrase)
     try:
-        return any(catalogue.resolve(name) is not entry for name in names)
+        return any(entries.resolve(name) is not entry for name in names)
     except UnknownToolError:
         return True

@@ -9,17 +9,17 @@ from typing import Any, ClassVar
 from toolmend._bind import DropUndeclared, Ending, copied, is_cut_off
 from toolmend._calling import InstructorToolCalling, ToolCalling
 from toolmend._lazy import cached_property
-from toolmend._mend import NO_HISTORY, PlannedCall, Refused, Retry, plan_call, read_text_calls
-from toolmend._run import CallEvents, Context, ToolResult
-from toolmend._steps import Steps, adrive, drive
-from toolmend._tools import ForeignTool, ToolFailedError
-from toolmend._wire import Call, History, make_unfinished_error
+from toolmend._mend import PlannedCall, Refused, Retry, plan_call, read_text_calls
+from toolmend._run import CallEvents, Context, ToolResult, label_run
+from toolmend._steps import Steps, adrive, drive, either
+from toolmend._tools import Catalogue, ForeignTool, ToolFailedError
+from toolmend._wire import Call, make_unfinished_error
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.events import event_bus
 from toolmend.parsing import parse_arguments
 from toolmend.toolbox import Toolbox
 from toolmend.usage import _records as records
-from toolmend.usage._entries import Entries, Entry, load_entries
+from toolmend.usage._entries import Entries, Entry, load_entries, read_name
 from toolmend.usage._restating import restate
 
 NO_CALL = (
@@ -71,7 +71,7 @@ class ToolUsage:
     _repeat_message = "That is the same call as the last one. Use its result, or call differently."
     _max_parsing_attempts = 3
     _offered_as: Iterable[str] | None = None
-    _check_usage_limit = staticmethod(records.usage_limit_message)
+    _check_usage_limit = staticmethod(records.check_usage_limit)
 
     def __init__(
         self,
@@ -106,6 +106,8 @@ class ToolUsage:
         # What parsing returned and learnt, for when `use` is handed the same object.
         self._parsed: Any = None
         self._planned: PlannedCall | None = None
+        self._result: ToolResult | None = None
+        self._runner = self._toolbox._runner.start_run(self, None, {})
         self._has_more_calls = False
 
     @cached_property
@@ -215,21 +217,24 @@ class ToolUsage:
             return Call(self.action.tool, arguments, fault=fault)
         return self._read_first_call(tool_string)
 
-    def _read_first_call(self, text: str, history: History = NO_HISTORY) -> Call:
+    def _read_first_call(self, text: str) -> Call:
         catalogue = self._entries.catalogue
-        calls, verdict = read_text_calls(catalogue, text, self._ending, self._policy, history)
+        calls, verdict = read_text_calls(catalogue, text, self._ending, self._policy)
         self._has_more_calls = len(calls) > 1
         if calls:
             return calls[0]
-        if not (isinstance(verdict, Retry) and verdict.refusal and verdict.refusal.error):
+        if not (isinstance(verdict, Retry) and verdict.error):
             raise ParseError(NO_CALL, "no_object", 0)
-        if verdict.action and getattr(verdict.refusal.error, "kind", "") == "no_object":
+        if verdict.action and getattr(verdict.error, "kind", "") == "no_object":
             return Call(verdict.action.name, verdict.action.input)
-        raise verdict.refusal.error
+        raise verdict.error
 
     def _plan(self, call: Call) -> PlannedCall:
+        return self._plan_in(self._entries.catalogue, call)
+
+    def _plan_in(self, catalogue: Catalogue, call: Call) -> PlannedCall:
         ending = self._ending if self._ending == "complete" else None
-        return plan_call(self._entries.catalogue, call, ending, self._policy)
+        return plan_call(catalogue, call, ending, self._policy)
 
     def _refuse(self, asked: str, arguments: Any, error: ToolmendError) -> PlannedCall:
         tool = None if isinstance(error, UnknownToolError) else self._entries.catalogue.find(asked)
@@ -264,24 +269,22 @@ class ToolUsage:
 
     # Running
 
-    def _using(self, calling: ToolCalling | Exception, context: Context) -> Steps[str]:
+    def _use(self, calling: ToolCalling | Exception, context: Context) -> Steps[str]:
+        """Has the runner run the call, unless CrewAI's cache or one of its limits comes first."""
         if isinstance(calling, Exception):
             if calling is not self._parsed:
                 self._count_error(str(calling))
-            return self._refused(calling)
-        try:
-            entry = self._catalogue.entry_of(self._select_tool(calling.tool_name))
-        except ToolmendError as error:
-            return self._count_error(self._refused(error))
+            return self._note_refusal(calling)
         self.last_failure = None
-        planned = self._planned = self._checked(entry, calling)
+        planned = self._planned = self._check_again(calling)
         self._parsed = None  # The tool may change its arguments, so another use binds anew.
-        if planned.error is not None or (bound := planned.bound) is None:
+        if (bound := planned.bound) is None:
             self._on_refusal(planned)
-            return self._count_error(self._refused(planned.error))
+            return self._count_error(self._note_refusal(planned.error))
 
-        tool, run = entry.given, self._catalogue.toolbox.new_run(self, context, {})
-        injected_values(bound.tool, run)
+        entry, runner = self._entries[planned.tool_name], self._runner.start_run(self, context, {})
+        tool = entry.given
+        runner.get_injected(bound.tool)
         calling = self._calling_class(tool_name=entry.key, arguments=copied(bound.arguments))
         if self._check_tool_repeated_usage(calling):
             self.last_raw_result = self._repeat_message
@@ -295,51 +298,43 @@ class ToolUsage:
         # The cache's key lacks the context, so it would give one user another's result.
         handler = None if bound.tool.injected else self.tools_handler
         if (cached := records.read_cache(handler, tool, calling)) is not None:
-            result = ToolResult(
-                entry.key,
-                bound.arguments,
-                cached,
-                max_output=bound.tool.max_output or run.max_output,
-            )
-            return self._deliver(entry, calling, result, started_at, from_cache=True)
+            return self._deliver(entry, calling, cached, started_at, from_cache=True)
 
         if entry.key in _DELEGATING_TOOLS and hasattr(self.task, "increment_delegations"):
             self.task.increment_delegations(bound.arguments.get("coworker"))
         if bound.tool.original is not None:
-            config = records.fingerprint_config(self.agent, self.task)
-            bound = replace(bound, tool=ForeignTool.configured(bound.tool, config))
+            config = records.read_fingerprints(self.agent, self.task)
+            planned.state = replace(bound, tool=ForeignTool.configured(bound.tool, config))
         try:
-            result = yield from invoking(planned.id, bound, run)
+            result = self._result = yield either(runner.invoke, runner.ainvoke, planned)
         except BaseException as interruption:
             self.on_tool_error(tool, calling, interruption)
             raise
         if uses is not None and tool.current_usage_count == uses:  # CrewAI's count their own.
             tool.current_usage_count += 1
         if isinstance(result.error, ToolFailedError):
-            result.output, result.error = result.error.failure, None
-        if result.error is not None:
-            return self._raised(entry, calling, result.error)
+            result.output = result.error.failure
+        elif result.error is not None:
+            return self._note_exception(entry, calling, result)
         records.write_cache(handler, tool, calling, result.output)
-        return self._deliver(entry, calling, result, started_at, from_cache=False)
+        return self._deliver(entry, calling, result.output, started_at, from_cache=False)
 
-    def _checked(self, entry: Entry, calling: ToolCalling) -> PlannedCall:
-        """The parsed call, bound again only if a hook has edited it since. Or else a new one."""
-        planned, toolbox = self._planned, self._catalogue.toolbox
-        if (
-            calling is self._parsed
-            and planned
-            and planned.bound
-            and planned.bound.tool is entry.tool
-        ):
-            planned.arguments = calling.arguments
-            recheck(toolbox, planned, self._policy)
-            return planned
+    def _check_again(self, calling: ToolCalling) -> PlannedCall:
+        """Returns the parsed call, bound again only if a hook has edited it. Or else a new one."""
+        planned, entries = self._planned, self._reload_entries()
+        entry = entries.find(calling.tool_name or "")
         if calling is not self._parsed:
-            self._calls_skipped = 0
-        return plan_call(toolbox, Call(calling.tool_name, calling.arguments), None, self._policy)
+            self._has_more_calls = False
+        elif planned and planned.bound and entry and planned.tool is entry.tool:
+            planned.arguments = calling.arguments
+            planned.check_edit(entries.catalogue, self._policy)
+            return planned
+        call = Call(calling.tool_name, calling.arguments)
+        return plan_call(entries.catalogue, call, None, self._policy)
 
-    def _raised(self, entry: Entry, calling: ToolCalling, error: Exception) -> str:
-        text = ToolResult(entry.key, {}, error=error).text
+    def _note_exception(self, entry: Entry, calling: ToolCalling, result: ToolResult) -> str:
+        error: Any = result.error
+        text = result.text.replace(f"`{result.tool_name}`", f"`{entry.key}`", 1)
         self._fail(text, "exception", type(error).__name__)
         self.on_tool_error(entry.given, calling, error)
         return self._count_error(text)
@@ -348,13 +343,13 @@ class ToolUsage:
         self,
         entry: Entry,
         calling: ToolCalling,
-        result: ToolResult,
+        output: Any,
         started_at: float,
         *,
         from_cache: bool,
     ) -> str:
         tool = entry.given
-        self.last_raw_result = shown = result.output
+        self.last_raw_result = shown = output
         try:
             if hasattr(type(shown), "as_agent_message"):
                 self.last_failure, shown = shown, shown.as_agent_message()
@@ -362,10 +357,13 @@ class ToolUsage:
                 formatted = tool.format_output_for_agent(shown)
                 shown = formatted if isinstance(formatted, str) else shown
         except Exception as error:
-            return self._raised(entry, calling, error)
+            return self._note_exception(entry, calling, ToolResult(entry.key, {}, error=error))
         record: dict[str, Any] = {"tool_name": entry.key, "tool_args": calling.arguments}
-        result.output = shown
-        text = self._format_result(self._with_notes(result))
+        result = self._result
+        if from_cache or result is None or result.error or result.output is not shown:
+            limit = entry.tool.max_output or self._runner.limits.max_output
+            result = ToolResult(entry.key, output=shown, max_output=limit)
+        text = self._format_result(self._add_notes(result))
         if getattr(tool, "result_as_answer", False) is True and self.last_failure is None:
             # It goes to the user, whole, and without notes to the model.
             text = ToolResult(entry.key, output=shown, max_output=None).text
@@ -375,9 +373,10 @@ class ToolUsage:
         self.on_tool_use_finished(tool, calling, from_cache, started_at, text)
         return text
 
-    def _with_notes(self, result: ToolResult) -> str:
+    def _add_notes(self, result: ToolResult) -> str:
         bound = self._planned and self._planned.bound
-        result.notes += (_ONLY_FIRST,) * bool(self._calls_skipped)
+        if self._has_more_calls:
+            result.notes += (_ONLY_FIRST,)
         result.dropped = bound.dropped if bound else ()
         return result.text
 
@@ -394,7 +393,7 @@ class ToolUsage:
 
     # Reporting
 
-    def _refused(self, error: Any) -> str:
+    def _note_refusal(self, error: Any) -> str:
         unknown = any(isinstance(each, UnknownToolError) for each in (error, error.__cause__))
         return self._fail(str(error), "unknown_tool" if unknown else "invalid_input")
 
@@ -416,20 +415,15 @@ class ToolUsage:
 
     @cached_property
     def _labels(self) -> dict[str, Any]:
-        return labelled(records.attribution(self.agent, self.task))
+        return label_run(records.read_attribution(self.agent, self.task))
 
-    def _events(self, tool: Any, calling: ToolCalling) -> CallEvents | None:
+    def _prepare_events(self, tool: Any, calling: ToolCalling) -> CallEvents | None:
         if not event_bus.has_handlers:
             return None
-        call = Call(calling.tool_name, calling.arguments)
-        planned = self._planned or PlannedCall(new_id(), "", call)
-        name = self._catalogue.entry_of(tool).name
+        planned = self._planned or self._refuse(calling.tool_name, {}, ToolUsageError())
         fields = {"tool_class": type(tool).__name__, "run_attempts": 1}
         fields["delegations"] = getattr(self.task, "delegations", None)
-        planned = replace(planned, tool_name=name)
-        planned.arguments = calling.arguments
-        return CallEvents(planned, Run(self, labels=self._labels | fields))
-
-    def _emit(self, event: Event | None) -> None:
-        if event:
-            event_bus.emit(self, event)
+        planned = replace(planned, tool_name=read_name(tool), approval_id=planned.id)
+        events = CallEvents(planned, self._labels | fields)
+        events.arguments = calling.arguments
+        return events

@@ -15,7 +15,7 @@ _read: ContextVar[list[Any]] = ContextVar("toolmend_answers")
 """What a stand-in model was given to read: each text, followed by its value if it has one."""
 
 
-def fitting(original: object, model: Any, text: str) -> Any:
+def fit_response(original: object, model: Any, text: str) -> Any:
     """The typed value in the text, or None."""
     try:
         return None if model is None else validate_structured_output(text, model)
@@ -23,22 +23,24 @@ def fitting(original: object, model: Any, text: str) -> Any:
         return None
 
 
-def reading(original: object, response: str, response_format: Any) -> Any:
+def read_structured(original: object, response: str, response_format: Any) -> Any:
     return validate_structured_output(response, getattr(response_format, "_real", response_format))
 
 
-def coercing(original: Callable[..., Any], own: Any, response: Any) -> Any:
+def coerce_response(original: Callable[..., Any], own: Any, response: Any) -> Any:
     """What the converter's model answered. It is asked again after any exception."""
-    return reading(None, response, own.model) if isinstance(response, str) else response
+    return read_structured(None, response, own.model) if isinstance(response, str) else response
 
 
-def without_asking(original: Callable[..., Any], own: Any, *args: Any, **kwargs: Any) -> Any:
+def convert_without_asking(
+    original: Callable[..., Any], own: Any, *args: Any, **kwargs: Any
+) -> Any:
     """`Agent.kickoff` turns to the converter for any text that isn't plain JSON."""
-    value = fitting(None, own.model, own.text) if type(own) is converter.Converter else None
+    value = fit_response(None, own.model, own.text) if type(own) is converter.Converter else None
     return original(own, *args, **kwargs) if value is None else value
 
 
-def converting(
+def convert_to_model(
     original: Callable[..., Any],
     result: Any,
     output_pydantic: Any,
@@ -49,14 +51,14 @@ def converting(
     """Serves the async function too, whose coroutine it hands back."""
     model = output_pydantic or output_json
     if model is not None and converter_cls is None and isinstance(result, str):
-        if (value := fitting(None, model, result)) is not None:
+        if (value := fit_response(None, model, result)) is not None:
             result = value
         elif agent is not None:
             converter_cls = converter.Converter  # Straight to the model, past CrewAI's guesses.
     return original(result, output_pydantic, output_json, agent, converter_cls)
 
 
-def asking(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
+def ask_model(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
     """CrewAI's providers parse a typed answer inside the request, and raise at a trailing comma."""
     model = request.get("response_model")
     is_own_provider = type(request.get("llm")).__module__.startswith("crewai.")

@@ -11,18 +11,19 @@ from crewai.utilities import agent_utils
 
 from toolmend import usage
 from toolmend._bind import copied
-from toolmend._core import MAX_OUTPUT, Policy, ToolResult, read_turn
-from toolmend._providers import Call, Turn, as_object
+from toolmend._mend import Policy, list_distinct_calls, read_turn
 from toolmend._redaction import redact
+from toolmend._run import MAX_OUTPUT, ToolResult
+from toolmend._wire import CHAT, Call, History, Text, Turn, load_object
 from toolmend.errors import ParseError
+from toolmend.integrations.crewai._toolbox import OwnTool, unwrap_tool
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments
-from toolmend.usage import catalogue_of, may_cache
+from toolmend.usage import load_entries, may_cache
 
 # A call that was written as text keeps its reply, and its place among that reply's calls.
 FOUND_IN = "toolmend_found_in"
 REFUSAL = "toolmend_refusal"
-UNFINISHED = "toolmend_unfinished"
 
 _running: ContextVar["_NativeCall | None"] = ContextVar("toolmend_native_call", default=None)
 
@@ -41,30 +42,32 @@ class _NativeCall(ToolUsage):
             return
         self.id = info[0]
         parsed = self.parse_tool_calling("")
-        self.entry = self._catalogue.find(self._planned.tool_name) if self._planned else None
+        self.entry = self._entries.find(self._planned.tool_name) if self._planned else None
         self.name = self.entry.key if self.entry else info[1]
         if not isinstance(parsed, Exception):
-            self.mended = _call(self.id, self.name, copied(parsed.arguments))
+            self.mended = write_call(self.id, self.name, copied(parsed.arguments))
             return
-        self.refusal = self._refused(parsed)
-        arguments = as_written(call).arguments
+        self.refusal = self._note_refusal(parsed)
+        arguments = read_call(call).arguments
         self.arguments = arguments if isinstance(arguments, dict) else str(arguments)
         tool = self.entry and self.entry.given
         handle_tool_failure(
             self.last_failure, tool_name=self.name, tool_args=self.arguments, tool=tool, **owners
         )
 
-    def _written(self, tool_string: str) -> Call:
-        call = as_written(self._native)
+    def _read_call(self, tool_string: str) -> Call:
+        call = read_call(self._native)
         notes = self._native if isinstance(self._native, dict) else {}
         if REFUSAL in notes:
-            raise ParseError(notes[REFUSAL], "ambiguous", 0)
-        if FOUND_IN in notes:
+            call.fault = ParseError(notes[REFUSAL], "ambiguous", 0)
+            if self._entries.find(call.name) is None:
+                raise call.fault
+        elif FOUND_IN in notes:
             reply, reason, place = notes[FOUND_IN]
-            call = read_turn(self._catalogue.toolbox, native_turn(reply, (), reason), Policy())[1][
-                place
-            ]
-        call.whole &= UNFINISHED not in notes
+            # It has been judged, with the history. Here it is only found again.
+            catalogue, policy = self._entries.catalogue, Policy(text_calls="any")
+            turn = read_turn(catalogue, Turn([Text(reply)], reason), policy, History((), CHAT))[0]
+            call = list_distinct_calls(catalogue, turn, policy)[0].calls[place]
         call.id = self.id
         return call
 
@@ -97,12 +100,8 @@ class _NativeCall(ToolUsage):
                 self, tool, calling, read(outcome, "from_cache"), started_at, text
             )
         if isinstance(text, str) and not tool.result_as_answer:
-            text = self._with_notes(ToolResult(self.name, output=text, max_output=self.max_output))
+            text = self._add_notes(ToolResult(self.name, output=text, max_output=self.max_output))
         return outcome, text
-
-
-def native_turn(text: str, calls: Iterable[Call], finish_reason: str | None) -> Turn:
-    return Turn({"role": "assistant", "content": text}, list(calls), finish_reason, "chat")
 
 
 def read_cache(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -157,18 +156,20 @@ def run_for_step(original: Callable[..., Any], tool_call: Any, **step: Any) -> A
 def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: list[Any]) -> bool:
     """A tool with a usage limit or a final answer runs in order, however its name was spelt."""
     tools = executor._tool_name_mapping
-    catalogue = catalogue_of(tools.values(), tools)
+    entries = load_entries(tools.values(), tools)
     resolved = list(tool_calls)
     for index, call in enumerate(tool_calls):
-        if entry := catalogue.find(as_written(call).name):
-            resolved[index] = _call("", entry.key, {})
+        if entry := entries.find(read_call(call).name):
+            if isinstance(own := unwrap_tool(entry.given), OwnTool) and own.must_wait:
+                return False
+            resolved[index] = write_call("", entry.key, {})
     return original(executor, resolved)
 
 
 def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     """Many servers reject a conversation in which a call's arguments are not a JSON object."""
     info = original(tool_call)
-    if not info or not isinstance(text := info[2], str) or as_object(text) is not None:
+    if not info or not isinstance(text := info[2], str) or load_object(text) is not None:
         return info
     try:
         arguments = read_arguments(text, cut_off=True).value
@@ -177,7 +178,7 @@ def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     return *info[:2], json.dumps(arguments)
 
 
-def as_written(call: Any) -> Call:
+def read_call(call: Any) -> Call:
     """Any provider's call, before CrewAI sanitises its name."""
     function = _first(call, "function", "function_call") or call
     arguments = _first(function, "arguments", "args", "input")
@@ -193,5 +194,5 @@ def _first(holder: Any, *names: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
-def _call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+def write_call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}

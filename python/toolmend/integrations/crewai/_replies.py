@@ -7,18 +7,13 @@ from typing import Any
 
 from crewai.utilities import agent_utils
 
-from toolmend._core import Policy, read_turn
-from toolmend._providers import Call
+from toolmend._mend import UNREADABLE, Policy, Retry, list_distinct_calls, plan_turn, read_turn
+from toolmend._wire import CHAT, Call, History, Json, Text, Turn, make_id
+from toolmend.errors import VetoError
 from toolmend.integrations.crewai import _answers as answers
-from toolmend.integrations.crewai._native import (
-    FOUND_IN,
-    REFUSAL,
-    UNFINISHED,
-    as_written,
-    native_turn,
-)
+from toolmend.integrations.crewai._native import FOUND_IN, REFUSAL, read_call, write_call
 from toolmend.integrations.crewai._text import Reply
-from toolmend.usage import catalogue_of
+from toolmend.usage import load_entries
 
 _finish_reason: ContextVar[str | None] = ContextVar("toolmend_finish_reason", default=None)
 
@@ -33,15 +28,15 @@ def note_ending(original: Callable[..., Any], bus: Any, source: Any, event: Any)
 
 def for_agent(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
     _finish_reason.set(None)
-    answer = answers.asking(original, *args, **request)
+    answer = answers.ask_model(original, *args, **request)
     executor: Any = request.get("executor_context")
     offered = getattr(executor, "_tool_name_mapping", None)
     if not (offered and request.get("tools")):
         tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", None)
         return Reply.of(answer, tools, _finish_reason.get(), request.get("messages") or ())
-    if isinstance(answer, str) and answers.fitting(None, executor.response_model, answer):
+    if isinstance(answer, str) and answers.fit_response(None, executor.response_model, answer):
         return answer
-    return _native_reply(answer, offered.values(), offered, executor.messages)
+    return _read_native(answer, offered.values(), offered, executor.messages)
 
 
 def for_step(original: Callable[..., Any], executor: Any, *args: Any, **kwargs: Any) -> Any:
@@ -64,29 +59,46 @@ class _StepModel:
         answer = executor.llm.call(messages, **request)
         if not request.get("tools"):
             return Reply.of(answer, executor.tools, _finish_reason.get(), messages)
-        return _native_reply(
+        return _read_native(
             answer, executor.original_tools, executor._available_functions, messages
         )
 
 
-def _native_reply(
+def _read_native(
     answer: Any, tools: Iterable[Any], offered: Iterable[str], history: Sequence[Any]
 ) -> Any:
     """The answer, or its calls: each once, with those that a server left in the text."""
-    toolbox, reason = catalogue_of(tools, offered).toolbox, _finish_reason.get()
+    catalogue, reason = load_entries(tools, offered).catalogue, _finish_reason.get()
     if isinstance(answer, str):
-        plan, calls = read_turn(toolbox, native_turn(answer, (), reason), Policy(), history)
-        if plan.answer is not None or not (calls or plan.calls):
-            return answer
-        if plan.calls:
-            return [{**Call("unreadable_call", {}).as_dict(), REFUSAL: str(plan.calls[0].error)}]
-        return [{**c.as_dict(), FOUND_IN: (answer, reason, place)} for place, c in enumerate(calls)]
-    if not (isinstance(answer, list) and all(map(agent_utils.extract_tool_call_info, answer))):
+        natives, written = {}, Turn([Text(answer)], reason)
+    elif (
+        isinstance(answer, list) and answer and all(map(agent_utils.extract_tool_call_info, answer))
+    ):
+        written = Turn(list(map(read_call, answer)), reason)
+        natives = dict(zip(map(id, written.parts), answer, strict=True))
+    else:
         return answer
-    written = list(map(as_written, answer))
-    plan, calls = read_turn(toolbox, native_turn("", written, reason), Policy())
-    unchanged = {id(call): native for call, native in zip(written, answer, strict=True)}
-    return [
-        unchanged.get(id(call)) or call.as_dict() | ({} if call.whole else {UNFINISHED: True})
-        for call in calls or [planned.call for planned in plan.calls]
-    ]
+    turn, verdict = read_turn(catalogue, written, Policy(), History(history, CHAT))
+    if isinstance(verdict, Retry) and verdict.error:
+        return [_write_unchecked(Call(UNREADABLE, {})) | {REFUSAL: str(verdict.error)}]
+    if verdict is not None:
+        return answer
+    turn = list_distinct_calls(catalogue, turn, Policy())[0]
+    errors: list[Any] = [call.fault for call in turn.calls]
+    if len({catalogue.find(call.name) for call in turn.calls}) < len(errors):
+        # Some may be equal. Other refusals wait for `ToolUsage`, since a hook may yet mend a call.
+        plan = plan_turn(catalogue, Turn([*turn.calls]), Policy(True), History((), CHAT))
+        errors = [p.error if isinstance(p.error, VetoError) else p.call.fault for p in plan.calls]
+    calls = []
+    for place, (call, error) in enumerate(zip(turn.calls, errors, strict=True)):
+        if error:
+            calls.append(_write_unchecked(call) | {REFUSAL: str(error)})
+        elif isinstance(answer, str):
+            calls.append(_write_unchecked(call) | {FOUND_IN: (answer, reason, place)})
+        else:
+            calls.append(natives.get(id(call)) or _write_unchecked(call))
+    return calls
+
+
+def _write_unchecked(call: Call) -> Json:
+    return write_call(call.id or make_id(), call.name, call.dump_arguments())

@@ -9,15 +9,11 @@ from crewai.tools.tool_failure import ToolFailure, ToolFailureReason
 from crewai.types.callback import SerializableCallable
 from pydantic import BaseModel, BeforeValidator, Field
 
-from toolmend._core import Context, Tool, Toolbox, ToolLike, ToolResult
-from toolmend._core.search_tool import (
-    SEARCH_DESCRIPTION,
-    SEARCH_NAME,
-    SearchRequest,
-    describe_found,
-)
+from toolmend._run import Context, ToolResult
 from toolmend._schema import sent_parameters
+from toolmend._tools import Tool, ToolLike
 from toolmend.errors import ToolDefinitionError, UnknownToolError
+from toolmend.toolbox import Toolbox
 
 
 def agent_tools(
@@ -34,8 +30,9 @@ def agent_tools(
     return [
         OwnTool(
             name=tool.name,
+            target=tool.name,
             description=tool.description or tool.name,
-            args_schema=_showing(tool),
+            args_schema=_make_shown_model(tool),
             **shared,
         )
         for tool in toolbox
@@ -53,23 +50,32 @@ def toolbox_tools(
     """
     if not isinstance(toolbox, Toolbox):
         toolbox = Toolbox(toolbox)
-    search_name, call_name = f"{prefix}{SEARCH_NAME}", f"{prefix}call_tool"
+    view = toolbox.searchable()
+    search, call = view._catalogue.offered
+    shared: dict[str, Any] = {"toolbox": view, "context": context}
     return [
-        SearchTool(
-            name=search_name,
-            description=f"{SEARCH_DESCRIPTION} Run what you find with {call_name}.",
-            toolbox=toolbox,
+        OwnTool(
+            name=prefix + search.name,
+            target=search.name,
+            description=search.description.replace(call.name, prefix + call.name),
+            args_schema=_make_shown_model(search),
+            **shared,
         ),
         CallTool(
-            name=call_name,
-            description=f"Run a tool that {search_name} found.",
-            toolbox=toolbox,
-            context=context,
+            name=prefix + call.name,
+            target=call.name,
+            description=call.description.replace(search.name, prefix + search.name),
+            **shared,
         ),
     ]
 
 
-def _showing(tool: Tool) -> type[BaseModel]:
+def unwrap_tool(given: Any) -> Any:
+    """Returns the tool that CrewAI made a structured tool of, or else the tool itself."""
+    return getattr(given, "_original_tool", None) or given
+
+
+def _make_shown_model(tool: Tool) -> type[BaseModel]:
     """CrewAI wants a model. This one shows the tool's schema, and lets the toolbox check."""
 
     class Arguments(BaseModel, extra="allow"):
@@ -80,7 +86,7 @@ def _showing(tool: Tool) -> type[BaseModel]:
     return Arguments
 
 
-def _as_text(arguments: Any) -> Any:
+def _dump_arguments(arguments: Any) -> Any:
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
 
 
@@ -91,20 +97,15 @@ def _never_cache(arguments: Any = None, result: Any = None) -> bool:
 class CallRequest(BaseModel):
     name: str = Field(description="The tool's name.")
     # Text, because CrewAI sends strict schemas, in which an object can't have free keys.
-    arguments: Annotated[str, BeforeValidator(_as_text)] = Field(
+    arguments: Annotated[str, BeforeValidator(_dump_arguments)] = Field(
         description="The tool's arguments, as a JSON object: {} for none."
     )
 
 
-# What a `CallRequest` takes, as opposed to what it advertises.
-AS_WRITTEN = {
-    "type": "object",
-    "properties": {"name": {"type": "string"}, "arguments": {}},
-    "required": ["name", "arguments"],
-}
+class OwnTool(BaseTool):
+    """Has a toolbox run its tool `target`."""
 
-
-class _ToolboxTool(BaseTool):
+    target: str = ""
     # A checkpoint holds neither, so a tool that is restored from one has no toolbox.
     toolbox: Toolbox | None = Field(default=None, exclude=True, repr=False)
     context: Any = Field(default=None, exclude=True, repr=False)
@@ -119,38 +120,26 @@ class _ToolboxTool(BaseTool):
             )
         return self.toolbox
 
+    @property
+    def must_wait(self) -> bool:
+        """Whether its calls keep their order, as they would under `Toolbox.ahandle`."""
+        toolbox = self.toolbox
+        return toolbox is not None and not (
+            toolbox._runner.parallel or toolbox[self.target].read_only
+        )
 
-class OwnTool(_ToolboxTool):
     def _run(self, /, **arguments: Any) -> str | ToolFailure:
-        return _outcome(self.tools.call(self.name, arguments, context=self.context))
+        return _read_result(self.tools.call(self.target, arguments, context=self.context))
 
     async def _arun(self, /, **arguments: Any) -> str | ToolFailure:
-        return _outcome(await self.tools.acall(self.name, arguments, context=self.context))
+        return _read_result(await self.tools.acall(self.target, arguments, context=self.context))
 
 
-class SearchTool(_ToolboxTool):
-    args_schema: type[BaseModel] = SearchRequest
-
-    def _run(self, query: str, limit: int) -> str:
-        return describe_found(self.tools.search(query, limit))
-
-
-class CallTool(_ToolboxTool):
+class CallTool(OwnTool):
     args_schema: type[BaseModel] = CallRequest
 
-    def as_it_will_run(self, name: str, arguments: Any) -> dict[str, Any]:
-        """This tool's arguments with the inner call mended, for hooks to judge. May refuse."""
-        calling = self.tools.prepare(name, arguments)
-        return {"name": calling.tool_name, "arguments": _as_text(calling.arguments)}
 
-    def _run(self, name: str, arguments: str) -> str | ToolFailure:
-        return _outcome(self.tools.call(name, arguments, context=self.context))
-
-    async def _arun(self, name: str, arguments: str) -> str | ToolFailure:
-        return _outcome(await self.tools.acall(name, arguments, context=self.context))
-
-
-def _outcome(result: ToolResult) -> str | ToolFailure:
+def _read_result(result: ToolResult) -> str | ToolFailure:
     if result.ok:
         return result.text
     if result.arguments is not None:

@@ -17,11 +17,12 @@ from crewai.utilities import string_utils
 from crewai.utilities.i18n import I18N_DEFAULT
 
 from toolmend import errors, usage
-from toolmend._core import PlannedCall, Tool, Toolbox, ToolResult, plan_call
-from toolmend._providers import Call
+from toolmend._mend import PlannedCall
+from toolmend._run import ToolResult
+from toolmend._tools import Catalogue, Tool
+from toolmend._wire import Call
 from toolmend.integrations.crewai._text import WrittenAction
-from toolmend.integrations.crewai._toolbox import AS_WRITTEN, CallTool, OwnTool
-from toolmend.parsing import read_arguments
+from toolmend.integrations.crewai._toolbox import CallTool, OwnTool, unwrap_tool
 from toolmend.usage import NO_CALL, Entry
 
 # Past this many characters, the catalogue is not repeated to the model or copied into events.
@@ -59,7 +60,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
             self._telemetry.tool_usage_error(llm=self.function_calling_llm)
         return parsed
 
-    def _written(self, tool_string: str) -> Call:
+    def _read_call(self, tool_string: str) -> Call:
         """The reply decides, not what CrewAI's parser has made of it."""
         action = self.action
         if isinstance(action, WrittenAction) or _was_parsed(action):
@@ -67,32 +68,29 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
                 raise errors.ParseError(refusal, "ambiguous", 0)
             self._ending = getattr(action, "ending", None) or self._ending
             try:
-                return self._first_call(getattr(action, "reply", action.text))
+                return self._read_first_call(getattr(action, "reply", action.text))
             except errors.ParseError as error:
                 if str(error) == NO_CALL:
                     raise errors.UnknownToolError(NO_CALL, "") from None
                 raise
-        return super()._written(tool_string)
+        return super()._read_call(tool_string)
 
     def _plan(self, call: Call) -> PlannedCall:
         """The call as hooks will see it."""
-        if (entry := self._catalogue.find(call.name)) is None:
+        if not isinstance(call.name, str) or (entry := self._entries.find(call.name)) is None:
             return super()._plan(call)
-        if isinstance(tool := getattr(entry.given, "_original_tool", entry.given), CallTool):
-            planned = self._plan_with(AS_WRITTEN, entry, call)
-            try:
-                if isinstance(call.arguments, str):
-                    read_arguments(call.arguments, cut_off=True)
-                if getattr(call.arguments, "ends_open", False):
-                    # With braces missing, the inner call may have lost arguments.
-                    raise errors.ParseError("The text is cut off. Send it again.", "truncated", 0)
-                if planned.arguments is not None:
-                    planned.arguments = tool.as_it_will_run(**planned.arguments)
-            except errors.ToolmendError as error:
-                planned.refuse(error)
-            return planned
-        if isinstance(tool, OwnTool) and tool.toolbox:
-            return self._plan_with(tool.toolbox[tool.name].schema, entry, call)
+        tool = unwrap_tool(entry.given)
+        if isinstance(tool, CallTool) and tool.toolbox is not None:
+            inner = self._plan_in(tool.toolbox._catalogue, replace(call, name=tool.target))
+            if inner.error:
+                return PlannedCall(call, entry.tool.name, inner.state, entry.tool)
+            mended = {
+                "name": inner.tool_name,
+                "arguments": json.dumps(inner.arguments, ensure_ascii=False),
+            }
+            call = Call(call.name, mended, call.id)
+        elif isinstance(tool, OwnTool) and tool.toolbox is not None:
+            return self._plan_with(tool.toolbox[tool.target].schema, entry, call)
         planned = super()._plan(call)
         if isinstance(planned.error, errors.ArgumentsError) and _has_before_hooks():
             # A hook may supply a required argument. The call is validated again after it.
@@ -107,10 +105,9 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
     def _plan_with(self, schema: dict[str, Any], entry: Entry, call: Call) -> PlannedCall:
         """Against another schema. As its tool is a stand-in, `use` binds the call again."""
         stand_in = Tool(entry.tool.name, "", schema, entry.tool.function, **entry.tool.options)
-        call = replace(call, name=stand_in.name)
-        return plan_call(Toolbox([stand_in]), call, self._ending, self._policy)
+        return self._plan_in(Catalogue([stand_in]), replace(call, name=stand_in.name))
 
-    def _calling_name(self, entry: Entry) -> str:
+    def _name_calling(self, entry: Entry) -> str:
         # CrewAI looks the name up again through its own sanitiser, which may not be ours.
         sanitize = string_utils.sanitize_tool_name
         return entry.key if sanitize(entry.key) == sanitize(entry.name) else entry.name
@@ -120,10 +117,10 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
             self._telemetry.tool_repeated_usage(**self._telemetry_fields(calling))
         return repeated
 
-    def _with_notes(self, result: ToolResult) -> str:
+    def _add_notes(self, result: ToolResult) -> str:
         # CrewAI reads all that follows this prefix as the image's data.
         is_image = isinstance(result.output, str) and result.output.startswith("VISION_IMAGE:")
-        return str(result.output) if is_image else super()._with_notes(result)
+        return str(result.output) if is_image else super()._add_notes(result)
 
     def _format_result(self, result: Any) -> str:
         text = super()._format_result(result)
@@ -133,9 +130,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
 
     def _catalogue_is_short(self) -> bool:
         room = MAX_CATALOGUE_TEXT
-        return all(
-            (room := room - len(e.description)) > 0 for e in self._catalogue.entries.values()
-        )
+        return all((room := room - len(e.description)) > 0 for e in self._entries.values())
 
     def _on_tool_use_started(self, tool: Any, tool_calling: Any) -> None:
         super()._on_tool_use_started(tool, tool_calling)
