@@ -18,7 +18,7 @@ from pydantic import (
 
 from tests.support.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ToolDefinitionError
-from toolmend._bind import Shape, bind, written
+from toolmend._bind import Shape, bind, undeclared, written
 from toolmend.parsing.replies import FoundCall
 
 VISITS = []
@@ -160,3 +160,26 @@ def long_chain():
 def test_a_schema_has_a_limit_of_depth(make):
     with pytest.raises(ToolDefinitionError, match="128"):
         box_of(make()).prepare("act", {"x": "1"})
+
+
+@pytest.mark.parametrize("notes", [{}, {"description": "Either."}])
+def test_a_chain_of_unions_over_shared_references(notes):
+    steps = {
+        f"d{i}": {"anyOf": [{"$ref": f"#/$defs/d{i + 1}", **notes} for _ in range(2)]}
+        for i in range(50)
+    }
+    last = {**INTEGER, "minimum": 0}
+    schema = {**record(x={"$ref": "#/$defs/d0"}), "$defs": {**steps, "d50": last}}
+    assert received(schema, {"x": "1"}) == {"x": 1}
+    assert "minimum" in refusal(schema, {"x": -1})
+
+
+def test_unknown_keys_are_not_compared_with_every_field(monkeypatch):
+    pairs = []
+    compare = undeclared.is_misspelling
+    monkeypatch.setattr(undeclared, "is_misspelling", lambda *a: pairs.append(a) or compare(*a))
+    schema = record(x=record(**{f"field_{i}_name": STRING for i in range(500)}))
+    unknown = {f"other_{i}_word": 1 for i in range(500)}
+    assert received(schema, {"x": unknown}) == {"x": unknown}
+    assert "not declared" in refusal(schema, {"x": {"feild_7_name": "a"}})
+    assert len(pairs) < 500

@@ -193,7 +193,6 @@ class TestFlatArguments:
         assert mended(schema, '{"": {}}') == ({}, ["wrapper_removed"])
 
     def test_an_empty_key_that_may_have_held_something(self):
-        assert "not declared" in refusal(record(a=STRING), {"": {}})
         assert "not declared" in refusal(None, {"": {"a": 1}})
 
 

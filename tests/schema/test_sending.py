@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
-from toolmend._core.search_tool import MAX_REPLY_LENGTH, describe_found
 
 from tests.data import public_data
 from tests.support.boxes import echo
@@ -21,6 +20,7 @@ from toolmend._schema import build_anthropic_parameters, build_ollama_parameters
 from toolmend._schema.portable import MAX_REPEATED_CHARACTERS
 from toolmend._schema.references import References
 from toolmend._schema.strict import NotStrictError, strict_schema
+from toolmend._tools.search_tool import MAX_REPLY_LENGTH, describe_found
 
 STRING, INTEGER, NULL = {"type": "string"}, {"type": "integer"}, {"type": "null"}
 both_modes = pytest.mark.parametrize("strict", [True, False])

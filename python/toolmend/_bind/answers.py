@@ -43,7 +43,7 @@ def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any
         # The usual answer is clean JSON and nothing else.
         if len(found) == 1:
             value, repairs, start, _ = found[0]
-            is_plain = not (repairs or start)
+            is_plain = not (repairs or start or contract.has_decimals)
             if is_plain and core.is_clean(value, contract.screen, written.choose_test(text)):
                 return contract.validate(value, (), len(text) > written.LARGE_TEXT)
         return _pick_answer(text, found, contract, ending)

@@ -83,7 +83,8 @@ def bind(
             is_large = len(arguments) > written.LARGE_TEXT
             test = written.choose_test(arguments)
             # The usual call is clean, and then no record of its writing is needed.
-            if read or "" in value or not core.is_clean(value, contract.screen, test):
+            is_odd = read or (contract.has_decimals and written.may_hide_digits(arguments))
+            if is_odd or "" in value or not core.is_clean(value, contract.screen, test):
                 source = written.record_text(value, read, arguments, 0, len(arguments))
                 if read and (callee := parsing.callee(arguments, read)):
                     envelopes.check_name(callee, _build_name_test(tool, asked, resolve))
@@ -95,10 +96,11 @@ def bind(
             raise refuse(f"the arguments must be an object, not {show_value(arguments)}")
         if source is not None:
             value, repairs, is_large = source.value, source.repairs, source.is_large
-            source.has_doubts |= contract.has_decimals
-            if "" in value or not source.is_clean(contract.screen):
+            if not source.is_clean(contract.screen, contract.has_decimals) or "" in value:
                 is_own_name = _build_name_test(tool, asked, resolve)
-                policy = Policy(drop_undeclared, null_is_absent, envelopes.WRAPPERS, is_own_name)
+                policy = Policy(
+                    drop_undeclared, null_is_absent, envelopes.WRAPPERS, is_own_name, tool.name
+                )
                 value, fitter = _fit(source, contract.shape, ending, policy)
                 repairs = (*repairs, *fitter.adjustments)
                 misfits, dropped = fitter.misfits, tuple(fitter.dropped)
@@ -117,7 +119,7 @@ def bind(
 
 def bind_answer(source: written.Written, contract: TypeContract, ending: Ending | None) -> Any:
     """Build the instance that a value in a reply stands for. Raises Unfit or ParseError."""
-    if source.is_clean(contract.screen):
+    if source.is_clean(contract.screen, contract.has_decimals):
         return contract.validate(source.value, (), source.is_large)
     titles = set(map(fold, contract.shape.keyword("title")))
     policy = Policy("keep", True, envelopes.ANSWER_WRAPPERS, lambda name: fold(name) in titles)

@@ -48,7 +48,8 @@ class SchemaContract:
         except (ValueError, RecursionError) as error:
             reason = clip(str(error), 400)
             raise ToolDefinitionError(f"The schema of tool {name!r} is invalid: {reason}") from None
-        self.shape = Shapes(schema, closed=False).root
+        shapes = Shapes(schema, closed=False)
+        self.shape, self._expander = shapes.root, shapes.expander
         self.screen = find_screen(self.shape)
 
     def keywords(
@@ -58,6 +59,8 @@ class SchemaContract:
         # To the validator 1e23 is an integer, though its last digits are not those written.
         if misfits and any(isinstance(each.value, float) for each in misfits):
             raise Unfit((), misfits)
+        if self._expander.is_tangled and next(find_problems(arguments, self.shape), None):
+            raise self._build_refusal(arguments, misfits, is_large)
         try:
             try:
                 if not self._validator.is_valid(arguments):
@@ -70,7 +73,7 @@ class SchemaContract:
         return arguments
 
     def _build_refusal(self, arguments: Any, misfits: Sequence[Misfit], is_large: bool) -> Unfit:
-        if not is_large and is_cheap_to_list(arguments, self.shape):
+        if not (is_large or self._expander.is_tangled) and is_cheap_to_list(arguments, self.shape):
             return Unfit(
                 self._read_errors(self._validator.iter_errors(arguments), arguments), misfits
             )

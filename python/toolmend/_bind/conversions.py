@@ -186,12 +186,21 @@ def fit_number(number: float, shape: Shape, written: Written) -> Any:
             raise _report_too_long(number)
     elif not math.isfinite(number):
         raise ValueError(f"needs a finite number, not {show_value(number)}")
-    elif shape.keyword(DECIMAL) and float(f"{number:.15g}") != number and _makes_decimal(shape):
-        if written.is_doubtful is is_doubtful_decoded:  # Another parser made it.
-            raise ValueError("may have been rounded: write its digits as a string")
-        if str not in shape.settled or not shape.is_union:
-            return repr(number)  # As text, it can be bound again after another parser has read it.
+    elif shape.keyword(DECIMAL) and _makes_decimal(shape):
+        return _spell_decimal(number, shape, written)
     return number
+
+
+def _spell_decimal(number: float, shape: Shape, written: Written) -> Any:
+    """Give a float as text where that keeps digits, even after another parser has read it."""
+    is_long = float(f"{number:.15g}") != number
+    spellings = written.find_spellings(number) or {repr(number)}
+    if len(spellings) > 1 or (is_long and written.is_doubtful is is_doubtful_decoded):
+        raise ValueError("may have been rounded: write its digits as a string")
+    [spelling] = spellings
+    if str in shape.settled and shape.is_union:  # As text, it would go to another member.
+        return number
+    return spelling if is_long or spelling != repr(number) else number
 
 
 def _makes_decimal(shape: Shape) -> bool:

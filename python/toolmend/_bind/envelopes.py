@@ -19,6 +19,7 @@ ANSWER_WRAPPERS = WRAPPERS | {"answer", "data", "items", "output", "response", "
 _CARRIERS = frozenset({"data", "payload", "request"})
 _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use")
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
+_FLATTENED = re.compile(r"[\w-]{1,99}(?:\.[\w-]{1,99}|\[\w{1,99}\]){1,32}")
 _TRAILING_BRACES = re.compile(r"[\s}]*")
 
 
@@ -41,13 +42,10 @@ def unwrap(
         # An object with a wrapper has a few keys at most.
         if type(value) is not dict or len(value) > 7:
             break
-        # Some servers write this for a tool without parameters.
-        if (
-            not shape.fields
-            and value == {"": {}}
-            and not any(shape.keyword("additionalProperties"))
-        ):
-            return {}, is_decoded
+        # Some models write an empty key, above all for a tool without parameters.
+        is_asked = "" in shape.fields or any(shape.keyword("additionalProperties"))
+        if value.get("", 0) in (None, "", {}, []) and not is_asked:
+            value = {key: item for key, item in value.items() if key != ""}
         inner = _find_inside(value, shape, is_own_name, wrappers)
         if inner is None:
             break
@@ -153,7 +151,7 @@ def echoes_schema(properties: Any) -> bool:
     )
 
 
-# Arguments without their names
+# Arguments without their declared names
 
 
 def name_positional(
@@ -170,6 +168,64 @@ def name_positional(
         return {**given, **keywords}
     declared = listing(shape.fields, 180) or "none"
     raise refuse(f"an argument has no name: write each one as name=value (it takes {declared})")
+
+
+def find_renaming(value: dict[str, Any], shape: Shape, tool_name: str) -> dict[str, str]:
+    """Pair the one unknown key with the one missing required key, if it is a form of that.
+
+    It is the key's last words (`path` for `file_path`), or the key after a word of the tool's name.
+    """
+    strays = [key for key in value if shape.field(key) is None]
+    missing = shape.required.intersection(shape.unset(value))
+    if len(strays) != 1 or len(missing) != 1:
+        return {}
+    [key], [name] = strays, missing
+    words, own = split_words(key), split_words(name)
+    if not words:
+        return {}
+    ending_so = [each for each in shape.fields if split_words(each)[-len(words) :] == words]
+    if ending_so == [name] or (words[1:] == own and words[0] in split_words(tool_name)):
+        return {key: name}
+    return {}
+
+
+def nest_keys(value: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    """Turn keys such as `stops[0].city` into the nested values that they name."""
+    places = {_read_place(key, shape): item for key, item in value.items()}
+    if len(places) < len(value) or all(len(path) == 1 for path in places):
+        return value
+    nested: dict[str, Any] = _nest(places)
+    return nested
+
+
+def _read_place(key: str, shape: Shape) -> Path:
+    """Read a key as the path of a place that the schema declares, or else as itself."""
+    if shape.field(key) or not _FLATTENED.fullmatch(key):
+        return (key,)
+    path: Path = ()
+    inner: Shape | None = shape
+    for step in re.findall(r"[^.\[\]]+", key):
+        # Where the schema no longer says, a dot may be part of a key.
+        if not inner or inner.kinds >= {"array", "string", "object"}:
+            return (key,)
+        is_index = "array" in inner.kinds and step.isdecimal()
+        path += (int(step) if is_index else step,)
+        inner = inner.at(path[-1:])
+    return path if inner else (key,)
+
+
+def _nest(places: dict[Path, Any]) -> Any:
+    if places.keys() == {()}:
+        return places[()]
+    groups: dict[Any, dict[Path, Any]] = {}
+    for path, item in places.items():
+        groups.setdefault(path[:1], {})[path[1:]] = item
+    if all(step and type(step[0]) is str for step in groups):
+        return {name: _nest(group) for (name,), group in groups.items()}
+    indexes = [(index,) for index in range(len(groups))]
+    if groups.keys() != set(indexes):
+        raise refuse("its flattened keys overlap or skip an item: nest the values instead")
+    return [_nest(groups[index]) for index in indexes]
 
 
 def _takes(shape: Shape, name: str, value: Any) -> bool:

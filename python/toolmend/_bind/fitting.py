@@ -1,11 +1,12 @@
 """Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolmend._backend import core
-from toolmend._bind import conversions, texts, undeclared, unions
+from toolmend._bind import conversions, envelopes, texts, undeclared, unions
 from toolmend._bind.options import KINDS
 from toolmend._bind.problems import (
     MAX_FAULTS,
@@ -26,6 +27,8 @@ from toolmend.parsing import MAX_DEPTH, RoundedFloat
 ESCAPE_ADVICE = "double each backslash, or write a real control character like \\u0009"
 
 _MAX_READINGS = 4096
+# Pydantic makes thirty days of a duration's month, and 365 of its year.
+_CALENDAR = re.compile(r"(?i)[+-]?P[^T]{0,60}[1-9][\d.,]{0,20}[YM]")
 # Each level's screen may read all below it before it fails, so only the top levels ask it.
 _SCREENED_DEPTH = 12
 _new = tuple.__new__  # Twice as quick as a named tuple's own.
@@ -46,6 +49,7 @@ class Policy:
     null_is_absent: bool | None
     wrappers: frozenset[str]
     is_own_name: Callable[[str], bool]
+    tool_name: str = ""
 
 
 class Fitter:
@@ -157,6 +161,12 @@ class Fitter:
             if tagged and (lost := next((each for each in unset if fold(each) in tagged), None)):
                 complaint = f"holds the markup of `{lost}`, which is unset"
                 self._refuse(path, f"{complaint}: give each as an argument of its own")
+            elif stray := texts.find_stray_markup(text, (name, self._policy.tool_name)):
+                self._refuse(path, f"holds markup of the call, {stray}: give the value alone")
+        if self._written.has_escaped_quote and "'" in text and texts.holds_code(name):
+            self._refuse(path, "has \\' in it: write ' for a quote, or \\\\' to keep the backslash")
+        if shape.closed and "duration" in shape.keyword("format") and _CALENDAR.match(text):
+            self._refuse(path, "has months or years, which vary in length: write days, as P30D")
         if text in self._written.bare_words:
             listed = shape.items[0] if "array" in shape.kinds and not shape.texts else shape
             if text not in listed.texts and (shape.allows(text) or not listed.respell_member(text)):
@@ -213,6 +223,8 @@ class Fitter:
             fitted = value.copy()
         else:
             value = self._rename_keys(value, shape, path)
+            if not path:
+                value = self._mend_keys(value, shape)
             fitted = self._drop_undeclared(value, shape, path)
         untyped = () if path else self._written.untyped
         screens = find_screen(shape).fields if self._may_screen(path) and not untyped else {}
@@ -258,9 +270,26 @@ class Fitter:
             if unset and (name := shape.respell_key(key)) in unset:
                 meant[key] = name
                 unset.remove(name)
-                self.note("key_renamed", (*path, name))
-                if not path and key in self._written.untyped:
-                    self._written.untyped |= {name}
+        return self._rename(value, meant, path)
+
+    def _mend_keys(self, value: dict[str, Any], shape: Shape) -> Any:
+        """Mend the top level's keys that are flattened, or are a form of a missing one."""
+        nested = envelopes.nest_keys(value, shape)
+        if nested is not value:
+            self.note("keys_nested")
+            if self._written.untyped:
+                self._written.untyped |= nested.keys() - value.keys()
+        if not self._policy.tool_name:
+            return nested
+        return self._rename(
+            nested, envelopes.find_renaming(nested, shape, self._policy.tool_name), ()
+        )
+
+    def _rename(self, value: dict[str, Any], meant: dict[str, str], path: Path) -> Any:
+        for key, name in meant.items():
+            self.note("key_renamed", (*path, name))
+            if not path and key in self._written.untyped:
+                self._written.untyped |= {name}
         return {meant.get(key, key): item for key, item in value.items()} if meant else value
 
     def _drop_undeclared(self, given: dict[str, Any], shape: Shape, path: Path) -> Any:

@@ -21,6 +21,7 @@ COMBINING_KEYWORDS = ("$ref", "allOf", "anyOf", "oneOf")
 EXTRA_KEYWORDS = ("additionalProperties", "unevaluatedProperties")
 
 _ALL_KINDS = frozenset(KINDS.values())
+_NO_CONSTRAINTS = {*COMBINING_KEYWORDS, "description", "title"}
 _MAX_OPTIONS = 1024
 _MAX_REFERENCES = 128
 
@@ -57,6 +58,8 @@ class Expander:
     def __init__(self, document: Schema) -> None:
         self._references = References(document)
         self._expanded: dict[int, list[Option]] = {}
+        self.is_tangled = False
+        """Whether a validator, which tries every way to an option, may take exponential time."""
 
     def expand_all(self, schemas: Iterable[Any], within: tuple[int, ...] = ()) -> list[Option]:
         """List the ways to meet all the schemas. `within` are those being expanded, by `id`."""
@@ -78,9 +81,17 @@ class Expander:
         options = _combine([(schema,)], self.expand_all(included, within))
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
             either = [option for each in branches for option in self._expand(each, within)]
-            options = _combine(options, either)
+            # Several ways may lead to the same constraints, through references that they share.
+            merged = {_key_constraints(each): each for each in either}
+            self.is_tangled |= len(merged) < len(either)
+            if len(merged) <= max(_MAX_OPTIONS, 2 * len(branches)):
+                options = _combine(options, list(merged.values()))
         self._expanded[id(schema)] = options
         return options
+
+
+def _key_constraints(option: Option) -> tuple[int, ...]:
+    return tuple(id(part) for part in option if not part.keys() <= _NO_CONSTRAINTS)
 
 
 def _combine(left: list[Option], right: list[Option]) -> list[Option]:

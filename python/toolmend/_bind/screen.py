@@ -15,7 +15,7 @@ from toolmend._backend import core
 from toolmend._bind.shapes import LAZY, Shape
 
 # How the usual date, time, duration or UUID starts.
-_FORMATTED = re.compile(r"[0-9]{4}-[0-9]|[0-9]{2}:|P|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-")
+_FORMATTED = re.compile(r"[0-9]{4}-[0-9]|[0-9]{2}:|P(?![^T]*[YMym])|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-")
 
 
 def find_screen(shape: Shape, is_path: bool = False) -> "Screen":

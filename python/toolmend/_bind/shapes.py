@@ -51,6 +51,12 @@ def get_name(path: Path) -> str:
     return ""
 
 
+def _list_deletions(name: str) -> set[str]:
+    """List the name as it is folded, and without each of its letters in turn."""
+    form = fold(name[:100])
+    return {form[:at] + form[at + 1 :] for at in range(len(form) + 1)}
+
+
 class Shapes:
     """The shapes of one schema. Equal ones are shared, so a recursive schema has finitely many.
 
@@ -60,14 +66,14 @@ class Shapes:
     def __init__(self, document: Schema, *, closed: bool) -> None:
         self.document = document
         self.closed = closed
-        self._expander = Expander(document)
+        self.expander = Expander(document)
         self._known: dict[tuple[tuple[int, ...], ...], Shape] = {}
         self.root = self.build([[document]])
 
     def build(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
         """Get the shape of values that meet every schema of any one alternative."""
         return self.share(
-            option for each in alternatives for option in self._expander.expand_all(each)
+            option for each in alternatives for option in self.expander.expand_all(each)
         )
 
     def share(self, options: Iterable[Option]) -> "Shape":
@@ -280,6 +286,18 @@ class Shape:
             return None
         name = self._keys.find(key)
         return name and self.aliases.get(name, name)
+
+    def find_neighbours(self, key: str) -> set[str]:
+        """Find the fields within about one edit of a key, without comparing it with each."""
+        return {name for form in _list_deletions(key) for name in self._deletions.get(form, ())}
+
+    @cached_property
+    def _deletions(self) -> dict[str, list[str]]:
+        index: dict[str, list[str]] = {}
+        for name in self.fields:
+            for form in _list_deletions(name):
+                index.setdefault(form, []).append(name)
+        return index
 
     @cached_property
     def _keys(self) -> Spellings:

@@ -13,7 +13,9 @@ _MAX_LENGTH = 200
 # Only between words: "A-" is not "A", nor "-1" "1".
 _WORD_SEPARATOR = re.compile(r"(?<=[^\W_])[ _-](?=[^\W\d_])|(?<=[^\W\d_])[ _](?=\d)")
 # These only look like title case: a megabit is no MB, nor a megagram a mg.
-_UNIT = re.compile(r"[KMGTP]b(?:ps|/s)?|M[gjlmsvw]")
+_UNIT = re.compile(r"[\d. ]*(?:[KMGTP]b(?:ps|/s)?|M[gjlmsvw])")
+# Only a word means the same in any case: not a lone letter as in 1m or %y, nor a flag as in -rf.
+_WORD = re.compile(r"(?s)(?!-).*?[^\W\d_]{2}")
 
 
 class Spellings:
@@ -42,7 +44,7 @@ def is_case_telling(written: str, member: str) -> bool:
         return False
     # Any other mix of cases was chosen, and in a symbol so short it tells mW from MW.
     is_symbol = (len(member) <= 3 and not _has_plain_case(member)) or _UNIT.fullmatch(written)
-    return bool(is_symbol) or not _has_plain_case(written)
+    return bool(is_symbol) or not (_WORD.match(member) and _has_plain_case(written))
 
 
 def _has_plain_case(text: str) -> bool:
@@ -64,6 +66,10 @@ _PATH_WORD = re.compile(
     r"|(cwd|dest|destination|dst|location|root|source|src|target)s?"
 )
 _PATH_NOTE = re.compile(r"\b(path|director(y|ie)|folder|file ?(name|path))s?\b", re.IGNORECASE)
+_CODE_WORD = re.compile(
+    r"(argv?|bash|cmd|cmdline|code|command|diff|expr|expression|javascript|js|patch|pattern|program"
+    r"|python|regexp?|script|shell|snippet|source|sql|statement)s?"
+)
 _TEXT_WORDS = frozenset({"body", "code", "content", "contents", "data", "message", "str", "text"})
 
 
@@ -93,6 +99,11 @@ def holds_path(name: str, notes: str) -> bool:
     return any(map(_PATH_WORD.fullmatch, words)) or _PATH_NOTE.search(notes) is not None
 
 
+def holds_code(name: str) -> bool:
+    """Whether a parameter's name says that it is a command or code, where `\\'` is not `'`."""
+    return any(map(_CODE_WORD.fullmatch, split_words(name[-100:])))
+
+
 def has_lost_backslash(text: str) -> bool:
     """Whether a control character in a decoded string was probably a backslash and a letter."""
     return not text.isprintable() and has_doubtful_escape(text)
@@ -112,12 +123,33 @@ _NAMING_TAGS = (
 )
 _NAMING_TAG = "|".join(_NAMING_TAGS)
 _CLOSER_AND_OPENER = rf"</{_NAME}>(?:\s|\]<\S{{1,20}}>\[){{0,40}}<{_NAME}>"
-_TRACE = r"<(?:[/|]|escape>|[^<\n]{0,40}?(?:param|arg))"
+_QUOTE_TOKENS = ('<|"|>', "<escape>")
+_LAST_CLOSER = re.compile(r"<(?:/([^<>\s]{1,100})|tool_call\|)>\s*\Z")
+_CALL_TAG = re.compile(
+    r"(?:.*\W)?(?:param(?:eter)?s?|arg_?value|arguments?|invoke|function|(?:function|tool)_(?:calls?|use))"
+)
+_TRACE = r"<(?:[/|]|escape>|tool_call\||[^<\n]{0,40}?(?:param|arg))"
 
 
 def may_hold_markup(text: str) -> bool:
     """A quick test, which is true of every text in which the functions below find something."""
     return "<" in text and re.search(_TRACE, text) is not None
+
+
+def find_stray_markup(text: str, own_names: tuple[str, ...]) -> str | None:
+    """Find a token for quotes at either end, or a last tag that closes the call or the parameter.
+
+    A closer whose opener is in the text too belongs to a document.
+    """
+    for token in _QUOTE_TOKENS:
+        if text.startswith(token) or text.rstrip().endswith(token):
+            return token
+    if closer := _LAST_CLOSER.search(text):
+        name = closer[1] or "tool_call"
+        is_of_call = name in own_names or _CALL_TAG.fullmatch(name)
+        if is_of_call and not re.search(rf"<\|?{re.escape(name)}[\s>=]", text):
+            return closer[0].rstrip()
+    return None
 
 
 def find_tagged_names(text: str, own: str) -> Iterator[str]:

@@ -22,6 +22,8 @@ _COMMENTARY = (
     "thought",
     "thoughts",
 )
+# Among more fields than this, only those one letter away are tried as a key's meaning.
+_FEW_FIELDS = 32
 # CrewAI has put these among the arguments, and models copy them from their history.
 _BOOKKEEPING = frozenset({"agentfingerprint", "securitycontext", "taskfingerprint"})
 
@@ -34,7 +36,7 @@ def judge_keys(given: dict[str, Any], shape: Shape, rule: Rule) -> tuple[list[st
     if not (rule and strays):
         return [], strays
     unset = set(shape.unset(given))
-    if rule is True:
+    if rule not in ("keep", "pass_on"):
         harmless = {name for name in strays if _is_harmless(name, given[name], unset)}
         return [n for n in strays if n in harmless], [n for n in strays if n not in harmless]
     # With a default for every field, a model would take any object at all, even {"error": ...}.
@@ -59,10 +61,10 @@ def _hides_field(
     value = given[name]
     if (field := shape.respell_key(name)) and given.get(field, given) != value:
         return True
-    near = unset
+    near = unset if len(unset) <= _FEW_FIELDS else unset & shape.find_neighbours(name)
     if rule == "pass_on":
         near = {field for field in near if abs(len(fold(field)) - len(fold(name))) < 2}
-    elif is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields:
+    elif is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields.keys():
         return True
     return any(is_misspelling(name, field) for field in near)
 

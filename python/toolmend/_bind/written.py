@@ -19,6 +19,14 @@ _NOTES = ("doubtful_escape", "inexact_number")
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _NUMBER = re.compile(r"[:=,\[(]\s*([+-]?(?:0[xXoObB]\w+|[\d_]+(?:\.\d+)?))(?![\w.])")
 
+# Unquoted text that is spelt like a variable: result_of_step_1, fileText, step1.output.
+_VARIABLE = re.compile(
+    r"(?a)(?:[A-Za-z]*_\w+|[a-z]+\d+_\w+|[a-z]{2,}[A-Z]\w*"
+    r"|(?:\w+\.)?(?:content|data|output|response|result|text|value)s?\d*)(?![\w.])"
+)
+# 1.10, more digits than a float surely keeps, or no text to tell by.
+_HIDDEN_DIGITS = re.compile(r"\.\d*0(?!\d)|[\d.]{16}|\A\Z")
+
 
 @dataclass(slots=True)
 class Written:
@@ -35,13 +43,17 @@ class Written:
     has_doubts: bool = False
     """The writing casts doubt on some string or number, which only the fitter can judge."""
     has_doubtful_escape: bool = False
+    has_escaped_quote: bool = False
+    """A string in double quotes has `\\'`, which the parser read as `'`."""
     ends_open: bool = False
     untyped: frozenset[str] = frozenset()
     bare_words: frozenset[str] = frozenset()
     positional: tuple[Any, ...] = ()
 
-    def is_clean(self, screen: Screen) -> bool:
-        """Whether the value needs no fitting."""
+    def is_clean(self, screen: Screen, has_decimals: bool) -> bool:
+        """Whether the value needs no fitting. A `Decimal` keeps digits that a float has lost."""
+        if has_decimals and may_hide_digits(self.text[self.start : self.end]):
+            self.has_doubts = True
         if self.has_doubts or self.ends_open or self.untyped or self.positional:
             return False
         return core.is_clean(self.value, screen, self.is_doubtful)
@@ -58,11 +70,21 @@ class Written:
 
     def take_repairs(self, repairs: tuple[Repair, ...]) -> None:
         """Keep the parser's repairs, and draw from its notes what to doubt."""
-        names = {repair.name for repair in repairs}
-        self.repairs = repairs
-        if not names.isdisjoint(_NOTES):
+        self.repairs, variables = repairs, set()
+        for name, offset in repairs:
+            if name == "doubtful_escape":
+                self.has_doubtful_escape = True
+            elif name == "non_json_escape" and not self.text.startswith("'", offset):
+                self.has_escaped_quote = True
+            elif name == "unquoted_value" and (variable := _VARIABLE.match(self.text, offset)):
+                variables.add(variable[0])
+            elif name != "inexact_number":
+                continue
             self.has_doubts = True
-            self.has_doubtful_escape = "doubtful_escape" in names
+        if self.has_escaped_quote:  # The repair may have been for another escape.
+            self.has_escaped_quote = self.text.find("\\'", self.start, self.end) >= 0
+        if self.has_doubts:
+            self.bare_words |= variables
             self.repairs = tuple(each for each in repairs if each.name not in _NOTES)
 
 
@@ -106,6 +128,11 @@ def choose_test(text: str) -> Callable[[str], bool] | None:
     if "<" in text or ("\\" in text and "\\u003" in text):
         return may_hold_markup
     return None
+
+
+def may_hide_digits(text: str) -> bool:
+    """Whether a `Decimal` made from one of the text's floats may differ from what was written."""
+    return _HIDDEN_DIGITS.search(text) is not None
 
 
 def is_doubtful_decoded(text: str) -> bool:
