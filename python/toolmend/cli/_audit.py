@@ -30,7 +30,7 @@ def audit(logs: tuple[str, ...], tools: str | None, as_json: bool) -> bool:
     A LOG is JSON Lines of requests with their responses, from Chat Completions, Responses or
     Anthropic Messages. For a batch, give its input file and then its output file. Nothing is run.
     """
-    from toolmend._core import Tool
+    from toolmend._tools import Tool
     from toolmend.cli._logs import LogReader, as_shown
     from toolmend.cli._tally import Tally
 

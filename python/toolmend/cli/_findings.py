@@ -36,7 +36,7 @@ def _of_names(names: list[str]) -> Iterator[Finding]:
 
 
 def _of_schemas(catalogue: Sequence[Definition]) -> Iterator[Finding]:
-    from toolmend._core import Tool  # loads pydantic, which the other commands do without
+    from toolmend._tools import Tool  # loads pydantic, which the other commands do without
 
     for name, description, schema in catalogue:
         try:

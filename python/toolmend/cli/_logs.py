@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from toolmend._core import Tool, Toolbox, function_of
 from toolmend._files import UnreadableError, json_documents
+from toolmend._tools import Catalogue, Tool, read_definition
+from toolmend.toolbox import Toolbox
 
 _REQUEST_KEYS = ("request", "req", "request_body", "params", "body")
 _RESPONSE_KEYS = ("response", "res", "resp", "response_body", "result", "chunks", "events")
@@ -95,7 +96,7 @@ class LogReader:
 
 def as_shown(tools: list[Tool]) -> Toolbox:
     """A toolbox of tools that the model saw under these very names."""
-    return Toolbox(tools, shown_as={tool.name: tool.name for tool in tools})
+    return Toolbox(Catalogue(tools, shown_as={tool.name: tool.name for tool in tools}))
 
 
 def _settings(request: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +105,7 @@ def _settings(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _tool(definition: dict[str, Any]) -> Tool | None:
-    if function := function_of(definition):
+    if function := read_definition(definition):
         return Tool(function["name"], "", function.get("parameters"), dict)
     # A provider's own tool, whose schema is not in the log.
     return Tool(definition["name"], "", {"type": "object"}, dict) if "name" in definition else None

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from toolmend._bind import clip
-from toolmend._core import Plan, PlannedCall
-from toolmend._providers import as_object
+from toolmend._mend import Plan, PlannedCall
 from toolmend._redaction import redact
+from toolmend._wire import load_object
 from toolmend.errors import ArgumentsError, ParseError, ToolDefinitionError, UnknownToolError
 
 VERDICTS = ("clean", "mended", "refused")
@@ -52,9 +52,9 @@ class Tally:
         for planned in plan.calls:
             cause = _cause(planned) if planned.error else None
             repairs = [repair.name for repair in planned.repairs]
-            repairs += ["found_in_text"] * bool(planned.call.reply and plan.turn.provider)
+            repairs += ["found_in_text"] * bool(planned.call.reply and plan.history.shape.is_native)
             verdict = "refused" if cause else "mended" if repairs else "clean"
-            tool = planned.tool_name if planned.tool_name in plan.toolbox else _NO_TOOL
+            tool = planned.tool_name if planned.tool_name in plan.catalogue.tools else _NO_TOOL
             self.calls[verdict] += 1
             self.tools.setdefault(tool, Counter())[verdict] += 1
             if verdict != "clean" and tool not in self.tool_examples:
@@ -94,7 +94,7 @@ class Tally:
     def _add_cut_off(self, planned: PlannedCall, place: str) -> None:
         written = planned.call.arguments
         self.cut_off += 1
-        self.cut_off_but_valid += not isinstance(written, str) or as_object(written) is not None
+        self.cut_off_but_valid += not isinstance(written, str) or load_object(written) is not None
         if len(self.cut_off_calls) < MOST_LISTED:
             self.cut_off_calls.append(_example(planned, place))
 
@@ -119,7 +119,7 @@ def _cause(planned: PlannedCall) -> str:
 
 
 def _example(planned: PlannedCall, place: str) -> Example:
-    arguments = planned.call.as_dict()["function"]["arguments"]
+    arguments = planned.call.dump_arguments()
     error = _shown(str(planned.error)) if planned.error else None
     return Example(place, _shown(planned.call.name), _shown(arguments), error)
 
