@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 OWN_TOOLS = ("answer", "fail", "hang", "set_tools", "spawn", "state")
@@ -41,6 +41,15 @@ def running(transport, **settings):
             yield {"url": process.stdout.readline().strip()}
         finally:
             process.kill()
+
+
+def find(toolbox, name):
+    """The tool that a name means, or None."""
+    from toolmend import UnknownToolError
+
+    with suppress(UnknownToolError):
+        return toolbox.resolve(name)
+    return None
 
 
 def eventually(condition):

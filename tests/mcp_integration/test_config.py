@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp_integration.raw_server import entry, tool
+from tests.mcp_integration.raw_server import entry, find, tool
 from toolmend.integrations.mcp import MCPServerError, connect
 from toolmend.integrations.mcp._config import ServerConfig, read_entries
 
@@ -225,7 +225,7 @@ def test_a_blocked_tool_is_not_offered_and_its_name_means_no_other(tmp_path, lis
         saved(tmp_path / "mcp.json", {**entry(tools=tools), **lists, "evn": {}})
     ) as toolbox:
         assert toolbox.call("set_tools", {"tools": [*tools, tool("more")]}).ok
-        assert (toolbox.find("drop_table"), "db.drop_table" in toolbox) == (None, True)
+        assert (find(toolbox, "drop_table"), "db.drop_table" in toolbox) == (None, True)
     assert caplog.text.count("has no tool 'typo'") == 1
     assert "has 'evn' in its config, which is ignored" in caplog.text
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.mcp_integration.raw_server import entry, tool
+from tests.mcp_integration.raw_server import entry, find, tool
 from toolmend import Toolbox
 from toolmend.integrations.mcp import connect
 
@@ -28,7 +28,7 @@ def toolboxes(request):
 )
 def test_a_name_without_the_server_never_means_its_tool(toolboxes, name):
     for toolbox in toolboxes:
-        assert getattr(toolbox.find(name), "server", None) != "prod"
+        assert getattr(find(toolbox, name), "server", None) != "prod"
 
 
 @pytest.mark.parametrize("name", ["prod.drop_table", "prod_drop_table", "mcp__prod__drop_table"])
@@ -40,6 +40,6 @@ def test_the_server_may_be_spelt_in_any_way(toolboxes, name):
 def test_a_bare_name_is_taken_only_when_no_server_is_missing(toolboxes):
     whole = toolboxes[0]
     expected = None if whole.failures else "prod__old_drop_table"
-    assert [getattr(each.find("old_drop_table"), "name", None) for each in toolboxes] == [
+    assert [getattr(find(each, "old_drop_table"), "name", None) for each in toolboxes] == [
         expected
     ] * 3

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.mcp_integration.raw_server import entry, eventually, has_ended, running, tool
+from tests.mcp_integration.raw_server import entry, eventually, find, has_ended, running, tool
 from toolmend.integrations.mcp import connect
 from toolmend.integrations.mcp._tool import read_output
 
@@ -107,7 +107,7 @@ def test_the_toolbox_follows_the_list(toolbox):
     toolbox.call("set_tools", {"tools": [*TOOLS, tool("db.drop_table")]})
     eventually(lambda: "drop_table" not in toolbox)
     assert toolbox.call("db.drop_table").ok
-    assert toolbox.find("drop_table") is None
+    assert find(toolbox, "drop_table") is None
 
 
 @pytest.mark.parametrize("stateless", [False, True])
@@ -184,7 +184,7 @@ def test_a_tool_that_cannot_be_called_is_left_out(caplog):
         connect({"raw": config}) as toolbox,
     ):
         assert toolbox.names[-2:] == ("nested", "may_be_a_task")
-        assert toolbox.find("task") is None
+        assert find(toolbox, "task") is None
     assert caplog.text.count("it is left out") == 5
 
 
@@ -236,7 +236,7 @@ def test_a_malformed_tool_costs_only_itself(caplog):
     with connect({"raw": entry(tools=tools)}) as toolbox:
         assert toolbox.names[-2:] == ("odd", "db.drop")
         assert toolbox.call("odd").ok
-        assert toolbox.find("drop") is None
+        assert find(toolbox, "drop") is None
     assert caplog.text.count("it is left out") == 4
 
 

@@ -1,6 +1,5 @@
 """`toolmend serve`. MCP is imported only when it runs."""
 
-import os
 import signal
 import sys
 from functools import partial
@@ -13,11 +12,13 @@ from toolmend.errors import ToolmendError
 _seconds_option = partial(click.option, type=click.FloatRange(0, min_open=True), metavar="SECONDS")
 
 
-def _patterns(_context: click.Context, _option: click.Parameter, given: list[str]) -> list[str]:
+def _split_patterns(
+    _context: click.Context, _option: click.Parameter, given: list[str]
+) -> list[str]:
     return [pattern.strip() for each in given for pattern in each.split(",")]
 
 
-_pattern_option = partial(click.option, multiple=True, metavar="PATTERN", callback=_patterns)
+_pattern_option = partial(click.option, multiple=True, metavar="PATTERN", callback=_split_patterns)
 
 
 @click.command()
@@ -65,14 +66,15 @@ def serve(
     if not http and {source_of("host"), source_of("port")} != {ParameterSource.DEFAULT}:
         raise click.UsageError("--host and --port go with --http.")
     try:
-        from toolmend.integrations.mcp import _gateway as gateway
         from toolmend.integrations.mcp import connect
+        from toolmend.integrations.mcp._config import NameFilter
+        from toolmend.integrations.mcp._gateway import offer, relay, transports
     except ModuleNotFoundError as error:
         raise ToolmendError(f"serve needs toolmend's gateway extra. {error}") from None
     from toolmend.embeddings import MiniLM
 
-    token = os.environ.get(gateway.TOKEN_VARIABLE, "")
-    endpoint = gateway.Endpoint(host, port, token) if http else None
+    selection = offer.Selection(NameFilter(only or ["*"], without), NameFilter(pin), max_listed)
+    endpoint = transports.Endpoint(host, port) if http else None
     logging.basicConfig(format="toolmend: %(message)s")
     logging.getLogger("toolmend.mcp").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -80,5 +82,5 @@ def serve(
     with connect(
         config, connect_timeout=connect_timeout, call_timeout=call_timeout, embed=embed
     ) as toolbox:
-        gateway.run_gateway(toolbox, gateway.Selection(only, without, pin, max_listed), endpoint)
+        relay.run_gateway(toolbox, selection, endpoint)
     return True

@@ -9,9 +9,9 @@ import itertools
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from importlib.metadata import distributions
 from typing import Any
 
+from toolmend import __version__
 from toolmend.integrations.mcp._errors import (
     NoAnswerError,
     NotRunError,
@@ -40,8 +40,7 @@ _STRAY_ERROR_SECONDS = 0.5
 _MAX_ROUNDS = 20
 _ROUND_PAUSE = 0.02
 
-VERSION = next((found.version for found in distributions(name="toolmend")), "0")
-_CLIENT = {"name": "toolmend", "version": VERSION}
+_CLIENT = {"name": "toolmend", "version": __version__}
 _ENVELOPE = {
     VERSION_KEY: STATELESS_VERSION,
     "io.modelcontextprotocol/clientInfo": _CLIENT,

@@ -13,7 +13,8 @@ from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from toolmend._bind import validator_of
-from toolmend._core import Image, Tool
+from toolmend._run import Image
+from toolmend._tools import Tool
 from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._messages import Message, write_json
 from toolmend.integrations.mcp._server import Server
@@ -170,6 +171,7 @@ class MCPTool(Tool):
         return value if isinstance(value := self.definition.get(key), kind) else None
 
     async def _call(self, arguments: dict[str, Any]) -> MCPOutput:
+        """Calls the tool on the servers' loop. An answer that isn't a success is raised."""
         server, name = self._server, self.definition["name"]
         result = await server.call(name, arguments, progress_listener.get())
         if result.get("resultType") not in (None, "complete"):
@@ -178,14 +180,13 @@ class MCPTool(Tool):
             output = read_output(result)
         except ValueError as error:
             raise server.make_error(f"ran {name}, but the answer is malformed: {error}") from None
+        validator = self._output_validator
         if result.get("isError"):
             failure = server.make_error(
                 f"reports that {name} failed: {output or 'it gave no reason'}"
             )
             failure.result = server.redact_value(result)
-        elif self._output_validator and not self._output_validator.is_valid(
-            plain(output.structured)
-        ):
+        elif validator and not validator.is_valid(plain(output.structured)):
             failure = server.make_error(f"ran {name}, but the answer doesn't fit its output schema")
             failure.result = result
         else:
@@ -201,4 +202,5 @@ class MCPTool(Tool):
 
 
 def qualify_name(namespace: str, name: str) -> str:
+    """Puts a server's prefix, if there is one, before a tool's name."""
     return f"{namespace}__{name}" if namespace else name

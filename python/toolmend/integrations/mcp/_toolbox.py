@@ -8,13 +8,14 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
-from toolmend._core import Toolbox
+from toolmend._tools import Catalogue
 from toolmend.embeddings import Embed
 from toolmend.integrations.mcp._config import Config, read_entries
 from toolmend.integrations.mcp._errors import MCPServerError
 from toolmend.integrations.mcp._server import Server
 from toolmend.integrations.mcp._tool import Background, MCPTool, qualify_name
 from toolmend.names import fold
+from toolmend.toolbox import Toolbox
 
 CONNECT_TIMEOUT = 30.0
 CALL_TIMEOUT = 120.0
@@ -35,12 +36,12 @@ class MCPToolbox(Toolbox):
         if not entries:
             raise MCPServerError("The MCP config has no server that is enabled")
         super().__init__([])
-        self._namespaces = _namespaces(entries)
+        self._namespaces = _choose_namespaces(entries)
         self._servers = [Server(*each, timeouts, self._take_change) for each in entries.items()]
         self._embed = embed
         self._background = Background()
         self._has_started = False
-        self._watchers: list[Callable[[], None]] = []
+        self._on_change: Callable[[], None] = lambda: None
 
     @property
     def failures(self) -> dict[str, MCPServerError]:
@@ -81,29 +82,23 @@ class MCPToolbox(Toolbox):
         await asyncio.gather(*(server.close() for server in self._servers))
 
     def _take_change(self) -> None:
+        """Swaps the catalogue for one of the latest lists. A plan under way keeps the old one."""
         if not self._has_started:
             return
-        tools = [
-            MCPTool(self._namespaces[server.name], server, definition, self._background)
-            for server in self._servers
-            for definition in server.tools.values()
-        ]
-        absent = self._missing_names()
-        if not (absent or any(server.failure for server in self._servers)):
+        tools, absent = [], []
+        for server in self._servers:
+            namespace = self._namespaces[server.name]
+            for definition in server.tools.values():
+                tools.append(MCPTool(namespace, server, definition, self._background))
+            # A tool that is left out or gone must not pass for a neighbour.
+            for name in server.known_names - server.tools.keys():
+                absent.append(qualify_name(namespace, name))
+        if not (absent or self.failures):
             # With every list whole, a bare name that fits one tool can't be meant for another.
             for tool in tools:
                 tool.namespace = ""
-        Toolbox.__init__(self, tools, embed=self._embed, reserved=absent, **self.options)
-        for watcher in self._watchers:
-            watcher()
-
-    def _missing_names(self) -> list[str]:
-        """Those of tools that are malformed or gone, which must not pass for a neighbour's."""
-        return [
-            qualify_name(self._namespaces[server.name], name)
-            for server in self._servers
-            for name in server.known_names - server.tools.keys()
-        ]
+        self._catalogue = Catalogue(tools, embed=self._embed, reserved=absent)
+        self._on_change()
 
 
 def connect(
@@ -113,7 +108,7 @@ def connect(
     call_timeout: float = CALL_TIMEOUT,
     embed: Embed | None = None,
 ) -> MCPToolbox:
-    """The tools of every server of an `mcpServers` config, given as a mapping or a path.
+    """Gives the tools of every server of an `mcpServers` config, given as a mapping or a path.
 
     With several servers, each tool is named `SERVER__TOOL`. A server that fails is left out and
     logged; MCPServerError is raised if all do. Close the toolbox, or use it in a `with` block.
@@ -147,8 +142,8 @@ async def aconnect(
         await asyncio.to_thread(toolbox.close)
 
 
-def _namespaces(servers: Iterable[str]) -> dict[str, str]:
-    """Each server's prefix. It rests on the config alone, never on which servers are up today."""
+def _choose_namespaces(servers: Iterable[str]) -> dict[str, str]:
+    """Gives each server's prefix. It rests on the config alone, never on which servers are up."""
     namespaces = {name: "_".join(name.split()) for name in servers}
     if len(namespaces) == 1:
         return dict.fromkeys(namespaces, "")

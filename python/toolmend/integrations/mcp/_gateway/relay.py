@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -20,10 +19,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from opentelemetry.context import attach
 from opentelemetry.propagate import extract
 
-from toolmend._core import ToolResult
+from toolmend import __version__
+from toolmend._run import ToolResult
 from toolmend.errors import ArgumentsError
 from toolmend.integrations.mcp._errors import MCPServerError
-from toolmend.integrations.mcp._gateway.catalogue import Catalogue, Selection
+from toolmend.integrations.mcp._gateway.offer import Offer, Selection, list_names
 from toolmend.integrations.mcp._gateway.transports import Endpoint, request_line, serve_stdio
 from toolmend.integrations.mcp._messages import (
     REPEATED_KEY,
@@ -32,7 +32,6 @@ from toolmend.integrations.mcp._messages import (
     read_messages,
     write_json,
 )
-from toolmend.integrations.mcp._session import VERSION
 from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
@@ -52,8 +51,10 @@ def run_gateway(toolbox: MCPToolbox, selection: Selection, endpoint: Endpoint | 
         relay = Relay(toolbox, selection)
         await (endpoint.serve(relay) if endpoint else serve_stdio(relay))
 
-    for pattern in selection.unmatched(toolbox):
-        logger.warning("The pattern %r matches no tool", pattern)
+    names = [name for tool in toolbox for name in list_names(tool)]
+    for patterns in (selection.offered, selection.pinned):
+        for pattern in patterns.find_idle_patterns(names):
+            logger.warning("The pattern %r matches no tool", pattern)
     toolbox._background.run(serve())
 
 
@@ -61,16 +62,15 @@ class Relay(Server[Any]):
     """Lists the tools that are selected, and passes their calls on."""
 
     def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
-        self._toolbox = toolbox
-        self._selection = selection
-        self._catalogue = self._build_catalogue()
+        self._make_offer = partial(Offer, toolbox, selection)
+        self._offer = self._make_offer()
         self._changes = InMemorySubscriptionBus()
         self._announcement: asyncio.Task[None] | None = None
         super().__init__(
             "toolmend",
-            version=VERSION,
+            version=__version__,
             instructions="\n\n".join(map(": ".join, toolbox.instructions.items())) or None,
-            get_tool_input_schema=self._find_listed_schema,
+            get_tool_input_schema=lambda name: self._offer.listed.get(name, {}).get("inputSchema"),
             on_subscriptions_listen=ListenHandler(self._changes),
         )
         self.middleware.clear()  # It makes spans, for which this program has no exporter.
@@ -79,13 +79,13 @@ class Relay(Server[Any]):
         self.add_notification_handler(
             "notifications/initialized", types.NotificationParams, self._keep_informed
         )
-        toolbox._watchers.append(self._take_change)
+        toolbox._on_change = self._take_change
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Message:
-        return _make_page(list(_fit_tools(self._catalogue.listed, context.protocol_version)))
+        return _make_page(list(_fit_tools(self._offer.listed.values(), context.protocol_version)))
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Message:
         wants_progress = "progress_token" in (context.meta or ())
@@ -96,25 +96,15 @@ class Relay(Server[Any]):
         written = await context.request.body() if context.request else request_line.get()
         [request] = read_messages(written, Decimal)
         if (key := request[REPEATED_KEY]) is None:
-            result = await self._catalogue.call(params.name, request["params"].get("arguments"))
+            result = await self._offer.call(params.name, request["params"].get("arguments"))
         else:
             refusal = f"The key {key!r:.100} is given again with another value. Give each key once."
             result = ToolResult(params.name, error=ArgumentsError(refusal))
         return _fit_result(_choose_answer(result), context.protocol_version)
 
-    def _find_listed_schema(self, name: str) -> Message | None:
-        listed = self._catalogue.listed
-        return next((tool["inputSchema"] for tool in listed if tool["name"] == name), None)
-
-    def _build_catalogue(self) -> Catalogue:
-        catalogue = Catalogue(self._toolbox, self._selection)
-        if catalogue.is_searched:  # The index is built before the first search needs it.
-            threading.Thread(target=catalogue.tools.search, args=["tool"], daemon=True).start()
-        return catalogue
-
     def _take_change(self) -> None:
-        before, self._catalogue = self._catalogue, self._build_catalogue()
-        if self._catalogue.listed != before.listed:
+        before, self._offer = self._offer, self._make_offer()
+        if self._offer.listed != before.listed:
             self._announcement = asyncio.create_task(self._changes.publish(ToolsListChanged()))
 
     async def _keep_informed(self, context: Context, _: types.NotificationParams) -> None:

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from toolmend.errors import ToolmendError
 from toolmend.integrations.mcp._messages import unmark_numbers
 
-TOKEN_VARIABLE = "TOOLMEND_GATEWAY_TOKEN"
+_TOKEN_VARIABLE = "TOOLMEND_GATEWAY_TOKEN"
 _SHORTEST_TOKEN = 16
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _FLUSH_SECONDS = 1.0
@@ -37,16 +37,16 @@ logger = logging.getLogger("toolmend.mcp")
 class Endpoint:
     """A socket that listens. Any address but a loopback one needs a token."""
 
-    def __init__(self, host: str, port: int, token: str) -> None:
+    def __init__(self, host: str, port: int) -> None:
         host = host.strip("[]")
-        self._token = token.strip()
+        self._token = os.environ.get(_TOKEN_VARIABLE, "").strip()
         if not (self._token or _is_loopback(host)):
             raise ToolmendError(
-                f"other machines may reach {host!r}: set {TOKEN_VARIABLE} to a long random text, "
+                f"other machines may reach {host!r}: set {_TOKEN_VARIABLE} to a long random text, "
                 "which clients then send as a bearer token"
             )
         if self._token and len(self._token) < _SHORTEST_TOKEN:
-            raise ToolmendError(f"{TOKEN_VARIABLE} needs at least {_SHORTEST_TOKEN} characters")
+            raise ToolmendError(f"{_TOKEN_VARIABLE} needs at least {_SHORTEST_TOKEN} characters")
         self._host = f"[{host}]" if ":" in host else host
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
