@@ -108,7 +108,8 @@ def test_the_read_only_tool_runs_nothing_else(client, repository):
     add = {"name": "git__git_add", "arguments": {"repo_path": repository, "files": ["notes.txt"]}}
     for call in (add, {"name": "raw__claims"}, {"name": "raw__state"}):
         assert "not marked read-only" in client.refusal("call_read_only_tool", call)
-    assert "no tool named" in client.refusal("call_read_only_tool", {"name": "call_tool"})
+    nested = {"name": "call_tool", "arguments": add}
+    assert "not marked read-only" in client.refusal("call_read_only_tool", nested)
     assert "Untracked files" in client.text("call_read_only_tool", status)
 
 

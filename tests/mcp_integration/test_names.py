@@ -6,7 +6,7 @@ from tests.mcp_integration.raw_server import entry, find, tool
 from toolmend import Toolbox
 from toolmend.integrations.mcp import connect
 
-TOOLS = [tool("drop_table"), tool("delete_product"), tool("old_drop_table")]
+TOOLS = [tool("drop_table"), tool("delete_product"), tool("old_drop_table"), tool("list_rows")]
 
 
 @pytest.fixture(scope="module", params=["up", "down"])
@@ -39,7 +39,6 @@ def test_the_server_may_be_spelt_in_any_way(toolboxes, name):
 
 def test_a_bare_name_is_taken_only_when_no_server_is_missing(toolboxes):
     whole = toolboxes[0]
-    expected = None if whole.failures else "prod__old_drop_table"
-    assert [getattr(find(each, "old_drop_table"), "name", None) for each in toolboxes] == [
-        expected
-    ] * 3
+    expected = None if whole.failures else "prod__list_rows"
+    assert [getattr(find(each, "list_rows"), "name", None) for each in toolboxes] == [expected] * 3
+    assert find(whole, "old_drop_table") is None  # It is destructive.

@@ -68,12 +68,12 @@ def serve(
     try:
         from toolmend.integrations.mcp import connect
         from toolmend.integrations.mcp._config import NameFilter
-        from toolmend.integrations.mcp._gateway import offer, relay, transports
+        from toolmend.integrations.mcp._gateway import relay, transports
     except ModuleNotFoundError as error:
         raise ToolmendError(f"serve needs toolmend's gateway extra. {error}") from None
     from toolmend.embeddings import MiniLM
 
-    selection = offer.Selection(NameFilter(only or ["*"], without), NameFilter(pin), max_listed)
+    selection = relay.Selection(NameFilter(only or ["*"], without), NameFilter(pin), max_listed)
     endpoint = transports.Endpoint(host, port) if http else None
     logging.basicConfig(format="toolmend: %(message)s")
     logging.getLogger("toolmend.mcp").setLevel(logging.INFO)

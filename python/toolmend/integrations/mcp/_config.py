@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from toolmend._files import UnreadableError, decode, read_settings, read_variables
 from toolmend._redaction import redact
-from toolmend.integrations.mcp._errors import MCPServerError
+from toolmend.integrations.mcp._messages import MCPServerError
 
 T = TypeVar("T")
 Config = Mapping[str, Any] | str | os.PathLike[str]

@@ -18,10 +18,12 @@ import anyio
 from mcp.shared._httpx_utils import create_mcp_http_client, stream_within_origin
 
 from toolmend.integrations.mcp._config import ServerConfig
-from toolmend.integrations.mcp._errors import NoAnswerError, NotRunError, describe_error
 from toolmend.integrations.mcp._messages import (
     Message,
+    NoAnswerError,
+    NotRunError,
     check_size,
+    describe_error,
     read_messages,
     split_lines,
     write_json,
@@ -120,15 +122,15 @@ class _Transport:
         self._posts: dict[object, asyncio.Task[None]] = {}
         self._handshake = asyncio.Lock()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Message, content: bytes) -> None:
         if message.get("method") == "notifications/cancelled":
             if post := self._posts.get(message["params"]["requestId"]):
                 post.cancel()
             if self._session.version == STATELESS_VERSION:
                 return  # There, closing the response is how a request is cancelled.
-        number = message.get("id") if "method" in message else None
-        key = number or object()
-        self._posts[key] = asyncio.create_task(self._post(message, _Stream(self._session, number)))
+        stream = _Stream(self._session, message.get("id") if "method" in message else None)
+        key = stream.number or stream
+        self._posts[key] = asyncio.create_task(self._post(message, content, stream))
         self._posts[key].add_done_callback(lambda _: self._posts.pop(key))
 
     async def close(self) -> None:
@@ -139,18 +141,19 @@ class _Transport:
                 async with self._open("DELETE", {}):
                     pass
 
-    async def _post(self, message: Message, stream: _Stream) -> None:
+    async def _post(self, message: Message, content: bytes, stream: _Stream) -> None:
         """Sends one message, and reads what comes back. A request without an answer is failed."""
         failure = NoAnswerError("the response ended without an answer")
         try:
             if message.get("method") == "notifications/initialized":
                 async with self._handshake:
-                    await self._exchange(message, stream)
-                await self._listen(stream)
+                    await self._exchange(message, content, stream)
+                if _SESSION_ID in self._client.headers:
+                    await self._follow(stream)
             else:
                 async with self._handshake:  # No request may overtake its end.
                     pass
-                await self._exchange(message, stream)
+                await self._exchange(message, content, stream)
                 if stream.position and not stream.is_answered:
                     await asyncio.sleep(stream.pause)
                     await self._follow(stream)
@@ -162,11 +165,11 @@ class _Transport:
                 self._session.end(str(failure))
         self._session.deliver(stream.number, failure)
 
-    async def _exchange(self, message: Message, stream: _Stream) -> None:
+    async def _exchange(self, message: Message, content: bytes, stream: _Stream) -> None:
         headers = {"Content-Type": "application/json"}
         if VERSION_KEY in message.get("params", {}).get("_meta", ()):
             headers.update(_mirror_request(message, self._session.tools))
-        async with self._open("POST", headers, write_json(message)) as response:
+        async with self._open("POST", headers, content) as response:
             if message.get("method") == "initialize" and _SESSION_ID in response.headers:
                 self._client.headers[_SESSION_ID] = response.headers[_SESSION_ID]
             status = response.status_code
@@ -182,23 +185,23 @@ class _Transport:
                 self._session.end(cause)
 
     async def _follow(self, stream: _Stream) -> None:
-        """Reads on from a stream's last event, while the server allows it. It sends no call."""
-        while not stream.is_answered:
-            async with self._open("GET", stream.position) as response:
-                if response.is_client_error:
-                    return
-                await stream.read(response.raise_for_status())
-            await asyncio.sleep(stream.pause)
+        """Reads on from a stream's last event, while the server allows it. It sends no call.
 
-    async def _listen(self, stream: _Stream) -> None:
-        """Follows the stream on which a server of the older era speaks unasked, through outages."""
-        pause = 1.0
-        while _SESSION_ID in self._client.headers:
-            with suppress(Exception):
-                await self._follow(stream)
-                return
+        The stream on which the server speaks unasked is followed through outages too.
+        """
+        pause = stream.pause
+        while not stream.is_answered:
+            try:
+                async with self._open("GET", stream.position) as response:
+                    if response.is_client_error:
+                        return
+                    await stream.read(response.raise_for_status())
+                pause = stream.pause
+            except Exception:
+                if stream.number:
+                    raise
+                pause = min(2 * pause, LONGEST_PAUSE)
             await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
 
     def _open(self, method: str, headers: dict[str, str], content: bytes | None = None) -> Any:
         """Starts an HTTP request. It follows no redirect to another host, which would get keys."""

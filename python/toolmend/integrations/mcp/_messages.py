@@ -1,4 +1,4 @@
-"""MCP's messages as bytes, read and written so that no value changes on the way."""
+"""MCP's messages, read and written so that no value changes, and how a request can fail."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from toolmend.integrations.mcp._errors import NoAnswerError
+from toolmend.errors import ToolmendError
 from toolmend.parsing import RoundedFloat
 
 Message = dict[str, Any]
@@ -23,6 +23,38 @@ _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re
 # Random, so that no text of a model or a server is ever taken for a number.
 _NUMBER_MARK = secrets.token_hex(16)
 _MARKED_NUMBER = re.compile(f'"{_NUMBER_MARK}([^"]+)"'.encode())
+
+
+class MCPServerError(ToolmendError):
+    """An MCP server that is misconfigured, can't be reached, or reports a failure.
+
+    If the server answered, `result` holds its tool result or `protocol_error` its JSON-RPC error,
+    as they were sent but for secrets. Otherwise both are None.
+    """
+
+    result: dict[str, Any] | None = None
+    protocol_error: dict[str, Any] | None = None
+
+
+class ProtocolError(Exception):
+    """The server answered a request with a JSON-RPC error."""
+
+    def __init__(self, error: Any) -> None:
+        self.error: dict[str, Any] = error if isinstance(error, dict) else {"message": error}
+        super().__init__(self.error.get("message") or "it gave no reason")
+
+
+class NoAnswerError(Exception):
+    """A request ended without an answer that can be used. The server may have acted on it."""
+
+
+class NotRunError(NoAnswerError):
+    """A request never reached the server, or was turned away before the server acted."""
+
+
+def describe_error(error: BaseException) -> str:
+    """Words a cause so that it fits into a sentence."""
+    return str(error).rstrip(".") or type(error).__name__
 
 
 def check_size(size: int) -> None:
@@ -67,7 +99,9 @@ def read_messages(
         return members
 
     decoder = json.JSONDecoder(parse_float=read_number, object_pairs_hook=read_object)
-    text = _LONE_SURROGATE.sub(lambda found: found[1] or "?", content.decode(errors="replace"))
+    text = content.decode(errors="replace")
+    if re.search(r"\\u[dD]", text):  # Ten times as quick as the full search.
+        text = _LONE_SURROGATE.sub(lambda found: found[1] or "?", text)
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (start := _OBJECT_START.search(text, position)):
         repeated.clear()
@@ -79,7 +113,7 @@ def read_messages(
             false_starts += 1
             continue
         if "jsonrpc" in message:
-            message[REPEATED_KEY] = next(iter(repeated), None)
+            message[REPEATED_KEY] = min(repeated, default=None)
             yield message
 
 

@@ -4,21 +4,21 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import anyio
 
-from toolmend.errors import ArgumentsError
 from toolmend.integrations.mcp._config import Entry, ServerConfig
-from toolmend.integrations.mcp._errors import (
+from toolmend.integrations.mcp._http import has_valid_headers, open_http
+from toolmend.integrations.mcp._messages import (
     MCPServerError,
+    Message,
     NoAnswerError,
     NotRunError,
     ProtocolError,
     describe_error,
 )
-from toolmend.integrations.mcp._http import has_valid_headers, open_http
-from toolmend.integrations.mcp._messages import Message, write_json
 from toolmend.integrations.mcp._session import (
     CONNECTION_CLOSED,
     LONGEST_PAUSE,
@@ -85,10 +85,6 @@ class Server:
         self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
     ) -> Message:
         """Sends the call once, and gives its result. Whatever goes wrong, it isn't sent again."""
-        try:
-            write_json(arguments)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise ArgumentsError(f"The arguments can't be sent as JSON: {error}") from None
         if self._is_closed:
             raise self.make_error("is closed. The call was not sent.")
         session = await self._connect()
@@ -161,32 +157,27 @@ class Server:
             self._session = Session(self._take_end)
             self._holder = asyncio.create_task(self._hold(self._session, self._holder))
         session = self._session
-        if not session.ready.done():
-            outcomes: list[asyncio.Future[Any]] = [session.ready, session.ended]
-            await asyncio.wait(outcomes, return_when="FIRST_COMPLETED")
+        await session.is_settled.wait()
         return session
 
     async def _hold(self, session: Session, previous: asyncio.Task[None] | None) -> None:
         """Opens a session's transport, and holds it until the session ends."""
         if previous:
             await previous  # Its process may still hold a port or a lock.
-        config, seconds = self._config, self._connect_timeout
+        seconds = self._connect_timeout
         deadline = asyncio.get_running_loop().call_later(
             seconds, session.end, f"no list of tools within {seconds:g} seconds"
         )
-        session.ready.add_done_callback(lambda _: deadline.cancel())
-        opened = (
-            open_http(config, session) if config.url else open_stdio(config, session, self.name)
-        )
+        open_transport = open_http if self._config.url else partial(open_stdio, self.name)
         try:
-            async with opened:
-                work = asyncio.create_task(self._follow_list(session))
+            async with open_transport(self._config, session):
+                work = asyncio.create_task(self._follow_list(session, deadline))
                 await asyncio.wait([session.ended])
                 work.cancel()
         except Exception as error:
             session.end(describe_error(error))
 
-    async def _follow_list(self, session: Session) -> None:
+    async def _follow_list(self, session: Session, deadline: asyncio.TimerHandle) -> None:
         """Greets the server and reads its list, and again when that changes or expires."""
         try:
             await self._greet(session)
@@ -194,7 +185,8 @@ class Server:
         except Exception as error:
             session.end(describe_error(error))
             return
-        session.ready.set_result(None)
+        deadline.cancel()
+        session.is_settled.set()
         async with anyio.create_task_group() as group:
             group.start_soon(session.listen)
             while True:

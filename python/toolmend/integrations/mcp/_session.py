@@ -11,14 +11,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from toolmend import __version__
-from toolmend.integrations.mcp._errors import (
+import toolmend
+from toolmend.errors import ArgumentsError
+from toolmend.integrations.mcp._messages import (
+    REPEATED_KEY,
+    Message,
     NoAnswerError,
     NotRunError,
     ProtocolError,
-    RequestError,
+    write_json,
 )
-from toolmend.integrations.mcp._messages import REPEATED_KEY, Message
 from toolmend.parsing import plain
 
 OnProgress = Callable[[Message], Awaitable[None]]
@@ -40,7 +42,7 @@ _STRAY_ERROR_SECONDS = 0.5
 _MAX_ROUNDS = 20
 _ROUND_PAUSE = 0.02
 
-_CLIENT = {"name": "toolmend", "version": __version__}
+_CLIENT = {"name": "toolmend", "version": toolmend.__version__}
 _ENVELOPE = {
     VERSION_KEY: STATELESS_VERSION,
     "io.modelcontextprotocol/clientInfo": _CLIENT,
@@ -52,22 +54,23 @@ class Session:
     """Requests and their answers, over one connection.
 
     Attributes:
-        send: Set by the transport, which reports to `receive`, `deliver` and `end`.
+        send: Takes a message and its bytes. The transport sets it, and reports
+            to `receive`, `deliver` and `end`.
         version: The revision of MCP, once the greeting has settled it.
         greeting: What the server said of itself.
-        ready: Done once the tools have been read.
+        is_settled: Set once the tools have been read, or the session is over.
         ended: Holds the cause once the session is over. `on_end` is then called with it.
         is_stale: Set when the server's tools may have changed.
         list_lifetime: The seconds after which the last list is to be read again, or None.
     """
 
-    send: Callable[[Message], None]
+    send: Callable[[Message, bytes], None]
 
     def __init__(self, on_end: Callable[[str], None]) -> None:
         self.version = ""
         self.greeting: Message = {}
         self.tools: dict[str, Message] = {}
-        self.ready: asyncio.Future[None] = asyncio.Future()
+        self.is_settled = asyncio.Event()
         self.ended: asyncio.Future[str] = asyncio.Future()
         self.is_stale = asyncio.Event()
         self.list_lifetime: float | None = None
@@ -106,7 +109,6 @@ class Session:
         """Reads the entries of every page, unchecked."""
         tools: list[Any] = []
         cursors: list[Any] = []
-        lifetimes: list[float] = []
         params: Message = {}
         while True:
             # An empty cursor is a cursor. Yet some servers end with one, and then reject it or
@@ -122,8 +124,7 @@ class Session:
             tools += plain(page["tools"])
             if isinstance(ttl := page.get("ttlMs"), int | float):
                 # Zero, the SDK's default, would have a toolbox that is kept open read without end.
-                lifetimes.append(max(ttl / 1000, 1) if ttl > 0 else LONGEST_PAUSE)
-            self.list_lifetime = min(lifetimes, default=None)
+                self.list_lifetime = max(ttl / 1000, 1) if ttl > 0 else LONGEST_PAUSE
             cursor = page.get("nextCursor")
             if cursor is None or (cursor in cursors and "" in cursors):
                 return tools
@@ -156,7 +157,7 @@ class Session:
         match self.greeting:
             case {"capabilities": {"tools": {"listChanged": True}}}:
                 while self.version == STATELESS_VERSION:
-                    with suppress(RequestError):
+                    with suppress(ProtocolError, NoAnswerError):
                         wanted = {"notifications": {"toolsListChanged": True}}
                         await self._request("subscriptions/listen", wanted)
                     await asyncio.sleep(pause)
@@ -192,12 +193,13 @@ class Session:
         if not self.ended.done():
             self.ended.set_result(cause)
             self._on_end(cause)
+            self.is_settled.set()
             for number in self._inboxes:
                 self.deliver(number, NoAnswerError(cause))
 
     async def _discover(self) -> None:
         """Takes up the stateless era if the server offers it, and no handshake came first."""
-        with suppress(RequestError):
+        with suppress(ProtocolError, NoAnswerError):
             greeting = await self._request("server/discover", {}, _ENVELOPE)
             if STATELESS_VERSION in str(greeting.get("supportedVersions")) and not self.version:
                 self.version, self.greeting = STATELESS_VERSION, greeting
@@ -254,5 +256,9 @@ class Session:
         asyncio.get_running_loop().call_later(_STRAY_ERROR_SECONDS, look)
 
     def _send(self, **fields: Any) -> None:
+        try:
+            content = write_json({"jsonrpc": "2.0", **fields})
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ArgumentsError(f"The arguments can't be sent as JSON: {error}") from None
         if not self.ended.done():
-            self.send({"jsonrpc": "2.0", **fields})
+            self.send(fields, content)

@@ -18,8 +18,7 @@ import anyio
 from mcp.client.stdio import get_default_environment
 
 from toolmend.integrations.mcp._config import ServerConfig
-from toolmend.integrations.mcp._errors import NoAnswerError
-from toolmend.integrations.mcp._messages import read_messages, split_lines, write_json
+from toolmend.integrations.mcp._messages import NoAnswerError, read_messages, split_lines
 from toolmend.integrations.mcp._session import CONNECTION_CLOSED, Session
 
 _GRACE_SECONDS = 2.0
@@ -33,13 +32,13 @@ logger = logging.getLogger("toolmend.mcp")
 
 
 @asynccontextmanager
-async def open_stdio(config: ServerConfig, session: Session, name: str) -> AsyncIterator[None]:
+async def open_stdio(name: str, config: ServerConfig, session: Session) -> AsyncIterator[None]:
     """Carries a session's messages to a new process, one a line.
 
     Afterwards the process is asked to leave, then terminated, then killed.
     """
     outbox: asyncio.Queue[bytes] = asyncio.Queue()
-    session.send = lambda message: outbox.put_nowait(write_json(message) + b"\n")
+    session.send = lambda _, content: outbox.put_nowait(content + b"\n")
     async with _start_process_tree(config) as process:
         work = _write(process, outbox), _read(process, session, name), _watch(process, session)
         tasks = list(map(asyncio.create_task, work))

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 from toolmend._bind import validator_of
 from toolmend._run import Image
 from toolmend._tools import Tool
-from toolmend.integrations.mcp._errors import MCPServerError
-from toolmend.integrations.mcp._messages import Message, write_json
+from toolmend.integrations.mcp._messages import MCPServerError, Message, write_json
 from toolmend.integrations.mcp._server import Server
 from toolmend.integrations.mcp._session import OnProgress
 from toolmend.parsing import plain

@@ -11,7 +11,7 @@ from typing import NoReturn
 from toolmend._tools import Catalogue
 from toolmend.embeddings import Embed
 from toolmend.integrations.mcp._config import Config, read_entries
-from toolmend.integrations.mcp._errors import MCPServerError
+from toolmend.integrations.mcp._messages import MCPServerError
 from toolmend.integrations.mcp._server import Server
 from toolmend.integrations.mcp._tool import Background, MCPTool, qualify_name
 from toolmend.names import fold

@@ -2,73 +2,153 @@
 
 import asyncio
 import logging
+import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import mcp_types as types
 from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
-from mcp.server.models import InitializationOptions
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp_types.methods import validate_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from opentelemetry.context import attach
 from opentelemetry.propagate import extract
 
-from toolmend import __version__
+import toolmend
 from toolmend._run import ToolResult
-from toolmend.errors import ArgumentsError
-from toolmend.integrations.mcp._errors import MCPServerError
-from toolmend.integrations.mcp._gateway.offer import Offer, Selection, list_names
+from toolmend._tools import Tool
+from toolmend.errors import ToolmendError
+from toolmend.integrations.mcp._config import NameFilter
 from toolmend.integrations.mcp._gateway.transports import Endpoint, request_line, serve_stdio
 from toolmend.integrations.mcp._messages import (
     REPEATED_KEY,
+    MCPServerError,
     Message,
     mark_numbers,
     read_messages,
     write_json,
 )
-from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener
+from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener, qualify_name
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
 Context = ServerRequestContext[Any, Any]
 
 # These are about the gateway's own request. A client would take them to be about the gateway.
 _CODES_OF_ONE_HOP = (-32700, -32600, -32601, -32020, -32021, -32022)
+_LEGAL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 
 logger = logging.getLogger("toolmend.mcp")
+
+
+class Selection(NamedTuple):
+    """Which tools are offered and pinned, and the most that are listed in place of a search."""
+
+    offered: NameFilter
+    pinned: NameFilter
+    max_listed: int
 
 
 def run_gateway(toolbox: MCPToolbox, selection: Selection, endpoint: Endpoint | None) -> None:
     """Serves at the endpoint or, without one, until standard input closes."""
 
     async def serve() -> None:
-        relay = Relay(toolbox, selection)
+        relay = _Relay(toolbox, selection)
         await (endpoint.serve(relay) if endpoint else serve_stdio(relay))
 
-    names = [name for tool in toolbox for name in list_names(tool)]
+    names = [name for tool in toolbox for name in _list_names(tool)]
     for patterns in (selection.offered, selection.pinned):
         for pattern in patterns.find_idle_patterns(names):
             logger.warning("The pattern %r matches no tool", pattern)
     toolbox._background.run(serve())
 
 
-class Relay(Server[Any]):
+def _list_names(tool: Any) -> tuple[str, ...]:
+    """Gives a tool's name with its server's and without, so that a new server lets none slip by."""
+    own_name = tool.definition["name"]
+    return tool.name, own_name, qualify_name(tool.server, own_name)
+
+
+class _Offer:
+    """What the gateway offers until a server's list changes. `listed` holds MCP definitions.
+
+    To a searchable view it adds a second `call_tool`, for read-only tools alone. A client's
+    approval rules see only the outer name, so that is the one which they can allow for good.
+    """
+
+    def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
+        self.listed: dict[str, Message] = {}
+        self._tools = toolbox.only(lambda tool: selection.offered.allows(*_list_names(tool)))
+        self._search_name = self._call_name = self._read_name = ""
+        shown: list[Any] = list(self._tools)
+        if len(shown) > selection.max_listed:
+            self._add_search()
+            shown = [tool for tool in shown if selection.pinned.allows(*_list_names(tool))]
+        for tool in shown:
+            name = tool.name
+            if not _LEGAL_NAME.fullmatch(name):
+                name = self._tools._catalogue.get_sent_name(tool)
+            schema = {"type": "object", **tool.schema}
+            definition = {**tool.definition, "name": name, "inputSchema": schema}
+            definition.pop("execution", None)  # It offers tasks, which the gateway doesn't.
+            self.listed.setdefault(name, definition)
+
+    async def call(self, name: str, arguments: Any) -> ToolResult:
+        """Runs a call to any listed tool, or to one that a search could find."""
+        tools = self._tools
+        if name == self._read_name:
+            name = self._call_name
+            with suppress(ToolmendError):  # What is refused here is refused below too.
+                tool = tools[tools.prepare(name, arguments).tool_name]
+                if not tool.read_only:
+                    reason = f"`{tool.name}` is not marked read-only, and did not run. Use {name}."
+                    return ToolResult(tool.name, error=ToolmendError(reason))
+        result = await tools.acall(name, arguments)
+        if result.ok and result.tool_name == self._search_name:
+            found = [line.partition(": ")[0] for line in result.output.splitlines()]
+            if marked := ", ".join(
+                name for name in found if name in tools and tools[name].read_only
+            ):
+                result.output += f"\nRead-only: {marked}"
+        return result
+
+    def _add_search(self) -> None:
+        self._tools = self._tools.searchable()
+        search, call = self._tools._catalogue.offered
+        self._search_name, self._call_name = search.name, call.name
+        self._read_name = call.name.replace("call_", "call_read_only_")
+        self._list_own(search, readOnlyHint=True, openWorldHint=False)
+        self._list_own(call, readOnlyHint=False, destructiveHint=True)
+        purpose = f"Run a tool that {search.name} found to be read-only. Refuses any other."
+        self._list_own(Tool(self._read_name, purpose, call.schema, dict), readOnlyHint=True)
+        # The index is built before the first search needs it.
+        threading.Thread(target=self._tools.search, args=["tool"], daemon=True).start()
+
+    def _list_own(self, tool: Tool, **hints: bool) -> None:
+        self.listed[tool.name] = {
+            "name": tool.name,
+            "description": tool.description,
+            "inputSchema": tool.schema,
+            "annotations": hints,
+        }
+
+
+class _Relay(Server[Any]):
     """Lists the tools that are selected, and passes their calls on."""
 
     def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
-        self._make_offer = partial(Offer, toolbox, selection)
+        self._make_offer = partial(_Offer, toolbox, selection)
         self._offer = self._make_offer()
         self._changes = InMemorySubscriptionBus()
-        self._announcement: asyncio.Task[None] | None = None
         super().__init__(
             "toolmend",
-            version=__version__,
+            version=toolmend.__version__,
             instructions="\n\n".join(map(": ".join, toolbox.instructions.items())) or None,
             get_tool_input_schema=lambda name: self._offer.listed.get(name, {}).get("inputSchema"),
             on_subscriptions_listen=ListenHandler(self._changes),
@@ -81,7 +161,7 @@ class Relay(Server[Any]):
         )
         toolbox._on_change = self._take_change
 
-    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
+    def create_initialization_options(self, *_: Any, **__: Any) -> Any:
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Message:
@@ -99,7 +179,7 @@ class Relay(Server[Any]):
             result = await self._offer.call(params.name, request["params"].get("arguments"))
         else:
             refusal = f"The key {key!r:.100} is given again with another value. Give each key once."
-            result = ToolResult(params.name, error=ArgumentsError(refusal))
+            result = ToolResult(params.name, error=ToolmendError(refusal))
         return _fit_result(_choose_answer(result), context.protocol_version)
 
     def _take_change(self) -> None:
@@ -108,7 +188,7 @@ class Relay(Server[Any]):
             self._announcement = asyncio.create_task(self._changes.publish(ToolsListChanged()))
 
     async def _keep_informed(self, context: Context, _: types.NotificationParams) -> None:
-        """A client with a session hears of changes unasked. This ends when the session does."""
+        """Tells a client with a session of changes unasked, until the session ends."""
         changed = asyncio.Event()
         unsubscribe = self._changes.subscribe(lambda _: changed.set())
         try:

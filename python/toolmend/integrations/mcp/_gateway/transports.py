@@ -5,10 +5,10 @@ import hmac
 import ipaddress
 import logging
 import os
-import queue
 import socket
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -26,7 +26,6 @@ from toolmend.integrations.mcp._messages import unmark_numbers
 _TOKEN_VARIABLE = "TOOLMEND_GATEWAY_TOKEN"
 _SHORTEST_TOKEN = 16
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
-_FLUSH_SECONDS = 1.0
 
 request_line: ContextVar[bytes] = ContextVar("request_line")
 """Over stdio, the request that is being handled, as the client wrote it."""
@@ -102,7 +101,6 @@ async def serve_stdio(server: Server[Any]) -> None:
     lines: Any = _Lines()
     async with stdio_server(lines, lines) as (read, write):
         await server.run(read, write, server.create_initialization_options())
-    await lines.aclose()
 
 
 class _Lines:
@@ -114,11 +112,9 @@ class _Lines:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._incoming: asyncio.Queue[bytes] = asyncio.Queue()
-        self._outgoing: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        protocol = os.dup(1)
+        self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # Whatever else prints now goes to standard error.
-        self._writer = threading.Thread(target=self._write_all, args=[protocol], daemon=True)
-        self._writer.start()
+        self._writer = ThreadPoolExecutor(1)
         threading.Thread(target=self._read_all, daemon=True).start()
 
     async def __aiter__(self) -> AsyncIterator[str]:
@@ -128,23 +124,13 @@ class _Lines:
             yield line.decode(errors="surrogateescape")
 
     async def write(self, text: str) -> None:
-        self._outgoing.put(text)
+        self._writer.submit(self._output.write, unmark_numbers(text.encode()))
 
     async def flush(self) -> None:
-        """The thread flushes each line."""
-
-    async def aclose(self) -> None:
-        self._outgoing.put(None)
-        await asyncio.to_thread(self._writer.join, _FLUSH_SECONDS)
+        self._writer.submit(self._output.flush)
 
     def _read_all(self) -> None:
         with suppress(OSError), open(0, "rb", closefd=False) as file:
             for line in file:
                 self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
         self._loop.call_soon_threadsafe(self._incoming.put_nowait, b"")
-
-    def _write_all(self, descriptor: int) -> None:
-        with suppress(OSError), open(descriptor, "wb") as file:
-            for text in iter(self._outgoing.get, None):
-                file.write(unmark_numbers(text.encode()))
-                file.flush()
