@@ -4,7 +4,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
@@ -173,6 +173,8 @@ class LLMCallCompletedEvent(LLMEvent):
     usage: Any = None
     finish_reason: str | None = None
     response_id: str | None = None
+    response_model: str | None = None
+    """The model that answered, as the server names it."""
 
 
 @dataclass(kw_only=True)
@@ -302,3 +304,6 @@ async def _finish(pending: Awaitable[object], event: Event) -> None:
 
 
 event_bus = EventBus()
+
+run_watchers: list[Callable[[Any, str], AbstractContextManager[object]]] = []
+"""For tracing. Each takes an `LLM` and a `run_id`, and gives a block that lasts for that run."""

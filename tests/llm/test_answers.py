@@ -20,9 +20,9 @@ ANSWER = '{"city": "Oslo", "degrees": 21, "unit": null}'
 @pytest.mark.parametrize(
     "text", [ANSWER, "Sure!\n```json\n{'city': 'Oslo', 'degrees': '21',}\n```"]
 )
-def test_what_can_be_mended_here_costs_one_request(server, llm, text):
+def test_what_can_be_mended_here_costs_one_request(server, text):
     server.script(text)
-    assert llm.call("?", response_model=Report) == OSLO
+    assert LLM("m", base_url=server.url, strict=True).call("?", response_model=Report) == OSLO
     (request,) = server.requests
     shape = request["response_format"]["json_schema"]
     assert (shape["name"], shape["strict"]) == ("report", True)
@@ -65,10 +65,9 @@ def test_a_server_without_json_schema_gets_the_schema_in_the_prompt(server, llm)
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "?"}]
     assert [llm.call(messages, response_model=Report) for _ in range(2)] == [OSLO, OSLO]
     assert ["response_format" in request for request in server.requests] == [True, False, False]
-    system, _ = server.requests[-1]["messages"]
-    assert system["content"].startswith("Be brief.")
-    assert "degrees" in system["content"]
-    assert messages[0]["content"] == "Be brief."
+    *given, added = server.requests[-1]["messages"]
+    assert (given, len(messages)) == (messages, 2)
+    assert "degrees" in added["content"]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +86,7 @@ def test_tools_and_a_typed_answer_work_together(server, llm, tools):
     assert (result.answer, len(result.calls)) == (OSLO, 1)
     first, _, last = server.requests
     assert "response_format" not in first
-    assert "degrees" in first["messages"][0]["content"]
+    assert "degrees" in first["messages"][-1]["content"]
     assert (last["tool_choice"], last["response_format"]["type"]) == ("none", "json_schema")
 
 

@@ -7,11 +7,11 @@ import threading
 from base64 import b64encode
 
 import pytest
-from toolmend._providers import as_object, fragments
 
 from tests.support.protocols import Events, Raw, Say, chunk, completion
 from tests.support.server import OSLO, ROME, Silence, call, rejection
 from toolmend import LLM, Image, Injected, MissingContextError, Toolbox, ToolTimeoutError, tool
+from toolmend._wire import fragments, load_object
 from toolmend.llm import ProviderError, result_of
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(24))
@@ -49,8 +49,8 @@ def lines_run(work):
 
 
 def many_calls(count, **fields):
-    function = {"name": "get_weather", "arguments": '{"city": "Oslo"}'}
-    calls = [{"id": f"c{n}", "index": n, "function": function, **fields} for n in range(count)]
+    functions = ({"name": "get_weather", "arguments": f'{{"city": "{n}"}}'} for n in range(count))
+    calls = [{"id": f"c{n}", "index": n, "function": f, **fields} for n, f in enumerate(functions)]
     return Events([*(chunk(tool_calls=[each]) for each in calls), chunk("tool_calls")])
 
 
@@ -67,7 +67,9 @@ def test_work_grows_in_step_with_the_streamed_calls(server, llm, tools, fields):
 @pytest.mark.parametrize("start", ['{"city": "\\"', ""], ids=["in a string", "malformed"])
 def test_pieces_that_look_like_whole_arguments_are_not_parsed_again(monkeypatch, tools, start):
     parsed, pieces = [], [start, *["{a}"] * 2_000, '"}']
-    monkeypatch.setattr(fragments, "as_object", lambda text: parsed.append(text) or as_object(text))
+    monkeypatch.setattr(
+        fragments, "load_object", lambda text: parsed.append(text) or load_object(text)
+    )
     functions = [{"name": "get_weather", "arguments": piece} for piece in pieces]
     chunks = [chunk(tool_calls=[{"index": 0, "function": each}]) for each in functions]
     (planned,) = Toolbox(tools).plan([*chunks, chunk("tool_calls")]).calls

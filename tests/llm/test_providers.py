@@ -46,8 +46,29 @@ def test_strict_mode_forces_no_null_on_a_nullable_field(server, connect, ran):
     text = {"type": "string"}
     schema = holding(id={"type": "integer"}, name=text, email={**text, "nullable": True})
     server.script(obedient, "Renamed.")
-    connect().run("Rename user 1.", [recording(ran, {**schema, "required": ["id"]})])
+    connect(strict=True).run("Rename user 1.", [recording(ran, {**schema, "required": ["id"]})])
     assert ran == [{"id": 1, "name": "Ada"}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_strict"),
+    [
+        ({"model": "gpt-6"}, True),
+        ({"model": "m", "base_url": "https://a.openai.azure.com/openai/v1"}, True),
+        ({"model": "m", "base_url": "http://127.0.0.1/v1?api-version=1"}, True),
+        ({"model": "m", "base_url": "http://127.0.0.1/v1"}, False),
+        ({"model": "m", "base_url": "http://127.0.0.1/v1", "transport": "responses"}, False),
+        ({"model": "gpt-6", "strict": False}, False),
+        ({"model": "anthropic/claude"}, False),
+        ({"model": "azure/gpt-6"}, True),
+        ({"model": "openai/gpt-6", "transport": "litellm"}, True),
+        ({"model": "openai/m", "base_url": "http://127.0.0.1/v1", "transport": "litellm"}, False),
+    ],
+)
+def test_only_openai_and_azure_are_strict_by_default(settings, is_strict):
+    if "/" in settings["model"]:
+        pytest.importorskip("litellm")
+    assert LLM(**settings)._requests.mode.strict == is_strict  # Nothing is sent.
 
 
 @pytest.mark.parametrize("strict", [True, False])
@@ -72,14 +93,14 @@ def test_no_reference_is_left_for_ollama_to_drop(server, strict):
 )
 def test_no_schema_makes_openai_reject_the_request(server, connect, ran, schema, arguments):
     server.script(call("act", arguments), "Done.")
-    connect().run("?", [recording(ran, schema)])
+    connect(strict=True).run("?", [recording(ran, schema)])
     assert ran == [arguments]
 
 
 @openai_apis
 @pytest.mark.parametrize("route", ["run", "shortlist", "call"])
 def test_a_fine_tuned_model_is_sent_no_bounds_and_they_still_hold(server, protocol, ran, route):
-    llm = LLM("ft:gpt-4o:acme::1", base_url=server.url, transport=protocol)
+    llm = LLM("ft:gpt-4o:acme::1", base_url=server.url, transport=protocol, strict=True)
     tools = [recording(ran, Report)]
     server.script(call("act", city="Oslo", degrees=-300), ANSWER)
     if route == "call":
@@ -93,7 +114,8 @@ def test_a_fine_tuned_model_is_sent_no_bounds_and_they_still_hold(server, protoc
 @openai_apis
 def test_nor_are_they_in_its_answers_format(server, protocol):
     server.script(ANSWER)
-    LLM("ft:gpt-4o:acme::1", base_url=server.url, transport=protocol).call("?", None, None, Report)
+    llm = LLM("ft:gpt-4o:acme::1", base_url=server.url, transport=protocol, strict=True)
+    llm.call("?", None, None, Report)
     assert '"strict": true' in json.dumps(server.requests[0])
 
 
@@ -291,7 +313,7 @@ def test_a_typed_answer_is_asked_for_again_beside_tools(server, connect, tools):
 
 def test_a_server_that_ignores_the_format_is_shown_the_schema(server, llm):
     def ignorant(request):
-        return ANSWER if "degrees" in request["messages"][0]["content"] else "It is mild."
+        return ANSWER if "degrees" in request["messages"][-1]["content"] else "It is mild."
 
     server.script(*[ignorant] * 3)
     assert [llm.run("?", response_model=Report).steps for _ in range(2)] == [2, 1]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.protocols import Raw, Say
 from tests.support.server import OSLO, ROME, call
-from toolmend import LLM, Tool
+from toolmend import LLM, Tool, tool
 from toolmend.llm import ProviderError, StepLimitError, VetoError
 
 
@@ -62,9 +62,21 @@ def test_a_provider_failure_keeps_the_work(server, llm, run, tools, events):
     assert [event.type for event in events[4:]] == ["llm_call_started", "llm_call_failed"]
 
 
-def test_async_runs_a_replys_calls_concurrently(server, llm):
+def test_async_runs_a_replys_calls_in_order(server, llm, ran):
+    async def edit(text: str, seconds: float):
+        await asyncio.sleep(seconds)
+        ran.append(text)
+
+    calls = [("edit", {"text": "a", "seconds": 0.02}), ("edit", {"text": "b", "seconds": 0})]
+    server.script(Say(calls=calls), "Done.")
+    asyncio.run(llm.arun("?", [edit]))
+    assert ran == ["a", "b"]
+
+
+def test_read_only_neighbours_overlap(server, llm):
     arrived = {"a": asyncio.Event(), "b": asyncio.Event()}
 
+    @tool(read_only=True)
     async def meet(me: str, other: str):
         arrived[me].set()
         await asyncio.wait_for(arrived[other].wait(), 5)
@@ -211,6 +223,6 @@ def test_a_forced_tool_is_offered_and_chosen_under_the_name_that_is_sent(server)
     choice = {"type": "function", "function": {"name": "math.add"}}
     server.script(call("math_add"), "Done.")
     result = LLM("m", base_url=server.url, tool_choice=choice).run("?", tools, shortlist_above=1)
-    assert server.offered(0) == ["search_tools", "math_add"]
+    assert server.offered(0) == ["search_tools", "call_tool", "math_add"]
     assert server.requests[0]["tool_choice"]["function"] == {"name": "math_add"}
     assert (result.calls[0].tool_name, result.calls[0].repairs) == ("math.add", ())

@@ -6,9 +6,10 @@ from tests.data import public_data
 from tests.support.protocols import Say
 from tests.support.server import call
 from toolmend import LLM, Tool, Toolbox, UnknownToolError
-from toolmend.llm import LLMUsageError
+from toolmend.llm import LLMUsageError, StepLimitError
 
 ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+OWN = ["search_tools", "call_tool"]
 THINGS = ["invoice", "ticket", "photo", "lease", "recipe", "badge", "survey", "vehicle"]
 
 
@@ -23,12 +24,17 @@ def box():
     )
 
 
+def user(text):
+    return {"role": "user", "content": text}
+
+
 def search(query, limit=None):
     return call("search_tools", query=query, limit=limit)
 
 
 def call_the_best_found(request):
-    return call(request["messages"][-1]["content"].partition(":")[0], id="7")
+    name = request["messages"][-1]["content"].partition(":")[0]
+    return call("call_tool", name=name, arguments={"id": "7"})
 
 
 def test_a_few_tools_are_all_offered(server, llm, box):
@@ -45,39 +51,51 @@ def test_the_model_finds_a_tool_and_calls_it(server, llm, run, box):
     assert result.calls[1].output == "lease.Action0 ran on 7"
     assert [calling.tool_name for calling in checked] == ["lease.Action0"]
     first, second, third = map(server.offered, range(3))
-    assert first == ["search_tools", "photo_action3", *(f"invoice_action{n}" for n in range(10))]
-    assert second == third == [*first, *(f"lease_action{n}" for n in range(5))]
+    best = [f"invoice_action{n}" for n in range(10)]
+    assert first == second == third == [*OWN, "photo_action3", *best]
 
 
-def test_a_later_run_offers_what_was_found_and_what_was_talked_about(server, llm, box):
-    server.script(search("lease"), "Shall I delete the photo?", "Done.")
-    history = llm.run("Hello", box).messages
-    llm.run([*history, {"role": "user", "content": "Yes"}], box)
-    assert server.offered()[:6] == server.offered(1)
-    assert "photo_action0" in server.offered()
+def test_matches_for_a_later_request_are_appended_once(server, llm, run, box):
+    server.script("Shall I delete the photo?", "Done.")
+    history = [*llm.run("Pay the invoice", box).messages, user("Yes, and the lease")]
+    with pytest.raises(StepLimitError) as stopped:
+        run(llm, history, box, max_steps=0)
+    run(llm, stopped.value.result.messages, box)
+    *given, added = server.requests[1]["messages"]
+    assert (given, server.offered(1)) == (history, server.offered(0))
+    assert all(name in added["content"] for name in ("call_tool", "lease.Action4", "photo.Action0"))
 
 
-@pytest.mark.parametrize("cap", [128, 6])
-def test_the_cap_holds_and_the_newest_finds_stay(server, box, cap):
-    server.script(*(search(thing, 20) for thing in THINGS), "Done.")
-    LLM("m", base_url=server.url, max_tools=cap).run("?", box, pinned=[box["photo.Action29"]])
-    assert max(len(request["tools"]) for request in server.requests) == cap
-    for number, thing in enumerate(THINGS, 1):
-        assert server.offered(number)[:2] == ["search_tools", "photo_action29"]
-        assert f"{thing}_action0" in server.offered(number)
+def test_tools_on_offer_are_not_appended(server, llm, box):
+    server.script("Paid.", "Paid again.")
+    history = [*llm.run("Pay the invoice", box).messages, user("Another invoice")]
+    llm.run(history, box)
+    assert server.requests[1]["messages"] == history
 
 
-def test_a_tool_called_by_name_joins_the_offer(server, llm, box):
-    server.script(Say(calls=[("badge_action9", {}), ("badge_action99", {"id": "7"})]), "Sorry.")
-    assert [call.ok for call in llm.run("?", box).calls] == [False, False]
-    assert server.offered() == ["search_tools", "badge_action9"]
+def test_the_cap_holds(server, box):
+    server.script(search("lease", 20), "Done.")
+    LLM("m", base_url=server.url, max_tools=4).run("invoice", box, pinned=[box["photo.Action29"]])
+    assert server.offered(0) == server.offered(1) == [*OWN, "photo_action29", "invoice_action0"]
+
+
+def test_a_tool_that_is_not_offered_may_be_called_by_name(server, llm, box):
+    server.script(Say(calls=[(f"badge_action{n}", {"id": "7"}) for n in (9, 99)]), "Sorry.")
+    assert [call.ok for call in llm.run("?", box).calls] == [True, False]
+    assert server.offered() == OWN
+
+
+def test_a_searchable_view_is_sent_as_it_is(server, llm, box):
+    server.script(search("lease"), call_the_best_found, "Done.")
+    result = llm.run("?", box.searchable(["photo.Action3"]))
+    assert (result.calls[1].ok, server.offered()) == (True, [*OWN, "photo_action3"])
 
 
 def test_the_users_own_search_tools_keeps_its_name(server, llm, box):
     server.script(call("search_tools", id="7"), call("search_tools_2", query="lease"), "Done.")
     result = llm.run("?", [*box, make("search_tools", "Searches the workshop.")])
     assert result.calls[0].output == "search_tools ran on 7"
-    assert "lease_action0" in server.offered()
+    assert "lease.Action0" in result.calls[1].text
 
 
 def test_pins_must_exist_and_fit(server, llm, box):

@@ -58,7 +58,7 @@ def test_a_reply_that_used_all_its_tokens_is_cut_off_whatever_it_says(
 
 
 def test_a_response_whose_tokens_ran_out_before_any_output_is_cut_off(server):
-    server.script(Raw({"status": "completed", "output": [], "usage": {"output_tokens": 8}}))
+    server.script(*[Raw({"status": "completed", "output": [], "usage": {"output_tokens": 8}})] * 2)
     with pytest.raises(CutOffError):
         LLM("m", base_url=server.url, transport="responses", max_tokens=8).call("?")
 
@@ -274,7 +274,6 @@ def test_the_responses_request(server, stream, tools):
             RefusalError,
         ),
         ({"status": "failed", "error": {"message": "overloaded"}}, ProviderError),
-        ({"status": "completed", "output": []}, ProviderError),
     ],
 )
 def test_responses_without_an_answer(server, stream, response, error):

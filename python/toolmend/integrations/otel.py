@@ -13,7 +13,7 @@ if find_spec("opentelemetry") is None:
 from opentelemetry import context, trace
 
 from toolmend import events
-from toolmend._core import ToolResult
+from toolmend._run import ToolResult
 
 __all__ = ["instrument", "uninstrument"]
 

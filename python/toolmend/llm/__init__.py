@@ -1,6 +1,6 @@
 """Tool calls and typed answers from any OpenAI-compatible server, or through LiteLLM."""
 
-from toolmend._providers import TokenUsage
+from toolmend._wire import TokenUsage
 from toolmend.errors import VetoError
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._client import LLM
@@ -14,7 +14,8 @@ from toolmend.llm._errors import (
     StepLimitError,
     ToolCallError,
 )
-from toolmend.llm._events import (
+from toolmend.llm._results import RunResult, result_of
+from toolmend.llm._streaming import (
     CheckedCallEvent,
     PartialAnswerEvent,
     PartialCallEvent,
@@ -23,7 +24,6 @@ from toolmend.llm._events import (
     TextEvent,
     ToolResultEvent,
 )
-from toolmend.llm._results import RunResult, result_of
 
 __all__ = [
     "LLM",

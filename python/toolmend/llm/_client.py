@@ -1,33 +1,33 @@
 """The `LLM` class: settings, and the ways to ask."""
 
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from pydantic import SecretStr
 
-from toolmend._core import Approvals, Context, Toolbox, ToolLike, as_tool
-from toolmend._providers import Json
+from toolmend._mend import Approvals
+from toolmend._run import Context
 from toolmend._steps import Steps, adrive, blocking, drive
+from toolmend._tools import ToolLike, as_tool
+from toolmend._wire import Json
 from toolmend.llm._answers import JsonResponseFormat
-from toolmend.llm._conversation import BeforeCall, Conversation, Messages, as_history
+from toolmend.llm._conversation import MAX_STEPS, BeforeCall, Conversation
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._events import StreamEvent
+from toolmend.llm._history import Messages, load_history
+from toolmend.llm._offer import Functions, Offer, pair_functions, shortlist
 from toolmend.llm._requests import Requests
 from toolmend.llm._results import Answer, RunResult
-from toolmend.llm._sent_tools import SentTools, paired, whole_toolbox
-from toolmend.llm._shortlist import Shortlist
-from toolmend.llm._streaming import aiterate, iterate
+from toolmend.llm._streaming import StreamEvent, aiterate, iterate
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
+from toolmend.toolbox import Toolbox
 
 if TYPE_CHECKING:
     import openai
     from typing_extensions import TypeForm, Unpack
 
 Tools = Iterable[ToolLike] | None
-Functions = Mapping[str, Callable[..., Any]] | None
 
-MAX_STEPS = 10
 SHORTLIST_ABOVE = 40
 
 
@@ -95,23 +95,24 @@ class LLM:
         self.max_tools = max_tools
         if isinstance(response_format, str):
             raise LLMUsageError('response_format is a type, or a dict: {"type": "json_object"}.')
-        is_typed = not isinstance(response_format, Mapping)
-        self._response_model = response_format if is_typed else None
         settings = {
             "temperature": temperature,
             "max_tokens": max_tokens,
             "max_completion_tokens": max_completion_tokens,
             "stop": [*filter(None, [stop] if isinstance(stop, str) else stop or [])] or None,
             "reasoning_effort": reasoning_effort,
-            "response_format": None if is_typed else response_format,
+            "response_format": response_format,
             **params,
         }
+        if strict is None:  # Other servers reject OpenAI's strict form, or force optional keys.
+            strict = endpoint.is_openai or endpoint.is_azure
+            if self.transport == "litellm":
+                strict = model.startswith("azure/") or (strict and model.startswith("openai/"))
         self._requests = Requests(
             make_transport(self.transport, model, endpoint),
             {name: value for name, value in settings.items() if value is not None},
             stream,
-            # Anthropic's strict mode has other rules than OpenAI's, and room for few tools.
-            self.transport != "litellm" if strict is None else strict,
+            strict,
         )
 
     def __repr__(self) -> str:
@@ -136,18 +137,14 @@ class LLM:
         tools: Tools = None,
         available_functions: Functions = None,
         response_model: Any = None,
-        *,
-        callbacks: Iterable[Any] | None = None,
-        from_task: Any = None,
-        from_agent: Any = None,
-        context: Context = None,
+        **options: Any,
     ) -> Any:
-        """Ask once: the text, the typed answer, or the reply's calls as OpenAI-shaped dicts.
+        """Asks for one reply: its text, its typed answer, or its calls as OpenAI-shaped dicts.
 
-        With `available_functions` the calls run: one gives its result, several a list.
+        With `available_functions` the calls run: one gives its result, several a list. `options`
+        are `context`, and CrewAI's `callbacks`, `from_task` and `from_agent`.
         """
-        options = response_model, context, _owner_fields(from_task, from_agent), callbacks or ()
-        return drive(self._call(messages, tools, available_functions, *options))
+        return drive(self._call(messages, tools, available_functions, response_model, **options))
 
     @overload
     async def acall(
@@ -168,15 +165,11 @@ class LLM:
         tools: Tools = None,
         available_functions: Functions = None,
         response_model: Any = None,
-        *,
-        callbacks: Iterable[Any] | None = None,
-        from_task: Any = None,
-        from_agent: Any = None,
-        context: Context = None,
+        **options: Any,
     ) -> Any:
-        """`call`, with a reply's calls running concurrently."""
-        options = response_model, context, _owner_fields(from_task, from_agent), callbacks or ()
-        return await adrive(self._call(messages, tools, available_functions, *options))
+        """`call` without blocking the event loop."""
+        steps = self._call(messages, tools, available_functions, response_model, **options)
+        return await adrive(steps)
 
     def run(
         self,
@@ -184,14 +177,9 @@ class LLM:
         tools: Tools = None,
         response_model: "TypeForm[Answer] | None" = None,
         max_steps: int = MAX_STEPS,
-        *,
-        before_call: BeforeCall | None = None,
-        pinned: Sequence[Any] = (),
-        shortlist_above: int = SHORTLIST_ABOVE,
-        context: Context = None,
-        approvals: Approvals | None = None,
+        **options: "Unpack[RunOptions]",
     ) -> RunResult[Answer]:
-        """Run the model's calls and send back their results, until it answers.
+        """Runs the model's calls and sends back their results, until it answers.
 
         `max_steps` bounds the requests. `before_call(calling)` may return False or a reason
         to veto a call. Of more than `shortlist_above` tools, the model is offered those
@@ -199,8 +187,7 @@ class LLM:
         parameters. A call that needs approval ends the run early, with the call in `pending`:
         pass the result's `messages` back with `approvals` to go on.
         """
-        options = max_steps, before_call, pinned, shortlist_above, context, approvals
-        return drive(self._run(messages, tools, response_model, *options))
+        return drive(self._run(messages, tools, response_model, max_steps, False, **options))
 
     async def arun(
         self,
@@ -208,16 +195,10 @@ class LLM:
         tools: Tools = None,
         response_model: "TypeForm[Answer] | None" = None,
         max_steps: int = MAX_STEPS,
-        *,
-        before_call: BeforeCall | None = None,
-        pinned: Sequence[Any] = (),
-        shortlist_above: int = SHORTLIST_ABOVE,
-        context: Context = None,
-        approvals: Approvals | None = None,
+        **options: "Unpack[RunOptions]",
     ) -> RunResult[Answer]:
-        """`run`, with a reply's calls running concurrently."""
-        options = max_steps, before_call, pinned, shortlist_above, context, approvals
-        return await adrive(self._run(messages, tools, response_model, *options))
+        """`run` without blocking the event loop. Read-only neighbours among calls overlap."""
+        return await adrive(self._run(messages, tools, response_model, max_steps, False, **options))
 
     def stream(
         self,
@@ -232,8 +213,7 @@ class LLM:
         The run advances only while you wait for an event. Closing the iterator closes the
         connection, and nothing further runs.
         """
-        run = self._run(messages, tools, response_model, max_steps, **options, streams=True)
-        return iterate(run)
+        return iterate(self._run(messages, tools, response_model, max_steps, True, **options))
 
     def astream(
         self,
@@ -243,9 +223,8 @@ class LLM:
         max_steps: int = MAX_STEPS,
         **options: "Unpack[RunOptions]",
     ) -> AsyncGenerator[StreamEvent, None]:
-        """`stream` for `async for`, with a reply's calls running concurrently."""
-        run = self._run(messages, tools, response_model, max_steps, **options, streams=True)
-        return aiterate(run)
+        """`stream` for `async for`."""
+        return aiterate(self._run(messages, tools, response_model, max_steps, True, **options))
 
     def _call(
         self,
@@ -253,19 +232,28 @@ class LLM:
         tools: Tools,
         functions: Functions,
         response_model: Any,
-        context: Context,
-        owners: Json,
-        callbacks: Iterable[Any],
+        callbacks: Iterable[Any] | None = None,
+        from_task: Any = None,
+        from_agent: Any = None,
+        context: Context = None,
     ) -> Steps[Any]:
-        sent = paired(_listed(tools), functions, self._requests.mode)
-        sent.toolbox = self._requests.choice.narrowed(sent.toolbox)
-        if len(sent.definitions) > self.max_tools:
+        tools = _list_tools(tools)
+        catalogue, definitions = pair_functions(tools, functions, self._requests.mode)
+        if len(definitions) > self.max_tools:
             raise LLMUsageError(
-                f"{len(sent.definitions)} tools are more than max_tools={self.max_tools}. "
+                f"{len(definitions)} tools are more than max_tools={self.max_tools}. "
                 "Use run(), which offers a shortlist, or pass Toolbox.search's results."
             )
-        history = as_history(messages)
-        conversation = self._conversation(history, sent, response_model, context, owners, callbacks)
+        offer = Offer(self._requests.choice.narrow(catalogue), definitions)
+        toolbox = tools if isinstance(tools, Toolbox) else Toolbox(catalogue)
+        conversation = Conversation(
+            self, self._requests, load_history(messages), toolbox, offer, response_model, context
+        )
+        conversation.callbacks = [c for c in callbacks or () if hasattr(c, "log_success_event")]
+        for kind, owner, label in (("task", from_task, "name"), ("agent", from_agent, "role")):
+            for field in ("id", label):
+                if (value := getattr(owner, field, None)) is not None:
+                    conversation.labels[f"{kind}_{field}"] = str(value)
         return conversation.call(executes=bool(functions))
 
     def _run(
@@ -274,51 +262,43 @@ class LLM:
         tools: Tools,
         response_model: Any,
         max_steps: int,
+        streams: bool,
         before_call: BeforeCall | None = None,
         pinned: Sequence[Any] = (),
         shortlist_above: int = SHORTLIST_ABOVE,
         context: Context = None,
         approvals: Approvals | None = None,
-        streams: bool = False,
     ) -> Steps[RunResult[Any]]:
-        history, mode, choice = as_history(messages), self._requests.mode, self._requests.choice
-        toolbox = _as_toolbox(_listed(tools))
+        history, requests = load_history(messages), self._requests
+        toolbox = _make_toolbox(_list_tools(tools))
+        shown = toolbox._catalogue
+        allowed, most = requests.choice.narrow(shown), min(shortlist_above, self.max_tools)
         pins = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
-        if choice.forced in toolbox:
-            pins.append(choice.forced)
-        names = [toolbox.resolve(p if isinstance(p, str) else as_tool(p).name).name for p in pins]
-        allowed, most = choice.narrowed(toolbox), min(shortlist_above, self.max_tools)
-        if len(allowed) > most:
-            names = [name for name in names if name in allowed]
-            sent = yield blocking(Shortlist, allowed, history, names, self.max_tools, mode)
-        else:
-            # Barred tools are sent too while there is room, which keeps a cached prompt valid.
-            sent = whole_toolbox(allowed if len(toolbox) > most else toolbox, mode)
-            sent.toolbox = allowed
-        conversation = self._conversation(history, sent, response_model, context, {}, ())
-        run = conversation.stream if streams else conversation.run
-        return (yield from run(max_steps, before_call, approvals))
-
-    def _conversation(
-        self,
-        history: list[Json],
-        sent: SentTools,
-        model: Any,
-        context: Context,
-        labels: Json,
-        callbacks: Iterable[Any],
-    ) -> Conversation:
-        model = self._response_model if model is None else model
-        return Conversation(self, self._requests, history, sent, model, context, labels, callbacks)
+        if shown.get(requests.choice.forced):
+            pins.append(requests.choice.forced)
+        pins = [shown.resolve(p if isinstance(p, str) else as_tool(p).name) for p in pins]
+        if len(allowed.offered) > most:
+            pins = [tool for tool in dict.fromkeys(pins) if tool.name in allowed.tools]
+            shown = allowed = yield blocking(shortlist, allowed, pins, history, self.max_tools)
+        elif len(shown.offered) > most:  # While there is room, barred tools are sent too.
+            shown = allowed
+        offer = Offer(allowed, requests.mode.define(shown, shown.offered))
+        conversation = Conversation(
+            self, requests, history, toolbox, offer, response_model, context
+        )
+        conversation.max_steps, conversation.before_call = max_steps, before_call
+        conversation.has_reader = streams
+        conversation.prompt.stream |= streams
+        return (yield from conversation.run(approvals))
 
 
-def _listed(tools: Tools) -> Toolbox | list[Any]:
+def _list_tools(tools: Tools) -> Toolbox | list[Any]:
     if callable(tools) or isinstance(tools, Mapping | str):
         raise LLMUsageError(f"tools is a list or a Toolbox, not one {type(tools).__name__}.")
     return tools if isinstance(tools, Toolbox) else list(tools or ())
 
 
-def _as_toolbox(tools: Toolbox | list[Any]) -> Toolbox:
+def _make_toolbox(tools: Toolbox | list[Any]) -> Toolbox:
     if isinstance(tools, Toolbox):
         return tools
     if any(isinstance(each, dict) for each in tools):
@@ -327,13 +307,3 @@ def _as_toolbox(tools: Toolbox | list[Any]) -> Toolbox:
             "function), or use call() with available_functions."
         )
     return Toolbox(tools)
-
-
-def _owner_fields(task: Any, agent: Any) -> Json:
-    """What the events say of a CrewAI-shaped task and agent."""
-    return {
-        f"{kind}_{field}": str(value)
-        for kind, owner, label in (("task", task, "name"), ("agent", agent, "role"))
-        for field in ("id", label)
-        if (value := getattr(owner, field, None)) is not None
-    }

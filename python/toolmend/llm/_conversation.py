@@ -2,201 +2,286 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
+from toolmend import events
 from toolmend._bind import copied
 from toolmend._calling import ToolCalling
-from toolmend._core import (
-    CUT_OFF,
+from toolmend._mend import (
+    Answer,
     Approvals,
-    Context,
+    Calls,
     Plan,
     PlannedCall,
-    Policy,
-    ToolResult,
-    execute_plan,
-    labelled,
-    outcome_of,
-    plan_call,
+    Retry,
+    make_retry,
+    make_veto,
     plan_resumed,
     plan_turn,
-    read_turn,
-    veto,
+    read_sent_id,
 )
-from toolmend._providers import DROPPED, OUTPUT_ITEMS, Call, Json, Turn, responses
 from toolmend._redaction import redact
-from toolmend._steps import Steps, either, settled
-from toolmend.errors import ParseError, StructuredOutputError
-from toolmend.events import (
-    Event,
-    LLMCallCompletedEvent,
-    LLMCallFailedEvent,
-    LLMCallStartedEvent,
-    LLMCallType,
-    LLMStreamChunkEvent,
-    event_bus,
+from toolmend._run import Batch, Context, ToolResult, label_run
+from toolmend._steps import Steps, blocking, either, settled
+from toolmend._wire import (
+    CHAT,
+    CUT_OFF,
+    DROPPED,
+    WHOLE,
+    Call,
+    Ending,
+    History,
+    Json,
+    Piece,
+    Turn,
+    omit,
 )
+from toolmend.errors import StructuredOutputError
+from toolmend.events import event_bus
 from toolmend.llm import _errors as errors
-from toolmend.llm._answers import answer_type_of
-from toolmend.llm._events import CheckedCallEvent, RunFinishedEvent, ToolResultEvent
+from toolmend.llm import _streaming as streaming
+from toolmend.llm._answers import make_answer_type
+from toolmend.llm._offer import Offer, write_matches
 from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import RunResult
-from toolmend.llm._sent_tools import SentTools
-from toolmend.llm._streaming import ReplyPreviews, hand_over
 from toolmend.llm._transports.rejected_calls import RejectedTurn
+from toolmend.toolbox import Toolbox
 
-T = TypeVar("T")
-Messages = str | Iterable[Mapping[str, Any]]
+BeforeCall = Callable[[ToolCalling], Any]
 
-BeforeCall = Callable[["ToolCalling"], Any]
-
+MAX_STEPS = 10
 MAX_REASKS = 2
 _RAISE_LIMIT = "Raise max_tokens or max_completion_tokens."
 
 
-def as_history(messages: Messages) -> list[Json]:
-    """A list of our own, since it grows."""
-    if isinstance(messages, str):
-        return [{"role": "user", "content": messages}]
-    listed = list(messages or ())
-    if not listed or not all(isinstance(each, Mapping) and "role" in each for each in listed):
-        raise errors.LLMUsageError("messages must be text, or a list of dicts that have a role.")
-    return [dict(message) for message in listed]
-
-
 class Conversation:
+    """One `call` or `run`. `toolbox` gives the options and limits, and `offer` the tools."""
+
+    max_steps = MAX_STEPS
+    before_call: BeforeCall | None = None
+    callbacks: Iterable[Any] = ()
+    """Those in the shape of CrewAI's token counter."""
+    has_reader = False
+    """Whether the run is a stream, whose reader is handed its events."""
+    sent: list[Json] | None = None
+    """The messages of the request that no completed or failed event has closed yet."""
+
     def __init__(
         self,
         source: object,
         requests: Requests,
         history: list[Json],
-        tools: SentTools,
+        toolbox: Toolbox,
+        offer: Offer,
         response_model: Any,
         context: Context,
-        labels: Json,
-        callbacks: Iterable[Any] = (),
     ) -> None:
-        self.source = source
-        self.requests = requests
-        self.tools = tools
-        self.answer_type = answer_type_of(response_model)
+        self.requests, self.transport = requests, requests.transport
+        self.catalogue = offer.catalogue
+        if response_model is None:
+            response_model = requests.response_model
+        self.answer_type = make_answer_type(response_model)
         self.result: RunResult[Any] = RunResult(messages=history)
-        self.prompt = Prompt(history, tools, self.answer_type, requests.stream)
-        self.labels = labelled(labels)
+        self.prompt = Prompt(history, offer, self.answer_type, requests.stream)
+        self.labels = label_run({})
         """The fields that a request's events share with those of its tool calls."""
-        self.shared = tools.toolbox.new_run(source, context, self.labels)
-        may_call = tools.definitions and requests.choice.mode != "none"
-        self.policy = Policy(
-            text_calls=None if may_call else "off",
-            sent_strict=requests.mode.strict,
-            stop_sequences="stop" in requests.settings,
+        self.runner = toolbox._runner.start_run(source, context, self.labels)
+        self.policy = toolbox._loop_policy._replace(
+            sent_strict=requests.mode.strict, stop_sequences="stop" in requests.settings
         )
-        self.callbacks = [each for each in callbacks if hasattr(each, "log_success_event")]
-        """Those in the shape of CrewAI's token counter."""
-        self.has_reader = False
-        """Whether the run is a stream, whose reader is handed its events."""
-        self.sent: list[Json] | None = None
-        """The messages of the request that no completed or failed event has closed yet."""
+        if not offer.definitions or requests.choice.mode == "none":
+            self.policy = self.policy._replace(text_calls="off")
 
     def call(self, executes: bool) -> Steps[Any]:
-        return self._reporting_failure(self._call(executes))
+        """Returns the answer, or else the reply's calls, or with `executes` their outputs."""
+        self.policy = self.policy._replace(can_pause=False)
+        return self._report_failure(self._call(executes))
 
-    def run(
-        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
-    ) -> Steps[RunResult[Any]]:
-        self.policy = self.policy._replace(can_pause=True)
-        return self._reporting_failure(self._run(max_steps, before_call, approvals))
-
-    def stream(
-        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
-    ) -> Steps[RunResult[Any]]:
-        self.has_reader = self.prompt.stream = True
-        result = yield from self.run(max_steps, before_call, approvals)
-        yield hand_over(RunFinishedEvent(result=result, **self.labels))
-        return result
+    def run(self, approvals: Approvals | None) -> Steps[RunResult[Any]]:
+        """Goes on until the model answers or a call waits for approval."""
+        with ExitStack() as watchers:
+            for watch in events.run_watchers:
+                watchers.enter_context(watch(self.runner.source, self.labels["run_id"]))
+            yield from self._report_failure(self._run(approvals))
+        yield from self._show(streaming.RunFinishedEvent, result=self.result)
+        return self.result
 
     def _call(self, executes: bool) -> Steps[Any]:
-        while True:
-            turn = yield from self._ask()
-            plan, calls = self._read(turn, checks=executes)
-            if plan.answer is not None or not (calls or plan.calls):
-                if (yield from self._take_answer(turn)):
-                    return self.result.answer
-                continue
-            if plan.is_unreadable and plan.is_doubtful:
-                yield from self._completed(turn, turn.text, LLMCallType.TOOL_CALL)
-                yield from self._execute(plan)
-                continue
-            results = (yield from self._execute(plan)) if plan.calls else []
-            if turn.ending == "cut_off" and (plan.is_unreadable or not calls[-1].whole):
-                raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
-            if failed := [result for result in results if not result.ok]:
-                causes = "\n".join(
-                    f"{result.tool_name}: {result.text}".lstrip(": ") for result in failed
-                )
-                message = f"{len(failed)} of {len(results)} calls failed. {causes}"
-                raise errors.ToolCallError(message) from failed[0].error
-            if not calls[-1].whole:
-                raise errors.ProviderError(
-                    f"The reply ended for an unknown reason: {turn.finish_reason}."
-                )
-            outputs = [result.output for result in results]
-            response = (
-                outputs[0] if len(outputs) == 1 else outputs or [call.as_dict() for call in calls]
-            )
-            yield from self._completed(turn, response, LLMCallType.TOOL_CALL)
-            return response
-
-    def _run(
-        self, max_steps: int, before_call: BeforeCall | None, approvals: Approvals | None
-    ) -> Steps[RunResult[Any]]:
-        result, toolbox = self.result, self.tools.toolbox
-        # Approvals count for the paused turn alone: some servers use an id again.
-        if paused := plan_resumed(toolbox, result.messages, self.policy, approvals):
-            yield from self._execute(paused, before_call, approvals)
-        while not result.pending:
-            if result.steps >= max_steps:
-                raise errors.StepLimitError(
-                    f"The model had not answered after max_steps={max_steps}."
-                )
-            turn = yield from self._ask()
-            plan, _ = self._read(turn, checks=True)
-            if plan.calls:
-                calls = [each.call.as_dict(each.id) for each in plan.calls]
-                yield from self._completed(
-                    turn, turn.text if plan.is_unreadable else calls, LLMCallType.TOOL_CALL
-                )
-                yield from self._execute(plan, before_call)
-            elif (yield from self._take_answer(turn)):
-                break
-        return result
-
-    def _read(self, turn: Turn, *, checks: bool) -> tuple[Plan, list[Call]]:
-        """The plan and the calls. Without `checks`, the plan holds refusals alone."""
-        toolbox, policy, history = self.tools.toolbox, self._policy_for(turn), self.result.messages
-        if checks:
-            plan = plan_turn(toolbox, turn, policy, history)
-            calls = [planned.call for planned in plan.calls]
+        self._mend_history()
+        if not (plan := (yield from self._ask_for_calls())):
+            return self.result.answer
+        if executes:
+            results = yield from self._execute(plan)
         else:
-            plan, calls = read_turn(toolbox, turn, policy, history)
-            if self.requests.choice.allowed is not None:
-                barred = (call for call in calls if toolbox.find(call.name) is None)
-                plan.calls += (plan_call(toolbox, call, None, policy) for call in barred)
-        if isinstance(turn, RejectedTurn) and not (calls or plan.calls):
+            results = list(map(self.runner.run_call, filter(self._is_withheld, plan.calls)))
+            self.result.calls += results
+        if failed := [result for result in results if not result.ok]:
+            if plan.turn.ending is Ending.CUT_OFF and plan.calls[-1].error:
+                raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
+            causes = "\n".join(f"{each.tool_name}: {each.text}".lstrip(": ") for each in failed)
+            message = f"{len(failed)} of {len(plan.calls)} calls failed. {causes}"
+            raise errors.ToolCallError(message) from failed[0].error
+        response: Any = [result.output for result in results] or _list_calls(plan)
+        if len(results) == 1:
+            (response,) = response
+        yield from self._complete(plan, response)
+        return response
+
+    def _is_withheld(self, planned: PlannedCall) -> bool:
+        """Whether even an unchecked call is not returned: it is unreadable, unsure or barred."""
+        is_barred = planned.tool is None and self.requests.choice.allowed is not None
+        return bool(is_barred or planned.call.fault or not planned.tool_name)
+
+    def _run(self, approvals: Approvals | None) -> Steps[None]:
+        result = self.result
+        if paused := self._plan_paused(approvals):
+            yield from self._execute(paused, approvals)
+        if result.pending:
+            return
+        self._mend_history()
+        if self.catalogue.call_tool:
+            result.messages += yield blocking(write_matches, self.catalogue, result.messages)
+        while not result.pending and (plan := (yield from self._ask_for_calls())):
+            yield from self._complete(plan, _list_calls(plan) or plan.turn.text)
+            yield from self._execute(plan)
+
+    def _plan_paused(self, approvals: Approvals | None) -> Plan | None:
+        """Returns the plan of the paused turn that the history ends with, if it does.
+
+        A user who has spoken since has moved on, unless `approvals` decide one of its calls.
+        """
+        messages, shape = self.result.messages, self.transport.history_shape
+        step = next(History(messages, shape).read_steps())
+        if not {call.id for call in step.calls}.isdisjoint(map(read_sent_id, approvals or ())):
+            last = [each for each in messages[step.start :] if each["role"] != "user"]
+            messages = messages[: step.start] + last
+        return plan_resumed(self.catalogue, History(messages[:], shape), self.policy, approvals)
+
+    def _mend_history(self) -> None:
+        pass
+
+    def _ask_for_calls(self) -> Steps[Plan | None]:
+        """Asks until a reply has calls, good or bad. Returns None once the model has answered."""
+        while self.result.steps < self.max_steps:
+            plan = yield from self._ask()
+            match plan.verdict:
+                case Answer(text):
+                    if (yield from self._take_answer(plan, text)):
+                        return None
+                case Retry(refusal, is_question) if is_question or not refusal:
+                    yield from self._complete(plan, plan.turn.text)
+                    yield from self._execute(plan)
+                case _:
+                    return plan
+        raise errors.StepLimitError(f"The model had not answered after max_steps={self.max_steps}.")
+
+    def _ask(self) -> Steps[Plan]:
+        """Makes one request, and returns the plan of its reply."""
+        result, tools = self.result, self.prompt.offer.definitions
+        self.labels["call_id"] = str(uuid.uuid4())
+        self.sent = list(result.messages)
+        yield from self._emit(events.LLMCallStartedEvent, messages=self.sent, tools=tools or None)
+        start_time, screen = time.time(), None
+        if self.has_reader:
+            screen = streaming.ReplyScreen(self.catalogue, bool(self.answer_type), self._show)
+        turn = yield from self.requests.send(self.prompt, partial(self._take_piece, screen))
+        self.usage = self.transport.count_tokens(turn)
+        result.steps += 1
+        result.usage += self.usage
+        result.finish_reason = turn.finish_reason
+        for callback in self.callbacks:
+            callback.log_success_event(
+                kwargs={"model": self.transport.model, "messages": self.sent},
+                response_obj={"usage": self.usage},
+                start_time=start_time,
+                end_time=time.time(),
+            )
+        _raise_if_broken(turn)
+        plan = self._plan(turn)
+        if screen:
+            yield from screen.close(plan)
+        return plan
+
+    def _plan(self, turn: Turn) -> Plan:
+        policy, history = (
+            self.policy,
+            History(self.result.messages[:], self.transport.history_shape),
+        )
+        if not turn.calls and self.answer_type and self.answer_type.is_in(turn.text):
+            policy = policy._replace(text_calls="off")
+        plan = plan_turn(self.catalogue, turn, policy, history)
+        if isinstance(turn, RejectedTurn) and not isinstance(plan.verdict, Calls):
             # The server says that this was a call, so it must not pass for the answer.
-            plan = plan_turn(toolbox, replace(turn, finish_reason="failed"), policy)
-            message = f"The server rejected your tool call, so no tool was run: {turn.complaint}"
-            plan.calls[0].refuse(ParseError(f"{message}\nSend the call again.", "ambiguous", 0))
-        return plan, calls
+            message = f"The server rejected your tool call: {turn.complaint}\nSend the call again."
+            plan.verdict = make_retry(turn, message, "ambiguous")
+        if plan.unanswered:
+            raise errors.ProviderError(
+                f"The reply is no answer: it waits on {plan.unanswered[0].get('type')}, and LLM "
+                "answers only function calls. Use your own loop for the provider's other tools."
+            )
+        return plan
 
-    def _policy_for(self, turn: Turn) -> Policy:
-        is_answer = not turn.calls and self.answer_type and self.answer_type.is_in(turn.text)
-        return self.policy._replace(text_calls="off") if is_answer else self.policy
+    def _execute(self, plan: Plan, approvals: Approvals | None = None) -> Steps[list[ToolResult]]:
+        """Runs a plan, and adds its turn and results to the history."""
+        for planned in plan.calls:
+            if self.has_reader and planned.bound:
+                call = {"tool_call_id": planned.id, "tool_name": planned.tool_name}
+                arguments = copied(planned.bound.arguments)
+                yield from self._show(streaming.CheckedCallEvent, arguments=arguments, **call)
+        batch = Batch(plan, self.runner, approvals)
+        try:
+            with batch:
+                if self.before_call:
+                    yield from batch.consult(partial(self._consult, self.before_call))
+                yield either(batch.run, batch.arun)
+        finally:  # An interrupted run keeps what it has done.
+            if hasattr(batch, "outcome"):
+                self.result.calls += batch.outcome.results
+                self.result.messages += batch.outcome.messages
+                self.result.pending = batch.outcome.pending
+        messages = list(self.result.messages)
+        for result in batch.outcome.results:
+            yield from self._show(streaming.ToolResultEvent, result=result, messages=messages)
+        return batch.outcome.results
 
-    def _reporting_failure(self, steps: Steps[T]) -> Steps[T]:
+    def _consult(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
+        if planned.tool is self.catalogue.search_tool:
+            return
+        calling = ToolCalling(tool_name=planned.tool_name, arguments=planned.arguments)
+        verdict = yield from settled(before_call(calling))
+        if verdict is None or verdict is True:
+            planned.tool_name, planned.arguments = calling.tool_name, calling.arguments
+        else:
+            planned.refuse(make_veto(verdict))
+
+    def _take_answer(self, plan: Plan, answer: Any) -> Steps[bool]:
+        """Ends the run with an answer. Returns False if the model is asked for another."""
+        turn, result = plan.turn, self.result
+        if turn.ending is Ending.CUT_OFF and (self.answer_type or not answer.strip()):
+            message = f"The reply reached the token limit before its answer did. {_RAISE_LIMIT}"
+            raise errors.CutOffError(message)
+        result.messages += plan.messages
+        if self.answer_type:
+            is_whole = turn.ending in WHOLE and not self.policy.stop_sequences
+            try:
+                answer = self.answer_type.read(turn.text, is_whole)
+            except StructuredOutputError as error:
+                objection = f"{error}\nAnswer again. {self.answer_type.instruction}"
+                result.messages.append(CHAT.write_user(objection))
+                self.prompt.reasks += 1
+                if (attempts := self.prompt.reasks) > MAX_REASKS:
+                    raise errors.AnswerError(f"After {attempts} attempts: {error}") from error
+                yield from self._complete(plan, turn.text)
+                return False
+        result.answer = answer
+        yield from self._complete(plan, answer)
+        return True
+
+    def _report_failure(self, steps: Steps[Any]) -> Steps[Any]:
+        """Gives any exception the result so far, and closes the open request's events."""
         try:
             return (yield from steps)
         except GeneratorExit:
@@ -206,141 +291,65 @@ class Conversation:
             if self.sent is not None:
                 kind = type(error).__name__
                 cause = redact(str(error)) or kind
-                yield from self._emit(LLMCallFailedEvent, error=cause, error_type=kind)
+                yield from self._emit(events.LLMCallFailedEvent, error=cause, error_type=kind)
             raise
 
-    def _ask(self) -> Steps[Turn]:
-        result, tools = self.result, self.tools.definitions
-        self.labels["call_id"] = str(uuid.uuid4())
-        self.sent = list(result.messages)
-        yield from self._emit(LLMCallStartedEvent, messages=self.sent, tools=tools or None)
-        start_time = time.time()
-        previews = None
-        if self.has_reader:
-            previews = ReplyPreviews(self.tools.toolbox, self.answer_type is not None, self.labels)
-        self.prompt.messages, self.prompt.is_first = self.sent, not result.steps
-        reply = yield from self.requests.send(self.prompt, partial(self._on_chunk, previews))
-        result.steps += 1
-        result.usage += reply.usage
-        result.finish_reason = reply.finish_reason
-        for callback in self.callbacks:
-            callback.log_success_event(
-                kwargs={"model": self.requests.transport.model, "messages": self.sent},
-                response_obj={"usage": reply.usage},
-                start_time=start_time,
-                end_time=time.time(),
-            )
-        if not isinstance(reply, RejectedTurn):
-            _check_ending(reply)
-        return reply
-
-    def _execute(
-        self, plan: Plan, before_call: BeforeCall | None = None, approvals: Approvals | None = None
-    ) -> Steps[list[ToolResult]]:
-        hook = partial(self._ask_hook, before_call) if before_call else None
-        if self.has_reader:
-            yield from self._announce(plan)
-        try:
-            yield from execute_plan(plan, self.shared, approvals, hook)
-        finally:  # An interrupted run keeps what it has done.
-            outcome = outcome_of(plan, "chat")
-            if outcome.pending or all(planned.result for planned in plan.calls):
-                self.result.calls += outcome.results
-                self.result.messages += outcome.messages
-                self.result.pending = outcome.pending
-        self.tools.notice(outcome.messages)
-        if self.has_reader:
-            messages = list(self.result.messages)
-            for result in outcome.results:
-                yield hand_over(ToolResultEvent(result=result, messages=messages, **self.labels))
-        return outcome.results
-
-    def _announce(self, plan: Plan) -> Steps[None]:
-        for planned in plan.calls:
-            if planned.arguments is not None:
-                call = {"tool_call_id": planned.id, "tool_name": planned.tool_name, **self.labels}
-                yield hand_over(CheckedCallEvent(arguments=copied(planned.arguments), **call))
-
-    def _ask_hook(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
-        if self.tools.is_search(planned.tool_name):
-            return
-        calling = ToolCalling(tool_name=planned.tool_name, arguments=planned.arguments)
-        verdict = yield from settled(before_call(calling))
-        if verdict is None or verdict is True:
-            planned.tool_name, planned.arguments = calling.tool_name, calling.arguments
-        else:
-            planned.refuse(veto(verdict))
-
-    def _take_answer(self, reply: Turn) -> Steps[bool]:
-        """False if the model has been asked to answer again."""
-        answer: Any = reply.text
-        is_whole = reply.ending == "complete" and not self.policy.stop_sequences
-        if reply.ending == "cut_off" and (self.answer_type or not answer.strip()):
-            message = f"The reply reached the token limit before its answer did. {_RAISE_LIMIT}"
-            raise errors.CutOffError(message)
-        try:
-            if self.answer_type:
-                answer = self.answer_type.read(answer, "complete" if is_whole else None)
-        except StructuredOutputError as error:
-            self._object_to(reply, f"{error}\nAnswer again, with the corrected JSON alone.")
-            self.prompt.reasks += 1
-            if (attempts := self.prompt.reasks) > MAX_REASKS:
-                raise errors.AnswerError(f"After {attempts} attempts: {error}") from error
-            yield from self._completed(reply, reply.text, LLMCallType.LLM_CALL)
-            return False
-        self.result.answer = answer
-        self.result.messages.append({**reply.message, "content": reply.message["content"] or ""})
-        yield from self._completed(reply, answer, LLMCallType.LLM_CALL)
-        return True
-
-    def _object_to(self, reply: Turn, objection: str) -> None:
-        said = {**reply.message, "content": reply.message["content"] or "…"}
-        self.result.messages += [said, {"role": "user", "content": objection}]
-
-    def _completed(self, reply: Turn, response: Any, call_type: LLMCallType) -> Steps[None]:
-        messages, self.sent = self.sent, None
+    def _complete(self, plan: Plan, response: Any) -> Steps[None]:
+        messages, self.sent, whole = self.sent, None, plan.turn.response or {}
         yield from self._emit(
-            LLMCallCompletedEvent,
+            events.LLMCallCompletedEvent,
             messages=messages,
             response=response,
-            call_type=call_type,
-            usage=reply.usage,
-            finish_reason=reply.finish_reason,
-            response_id=reply.response_id,
+            call_type=events.LLMCallType("tool_call" if plan.calls else "llm_call"),
+            usage=self.usage,
+            finish_reason=plan.turn.finish_reason,
+            response_id=whole.get("id"),
+            response_model=whole.get("model"),
         )
 
-    def _on_chunk(
-        self, previews: ReplyPreviews | None, chunk: str, tool_call: Json | None
-    ) -> Steps[None]:
-        yield from self._emit(LLMStreamChunkEvent, chunk=chunk, tool_call=tool_call)
-        if previews:
-            yield from previews.show(chunk, tool_call)
+    def _take_piece(self, screen: streaming.ReplyScreen | None, piece: Piece) -> Steps[None]:
+        if piece.kind == "reasoning":
+            return
+        call = None
+        if piece.kind == "call":
+            call = _write_call(Call(piece.name, piece.text), piece.id) | {"index": piece.position}
+        yield from self._emit(events.LLMStreamChunkEvent, chunk=piece.text, tool_call=call)
+        if screen:
+            yield from screen.feed(piece)
 
-    def _emit(self, event_class: type[Event], **fields: Any) -> Steps[None]:
+    def _emit(self, event_class: type[events.LLMEvent], **fields: Any) -> Steps[None]:
+        """Hands an event to the bus."""
         if event_bus.listens(event_class):
-            event = event_class(**{"model": self.requests.transport.model, **self.labels, **fields})
-            yield either(event_bus.emit, event_bus.aemit, self.source, event)
+            event = event_class(model=self.transport.model, **self.labels, **fields)
+            yield either(event_bus.emit, event_bus.aemit, self.runner.source, event)
+
+    def _show(self, event_class: type[streaming.StreamEvent], **fields: Any) -> Steps[None]:
+        """Hands an event to the stream's reader, if there is one."""
+        if self.has_reader:
+            yield streaming.hand_over(event_class(**self.labels, **fields))
 
 
-def _check_ending(reply: Turn) -> None:
-    if refusal := reply.message.get("refusal"):
-        raise errors.RefusalError(f"The model refused: {refusal}")
-    if reply.ending == "filtered":
-        raise errors.RefusalError(f"The provider stopped the reply: {reply.finish_reason}.")
-    if reply.finish_reason == DROPPED:
+def _list_calls(plan: Plan) -> list[Json]:
+    """Returns a reply's calls as the model wrote them."""
+    return [_write_call(each.call, each.sent_id) for each in plan.calls if each.tool_name]
+
+
+def _write_call(call: Call, call_id: str | None) -> Json:
+    """Returns a call in the shape of Chat Completions, with any signature that it came with."""
+    signatures = omit(call.original, "index") if "function" in (call.original or ()) else {}
+    function = {"name": call.name, "arguments": call.dump_arguments()}
+    return signatures | {"id": call_id, "type": "function", "function": function}
+
+
+def _raise_if_broken(turn: Turn) -> None:
+    """Raises for a reply that the provider broke off, which asking again would not mend."""
+    if turn.refusal:
+        raise errors.RefusalError(f"The model refused: {turn.refusal}")
+    if turn.ending is Ending.FILTERED:
+        raise errors.RefusalError(f"The provider stopped the reply: {turn.finish_reason}.")
+    if turn.finish_reason == DROPPED:
         raise errors.ProviderError(
             "The stream ended with no finish reason: it broke, or the server can't stream."
         )
-    if reply.ending == "failed":
-        raise errors.ProviderError(f"The provider failed to finish: {reply.finish_reason}.")
-    if reply.ending == "paused" and not reply.calls:
-        kinds = ", ".join(responses.open_requests(reply.message.get(OUTPUT_ITEMS, [])))
-        raise errors.ProviderError(
-            f"The reply is no answer: it waits on {kinds or reply.finish_reason}, and LLM answers "
-            "only function calls. Use your own loop for the provider's other tools."
-        )
-    promises_call = reply.finish_reason in ("tool_calls", "tool_use", "function_call")
-    if not (reply.text or reply.calls) and (promises_call or reply.ending in (None, "unknown")):
-        raise errors.ProviderError(
-            f"The reply is empty; its finish reason is {reply.finish_reason}."
-        )
+    if turn.ending is Ending.FAILED:
+        raise errors.ProviderError(f"The provider failed to finish: {turn.finish_reason}.")

@@ -1,12 +1,10 @@
 """What can go wrong between a request and an answer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from toolmend._run import ToolResult
 from toolmend.errors import StructuredOutputError, ToolmendError
-
-if TYPE_CHECKING:
-    from toolmend._core import ToolResult
-    from toolmend.llm._results import RunResult
+from toolmend.llm._results import RunResult
 
 
 class LLMUsageError(ToolmendError, ValueError):
@@ -16,10 +14,10 @@ class LLMUsageError(ToolmendError, ValueError):
 class LLMError(ToolmendError):
     """A `call` or `run` that ended without an answer. `result` holds all that was done by then."""
 
-    result: "RunResult[Any]"
+    result: RunResult[Any]
 
     @property
-    def results(self) -> "list[ToolResult]":
+    def results(self) -> list[ToolResult]:
         """What came of each call, refused ones included."""
         return self.result.calls
 

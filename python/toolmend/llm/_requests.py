@@ -1,16 +1,17 @@
 """Sends a request with the settings that the server takes, and makes up here for the others."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from toolmend._providers import Json, Turn, as_object, chat
 from toolmend._steps import Steps
+from toolmend._wire import CHAT, WHOLE, Ending, Json, Turn, load_object, omit, read_text
 from toolmend.llm._answers import AnswerType
 from toolmend.llm._errors import ProviderError
-from toolmend.llm._sent_tools import SchemaMode, SentTools
-from toolmend.llm._tool_choice import ToolChoice
-from toolmend.llm._transports.base import ChunkSteps, Request, Transport
+from toolmend.llm._history import drop_result_images
+from toolmend.llm._offer import Offer, SchemaMode, ToolChoice
+from toolmend.llm._transports.base import TakePiece, Transport
 
 # The settings that we can do without, and how a server that rejects one names it.
 _DISPENSABLE = {
@@ -33,13 +34,20 @@ class Prompt:
     """What the requests of one `call` or `run` are made from."""
 
     messages: list[Json]
-    tools: SentTools
+    """The run's own history. Whatever is added to the prompt is appended to it, and so stays."""
+    offer: Offer
     answer_type: AnswerType | None
     stream: bool
     is_first: bool = True
     reasks: int = 0
     has_images_rejected: bool = False
     """Kept for one run only: the fault may be one picture's, and others share the `LLM`."""
+
+    def describe_answer(self, instruction: str) -> None:
+        """Appends the answer's schema, unless it is the last thing that the user said."""
+        said = [each.get("content") for each in self.messages if each["role"] == "user"]
+        if not (said and read_text(said[-1]).endswith(instruction)):
+            self.messages.append(CHAT.write_user(instruction))
 
 
 class Requests:
@@ -48,6 +56,10 @@ class Requests:
     def __init__(self, transport: Transport, settings: Json, stream: bool, strict: bool) -> None:
         self.transport = transport
         self.settings = settings
+        self.response_model = None
+        """The default type of answers, which is no setting to send."""
+        if not isinstance(settings.get("response_format", {}), Mapping):
+            self.response_model = settings.pop("response_format")
         self.stream = stream
         self.mode = SchemaMode(strict, bounds=not _FINE_TUNED.search(transport.model))
         self.choice = ToolChoice(settings.get("tool_choice"))
@@ -56,94 +68,93 @@ class Requests:
         if _MODELS_WITHOUT_STOP.search(transport.model):
             self.rejected.add("stop")
 
-    def send(self, prompt: Prompt, on_chunk: ChunkSteps) -> Steps[Turn]:
-        choice = self._choice(prompt)
-        keys = self._dispensable(prompt, choice)
+    def send(self, prompt: Prompt, take_piece: TakePiece) -> Steps[Turn]:
+        """Returns the reply. A request that the server rejects is sent again with less."""
+        choice = "none" if prompt.reasks else self.choice.write(prompt.offer, prompt.is_first)
+        keys = _list_dispensable(prompt, choice)
         left_out = {name for name, key in keys.items() if key in self.rejected}
         while True:
-            request = self._request(prompt, choice, left_out)
+            request = self._write_request(prompt, choice, left_out)
             try:
-                reply = yield from self.transport.send(request, on_chunk)
+                turn = yield from self.transport.send(request, take_piece)
+                break
             except ProviderError as error:
-                sent = (keys.keys() & request.settings) - left_out
+                sent = (keys.keys() & request) - left_out
                 blamed = {name for name in sent if re.search(_DISPENSABLE[name], str(error), re.I)}
                 if blamed and error.status_code in _REJECTIONS:
                     left_out |= blamed
                 elif not _drops_images(prompt, error):
                     raise
-            else:
-                self.rejected |= {keys[name] for name in left_out}
-                if "response_format" in request.settings and reply.ending == "complete":
-                    self.ignores_format |= not reply.calls and as_object(reply.text) is None
-                return self._within_limits(reply)
+        prompt.is_first = False
+        self.rejected |= {keys[name] for name in left_out}
+        if "response_format" in request and turn.ending in WHOLE:
+            self.ignores_format |= not turn.calls and load_object(turn.text) is None
+        return self._apply_limits(turn)
 
-    def _choice(self, prompt: Prompt) -> Any:
-        if prompt.reasks:
-            return "none"
-        return self.choice.sent(prompt.tools.toolbox, prompt.tools.definitions, prompt.is_first)
-
-    def _dispensable(self, prompt: Prompt, choice: Any) -> dict[str, str]:
-        """What this request can do without, each with the key under which that is remembered."""
-        keys = {name: name for name in ("stop", "stream_options", *_TOKEN_LIMITS[:2])}
-        if prompt.answer_type:  # A format may be rejected for its schema.
-            keys["response_format"] = prompt.answer_type.instruction
-        kind = choice.get("type") if isinstance(choice, dict) else choice
-        if kind in ("none", "allowed_tools"):  # The toolbox enforces these in any case.
-            keys["tool_choice"] = f"tool_choice={kind}"
-        return keys
-
-    def _request(self, prompt: Prompt, choice: Any, left_out: set[str]) -> Request:
-        messages, tools, answer_type = prompt.messages, prompt.tools.definitions, prompt.answer_type
-        settings = dict(self.settings)
+    def _write_request(self, prompt: Prompt, choice: Any, left_out: set[str]) -> Json:
+        """Returns a request in the shape of Chat Completions."""
+        tools, answer_type = prompt.offer.definitions, prompt.answer_type
+        request = {"model": self.transport.model, **self.settings}
         if prompt.stream:
-            settings.setdefault("stream_options", {"include_usage": True})
+            request = {"stream": True, "stream_options": {"include_usage": True}, **request}
         if "tool_choice" in left_out and choice != "none":
-            tools = self.choice.offered(prompt.tools.toolbox, tools)
-            choice = choice["allowed_tools"]["mode"]
+            hosted = [each for each in tools if self.choice.hosted and "function" not in each]
+            tools, choice = prompt.offer.list_allowed() + hosted, choice["allowed_tools"]["mode"]
         elif "tool_choice" in left_out:
             choice = None  # The tools stay: Bedrock wants them beside a history with calls.
-        settings["tool_choice"] = choice if tools else None
-        if not tools:
-            settings.pop("parallel_tool_calls", None)
+        if tools:
+            request |= {"tools": tools, "tool_choice": choice}
+        else:
+            request = omit(request, "tool_choice", "parallel_tool_calls")
         if answer_type:
-            # Given both tools and a format, most servers' grammars shut the calls out.
-            takes_format = not tools or choice == "none" or self.transport.takes_tools_with_format
+            takes_format = not tools or self.transport.takes_format_beside_tools(choice)
             is_native = takes_format and "response_format" not in left_out
-            native = answer_type.native_format(self.mode) if is_native else None
-            settings["response_format"] = native
-            if not native or prompt.reasks or self.ignores_format:
-                messages = answer_type.described_in(messages)
+            request["response_format"] = answer_type.write_format(self.mode) if is_native else None
+            if self.ignores_format or not request["response_format"]:
+                prompt.describe_answer(answer_type.instruction)
+        request["messages"] = prompt.messages
         if prompt.has_images_rejected:
-            messages = chat.without_result_images(messages)
-        for name in left_out & {"stop", "stream_options"}:
-            settings.pop(name, None)
-        self._name_token_limit(settings, left_out)
-        sent = {name: value for name, value in settings.items() if value is not None}
-        return Request(messages, tools, sent, prompt.stream)
+            request["messages"] = drop_result_images(prompt.messages)
+        self._name_token_limit(request, left_out)
+        request = omit(request, *left_out & {"stop", "stream_options"})
+        return {name: value for name, value in request.items() if value is not None}
 
-    def _name_token_limit(self, settings: Json, left_out: set[str]) -> None:
-        names = ["max_tokens", "max_completion_tokens"]
-        if "max_completion_tokens" in settings or self.transport.prefers_max_completion_tokens:
-            names.reverse()
-        if limits := [settings.pop(name) for name in names if name in settings]:
-            settings[names[names[0] in left_out]] = limits[0]
+    def _name_token_limit(self, request: Json, left_out: set[str]) -> None:
+        preferred, fallback = "max_tokens", "max_completion_tokens"
+        if fallback in request or self.transport.prefers_max_completion_tokens:
+            preferred, fallback = fallback, preferred
+        limit = request.pop(preferred, request.pop(fallback, None))
+        request[fallback if preferred in left_out else preferred] = limit
 
-    def _within_limits(self, reply: Turn) -> Turn:
+    def _apply_limits(self, turn: Turn) -> Turn:
+        """Returns the turn as `max_tokens` and `stop` leave it, whatever the server says."""
         # llama.cpp's Responses calls a reply completed when its tokens have run out.
-        is_spent = reply.usage.completion_tokens in map(self.settings.get, _TOKEN_LIMITS)
-        if is_spent and reply.ending in ("complete", "unknown", None):
-            reply.finish_reason = "length"
-        text = reply.text
+        spent = self.transport.count_tokens(turn).completion_tokens
+        is_broken = turn.ending in (Ending.FAILED, Ending.FILTERED)
+        if spent in map(self.settings.get, _TOKEN_LIMITS) and not is_broken:
+            turn.finish_reason = "length"
+        text = turn.text
         if places := [text.index(stop) for stop in self.settings.get("stop", ()) if stop in text]:
-            reply.message["content"] = text[: min(places)]
-            if reply.ending == "cut_off" and not reply.calls:
-                reply.finish_reason = "stop"
-        return reply
+            turn.parts = turn.replace_text(text[: min(places)]).parts
+            if turn.ending is Ending.CUT_OFF and not turn.calls:
+                turn.finish_reason = "stop"
+        return turn
+
+
+def _list_dispensable(prompt: Prompt, choice: Any) -> dict[str, str]:
+    """Returns what a request can do without, each with the key under which that is remembered."""
+    keys = {name: name for name in ("stop", "stream_options", *_TOKEN_LIMITS[:2])}
+    if prompt.answer_type:  # A format may be rejected for its schema.
+        keys["response_format"] = prompt.answer_type.instruction
+    kind = choice.get("type") if isinstance(choice, dict) else choice
+    if kind in ("none", "allowed_tools"):  # Planning enforces these in any case.
+        keys["tool_choice"] = f"tool_choice={kind}"
+    return keys
 
 
 def _drops_images(prompt: Prompt, error: ProviderError) -> bool:
     """Whether to try again without the results' images. Servers have no common words for this."""
     if prompt.has_images_rejected or error.status_code not in _IMAGE_REJECTIONS:
         return False
-    prompt.has_images_rejected = chat.without_result_images(prompt.messages) != prompt.messages
+    prompt.has_images_rejected = drop_result_images(prompt.messages) != prompt.messages
     return prompt.has_images_rejected

@@ -5,8 +5,9 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from toolmend._core import PlannedCall, ToolResult
-from toolmend._providers import Json, TokenUsage
+from toolmend._mend import PlannedCall
+from toolmend._run import ToolResult
+from toolmend._wire import Json, TokenUsage
 
 Answer = TypeVar("Answer", default=str)
 
@@ -35,7 +36,7 @@ class RunResult(Generic[Answer]):
 
 
 def result_of(error: BaseException) -> RunResult[Any] | None:
-    """What a run had done when this ended it, be it an error, a cancellation or a time-out."""
+    """Returns what a run had done when this ended it, be it an error or a cancellation."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(result := getattr(cause, "result", None), RunResult):

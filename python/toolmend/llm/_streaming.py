@@ -1,14 +1,94 @@
-"""A run as an iterator. It advances only while its reader waits for the next event."""
+"""A run as an iterator of events. It advances only while its reader waits for the next one."""
 
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
-from toolmend._core import Toolbox
-from toolmend._providers import Json
+from toolmend._mend import Plan, Preview, Screen, Shown
+from toolmend._run import ToolResult
 from toolmend._steps import Step, Steps, adrive, drive
-from toolmend.errors import ParseError
-from toolmend.llm._events import PartialAnswerEvent, PartialCallEvent, StreamEvent, TextEvent
+from toolmend._tools import Catalogue
+from toolmend._wire import Piece
+from toolmend.events import Event
+from toolmend.llm._results import RunResult
+
+
+@dataclass(kw_only=True)
+class StreamEvent(Event):
+    """Base of what `LLM.stream` yields. These go to the stream's reader alone, not to the bus."""
+
+
+@dataclass(kw_only=True)
+class TextEvent(StreamEvent):
+    """The next piece of a reply's `text`, without the markup of calls or reasoning."""
+
+    type = "text"
+    text: str
+
+
+@dataclass(kw_only=True)
+class PartialCallEvent(StreamEvent):
+    """A call that is still being written. `arguments` is an unchecked preview: only show it.
+
+    `index` counts the calls of one reply. `tool_call_id` is None if the server has sent none.
+    """
+
+    type = "partial_call"
+    index: int
+    tool_call_id: str | None
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class CheckedCallEvent(StreamEvent):
+    """A whole call with its mended `arguments`. No call of its reply has run yet."""
+
+    type = "checked_call"
+    tool_call_id: str
+    tool_name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(kw_only=True)
+class ToolResultEvent(StreamEvent):
+    """The `result` of a call or its refusal. `messages` is the history with its reply's results."""
+
+    type = "tool_result"
+    result: ToolResult
+    messages: list[dict[str, Any]] = field(repr=False)
+
+    def _shown(self) -> dict[str, Any]:
+        shown = super()._shown()
+        del shown["messages"]
+        return shown | {"result": _pick(self.result, "id tool_name arguments ok text")}
+
+
+@dataclass(kw_only=True)
+class PartialAnswerEvent(StreamEvent):
+    """An unchecked preview of a typed answer, as dicts and lists."""
+
+    type = "partial_answer"
+    value: Any
+
+
+@dataclass(kw_only=True)
+class RunFinishedEvent(StreamEvent):
+    """The last event. `result` is what `run` would have returned."""
+
+    type = "run_finished"
+    result: RunResult[Any]
+
+    def _shown(self) -> dict[str, Any]:
+        pending = [_pick(call, "id tool_name arguments") for call in self.result.pending]
+        result = _pick(self.result, "answer usage steps finish_reason")
+        return super()._shown() | {"result": result | {"pending": pending}}
+
+
+def _pick(owner: object, names: str) -> dict[str, Any]:
+    """Returns some attributes. JSON may go to a browser, so it holds no exception or prompt."""
+    return {name: getattr(owner, name) for name in names.split()}
 
 
 class StreamClosed(BaseException):
@@ -22,32 +102,35 @@ class _Handover(Step):
 
 
 def hand_over(event: StreamEvent) -> Step:
-    step = _Handover(_unread, _unread)
+    """Returns the step that gives a stream's reader an event."""
+    step = _Handover(_refuse_step, _refuse_step)
     step.event = event
     return step
 
 
-def _unread() -> Any:
+def _refuse_step() -> Any:
     raise AssertionError("Only a stream takes events.")
 
 
 def iterate(run: Steps[Any]) -> Generator[StreamEvent, None, None]:
+    """Yields the events of a run. Closing the iterator ends the run."""
     try:
-        while event := drive(_until_event(run, run.send, None)):
+        while event := drive(_run_to_event(run, run.send, None)):
             yield event
     finally:
         drive(_close(run))
 
 
 async def aiterate(run: Steps[Any]) -> AsyncGenerator[StreamEvent, None]:
+    """`iterate` for async code."""
     try:
-        while event := await adrive(_until_event(run, run.send, None)):
+        while event := await adrive(_run_to_event(run, run.send, None)):
             yield event
     finally:
         await adrive(_close(run))
 
 
-def _until_event(
+def _run_to_event(
     run: Steps[Any], resume: Callable[[Any], Step], outcome: Any
 ) -> Steps[StreamEvent | None]:
     while True:
@@ -67,59 +150,38 @@ def _until_event(
 
 def _close(run: Steps[Any]) -> Steps[None]:
     with suppress(StreamClosed):
-        yield from _until_event(run, run.throw, StreamClosed("The stream was closed."))
+        yield from _run_to_event(run, run.throw, StreamClosed("The stream was closed."))
 
 
-class _Preview:
-    def __init__(self) -> None:
-        from toolmend.parsing.stream import StreamParser
+class ReplyScreen:
+    """Turns the pieces of one reply into events, which `show` makes and hands over."""
 
-        self._parser: StreamParser | None = StreamParser()
-        self.value: Any = None
-        self.written_name = self.tool_name = ""
+    def __init__(
+        self, catalogue: Catalogue, is_typed: bool, show: Callable[..., Steps[None]]
+    ) -> None:
+        self._screen, self._show = Screen(catalogue), show
+        self._answer = Preview() if is_typed else None
+        self._last_call: Shown | None = None
 
-    def grows_with(self, piece: str) -> bool:
-        if self._parser is None:
-            return False
-        try:
-            self._parser.feed(piece)
-        except ParseError:  # Past a limit. The verdict comes when the reply is read.
-            self._parser = None
-            return False
-        earlier, self.value = self.value, self._parser.value
-        return self.value is not earlier
-
-
-class ReplyPreviews:
-    """Turns the chunks of one reply into events."""
-
-    def __init__(self, toolbox: Toolbox, is_typed: bool, labels: Json) -> None:
-        self._toolbox, self._labels = toolbox, labels
-        self._answer = _Preview() if is_typed else None
-        self._calls: dict[int, _Preview] = {}
-
-    def show(self, piece: str, call: Json | None) -> Steps[None]:
-        if call is not None:
-            yield from self._show_call(piece, call)
-            return
-        yield hand_over(TextEvent(text=piece, **self._labels))
-        if self._answer and self._answer.grows_with(piece):
-            yield hand_over(PartialAnswerEvent(value=self._answer.value, **self._labels))
-
-    def _show_call(self, piece: str, call: Json) -> Steps[None]:
-        index, name = call["index"], call["function"]["name"]
-        if (preview := self._calls.get(index)) is None:
-            preview = self._calls[index] = _Preview()
-        if is_renamed := name != preview.written_name:
-            tool = self._toolbox.find(name)
-            preview.written_name, preview.tool_name = name, tool.name if tool else name
-        if preview.grows_with(piece) or is_renamed:
-            yield hand_over(
-                PartialCallEvent(
-                    index=index,
-                    tool_call_id=call["id"],
-                    tool_name=preview.tool_name,
-                    arguments=preview.value if isinstance(preview.value, dict) else {},
-                    **self._labels,
+    def feed(self, piece: Piece) -> Steps[None]:
+        """Shows what a piece adds, but for what may be a call or reasoning."""
+        for shown in self._screen.feed(piece):
+            if shown.kind == "text":
+                yield from self._show(TextEvent, text=shown.text)
+            elif shown.kind == "call" and (call := shown._replace(text="")) != self._last_call:
+                self._last_call = call
+                yield from self._show(
+                    PartialCallEvent,
+                    index=call.position,
+                    tool_call_id=call.id,
+                    tool_name=call.tool_name,
+                    arguments=call.arguments,
                 )
-            )
+        if piece.kind == "text" and self._answer and self._answer.feed(piece.text):
+            yield from self._show(PartialAnswerEvent, value=self._answer.value)
+
+    def close(self, plan: Plan) -> Steps[None]:
+        """Shows the text that was held back and has proved to be no call."""
+        for shown in self._screen.close(plan.turn, plan.verdict):
+            if shown.kind == "text":
+                yield from self._show(TextEvent, text=shown.text)

@@ -4,10 +4,9 @@ from typing import Literal
 
 from toolmend.llm._errors import LLMUsageError
 from toolmend.llm._transports.base import Transport
-from toolmend.llm._transports.chat import ChatTransport
 from toolmend.llm._transports.endpoint import Endpoint
 from toolmend.llm._transports.litellm import LiteLLMTransport
-from toolmend.llm._transports.responses import ResponsesTransport
+from toolmend.llm._transports.sdk import ChatTransport, ResponsesTransport
 
 TransportName = Literal["chat", "responses", "litellm"]
 

@@ -8,11 +8,10 @@ from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
 
-from toolmend._providers import DROPPED, Assembler, Json, OnChunk, chat
 from toolmend._steps import Step, either
+from toolmend._wire import DROPPED, Json
 from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._transports.base import END, Request, Transport
-from toolmend.llm._transports.chat import chat_body
+from toolmend.llm._transports.base import END, Transport
 from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
 from toolmend.llm._transports.litellm_state import noting, prepared
 
@@ -29,11 +28,7 @@ class LiteLLMTransport(Transport):
             raise LLMUsageError(f"{model} needs LiteLLM: install toolmend's litellm extra.")
         super().__init__(model, endpoint)
 
-    @property
-    def takes_tools_with_format(self) -> bool:
-        return False
-
-    def body(self, request: Request) -> Json:
+    def write_body(self, request: Json) -> Json:
         endpoint = self.endpoint
         options = {
             "api_base": endpoint.base_url,
@@ -44,10 +39,7 @@ class LiteLLMTransport(Transport):
             "num_retries": 0,  # LiteLLM would repeat any failure, a wrong key included.
         }
         # LiteLLM edits messages and schemas in place.
-        return deepcopy(options | chat_body(self.model, request))
-
-    def assembler(self, stream: bool, on_chunk: OnChunk) -> Assembler:
-        return chat.Assembler(stream, on_chunk)
+        return deepcopy(options | super().write_body(request))
 
     def post(self, body: Json) -> Generator[Any, None, None]:
         reasons: list[str] = []
@@ -60,10 +52,10 @@ class LiteLLMTransport(Transport):
                         chunk = next(response, END)
                     if chunk is END:
                         break
-                    yield _as_json(chunk)
+                    yield _as_json(chunk, [])
+            yield _end_stream(response, reasons)
         else:
-            yield _as_json(response)
-        yield from _true_ending(response, reasons)
+            yield _as_json(response, reasons)
 
     async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
         reasons: list[str] = []
@@ -76,11 +68,10 @@ class LiteLLMTransport(Transport):
                         chunk = await anext(response, END)
                     if chunk is END:
                         break
-                    yield _as_json(chunk)
+                    yield _as_json(chunk, [])
+            yield _end_stream(response, reasons)
         else:
-            yield _as_json(response)
-        for chunk in _true_ending(response, reasons):
-            yield chunk
+            yield _as_json(response, reasons)
 
     def pause_before_retry(self, error: Exception, retries: int) -> Step | None:
         """As the `openai` SDK does it for the other transports."""
@@ -108,14 +99,20 @@ class LiteLLMTransport(Transport):
         return None
 
 
-def _as_json(response: Any) -> Any:
-    return response.model_dump(exclude_none=True, warnings=False)
+def _as_json(response: Any, reasons: list[str]) -> Json:
+    data: Json = response.model_dump(exclude_none=True, warnings=False)
+    data["choices"] += _write_endings(reasons)
+    return data
 
 
-def _true_ending(response: object, reasons: list[str]) -> list[Json]:
-    """Last chunks, whose first bad reason counts. LiteLLM says "stop" of a dropped stream."""
+def _end_stream(stream: object, reasons: list[str]) -> Json:
+    """Returns a last chunk. LiteLLM says "stop" of a dropped stream."""
     sent = ("received_finish_reason", "intermittent_finish_reason")
-    if not any(getattr(response, name, True) for name in sent):
+    if not any(getattr(stream, name, True) for name in sent):
         reasons = [DROPPED]
-    told = [reason for reason in reasons if reason not in _NO_REASONS]
-    return [{"choices": [{"finish_reason": reason}]} for reason in told]
+    return {"choices": _write_endings(reasons)}
+
+
+def _write_endings(reasons: list[str]) -> list[Json]:
+    """Returns choices that go on with the reply, and whose first bad reason counts."""
+    return [{"index": 0, "finish_reason": each} for each in reasons if each not in _NO_REASONS]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from toolmend._providers import Turn, failures, sendable
+from toolmend._wire import Text, Turn, failures
 
 # Groq's and Ollama's words, for where LiteLLM passes on no more than those.
 _COMPLAINTS = re.compile(
@@ -24,8 +24,8 @@ class RejectedTurn(Turn):
     complaint: str = ""
 
 
-def rejected_turn(body: Any, may_read: bool) -> RejectedTurn | None:
-    """The turn that an error's body stands for, if it is about the model's call."""
+def read_rejected_turn(body: Any, may_read: bool) -> RejectedTurn | None:
+    """Returns the turn that an error's body stands for, if it is about the model's call."""
     if isinstance(body, str):
         lead, payload = failures.split_payload(body)
         body = body if _COMPLAINTS.search(lead) else payload  # After those words it is the model's.
@@ -39,8 +39,7 @@ def rejected_turn(body: Any, may_read: bool) -> RejectedTurn | None:
     if cause := _OLLAMA_CAUSE.search(complaint):
         complaint = cause[1]
     written = fields.get("failed_generation")
-    text = sendable(written) if may_read and isinstance(written, str) else None
-    message = {"role": "assistant", "content": text}
+    text = written if may_read and isinstance(written, str) else ""
     # The token limit may be the cause, so a text that stops in the open has an unknown ending.
-    reason = None if text and text.rstrip().endswith(_CLOSERS) else "rejected_call"
-    return RejectedTurn(message, (), reason, "chat", complaint=complaint[:_MAX_COMPLAINT])
+    reason = None if text.rstrip().endswith(_CLOSERS) else "rejected_call"
+    return RejectedTurn([Text(text)], reason, complaint=complaint[:_MAX_COMPLAINT])

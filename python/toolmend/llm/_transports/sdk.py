@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from toolmend._providers import Json
 from toolmend._threads import in_thread
+from toolmend._wire import RESPONSES, Json, omit
 from toolmend.llm._errors import LLMUsageError, ProviderError
+from toolmend.llm._history import ChatWithItems, write_items
 from toolmend.llm._transports.base import END, Transport
 from toolmend.llm._transports.endpoint import NO_KEY, TIMEOUT_SECONDS, Endpoint
 
@@ -42,6 +43,10 @@ class SdkTransport(Transport):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy opens connections of its own."""
         return type(self), (self.model, self.endpoint)
+
+    def takes_format_beside_tools(self, choice: Any) -> bool:
+        """On most servers, a format's grammar shuts the calls out."""
+        return choice == "none" or self.endpoint.is_openai
 
     def post(self, body: Json) -> Generator[Any, None, None]:
         import openai
@@ -142,6 +147,50 @@ class SdkTransport(Transport):
             "max_retries": endpoint.max_retries,
             "default_headers": headers | endpoint.headers,
         }
+
+
+class ChatTransport(SdkTransport):
+    """Chat Completions, which nearly every server speaks."""
+
+    path = "/chat/completions"
+
+    @property
+    def prefers_max_completion_tokens(self) -> bool:
+        return self.endpoint.is_openai or self.endpoint.is_azure  # Reasoning models insist.
+
+
+class ResponsesTransport(SdkTransport):
+    """OpenAI's Responses API, which its current models need for tools."""
+
+    path, shape, history_shape = "/responses", RESPONSES, ChatWithItems()
+
+    def write_body(self, request: Json) -> Json:
+        body = omit(request, "messages", "stop", "stream_options")
+        body["input"] = [item for each in request["messages"] for item in write_items(each)]
+        for limit in ("max_tokens", "max_completion_tokens"):
+            if limit in body:
+                body["max_output_tokens"] = body.pop(limit)
+        if effort := body.pop("reasoning_effort", None):
+            body["reasoning"] = {**body.get("reasoning", {}), "effort": effort}
+        if shape := body.pop("response_format", None):
+            body["text"] = {**body.get("text", {}), "format": _flatten(shape)}
+        if isinstance(body.get("tool_choice"), dict):
+            body["tool_choice"] = choice = _flatten(body["tool_choice"])
+            if "tools" in choice:
+                choice["tools"] = list(map(_flatten, choice["tools"]))
+        if "tools" in body:
+            body["tools"] = list(map(_define_tool, body["tools"]))
+        return body
+
+
+def _flatten(tagged: Json) -> Json:
+    """Lifts the fields that Chat Completions nests under the name of an object's type."""
+    kind = tagged.get("type", "")
+    return {**omit(tagged, kind), **tagged.get(kind, {})}
+
+
+def _define_tool(tool: Json) -> Json:
+    return RESPONSES.define_tools([tool["function"]])[0] if "function" in tool else tool
 
 
 async def _lease(options: dict[str, Any]) -> "AsyncGenerator[openai.AsyncOpenAI, None]":
