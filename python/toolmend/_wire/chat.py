@@ -54,7 +54,7 @@ class ChatShape(ProviderShape):
         return "role" in data
 
     def read_response(self, response: Json) -> Turn:
-        first, *others = response["choices"] or [{}]
+        first, *others = response.get("choices") or [{}]
         if first.get("error"):
             raise make_reported_error(first["error"])
         reason, message = _read_finish_reason(first), first.get("message")

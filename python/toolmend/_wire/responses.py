@@ -52,7 +52,7 @@ class ResponsesShape(ProviderShape):
         return "type" in data and "role" not in data
 
     def read_response(self, response: Json) -> Turn:
-        status, items = response.get("status") or "completed", response["output"]
+        status, items = response.get("status") or "completed", response.get("output") or []
         if status not in ("completed", "incomplete", DROPPED):
             raise make_reported_error([f"the response is {status}", response.get("error")])
         turn = Turn(_read_items(items), None, None, response)
