@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import toolmend
@@ -9,34 +11,73 @@ from tests.data import ROOT
 
 PACKAGE = Path(toolmend.__file__).parent
 LAYERS = [
-    {"errors", "_native", "_fallback", "_backend", "_redaction", "_threads", "_steps", "_calling"},
-    {"parsing", "names", "events", "_files"},
+    {"errors", "_native", "_fallback", "_backend", "_redaction", "_threads", "_steps", "_lazy"},
+    {"parsing", "names", "events", "_files", "_calling"},
     {"_schema"},
     {"_bind", "structured"},
-    {"_search", "_providers", "embeddings", "_vector_cache"},
+    {"_search", "_wire", "embeddings", "_vector_cache"},
     {"_tools"},
-    {"_run"},
-    {"_core"},
+    {"_mend"},
+    {"_run", "proxy"},
+    {"toolbox", "_definitions"},
     {"llm", "usage"},
     {"integrations"},
     {"cli", "__init__", "__main__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+MIDDLE = ("_schema", "_bind", "_wire", "_tools", "_mend", "_run")
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports():
-    for path in PACKAGE.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "toolmend":
-                targets = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                owner = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-                yield from ((owner, target) for target in targets if target != owner)
+@cache
+def imports_of(module):
+    """Every module that one imports anywhere: in functions, and for type checkers too."""
+    found = set()
+    for node in ast.walk(ast.parse(SOURCES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = (f"{node.module}.{alias.name}" for alias in node.names)
+            found.update(name if name in SOURCES else node.module for name in inner)
+    return found
+
+
+def folder_of(module):
+    return [*module.split("."), "__init__"][1]
+
+
+def crossings():
+    for module in SOURCES:
+        for target in imports_of(module) & SOURCES.keys():
+            if folder_of(target) not in (folder_of(module), "__init__"):
+                yield module, target
 
 
 def test_imports_point_one_way():
-    pairs = set(imports())
+    pairs = {(folder_of(module), folder_of(target)) for module, target in crossings()}
     assert {pair for pair in pairs if LEVELS[pair[1]] > LEVELS[pair[0]]} == set()
-    assert {pair for pair in pairs if pair[::-1] in pairs} == set()
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    # The twin's grammar is recursive, as the Rust is.
+    modules = [each for each in SOURCES if not each.startswith("toolmend._fallback.parse")]
+    graph = {each: imports_of(each) - {each, "toolmend"} for each in modules}
+    assert len(list(TopologicalSorter(graph).static_order())) >= len(modules)
+
+
+def test_the_middle_is_reached_only_by_what_it_exports():
+    inner = {(m, t) for m, t in crossings() if folder_of(t) in MIDDLE and t.count(".") > 1}
+    assert {pair for pair in inner if pair[0] != "toolmend"} == set()
+
+
+def test_mending_and_the_proxy_run_nothing():
+    running = {"toolmend._run", "toolmend.toolbox"}
+    waiting = {"toolmend.events", "toolmend._threads", "threading", "asyncio"}
+    for folder, barred in (("_mend", running | waiting), ("proxy", running)):
+        assert not any(imports_of(each) & barred for each in SOURCES if folder_of(each) == folder)
 
 
 def test_each_public_name_is_documented():

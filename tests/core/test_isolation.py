@@ -138,7 +138,7 @@ class TestOnly:
         with pytest.raises(UnknownToolError):
             view.only(["send_payment"])
         copy = pickle.loads(pickle.dumps(view))
-        assert (copy.names, copy.options) == (view.names, toolbox.options)
+        assert (copy.names, copy._runner.limits.max_output) == (view.names, 1)
         assert not copy.call("delete_invoice").ok
 
 

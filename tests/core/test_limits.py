@@ -112,7 +112,9 @@ def test_a_hanging_tool_does_not_hold_up_the_exit():
 def test_a_long_output_is_cut_for_the_model_alone(call):
     result = call(lambda: "x" * 5_000_000)
     assert (len(result.output), len(result.text)) == (5_000_000, 200_000)
-    assert result.text.endswith("cut here. It has 5,000,000 characters.)")
+    assert "x\n(The output was cut here. It has 5,000,000 characters.)\nx" in result.text
+    text = call(lambda: f"first {'x' * 5000} 3 failed", max_output=200).text
+    assert (text[:6], text[-9:], len(text)) == ("first ", " 3 failed", 200)
     assert len(call(lambda: "x" * 300_000, max_output=None).text) == 300_000
 
 
@@ -155,7 +157,7 @@ def test_what_cannot_be_printed_is_still_a_result(call):
         raise UnprintableError
 
     for function in (UnprintableError, fail):
-        assert " ran and" in call(lambda function=function: function()).text
+        assert "can't be shown" in call(lambda function=function: function()).text
 
 
 def test_a_cancellation_from_within_is_a_failed_result(call):
@@ -207,7 +209,7 @@ def test_concurrent_calls_are_capped():
         running.remove(n)
 
     reply = f"[{', '.join(f'work(n={n})' for n in range(100))}]"
-    assert all(result.ok for result in asyncio.run(Toolbox([work]).arun(reply)))
+    assert all(result.ok for result in asyncio.run(Toolbox([work], parallel=True).arun(reply)))
     assert (len(peaks), max(peaks)) == (100, MAX_CONCURRENT_CALLS)
 
 

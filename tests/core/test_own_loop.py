@@ -328,7 +328,8 @@ class TestApproval:
         assert ([result.ok for result in outcome.results], ran) == ([True, False], [OSLO])
 
     def test_an_approval_is_not_used_again(self, toolbox, ran):
-        response, approvals = respond("chat", self.SAY), {"call_2": True}
+        response = respond("chat", self.SAY)
+        approvals = {toolbox.plan(response).calls[2].id: True}
         history = toolbox.handle(response, approvals=approvals).messages
         assert toolbox.handle(response, history, approvals=approvals).pending
         assert tuple(ran) == self.BOTH

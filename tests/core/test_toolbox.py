@@ -112,7 +112,7 @@ def test_sync_tools_do_not_block_the_loop():
         both.wait()
         return n
 
-    results = asyncio.run(Toolbox([meet]).arun("[meet(n=1), meet(n=2)]"))
+    results = asyncio.run(Toolbox([tool(meet, read_only=True)]).arun("[meet(n=1), meet(n=2)]"))
     assert [result.output for result in results] == [1, 2]
 
 

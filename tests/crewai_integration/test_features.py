@@ -24,7 +24,7 @@ from crewai.tools.tool_failure import ToolExecutionFailedError, ToolFailure
 
 
 def test_events_go_to_crewais_bus(route):
-    replies = [("send_mesage", "{'id': '7'}"), ("fly", "{}"), ("send_message", '{"id": "')]
+    replies = [("send_messgae", "{'id': '7'}"), ("fly", "{}"), ("send_message", '{"id": "')]
     with heard(
         events.ToolUsageStartedEvent,
         events.ToolUsageFinishedEvent,
@@ -51,7 +51,7 @@ def test_hooks_see_and_edit_what_will_run(route):
 
     register_before_tool_call_hook(edit)
     tools = [recorder("Send Message", ran)]
-    kickoff(route, tools, ("send_mesage", "{id: 7, reason: 'calm'}"), ("send_message", '{"id": "'))
+    kickoff(route, tools, ("send_messgae", "{id: 7, reason: 'calm'}"), ("send_message", '{"id": "'))
     assert seen == [("send_message", "Send Message", {"id": "7"})]
     assert ran == [("Send Message", "7", "checked")]
 

@@ -31,7 +31,7 @@ def test_an_agent_finds_a_tool_and_calls_it(route, toolbox, ran, patched):
     if not patched:
         uninstall()
     search = ("search_tools", '{"query": "money back"}')
-    calls = [call("refund_payment", {"id": 4}), call("refund_paymnt", "{'id': '5'}")]
+    calls = [call("refund_payment", {"id": 4}), call("refund_paymnet", "{'id': '5'}")]
     llm = kickoff(route, toolbox_tools(toolbox), search, *calls)
     assert ran == [4, 5]
     assert llm.observations[0].startswith("refund_payment: Gives")

@@ -34,21 +34,22 @@ def test_faulty_ones_are_refused():
         assert words in observation
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "To lock it, run lock_account(id='7') as an admin.",
-        f"The log shows\n<tool_call>{CALL}</tool_call>\nwhich is suspicious.",
-    ],
-)
-def test_an_answer_that_mentions_a_call_is_an_answer(answer):
-    ran = []
+def test_an_answer_that_mentions_a_call_is_an_answer():
+    ran, answer = [], "To lock it, run lock_account(id='7') as an admin."
     crew = crew_of(agent_of(Scripted("native", [answer]), [recorder("lock_account", ran)]))
     assert (crew.kickoff().raw, ran) == (answer, [])
 
 
-def test_an_unclear_reply_is_asked_about_once():
-    ran, answer = [], "To lock it, run lock_account(id='7')."
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "To lock it, run lock_account(id='7').",
+        f"The log shows\n<tool_call>{CALL}</tool_call>\nwhich is suspicious.",
+        "I will lock it now:",
+    ],
+)
+def test_an_unclear_reply_is_asked_about_once(answer):
+    ran = []
     llm = Scripted("native", [answer, answer])
     crew = crew_of(agent_of(llm, [recorder("lock_account", ran)]))
     assert (crew.kickoff().raw, ran, len(llm.requests)) == (answer, [], 2)

@@ -42,7 +42,9 @@ def _parse(call: Call) -> Call:
         found = FoundCall(call.name, *read_arguments(text, cut_off=True), 0, len(text))
         return Call(call.name, found, reply=text)
     if call.reply and call.arguments.ends_open:
-        raise ParseError("The call lacks its closing braces. Send it again.", "truncated", 0)
+        raise ParseError(
+            "The call may be cut off: it lacks closing braces. Send it again.", "truncated", 0
+        )
     return call
 
 
