@@ -80,6 +80,26 @@ def test_nothing_of_a_call_is_shown(form, lead_in):
             assert shown.strip() == lead_in.removeprefix("<think>Hm.</think>").strip(), chunks
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "get\\_tides(port='Cork')",
+        "[('pay', {'amount': 5})]",
+        'pay\n{"amount": 5}',
+        '<pay amount="5"/>',
+        "**Action:** pay\n**Action Input:** {}",
+        "pay<arg_key>amount</arg_key><arg_value>5</arg_value></tool_call>",
+        'commentary to=functions.pay json{"amount": 5}',
+        'functools[{"name": "pay", "arguments": {}}]',
+        'function call<|role_sep|>\n{"name": "pay", "arguments": {}}',
+    ],
+)
+def test_nothing_is_shown_of_the_shapes_that_have_no_writer(text):
+    assert read_reply(text, is_tool=NAMES.__contains__).calls
+    for chunks in chunkings(text):
+        assert watch(chunks, has_calls=True)[1] == "", chunks
+
+
 @pytest.mark.parametrize("text", PLAIN)
 def test_a_plain_answer_is_shown_whole_and_flows(text):
     assert split_reasoning(text) == (text, "")

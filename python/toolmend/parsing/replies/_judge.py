@@ -83,8 +83,8 @@ def read_reply(
         return _ANSWER
     reply = scan(text, cut_off=cut_off, is_tool=is_tool)
     found = _count_calls(reply, native=native)
-    may_end_in_thought = reply.unclosed_blocks or (reply.has_reasoned and not found)
-    if native and may_end_in_thought and (thought_calls := _find_thought_calls(reply)):
+    may_end_in_thought = native and (reply.unclosed_blocks or (reply.has_reasoned and not found))
+    if may_end_in_thought and (thought_calls := _find_thought_calls(reply)):
         doubt = _report_doubt("it stands at the end of reasoning", thought_calls[0].start)
         return Reading(error=doubt, doubtful=True, thought_calls=thought_calls)
     words = reply.list_words()
@@ -95,10 +95,10 @@ def read_reply(
     lead_in = _cut_lead_in(reply, first.start) if native else ""
     if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
         return Reading((), report_cut(text), lead_in)
-    words_follow = words and words[-1].start > last.start
-    may_be_answer = native and (words_follow or last.fence not in _DATA_LANGUAGES)
-    if may_be_answer and not any(_is_act(text, each, words) for each in found):
-        return _ANSWER
+    if native and not any(_is_act(text, each, words) for each in found):
+        words_follow = words and words[-1].start > last.start
+        if words_follow or last.fence not in _DATA_LANGUAGES:
+            return _ANSWER
 
     calls: list[FoundCall] = []
     error = action = reason = None

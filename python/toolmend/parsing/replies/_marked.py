@@ -81,7 +81,7 @@ _TAG_NAME = r"[^\W\d][\w.-]{0,199}"
 _TOOL_TAG = re.compile(rf"<({_TAG_NAME})(?P<empty>(?:{_ATTRIBUTE})*\s*/)?>\s*")
 _NAME_BEFORE = re.compile(rf"(?m)^({NAME})\s*\Z")
 # A plain word is taken for a name only where it ends a label such as "Calling" or "Tool:".
-_NAME_IN_LABEL = re.compile(r"[A-Za-z]\w*[_.-]\w[\w.-]*|(?:(?<=[:：] )|(?<=ing ))\w+(?=\])", re.A)
+_NAME_IN_LABEL = re.compile(r"(?a)[A-Za-z]\w*[_.-]\w[\w.-]*|(?:(?<=[:：] )|(?<=ing ))\w+(?=\])")
 _MOST_NESTED = 8
 _ADVICE = 'Write it as <tool_call>{"name": "tool", "arguments": {...}}</tool_call>'
 
@@ -232,7 +232,8 @@ def _is_mention(reply: Reply, start: int, marker_end: int) -> bool:
 
 
 def _at_opener(row: Format, reply: Reply, start: int, end: int) -> int:
-    start = max(start - len(row.behind), reply.end)
+    if row.behind:
+        start = max(start - len(row.behind), reply.end)
     return add_calls(reply, start, end, _read_format, row, end)
 
 
@@ -282,7 +283,7 @@ _SENTENCE_END = re.compile(r"(?:[.!?。}>]|\A)[ *]*\Z")
 _NAME_ONLY = re.compile(rf" *[`*]*(?P<name>{NAME})[`*]*(?![\w(.\\/:-])")
 _UNLABELLED_INPUT = re.compile(r"\s*(?:(?:Input|Arguments|Args|Parameters):\s*)?(?=\{|```)")
 _NO_INPUT = re.compile(r"\[|\s*\**Observation|(?P<cut>\s*(?:\**A[\w *]{0,14})?\Z)")
-_NO_TOOL = re.compile(r"(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$", re.I)
+_NO_TOOL = re.compile(r"(?i)(?:none|n/a|null|no action)(?![\w-])(?! \w+$)|$")
 _INPUT_START = re.compile(r"(`+)\w*\s*(?=[{\[])|(?=[{\[])")
 _FENCE_END = re.compile(r"\s*`+")
 _SURPLUS_CLOSERS = re.compile(r"(?:\s*[}\]])*")
@@ -298,11 +299,10 @@ _NEXT_LABEL = (
     r"|Observation [-–—] |User:|Human:)"
 )
 _INPUT_TOKEN = re.compile(
-    r"""[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
+    r"""(?ms)[=:,(\[{]\s*(?:"[^"\\]*(?:\\.[^"\\]*)*"?|'[^'\\]*(?:\\.[^'\\]*)*'?)"""
     rf"|(?P<end>(?:^[ \t*#>\[-]{{0,8}}(?:\d+[.)] )?|(?<=[}}\])]) ?){_NEXT_LABEL}|{TAG}"
     r"|<tool_|<observation>|<\|(?!\"))"
-    r"""|(?P<line>\n(?![ \t]*["']?[\w-]+["']?[ \t]*[:=]))""",
-    re.M | re.S,
+    r"""|(?P<line>\n(?![ \t]*["']?[\w-]+["']?[ \t]*[:=]))"""
 )
 
 

@@ -15,7 +15,7 @@ from toolmend.parsing.markers import (
 )
 from toolmend.parsing.replies._bodies import FIRST_KEY
 from toolmend.parsing.replies._formats import FORMATS, INNER_MARKERS, NAME
-from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip
+from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip, unescape
 from toolmend.parsing.replies._scan import Scanner, scan
 
 Piece = tuple[Literal["text", "reasoning"], str]
@@ -46,14 +46,14 @@ _NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
 
 # What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
 _LEAD = (
-    r"""(?:```\w{0,20}\s{0,20})?(?:\[[\[\s"']{0,20}|\(["']|[*#]{1,4} ?)?"""
-    r"(?:print\(|function )?"
+    r"(?:```\w{0,20}(?!\w)\s{0,20}(?!\s))?"
+    r"""(?:\[[\[(]?[\s("']{0,20}(?![\s("'])|\(["']|[*#]{1,4}(?![*#]) ?)?(?:print\(|function )?"""
 )
 _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
 _OPENERS = "|".join([f"(?:{row.behind})?{row.opener}" for row in FORMATS] + INNER_MARKERS)
 _CALL = (
     f"{_OPENERS}|<function>"
-    r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.)\w"
+    r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.|default_api\.)\w"
     r"|\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]"
     rf"""|\{{\s*["']?{FIRST_KEY}|\[\s*["']?{NAME}\("""
 )
@@ -70,7 +70,7 @@ _TAIL = (
     # A special token, and the words of a header after it.
     r"|< ?[|｜][^>\n]{0,60}(?:>\S{0,200} ?\S{0,30})?"
     # Tokens in other brackets, a fence, and Functionary's signs.
-    r"|\[[^\s\]]{0,200}(?: [A-Z ]{0,20})?|\](?:<\S{0,40} ?\w*)?|◁\S{0,8}|``?|\("
+    r"|\[[^\s\[\]]{0,200}\[?(?: [A-Z ]{0,20})?|\](?:<\S{0,40} ?\w*)?|◁\S{0,8}|``?|\("
     r"""|(?<![\w"'/])>(?:>|>>\S{0,200}\n?)?"""
     # An object up to its first key.
     r"""|\{\s{0,40}["']?[\w.-]{0,200}["']?:?\s?"""
@@ -82,8 +82,8 @@ _TAIL = (
 # In a chunk without one of these, only the last word can begin markup.
 _SIGN = re.compile(r"[<>\[\]({`:：=◁*#\n]|ction|CTION|analysis|assistant|commentary")
 _FIRST_WORDS = (
-    "action print functions. call commentary analysis assistantcommentary assistantanalysis "
-    "assistantfinal"
+    "action print default_api. functions. call commentary analysis "
+    "assistantcommentary assistantanalysis assistantfinal"
 )
 # What must follow a suspect before the reader's verdict on it can be trusted.
 _ENOUGH = re.compile(r"(?:\S*\s+){3}|.{300}|(?s:.*)")
@@ -97,10 +97,11 @@ class Openers:
     def __init__(self, names: Collection[str]) -> None:
         words = (*names, *_FIRST_WORDS.split(), *(row.behind for row in FORMATS))
         self._words = sorted(map(str.lower, words))
+        self.may_begin = lru_cache(1024)(self._may_begin)
 
-    def may_begin(self, word: str) -> bool:
+    def _may_begin(self, word: str) -> bool:
         """Whether a growing word may become one of them, or is compound, as a misspelled name."""
-        word = word.lower()
+        word = word.lower().rstrip("\\")
         index = bisect_left(self._words, word) % len(self._words)
         return "_" in word or self._words[index].startswith(word)
 
@@ -141,7 +142,7 @@ class TextFilter:
         text = self._held + chunk
         if _SIGN.search(text) or self._closer is _STRIPPED_CLOSER:
             return self.sort(text, _MARKUP)
-        word = text.rpartition(" ")[2]
+        word = text[-_LONGEST_TAIL:].rpartition(" ")[2]
         self._held = word if self._openers.may_begin(word) else ""
         text = text.removesuffix(self._held)
         self._context = self._context[-_CONTEXT:] + text
@@ -167,7 +168,7 @@ class TextFilter:
         offset = self._length - len(text)
         end = len(text) if markup is _MARKERS else self._find_tail(text, position)
         pieces: list[Piece] = []
-        while match := _compile(self._closer or markup).search(text, position):
+        while position < end and (match := _compile(self._closer or markup).search(text, position)):
             start, position = match.span()
             if start >= end:
                 break
@@ -180,7 +181,9 @@ class TextFilter:
                         pieces = [("reasoning", piece) for _, piece in pieces]
                     self._follow(match)
                     shown = position
-            elif match["call"] or self._is_name(match["name"]):
+            elif match["call"] or (
+                self._openers.may_begin(match["name"]) and self._is_tool(unescape(match["name"]))
+            ):
                 if _BRACKET.search(text, start, position + 1):
                     position = max(position, find_closing(text, start)[0])
                 if offset + skip(_ENOUGH, text, position) >= self._cleared:
@@ -211,9 +214,6 @@ class TextFilter:
             position = tail.end("word")
         return len(text)
 
-    def _is_name(self, word: str) -> bool:
-        return self._openers.may_begin(word) and self._is_tool(word)
-
     def _is_spoken_of(self, marker: Match) -> bool:
         """Whether a marker is quoted, a word of a sentence, or the answer's own markup."""
         text, start = marker.string, marker.start()
@@ -240,11 +240,11 @@ class TextFilter:
             self._closer = re.escape(closer_of(marker[0]))
 
     def _show(self, text: str) -> list[Piece]:
-        if not self._closer:
-            if self._has_markers and not self._has_text:
+        if not (self._closer or self._has_text):
+            if self._has_markers:
                 text = text.lstrip()
-            if text.strip():
-                self._has_text = True
+            self._has_text = bool(text.strip())
+        if "`" in text and not self._closer:
             self._fences += text.count("```")
         return [("reasoning" if self._closer else "text", text)] if text else []
 
