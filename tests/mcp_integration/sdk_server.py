@@ -118,6 +118,14 @@ async def call_back(context: Context) -> str:
     return "back"
 
 
+@server.tool()
+def expire_sessions() -> int:
+    sessions = server.session_manager._server_instances
+    count = len(sessions)
+    sessions.clear()
+    return count
+
+
 if IS_VERSION_2:
 
     @server.tool()

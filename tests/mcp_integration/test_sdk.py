@@ -92,6 +92,13 @@ def test_a_stream_that_the_server_closes_is_resumed_and_the_call_is_not_sent_aga
     assert state(hosted)["log"].count("call_back") == 1
 
 
+def test_only_the_older_era_has_a_session_to_lose(hosted):
+    assert hosted.call("expire_sessions").ok
+    if not IS_VERSION_2:
+        assert hosted.call("state").text.endswith("HTTP 404 Not Found. The call did not run.")
+    assert hosted.call("state").ok
+
+
 @pytest.mark.parametrize("text", ["Working...", '{"step": 1}', "{'a': [1, ", "50%\r", '{"a": ?'])
 def test_a_print_without_a_line_break_costs_no_answer(piped, text):
     assert piped.call("chatter", {"text": text}).output == "done"

@@ -216,7 +216,7 @@ def _find_servers(document: Any) -> Mapping[str, Any]:
         case {"mcp": {"servers": _} as section} if "mcpServers" not in document:
             document = section
     servers = document
-    blocks = [key for key in _list_keys(document) if _fold_key(key) == "servers"]
+    blocks = [key for key in _check_object(document) if _fold_key(key) == "servers"]
     if blocks:
         servers = document[blocks[0]]
         for key, value in document.items():
@@ -227,11 +227,8 @@ def _find_servers(document: Any) -> Mapping[str, Any]:
 
 
 def _holds_server(value: Any) -> bool:
-    return any(_fold_key(key) in ("command", "url", "servers") for key in _list_keys(value))
-
-
-def _list_keys(value: Any) -> Iterable[str]:
-    return value if isinstance(value, Mapping) else ()
+    keys = value if isinstance(value, Mapping) else ()
+    return any(_fold_key(key) in ("command", "url", "servers") for key in keys)
 
 
 def _check_object(value: Any) -> Mapping[str, Any]:

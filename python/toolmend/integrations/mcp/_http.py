@@ -10,7 +10,7 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -53,12 +53,9 @@ async def open_http(config: ServerConfig, session: Session) -> AsyncIterator[Non
     """Carries a session's messages to a URL. Afterwards the server is told that it is over."""
     async with create_mcp_http_client(config.headers) as client:
         client.timeout = None  # The caller's time-outs apply.
-        transport = _Transport(config, client, session)
-        session.send = transport.send
-        try:
+        async with aclosing(_Transport(config, client, session)) as transport:
+            session.send = transport.send
             yield
-        finally:
-            await transport.close()
 
 
 class _Stream:
@@ -133,7 +130,7 @@ class _Transport:
         self._posts[key] = asyncio.create_task(self._post(message, content, stream))
         self._posts[key].add_done_callback(lambda _: self._posts.pop(key))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for post in self._posts.values():
             post.cancel()
         if _SESSION_ID in self._client.headers:

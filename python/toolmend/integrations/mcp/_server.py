@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import anyio
@@ -154,7 +153,7 @@ class Server:
             if self.tools and self._config.command:
                 self._restart_pause = min(2 * self._restart_pause or 1, LONGEST_PAUSE)
                 self._next_start = now + self._restart_pause
-            self._session = Session(self._take_end)
+            self._session = Session(self._take_end, self.warn)
             self._holder = asyncio.create_task(self._hold(self._session, self._holder))
         session = self._session
         await session.is_settled.wait()
@@ -168,7 +167,7 @@ class Server:
         deadline = asyncio.get_running_loop().call_later(
             seconds, session.end, f"no list of tools within {seconds:g} seconds"
         )
-        open_transport = open_http if self._config.url else partial(open_stdio, self.name)
+        open_transport = open_http if self._config.url else open_stdio
         try:
             async with open_transport(self._config, session):
                 work = asyncio.create_task(self._follow_list(session, deadline))
@@ -190,10 +189,9 @@ class Server:
         async with anyio.create_task_group() as group:
             group.start_soon(session.listen)
             while True:
-                with anyio.move_on_after(session.list_lifetime) as lifetime:
+                with anyio.move_on_after(session.list_lifetime):
                     await session.is_stale.wait()
-                if lifetime.cancelled_caught:
-                    session.is_stale.set()
+                session.is_stale.set()  # An expired list is as stale as a changed one.
                 await self._refresh_list(session)
                 await asyncio.sleep(_LISTING_PAUSE)
 
@@ -247,10 +245,10 @@ class Server:
 def _find_fault(entry: Message, version: str) -> str | None:
     """Says what keeps a listed tool from being called, if anything."""
     schema = entry.get("inputSchema")
-    if isinstance(schema, dict) and not schema.get("properties", True):
-        schema["properties"] = {}  # PHP writes an empty one as [], and Go as null.
-    if not (isinstance(schema, dict) and isinstance(schema.get("properties", {}), dict)):
+    if not (isinstance(schema, dict) and isinstance(schema.get("properties") or {}, dict)):
         return 'a malformed "inputSchema"'
+    if not schema.get("properties", True):
+        schema["properties"] = {}  # PHP writes an empty one as [], and Go as null.
     if version == STATELESS_VERSION and not has_valid_headers(schema):
         return 'an invalid "x-mcp-header"'
     match entry:

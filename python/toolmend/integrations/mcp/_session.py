@@ -56,6 +56,7 @@ class Session:
     Attributes:
         send: Takes a message and its bytes. The transport sets it, and reports
             to `receive`, `deliver` and `end`.
+        warn: Logs a problem of the server's.
         version: The revision of MCP, once the greeting has settled it.
         greeting: What the server said of itself.
         is_settled: Set once the tools have been read, or the session is over.
@@ -66,7 +67,8 @@ class Session:
 
     send: Callable[[Message, bytes], None]
 
-    def __init__(self, on_end: Callable[[str], None]) -> None:
+    def __init__(self, on_end: Callable[[str], None], warn: Callable[[str], None]) -> None:
+        self.warn = warn
         self.version = ""
         self.greeting: Message = {}
         self.tools: dict[str, Message] = {}

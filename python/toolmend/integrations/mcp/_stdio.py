@@ -4,7 +4,6 @@ The SDK's stdio client leaves a server's children running when the server itself
 """
 
 import asyncio
-import logging
 import os
 import re
 import signal
@@ -18,7 +17,7 @@ import anyio
 from mcp.client.stdio import get_default_environment
 
 from toolmend.integrations.mcp._config import ServerConfig
-from toolmend.integrations.mcp._messages import NoAnswerError, read_messages, split_lines
+from toolmend.integrations.mcp._messages import describe_error, read_messages, split_lines
 from toolmend.integrations.mcp._session import CONNECTION_CLOSED, Session
 
 _GRACE_SECONDS = 2.0
@@ -28,11 +27,9 @@ _BROKEN_PIPE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 # Its input closes when this program dies, even by SIGKILL. It then ends the server's group.
 _WATCHDOG = 'read _; sleep 1; kill -s TERM -- "-$0" && sleep 1 && kill -s KILL -- "-$0"'
 
-logger = logging.getLogger("toolmend.mcp")
-
 
 @asynccontextmanager
-async def open_stdio(name: str, config: ServerConfig, session: Session) -> AsyncIterator[None]:
+async def open_stdio(config: ServerConfig, session: Session) -> AsyncIterator[None]:
     """Carries a session's messages to a new process, one a line.
 
     Afterwards the process is asked to leave, then terminated, then killed.
@@ -40,7 +37,7 @@ async def open_stdio(name: str, config: ServerConfig, session: Session) -> Async
     outbox: asyncio.Queue[bytes] = asyncio.Queue()
     session.send = lambda _, content: outbox.put_nowait(content + b"\n")
     async with _start_process_tree(config) as process:
-        work = _write(process, outbox), _read(process, session, name), _watch(process, session)
+        work = _write(process, outbox), _read(process, session), _watch(process, session)
         tasks = list(map(asyncio.create_task, work))
         try:
             yield
@@ -58,9 +55,8 @@ async def _write(process: Any, outbox: asyncio.Queue[bytes]) -> None:
             await process.stdin.send(await outbox.get())
 
 
-async def _read(process: Any, session: Session, name: str) -> None:
+async def _read(process: Any, session: Session) -> None:
     """Hands the session each message, also one that follows a `print(..., end="")`."""
-    has_warned = False
     try:
         async for line in split_lines(process.stdout):
             is_printed = not _MESSAGE_LINE.match(line)
@@ -69,13 +65,10 @@ async def _read(process: Any, session: Session, name: str) -> None:
                 # echoed too, and pass for the server's.
                 if not (is_printed and "method" in message and "id" in message):
                     session.receive(message)
-            if is_printed and not has_warned:
-                has_warned = True
-                logger.warning("MCP server %r prints lines that are not MCP messages", name)
-    except NoAnswerError as error:
-        session.end(str(error))
-    except _BROKEN_PIPE:
-        pass
+            if is_printed:
+                session.warn("prints lines that are not MCP messages")
+    except Exception as error:
+        session.end(describe_error(error))
     session.end(CONNECTION_CLOSED)
 
 

@@ -38,6 +38,7 @@ class Background:
         return os.getpid() != self._process
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs the work there, and blocks until it is done."""
         future = self._submit(work)
         try:
             return future.result()
@@ -45,6 +46,7 @@ class Background:
             future.cancel()  # The wait may have been interrupted.
 
     async def arun(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs the work there, without blocking the caller's loop."""
         if asyncio.get_running_loop() is self._loop:
             return await work
         return await asyncio.wrap_future(self._submit(work))

@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import itertools
-import logging
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import NoReturn
@@ -12,15 +11,13 @@ from toolmend._tools import Catalogue
 from toolmend.embeddings import Embed
 from toolmend.integrations.mcp._config import Config, read_entries
 from toolmend.integrations.mcp._messages import MCPServerError
-from toolmend.integrations.mcp._server import Server
+from toolmend.integrations.mcp._server import Server, logger
 from toolmend.integrations.mcp._tool import Background, MCPTool, qualify_name
 from toolmend.names import fold
 from toolmend.toolbox import Toolbox
 
 CONNECT_TIMEOUT = 30.0
 CALL_TIMEOUT = 120.0
-
-logger = logging.getLogger("toolmend.mcp")
 
 
 class MCPToolbox(Toolbox):

@@ -112,10 +112,8 @@ class _Offer:
         result = await tools.acall(name, arguments)
         if result.ok and result.tool_name == self._search_name:
             found = [line.partition(": ")[0] for line in result.output.splitlines()]
-            if marked := ", ".join(
-                name for name in found if name in tools and tools[name].read_only
-            ):
-                result.output += f"\nRead-only: {marked}"
+            if marked := [name for name in found if name in tools and tools[name].read_only]:
+                result.output += f"\nRead-only: {', '.join(marked)}"
         return result
 
     def _add_search(self) -> None:
@@ -164,7 +162,7 @@ class _Relay(Server[Any]):
     def create_initialization_options(self, *_: Any, **__: Any) -> Any:
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
-    async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Message:
+    async def _list(self, context: Context, _: object) -> Message:
         return _make_page(list(_fit_tools(self._offer.listed.values(), context.protocol_version)))
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Message:
@@ -187,7 +185,7 @@ class _Relay(Server[Any]):
         if self._offer.listed != before.listed:
             self._announcement = asyncio.create_task(self._changes.publish(ToolsListChanged()))
 
-    async def _keep_informed(self, context: Context, _: types.NotificationParams) -> None:
+    async def _keep_informed(self, context: Context, _: object) -> None:
         """Tells a client with a session of changes unasked, until the session ends."""
         changed = asyncio.Event()
         unsubscribe = self._changes.subscribe(lambda _: changed.set())
@@ -222,8 +220,9 @@ def _choose_answer(result: ToolResult) -> Message:
 def _fit_result(result: Message, version: str) -> Message:
     """Fits a server's result to the revision of the protocol that the client speaks."""
     fitted = {**result, "content": result.get("content") or [], "resultType": "complete"}
-    if isinstance(meta := fitted.pop("_meta", None), dict) and meta.keys() - {_SERVER_INFO}:
-        fitted["_meta"] = {key: mark_numbers(meta[key]) for key in meta if key != _SERVER_INFO}
+    if isinstance(meta := fitted.pop("_meta", None), dict):
+        meta.pop(_SERVER_INFO, None)  # The client's server is the gateway.
+        fitted["_meta"] = mark_numbers(meta) or None
     structured = fitted.pop("structuredContent", None)
     if structured is None:
         return fitted
