@@ -26,7 +26,7 @@ from toolmend._bind.problems import (
 )
 from toolmend._bind.rewriter import PASSED_OVER, BindingSchemas, build_validator
 from toolmend._bind.screen import find_screen
-from toolmend._bind.shapes import DECIMAL, LAZY, Path, Shape, Shapes
+from toolmend._bind.shapes import DECIMAL, LAZY, Object, Path, Shape, Shapes
 from toolmend._redaction import redact
 from toolmend._schema import Schema, standardize_schema
 from toolmend.errors import ToolDefinitionError
@@ -52,9 +52,7 @@ class SchemaContract:
         self.shape, self._expander = shapes.root, shapes.expander
         self.screen = find_screen(self.shape)
 
-    def keywords(
-        self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
-    ) -> dict[str, Any]:
+    def keywords(self, arguments: Object, misfits: Sequence[Misfit], is_large: bool) -> Object:
         """Validate the arguments, and return what to call the function with. Raises Unfit."""
         # To the validator 1e23 is an integer, though its last digits are not those written.
         if misfits and any(isinstance(each.value, float) for each in misfits):
@@ -191,9 +189,7 @@ class ModelContract(TypeContract):
             field for field in model.model_fields if renamed.get(field, field) not in needed
         ]
 
-    def keywords(
-        self, arguments: dict[str, Any], misfits: Sequence[Misfit], is_large: bool
-    ) -> dict[str, Any]:
+    def keywords(self, arguments: Object, misfits: Sequence[Misfit], is_large: bool) -> Object:
         """Validate the arguments, and return what to call the function with. Raises Unfit."""
         instance = self.validate(arguments, misfits, is_large)
         values = instance.__dict__
@@ -210,7 +206,7 @@ class ModelContract(TypeContract):
             values.update(extra)
         return values  # type: ignore[no-any-return]
 
-    def prepare_revalidation(self, arguments: dict[str, Any], keywords: dict[str, Any]) -> Any:
+    def prepare_revalidation(self, arguments: Object, keywords: Object) -> Any:
         """Give the arguments for a tool that validates them itself, with Pydantic's own guesses."""
         return _pin_members(arguments, keywords, self.shape) if self._has_gates else arguments
 

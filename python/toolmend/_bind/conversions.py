@@ -9,7 +9,7 @@ from typing import Any
 
 from toolmend._bind.options import KINDS
 from toolmend._bind.problems import show_value
-from toolmend._bind.shapes import DECIMAL, READS, Path, Shape, get_name
+from toolmend._bind.shapes import DECIMAL, READS, Object, Path, Shape, get_name
 from toolmend._bind.written import Written, is_doubtful_decoded
 from toolmend.errors import ParseError
 from toolmend.names import split_words
@@ -158,7 +158,7 @@ def _is_lone_item(value: Any, shape: Shape, path: Path, written: Written) -> boo
     )
 
 
-def is_item(value: dict[str, Any], shape: Shape) -> bool:
+def is_item(value: Object, shape: Shape) -> bool:
     """Whether an object is surely one item of this shape, not a wrapper or a list with keys."""
     if not value or shape.kinds - {"null"} != {"object"}:
         return False

@@ -7,7 +7,7 @@ from typing import Any
 from toolmend._bind.conversions import is_item, is_whole, read_text
 from toolmend._bind.options import KINDS
 from toolmend._bind.problems import listing, name_field, refuse, show_value
-from toolmend._bind.shapes import Path, Shape
+from toolmend._bind.shapes import Object, Path, Shape
 from toolmend.errors import ParseError
 from toolmend.names import arguments_in_name, split_words
 from toolmend.parsing import MAX_DEPTH, Reader
@@ -43,8 +43,8 @@ def unwrap(
         if type(value) is not dict or len(value) > 7:
             break
         # Some models write an empty key, above all for a tool without parameters.
-        is_asked = "" in shape.fields or any(shape.keyword("additionalProperties"))
-        if value.get("", 0) in (None, "", {}, []) and not is_asked:
+        is_empty = value.get("", 0) in (None, "", {}, [])
+        if is_empty and not ("" in shape.fields or any(shape.keyword("additionalProperties"))):
             value = {key: item for key, item in value.items() if key != ""}
         inner = _find_inside(value, shape, is_own_name, wrappers)
         if inner is None:
@@ -76,7 +76,7 @@ def check_name(written: str, is_own_name: Callable[[str], bool]) -> None:
 
 
 def _find_inside(
-    value: dict[str, Any],
+    value: Object,
     shape: Shape,
     is_own_name: Callable[[str], bool],
     wrappers: frozenset[str],
@@ -111,7 +111,7 @@ def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
     return is_wrapper(key, _CARRIERS) and shape.required <= inner.keys()
 
 
-def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
+def _may_be_meant(key: str, value: Object, shape: Shape) -> bool:
     """Whether the schema takes the key, with this value, as an argument."""
     name = shape.respell_key(key) or key
     inner = shape.field(name)
@@ -122,7 +122,7 @@ def _may_be_meant(key: str, value: dict[str, Any], shape: Shape) -> bool:
     return shape.required <= value.keys()
 
 
-def _check_hides_no_field(key: str, inner: Any, value: dict[str, Any], shape: Shape) -> None:
+def _check_hides_no_field(key: str, inner: Any, value: Object, shape: Shape) -> None:
     """Refuse a wrapper that a tool which takes any key would get as one, beside its defaults."""
     if key in shape.fields or key in shape.aliases or shape.respell_key(key) or not is_wrapper(key):
         return
@@ -154,9 +154,7 @@ def echoes_schema(properties: Any) -> bool:
 # Arguments without their declared names
 
 
-def name_positional(
-    positional: tuple[Any, ...], keywords: dict[str, Any], shape: Shape
-) -> dict[str, Any]:
+def name_positional(positional: tuple[Any, ...], keywords: Object, shape: Shape) -> Object:
     """Name all the arguments, if the declared order is the only one that fits their types."""
     given = dict(zip(shape.fields, positional, strict=False))
     if (
@@ -170,7 +168,7 @@ def name_positional(
     raise refuse(f"an argument has no name: write each one as name=value (it takes {declared})")
 
 
-def find_renaming(value: dict[str, Any], shape: Shape, tool_name: str) -> dict[str, str]:
+def find_renaming(value: Object, shape: Shape, tool_name: str) -> dict[str, str]:
     """Pair the one unknown key with the one missing required key, if it is a form of that.
 
     It is the key's last words (`path` for `file_path`), or the key after a word of the tool's name.
@@ -189,12 +187,12 @@ def find_renaming(value: dict[str, Any], shape: Shape, tool_name: str) -> dict[s
     return {}
 
 
-def nest_keys(value: dict[str, Any], shape: Shape) -> dict[str, Any]:
+def nest_keys(value: Object, shape: Shape) -> Object:
     """Turn keys such as `stops[0].city` into the nested values that they name."""
     places = {_read_place(key, shape): item for key, item in value.items()}
     if len(places) < len(value) or all(len(path) == 1 for path in places):
         return value
-    nested: dict[str, Any] = _nest(places)
+    nested: Object = _nest(places)
     return nested
 
 
@@ -233,7 +231,7 @@ def _takes(shape: Shape, name: str, value: Any) -> bool:
     return inner.allows(value) or (type(value) is float and is_whole(value, inner))
 
 
-def _has_other_order(given: dict[str, Any], free: list[str], shape: Shape) -> bool:
+def _has_other_order(given: Object, free: list[str], shape: Shape) -> bool:
     """Whether values can trade places, or move on so that only an optional parameter is left."""
     moves = {
         name: [
@@ -264,7 +262,7 @@ def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> N
 
     `added` says that the outermost object is ours, and had no braces in the text.
     """
-    unclosed: list[tuple[Path, dict[str, Any], Shape]] = []
+    unclosed: list[tuple[Path, Object, Shape]] = []
     path: Path = ()
     inner: Shape | None = shape
     while type(value) is dict and inner is not None:
@@ -286,7 +284,7 @@ def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> N
             )
 
 
-def check_name_holds_no_arguments(asked: str, name: str, arguments: dict[str, Any]) -> None:
+def check_name_holds_no_arguments(asked: str, name: str, arguments: Object) -> None:
     """Refuse a name like `delete(force=True)`, unless the arguments say the same."""
     written = arguments_in_name(asked, name)
     if written is None:

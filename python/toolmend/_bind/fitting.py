@@ -19,7 +19,7 @@ from toolmend._bind.problems import (
     show_value,
 )
 from toolmend._bind.screen import find_screen
-from toolmend._bind.shapes import READS, Path, Shape, get_name
+from toolmend._bind.shapes import READS, Object, Path, Shape, get_name
 from toolmend._bind.written import Written, is_doubtful_decoded
 from toolmend.names import fold
 from toolmend.parsing import MAX_DEPTH, RoundedFloat
@@ -68,11 +68,12 @@ class Fitter:
         self._policy = policy
         self._most_misfits: float = MAX_FAULTS
         self._is_doomed = False
+        self._screened_depth = 0 if written.has_doubts else _SCREENED_DEPTH
         # These describe the part that is being fitted.
         self._is_doubtful = written.is_doubtful
         self._is_bare = False
         self._readings = 1
-        self._objects: list[tuple[dict[str, Any], Shape]] = []
+        self._objects: list[tuple[Object, Shape]] = []
 
     def fit(self, value: Any, is_decoded: bool) -> Any:
         """Fit the whole value, which `is_decoded` if it was in a string. Raises Unfit."""
@@ -185,25 +186,23 @@ class Fitter:
             advice = "double each backslash" if is_decoded else ESCAPE_ADVICE
             self._refuse(path, f"{complaint}: {advice}")
 
-    def _may_screen(self, path: Path) -> bool:
-        """Whether the parts of the container here that pass their screens need no look."""
-        return len(path) < _SCREENED_DEPTH and not (self._written.has_doubts or self._is_bare)
-
     def _fit_array(self, value: list[Any], shape: Shape, path: Path) -> list[Any]:
+        screen, test = find_screen(shape, shape.holds_path(get_name(path))), self._is_doubtful
+        if len(screen.items) != 1 or len(path) >= self._screened_depth or self._is_bare:
+            return [
+                self._fit_value(each, shape.item(n), (*path, n)) for n, each in enumerate(value)
+            ]
         fitted = value.copy()
-        screen = find_screen(shape, shape.holds_path(get_name(path)))
-        inner = screen.items[0] if len(screen.items) == 1 and self._may_screen(path) else None
-        test = self._is_doubtful
-        for index, item in find_suspect_items(
-            value, lambda stretch: bool(inner) and core.is_clean(stretch, screen, test)
-        ):
-            if not inner:
-                fitted[index] = self._fit_value(item, shape.item(index), (*path, index))
+        [inner], label = screen.items, name_field(path)
+        for index, item in find_suspect_items(value, lambda run: core.is_clean(run, screen, test)):
+            if type(item) is dict and inner.shape.is_record:
+                prefix = f"{label}[{index}]."
+                fitted[index] = self._fit_object(item, inner.shape, (*path, index), prefix)
             elif not core.is_clean(item, inner, test):
                 fitted[index] = self._fit_value(item, inner.shape, (*path, index))
         return fitted
 
-    def _fit_member(self, value: dict[str, Any], union: Shape, path: Path) -> Any:
+    def _fit_member(self, value: Object, union: Shape, path: Path) -> Any:
         """Fit an object to the members of a union that it may be meant for."""
         value = self._rename_keys(value, union, path)
         shape = union.narrow(value, closed=union.closed)
@@ -218,18 +217,20 @@ class Fitter:
             self._refuse(path, unions.MIXED)
         return value
 
-    def _fit_object(self, value: dict[str, Any], shape: Shape, path: Path) -> Any:
+    def _fit_object(self, value: Object, shape: Shape, path: Path, prefix: str = "") -> Any:
+        """Fit an object of one form. `prefix` starts its fields' names, if the caller has it."""
         if value.keys() <= shape.fields.keys():
             fitted = value.copy()
         else:
             value = self._rename_keys(value, shape, path)
-            if not path:
+            if not (path or value.keys() <= shape.fields.keys()):
                 value = self._mend_keys(value, shape)
             fitted = self._drop_undeclared(value, shape, path)
         untyped = () if path else self._written.untyped
-        screens = find_screen(shape).fields if self._may_screen(path) and not untyped else {}
+        may_screen = len(path) < self._screened_depth and not (self._is_bare or untyped)
+        screens = find_screen(shape).fields if may_screen else {}
         self._objects.append((value, shape))
-        prefix, test = "", self._is_doubtful
+        test = self._is_doubtful
         for name, item in value.items():
             if name in screens:
                 screen = screens[name]
@@ -238,7 +239,8 @@ class Fitter:
                 if type(item) is str and inner.is_number:
                     if number := conversions.read_short_number(item, inner):
                         fitted[name] = number
-                        prefix = prefix or name_field((*path, ""))
+                        if path and not prefix:
+                            prefix = f"{name_field(path)}."
                         self.adjustments.append(_new(Adjustment, ("text_to_number", prefix + name)))
                         continue
                 elif (not test and type(item) in screen.settled) or core.is_clean(
@@ -259,7 +261,7 @@ class Fitter:
         self._objects.pop()
         return fitted
 
-    def _rename_keys(self, value: dict[str, Any], shape: Shape, path: Path) -> Any:
+    def _rename_keys(self, value: Object, shape: Shape, path: Path) -> Any:
         """Rename each key that differs from an unset field only in case or separators."""
         meant: dict[str, str] = {}
         # A member that takes any key takes this one as it is.
@@ -272,7 +274,7 @@ class Fitter:
                 unset.remove(name)
         return self._rename(value, meant, path)
 
-    def _mend_keys(self, value: dict[str, Any], shape: Shape) -> Any:
+    def _mend_keys(self, value: Object, shape: Shape) -> Any:
         """Mend the top level's keys that are flattened, or are a form of a missing one."""
         nested = envelopes.nest_keys(value, shape)
         if nested is not value:
@@ -285,14 +287,14 @@ class Fitter:
             nested, envelopes.find_renaming(nested, shape, self._policy.tool_name), ()
         )
 
-    def _rename(self, value: dict[str, Any], meant: dict[str, str], path: Path) -> Any:
+    def _rename(self, value: Object, meant: dict[str, str], path: Path) -> Any:
         for key, name in meant.items():
             self.note("key_renamed", (*path, name))
             if not path and key in self._written.untyped:
                 self._written.untyped |= {name}
         return {meant.get(key, key): item for key, item in value.items()} if meant else value
 
-    def _drop_undeclared(self, given: dict[str, Any], shape: Shape, path: Path) -> Any:
+    def _drop_undeclared(self, given: Object, shape: Shape, path: Path) -> Any:
         """Copy an object without the undeclared keys that are dropped or refused."""
         rule = self._policy.rule if shape.closed or not path else "pass_on"
         dropped, refused = undeclared.judge_keys(given, shape, rule)
@@ -305,7 +307,7 @@ class Fitter:
         self._add(undeclared.report_keys(refused, given, shape, path))
         return fitted
 
-    def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: dict[str, Any]) -> bool:
+    def _is_absent(self, name: str, inner: Shape, shape: Shape, siblings: Object) -> bool:
         """Whether a null means that the field is left out."""
         if inner.allows(None) or name in shape.required or name not in shape.fields:
             return False

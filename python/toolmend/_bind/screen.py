@@ -75,7 +75,7 @@ class Screen(core.ScreenBase):
     def unnamed(self) -> "Screen | None":
         """The screen of any other key. Beside fields there is none: it may be one, misspelt."""
         shape = self.shape
-        if shape.fields or shape.keyword("patternProperties") or not shape.unnamed:
+        if shape.fields or shape.has_patterns or not shape.unnamed:
             return None
         return find_screen(shape.unnamed, shape.unnamed.holds_path(""))
 

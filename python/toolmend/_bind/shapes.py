@@ -27,6 +27,8 @@ from toolmend._schema import Schema
 from toolmend.names import fold
 from toolmend.parsing import RoundedFloat
 
+Object = dict[str, Any]
+"""A JSON object."""
 Path = tuple[str | int, ...]
 
 ALIASES = "x-toolmend-aliases"
@@ -94,23 +96,30 @@ class Shape:
         """Kept here by `find_screen`, so that they live as long as the shape."""
         self._shapes = shapes
         self._parts = [part for option in options for part in option]
-        self._kinds_and_choices = [(read_kinds(option), read_choices(option)) for option in options]
+        self._kinds_and_choices = [(read_kinds(each), read_choices(each)) for each in options]
         self.kinds = frozenset[str]().union(*(kinds for kinds, _ in self._kinds_and_choices))
+        self.is_union = sum(bool(kinds - {"null"}) for kinds, _ in self._kinds_and_choices) > 1
+        """Whether there are several options besides null."""
+        self.is_loose = self.is_union or bool(self.keyword(LAZY))
+        """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
+        self.is_formatted = self._has_only(_FORMATS)
+        """Whether the only strings allowed are dates, times, durations or UUIDs."""
+        self.is_path_object = self._has_only(_PATH_FORMATS)
+        """Whether Pydantic makes a `Path` of every string: of "", the working directory."""
+        self.notes = " ".join(map(str, self.keyword("format") + self.keyword("description")))
+        self._objects = self._select("object")
+        self.has_patterns = bool(self.keyword("patternProperties"))
 
     @cached_property
     def branches(self) -> list["Shape"]:
         """A shape for each option."""
         return [self._shapes.share([option]) for option in self.options]
 
-    @cached_property
-    def is_union(self) -> bool:
-        """Whether there are several options besides null."""
-        return sum(bool(kinds - {"null"}) for kinds, _ in self._kinds_and_choices) > 1
-
-    @cached_property
-    def is_loose(self) -> bool:
-        """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
-        return self.is_union or bool(self.keyword(LAZY))
+    def _select(self, kind: str) -> list[Option]:
+        """List the options that allow a type."""
+        if kind not in self.kinds:
+            return []
+        return [option for option in self.options if kind in read_kinds(option)]
 
     def keyword(self, name: str) -> list[Any]:
         """List every value that the schemas here give this keyword."""
@@ -177,18 +186,8 @@ class Shape:
     def _members(self) -> Spellings:
         return Spellings(self.texts, fold_member)
 
-    @cached_property
-    def is_formatted(self) -> bool:
-        """Whether the only strings allowed are dates, times, durations or UUIDs."""
-        return self._has_only(_FORMATS)
-
-    @cached_property
-    def is_path_object(self) -> bool:
-        """Whether Pydantic makes a `Path` of every string: of "", the working directory."""
-        return self._has_only(_PATH_FORMATS)
-
     def _has_only(self, formats: tuple[str, ...]) -> bool:
-        texts = [option for option in self.options if "string" in read_kinds(option)]
+        texts = self._select("string")
         return bool(texts) and all(
             any(part.get("format") in formats for part in option) for option in texts
         )
@@ -222,11 +221,6 @@ class Shape:
         """Whether a parameter of this name and shape is a file system path."""
         return holds_path(name[-100:], self.notes)
 
-    @cached_property
-    def notes(self) -> str:
-        """Its formats and descriptions."""
-        return " ".join(map(str, self.keyword("format") + self.keyword("description")))
-
     def at(self, path: Path) -> "Shape | None":
         shape: Shape | None = self
         for step in path:
@@ -235,10 +229,6 @@ class Shape:
         return shape
 
     # Objects
-
-    @cached_property
-    def _objects(self) -> list[Option]:
-        return [option for option in self.options if "object" in read_kinds(option)]
 
     @cached_property
     def is_record(self) -> bool:
@@ -267,13 +257,13 @@ class Shape:
     @cached_property
     def is_open(self) -> bool:
         """Whether the schema asks for properties that it doesn't name."""
-        return any(map(is_open, self._objects)) or self._has_patterns
+        return any(map(is_open, self._objects)) or self.has_patterns
 
     def field(self, name: str) -> "Shape | None":
         """The shape of a property, or None if the schema doesn't ask for it."""
         if declared := self.fields.get(self.aliases.get(name, name)):
             return declared
-        if not self._has_patterns:
+        if not self.has_patterns:
             return self.unnamed
         asked = any(is_open(option) or match_patterns(option, name) for option in self._objects)
         return self._build_property(name) if asked else None
@@ -282,7 +272,7 @@ class Shape:
         """Find the one field that an undeclared key differs from only in case or separators."""
         if not self.fields or key in self.fields or key in self.aliases:
             return None
-        if self._has_patterns and any(match_patterns(option, key) for option in self._objects):
+        if self.has_patterns and any(match_patterns(option, key) for option in self._objects):
             return None
         name = self._keys.find(key)
         return name and self.aliases.get(name, name)
@@ -306,10 +296,6 @@ class Shape:
         return Spellings([*self.fields, *aliases], fold)
 
     @cached_property
-    def _has_patterns(self) -> bool:
-        return bool(self.keyword("patternProperties"))
-
-    @cached_property
     def unnamed(self) -> "Shape | None":
         """The shape of the properties that an open object takes besides the declared ones."""
         if not self.is_open:
@@ -317,7 +303,7 @@ class Shape:
         taking = filter(is_open, self._objects)
         return self._shapes.build([part.get("additionalProperties") for part in o] for o in taking)
 
-    def unset(self, value: dict[str, Any]) -> list[str]:
+    def unset(self, value: Object) -> list[str]:
         """List the declared properties that the object doesn't give."""
         aliased = {name for alias, name in self.aliases.items() if alias in value}
         return [name for name in self.fields if name not in value and name not in aliased]
@@ -335,7 +321,7 @@ class Shape:
             [schema for part in option for schema in read_property(part, name)] for option in asking
         )
 
-    def narrow(self, value: dict[str, Any], *, closed: bool) -> "Shape":
+    def narrow(self, value: Object, *, closed: bool) -> "Shape":
         """Keep the options of a union that this object may be meant for.
 
         With `closed`, an option that would ignore some of the keys loses to one that wouldn't.
@@ -353,7 +339,7 @@ class Shape:
             branches = exact or [min(branches, key=strays.__getitem__)]
         return self._shapes.share(each.options[0] for each in branches)
 
-    def has_tags(self, value: dict[str, Any], *, respelled: bool = False) -> bool:
+    def has_tags(self, value: Object, *, respelled: bool = False) -> bool:
         """Whether each enum among its fields lists the object's value."""
         return all(
             shape.choices is None
@@ -376,7 +362,7 @@ class Shape:
     @cached_property
     def items(self) -> list["Shape"]:
         """A shape for each position of a tuple, and a last one for all the rest."""
-        arrays = [option for option in self.options if "array" in read_kinds(option)]
+        arrays = self._select("array")
         length = max((len(read_leading_items(part)) for part in self._parts), default=0)
         return [
             self._shapes.build([read_item(part, index) for part in option] for option in arrays)

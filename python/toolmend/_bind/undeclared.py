@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from toolmend._bind.envelopes import is_wrapper
 from toolmend._bind.problems import Problem, listing, name_field
-from toolmend._bind.shapes import Path, Shape
+from toolmend._bind.shapes import Object, Path, Shape
 from toolmend.names import fold, is_misspelling, split_words
 
 DropUndeclared = bool | Literal["all"]
@@ -28,7 +28,7 @@ _FEW_FIELDS = 32
 _BOOKKEEPING = frozenset({"agentfingerprint", "securitycontext", "taskfingerprint"})
 
 
-def judge_keys(given: dict[str, Any], shape: Shape, rule: Rule) -> tuple[list[str], list[str]]:
+def judge_keys(given: Object, shape: Shape, rule: Rule) -> tuple[list[str], list[str]]:
     """List the undeclared keys of an object that are dropped, and those that are refused."""
     strays = [name for name in given if shape.field(name) is None]
     if rule == "all":
@@ -54,9 +54,7 @@ def _is_harmless(name: str, value: Any, unset: set[str]) -> bool:
     return value is None
 
 
-def _hides_field(
-    name: str, given: dict[str, Any], shape: Shape, unset: set[str], rule: Rule
-) -> bool:
+def _hides_field(name: str, given: Object, shape: Shape, unset: set[str], rule: Rule) -> bool:
     """Whether the key is a field's typo, gives one a second value, or wraps some."""
     value = given[name]
     if (field := shape.respell_key(name)) and given.get(field, given) != value:
@@ -80,9 +78,7 @@ def _stands_for(written: str, field: str) -> bool:
     )
 
 
-def report_keys(
-    refused: list[str], given: dict[str, Any], shape: Shape, path: Path
-) -> list[Problem]:
+def report_keys(refused: list[str], given: Object, shape: Shape, path: Path) -> list[Problem]:
     """Complain of an object's refused keys, and of a field that it gives under two names."""
     first: dict[str, str] = {}
     found = [

@@ -6,7 +6,7 @@ ignores some of the keys if the one that declares them finds a fault.
 
 from typing import Any
 
-from toolmend._bind.shapes import Shape
+from toolmend._bind.shapes import Object, Shape
 
 MIXED = "mixes the fields of several forms"
 
@@ -32,7 +32,7 @@ def find_complaint(value: Any, union: Shape) -> str | None:
     return None
 
 
-def is_mixed(value: dict[str, Any], member: Shape, union: Shape) -> bool:
+def is_mixed(value: Object, member: Shape, union: Shape) -> bool:
     """Whether the member would ignore a value that another form of the union has a field for."""
     return any(
         item is not None and not member.field(key) and (key in form.fields or form.respell_key(key))

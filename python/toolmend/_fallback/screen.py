@@ -26,10 +26,11 @@ def _passes(value: Any, screen: Any) -> Any:
         for form in forms:
             if len(forms) > 1 and not _suggests(value, form):
                 continue
-            fields, unnamed = form.fields, form.unnamed
+            fields = form.fields
             for name, item in value.items():
-                inner = fields.get(name, unnamed)
-                if inner is None or (unnamed and type(name) is not str):
+                if name in fields:
+                    inner = fields[name]
+                elif type(name) is not str or not (inner := form.unnamed):
                     return False
                 if type(item) in inner.settled:
                     continue
@@ -60,19 +61,18 @@ def _suggests(value: dict[str, Any], form: Any) -> bool:
 
 def _is_trusted(value: Any, is_doubtful: Callable[[str], object]) -> bool:
     """Whether no string or number in the value may have changed on its way here."""
-    parts = [value]
-    for part in parts:
-        kind = type(part)
-        if kind is str:
-            if ("<" in part or not part.isprintable()) and is_doubtful(part):
+    containers = [value.values() if type(value) is dict else (value,)]
+    for container in containers:
+        for part in container:
+            kind = type(part)
+            if kind is str:
+                if ("<" in part or not part.isprintable()) and is_doubtful(part):
+                    return False
+            elif kind is int or kind is float:
+                if not -_EXACT_FLOATS < part < _EXACT_FLOATS:
+                    return False
+            elif kind is dict or kind is list:
+                containers.append(part.values() if kind is dict else part)
+            elif kind is not bool and part is not None:
                 return False
-        elif kind is int or kind is float:
-            if not -_EXACT_FLOATS < part < _EXACT_FLOATS:
-                return False
-        elif kind is dict:
-            parts += part.values()
-        elif kind is list:
-            parts += part
-        elif kind is not bool and part is not None:
-            return False
     return True

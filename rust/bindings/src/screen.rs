@@ -64,6 +64,15 @@ impl ScreenBase {
     }
 }
 
+impl ScreenBase {
+    /// Whether an earlier value has shown that it takes objects of just one form.
+    fn is_record(&self, py: Python<'_>) -> bool {
+        self.forms
+            .get()
+            .is_some_and(|forms| forms.bind(py).len() == 1)
+    }
+}
+
 /// Reads an attribute the first time. Python runs outside the lock, so it can't deadlock.
 #[inline]
 fn read_once<'a, 'py, T: PyTypeCheck>(
@@ -154,13 +163,14 @@ impl<'py> Walk<'_, 'py> {
         screen: &Screen<'py>,
         depth: usize,
     ) -> PyResult<bool> {
-        let mut screens = read_once(screen, &screen.get().items, "items")?
-            .iter()
-            .fuse();
+        let mut screens = read_once(screen, &screen.get().items, "items")?.iter();
         let Some(first) = screens.next() else {
             return Ok(false);
         };
-        let mut inner = first.cast_into()?;
+        let mut inner: Screen<'py> = first.cast_into()?;
+        if screens.len() == 0 && inner.get().is_record(array.py()) {
+            return self.passes_rows(array, &inner, depth);
+        }
         for item in array {
             if !self.passes(&item, &inner, depth)? {
                 return Ok(false);
@@ -168,6 +178,42 @@ impl<'py> Walk<'_, 'py> {
             // A tuple has a screen for each position. The last is for all the rest.
             if let Some(next) = screens.next() {
                 inner = next.cast_into()?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Checks an array of objects of one form. The parser shares their keys, so a key that is the
+    /// very one that the row before had in its place needs no lookup.
+    fn passes_rows(
+        &self,
+        rows: &Bound<'py, PyList>,
+        screen: &Screen<'py>,
+        depth: usize,
+    ) -> PyResult<bool> {
+        let form = read_once(screen, &screen.get().forms, "forms")?.get_item(0)?;
+        let form: &Screen<'py> = form.cast()?;
+        let fields = read_once(form, &form.get().fields, "fields")?;
+        let mut columns: Vec<(Object<'py>, Screen<'py>)> = Vec::new();
+        for row in rows {
+            let (Ok(object), false) = (row.cast_exact::<PyDict>(), fields.is_empty()) else {
+                if self.passes(&row, screen, depth)? {
+                    continue;
+                }
+                return Ok(false);
+            };
+            for (index, (name, item)) in object.iter().enumerate() {
+                if !columns.get(index).is_some_and(|(known, _)| known.is(&name)) {
+                    let Some(inner) = fields.get_item(&name)? else {
+                        return Ok(false);
+                    };
+                    columns.truncate(index);
+                    columns.push((name, inner.cast_into()?));
+                }
+                match columns.get(index) {
+                    Some((_, inner)) if self.passes(&item, inner, depth + 1)? => {}
+                    _ => return Ok(false),
+                }
             }
         }
         Ok(true)
