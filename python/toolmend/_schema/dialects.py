@@ -32,7 +32,7 @@ def standardize_schema(schema: Any, depth: int = 1) -> Any:
     if not isinstance(schema, dict):
         return _copy_parts(schema, depth, standardize_schema)
     _check_depth(depth)
-    copy = {}
+    copy: Schema = {}
     for keyword, value in schema.items():
         if keyword in _PROSE and type(value) is str:
             copy[keyword] = value
