@@ -134,7 +134,9 @@ def is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> b
 @lru_cache(maxsize=256)
 def _compile_called_name(name: str) -> re.Pattern[str]:
     """Compiles a search for `name` where some format's arguments, or its end, follow it."""
-    return re.compile(rf"""{re.escape(name)}(?=\s*(?:[({{<\["'>\\`/]|json|\w+=|\W*Action)|:\d)""")
+    return re.compile(
+        rf"""{re.escape(name)}(?=\s*(?:[({{<\["'>\\/]|```|json|\w+=|\W*Action)|:\d)"""
+    )
 
 
 def _holds_call(text: str, call: FoundCall, reply: str) -> bool:
