@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from toolmend._tools.injection import Injected as Injected
     from toolmend._tools.tool import Tool as Tool
     from toolmend._tools.tool import tool as tool
+    from toolmend._wire import mend_history as mend_history
     from toolmend.errors import ArgumentsError as ArgumentsError
     from toolmend.errors import MissingContextError as MissingContextError
     from toolmend.errors import ParseError as ParseError
@@ -83,6 +84,7 @@ else:
         "_definitions": ["convert_tools_to_openai_schema"],
         "_tools.injection": ["CallId", "Injected"],
         "_tools.tool": ["Tool", "tool"],
+        "_wire": ["mend_history"],
         "toolbox": ["Toolbox"],
         "usage": ["ToolUsage"],
     }

@@ -31,8 +31,8 @@ from toolmend._run import (
     ToolResult,
     get_progress,
 )
-from toolmend._tools import Catalogue, Tool, ToolLike, check_limits
-from toolmend._wire import TEXT, Call, ProviderName, get_shape, make_unfinished_error
+from toolmend._tools import Catalogue, Tool, ToolLike, check_limits, write_prompt
+from toolmend._wire import TEMPLATE, TEXT, Call, ProviderName, get_shape, make_unfinished_error
 
 if TYPE_CHECKING:
     from toolmend._calling import ToolCalling
@@ -137,9 +137,11 @@ class Toolbox:
         `strict` asks for the provider's strict mode where a tool's schema allows it. The schemas
         are shared between requests: copy one before changing it.
         """
-        catalogue = self._catalogue
-        functions = [catalogue.describe(tool, strict=bool(strict)) for tool in catalogue.offered]
-        return get_shape(provider).define_tools(functions)
+        return self._catalogue.define_tools(get_shape(provider), bool(strict))
+
+    def prompt(self) -> str:
+        """Returns a system prompt that offers the tools to a model without native ones."""
+        return write_prompt(self._catalogue)
 
     def prepare(
         self,
@@ -323,7 +325,7 @@ class Toolbox:
         if provider not in (None, "template"):
             raise ValueError(f'provider is "template" or None, not {provider!r}')
         policy = self._loop_policy.adjust(drop_undeclared, null_is_absent)
-        messages, shape = list(history or ()), TEXT
+        messages, shape = list(history or ()), TEMPLATE if provider else TEXT
         return plan_response(self._catalogue, response, policy, messages, ending, shape, approvals)
 
     def _open(

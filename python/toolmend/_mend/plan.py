@@ -180,7 +180,8 @@ class Plan:
             arguments: Any = {REFUSAL_KEY: describe_refusal(planned.error)}
         else:
             arguments = _mend_arguments(planned, is_paused)
-        return Call(name, arguments, planned.sent_id, call.original, call.namespace)
+        call_id = planned.sent_id if call.id or self.history.shape.needs_ids else None
+        return Call(name, arguments, call_id, call.original, call.namespace)
 
     def __repr__(self) -> str:
         return f"Plan(calls={self.calls!r}, answer={self.answer!r})"

@@ -41,9 +41,11 @@ def plan_response(
 ) -> Plan:
     """Returns the plan of a response that follows `messages`. A text is in `text_shape`."""
     shape: Shape
+    if type(response) is dict and is_stream(response.get("stream")):  # boto3's
+        response = response["stream"]
     if isinstance(response, str):
         shape, turn = text_shape, read_plain_turn(response, ending)
-    elif ending is not None or text_shape is not TEXT:
+    elif ending is not None or (text_shape is not TEXT and type(response) is not list):
         raise ValueError(
             "ending and provider are for a reply's text: a response shows both itself."
         )

@@ -98,6 +98,7 @@ def _give_ids(plan: Plan) -> None:
             planned.sent_id = _make_lasting_id(plan, place, planned) if is_paused else make_id()
         taken.add(planned.sent_id)
         if is_paused:
+            planned.call.id = planned.sent_id  # Resuming goes by it, even where ids are optional.
             planned.name_approval()
 
 

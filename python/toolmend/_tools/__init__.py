@@ -5,6 +5,7 @@ from toolmend._tools.catalogue import Catalogue, keep_built, share_catalogue
 from toolmend._tools.definitions import list_definitions, read_definition
 from toolmend._tools.foreign import ToolFailedError, is_foreign
 from toolmend._tools.names import make_legal_names
+from toolmend._tools.prompt import write_prompt
 from toolmend._tools.search_tool import describe_found
 from toolmend._tools.tool import ForeignTool, FunctionTool, Tool, ToolLike, as_tool, check_limits
 from toolmend._tools.tool import tool as make_tool
@@ -27,4 +28,5 @@ __all__ = [
     "make_tool",
     "read_definition",
     "share_catalogue",
+    "write_prompt",
 ]

@@ -13,7 +13,7 @@ from toolmend._tools.definitions import list_definitions
 from toolmend._tools.names import ToolNames
 from toolmend._tools.search_tool import DEFAULT_FOUND, describe_found, make_search_tools
 from toolmend._tools.tool import Tool, ToolLike, as_tool
-from toolmend._wire import Json
+from toolmend._wire import Json, ProviderShape
 from toolmend.errors import ToolDefinitionError, UnknownToolError
 from toolmend.names import fold
 
@@ -80,6 +80,7 @@ class Catalogue:
         self.names = ToolNames(tuple(dict.fromkeys([*self.tools, *reserved])), shown_as)
         self._shared = _Shared(self.tools, embed)
         self._own: dict[str, Tool] = {}
+        self._functions: dict[tuple[str, bool], list[Json]] = {}
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self.tools.values())
@@ -92,6 +93,7 @@ class Catalogue:
     def select(self, tools: Iterable[Tool]) -> "Catalogue":
         """Returns a view of some of these tools, in the catalogue's order."""
         view, positions = copy(self), self.names.positions
+        view._functions = {}
         view.tools = {t.name: t for t in sorted(tools, key=lambda tool: positions[tool.name])}
         if self._own:
             return view.make_searchable(t for t in self.pinned if t.name in view.tools)
@@ -104,6 +106,7 @@ class Catalogue:
             view._answer_search, lambda name: name in names.positions or name in names.registered
         )
         view.search_tool, view.call_tool = own
+        view._functions = {}
         view._own, view.pinned = {tool.name: tool for tool in own}, tuple(dict.fromkeys(pinned))
         return view
 
@@ -161,6 +164,19 @@ class Catalogue:
             function = {"name": name, "description": description, "parameters": parameters}
             known[key] = function | {"strict": True} if is_strict else function
         return known[key]
+
+    def define_tools(self, shape: ProviderShape, strict: bool = False) -> list[Json]:
+        """Returns a request's `tools`, with the parameters that suit the shape."""
+        if (key := (shape.name, strict)) not in self._functions:
+            tools = self.offered
+            built = shape.build_parameters([tool.schema for tool in tools], strict)
+            functions = [self.describe(tool, strict=strict and not built) for tool in tools]
+            for place, (parameters, is_strict) in enumerate(built):
+                functions[place] = {**functions[place], "parameters": parameters}
+                if is_strict:
+                    functions[place]["strict"] = True
+            self._functions[key] = functions
+        return shape.define_tools(self._functions[key])
 
     def _answer_search(self, query: str, limit: int = DEFAULT_FOUND) -> str:
         return describe_found(self.search(query, limit))

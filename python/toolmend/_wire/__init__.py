@@ -4,6 +4,9 @@ from toolmend._wire import failures
 from toolmend._wire.anthropic import ANTHROPIC
 from toolmend._wire.chat import CHAT, IMAGES_LABEL, ChatShape
 from toolmend._wire.history import NOTE_HEADING, History, Step
+from toolmend._wire.mending import mend_history
+from toolmend._wire.ollama import OLLAMA
+from toolmend._wire.orders import find_rule
 from toolmend._wire.providers import (
     SHAPES,
     ProviderName,
@@ -16,6 +19,7 @@ from toolmend._wire.providers import (
 )
 from toolmend._wire.responses import RESPONSES
 from toolmend._wire.shape import ProviderShape, Shape
+from toolmend._wire.template import TEMPLATE
 from toolmend._wire.text import RESULT_HEADING, TEXT, read_text_turn
 from toolmend._wire.turn import (
     CUT_OFF,
@@ -47,9 +51,11 @@ __all__ = [
     "DROPPED",
     "IMAGES_LABEL",
     "NOTE_HEADING",
+    "OLLAMA",
     "RESPONSES",
     "RESULT_HEADING",
     "SHAPES",
+    "TEMPLATE",
     "TEXT",
     "WHOLE",
     "Call",
@@ -74,6 +80,7 @@ __all__ = [
     "as_json",
     "failures",
     "find_history_shape",
+    "find_rule",
     "get_shape",
     "is_history",
     "is_stream",
@@ -83,6 +90,7 @@ __all__ = [
     "make_id",
     "make_sendable",
     "make_unfinished_error",
+    "mend_history",
     "omit",
     "read_text",
     "read_text_turn",

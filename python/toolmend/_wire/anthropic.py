@@ -1,14 +1,15 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from toolmend._wire.shape import ProviderShape
+from toolmend._schema import build_anthropic_parameters
+from toolmend._wire.blocks import BlockShape
 from toolmend._wire.turn import (
     DROPPED,
     Call,
     Json,
-    Message,
     Opaque,
     Part,
     Piece,
@@ -18,16 +19,18 @@ from toolmend._wire.turn import (
     Turn,
     make_unfinished_error,
 )
-from toolmend._wire.values import as_json, load_object, make_sendable, omit, read_text
+from toolmend._wire.values import load_object, make_sendable, omit, read_text
 
 _INCOMPLETE = "The call's block was closed as incomplete, so it was not run."
 
 
-class AnthropicShape(ProviderShape):
-    """Each part's `original` is its block."""
-
+class AnthropicShape(BlockShape):
     name = "anthropic"
     token_keys = ("input_tokens", "output_tokens")
+    legal_id = re.compile(r"[A-Za-z0-9_-]+")
+
+    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
+        return build_anthropic_parameters(schemas) if strict else []
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         return [omit(f, "parameters") | {"input_schema": f["parameters"]} for f in functions]
@@ -40,27 +43,16 @@ class AnthropicShape(ProviderShape):
         return data.get("type") in ("message_start", "content_block_start", "ping")
 
     def is_message(self, data: Json) -> bool:
-        return any(block.get("type") in ("tool_use", "tool_result") for block in _list_blocks(data))
+        return any(b.get("type") in ("tool_use", "tool_result") for b in self.list_blocks(data))
 
     def read_response(self, response: Json) -> Turn:
-        blocks, reason = _drop_declined(_list_blocks(response)), response.get("stop_reason")
+        blocks, reason = _drop_declined(self.list_blocks(response)), response.get("stop_reason")
         if blocks and blocks[-1].get("incomplete") and reason in ("end_turn", "tool_use"):
             reason = "incomplete"
-        return Turn(list(map(_read_block, blocks)), reason or DROPPED, None, response)
+        return Turn(self.read_reply(blocks), reason or DROPPED, None, response)
 
     def start_stream(self) -> "_Assembler":
         return _Assembler()
-
-    def read_message(self, message: Json) -> Message:
-        parts: list[Part | Result] = []
-        if isinstance(content := message.get("content"), str):
-            parts.append(Text(content))
-        for block in _list_blocks(message):
-            if block.get("type") == "tool_result":
-                parts.append(Result(block.get("tool_use_id"), read_text(block.get("content"))))
-            else:
-                parts.append(_read_block(block))
-        return Message(message.get("role", ""), parts)
 
     def list_ids(self, messages: Sequence[Json]) -> list[Any]:
         return [
@@ -70,21 +62,41 @@ class AnthropicShape(ProviderShape):
             for block in each["content"]
         ]
 
-    def write_turn(self, turn: Turn) -> list[Json]:
-        blocks = [block for block in map(_write_block, turn.parts) if block]
-        return [{"role": "assistant", "content": blocks}] if blocks else []
+    def read_block(self, block: Json) -> Part | Result:
+        match block.get("type"):
+            case "text":
+                return Text(block.get("text") or "", block)
+            case "thinking":
+                return Reasoning(block.get("thinking") or "", block)
+            case "tool_use":
+                name, toolset = block.get("name") or "", block.get("toolset_name")
+                fault = make_unfinished_error(_INCOMPLETE) if block.get("incomplete") else None
+                return Call(name, block.get("input"), block.get("id"), block, toolset, fault)
+            case "tool_result":
+                return Result(
+                    block.get("tool_use_id"), read_text(block.get("content")), original=block
+                )
+        return Opaque(block)
 
-    def write_results(self, results: Sequence[Result]) -> list[Json]:
-        return [{"role": "user", "content": list(map(_write_result, results))}]
+    def write_block(self, part: Part | Result) -> Json | None:
+        if type(part) is Result:
+            return _write_result(part)
+        block: Json = part.original or {}
+        if type(part) is Call:
+            call = {"type": "tool_use", "id": part.id, "name": part.name}
+            return omit(block, "incomplete") | call | {"input": part.load_arguments()}
+        if type(part) is Text:
+            if part.text != block.get("text"):
+                block = {"type": "text", "text": part.text}  # Citations are of the old text.
+            return omit(block, "incomplete", "parsed_output") if part.text.strip() else None
+        is_unsigned = type(part) is Reasoning and not block.get("signature")
+        return None if is_unsigned or block.get("incomplete") else block
+
+    def write_user(self, text: str) -> Json:
+        return {"role": "user", "content": text}
 
 
 ANTHROPIC = AnthropicShape()
-
-
-def _list_blocks(message: Json) -> list[Json]:
-    """Returns a message's blocks as dicts: a history may hold the SDK's own."""
-    content = message.get("content")
-    return list(map(as_json, content)) if isinstance(content, list) else []
 
 
 def _drop_declined(blocks: list[Json]) -> list[Json]:
@@ -103,34 +115,9 @@ def _drop_declined(blocks: list[Json]) -> list[Json]:
     return kept + blocks[end:]
 
 
-def _read_block(block: Json) -> Part:
-    match block.get("type"):
-        case "text":
-            return Text(block.get("text") or "", block)
-        case "thinking":
-            return Reasoning(block.get("thinking") or "", block)
-        case "tool_use":
-            name, toolset = block.get("name") or "", block.get("toolset_name")
-            fault = make_unfinished_error(_INCOMPLETE) if block.get("incomplete") else None
-            return Call(name, block.get("input"), block.get("id"), block, toolset, fault)
-    return Opaque(block)
-
-
-def _write_block(part: Part) -> Json | None:
-    """Returns a part's block, or None for one that Anthropic would reject."""
-    block: Json = part.original or {}
-    if type(part) is Call:
-        call = {"type": "tool_use", "id": part.id, "name": part.name}
-        return omit(block, "incomplete") | call | {"input": part.load_arguments()}
-    if type(part) is Text:
-        if part.text != block.get("text"):
-            block = {"type": "text", "text": part.text}  # Citations are of the old text.
-        return omit(block, "incomplete", "parsed_output") if part.text.strip() else None
-    is_unsigned = type(part) is Reasoning and not block.get("signature")
-    return None if is_unsigned or block.get("incomplete") else block
-
-
 def _write_result(result: Result) -> Json:
+    if result.original:
+        return {**result.original, "tool_use_id": result.id}
     block: Json = {"type": "tool_result", "tool_use_id": result.id, "content": result.text}
     if result.images:
         sources = ({"type": "base64", "media_type": k, "data": data} for k, data in result.images)

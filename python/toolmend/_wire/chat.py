@@ -1,6 +1,7 @@
 """Chat Completions, as OpenAI defines it and as compatible servers bend it."""
 
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +22,10 @@ from toolmend._wire.turn import (
     Result,
     Text,
     Turn,
+    join_texts,
     judge_ending,
 )
-from toolmend._wire.values import make_sendable, omit, read_text
+from toolmend._wire.values import as_json, make_sendable, omit, read_text
 from toolmend.errors import ResponseError
 
 IMAGES_LABEL = {"type": "text", "text": "The images of the tool results above, in order:"}
@@ -31,7 +33,7 @@ IMAGES_LABEL = {"type": "text", "text": "The images of the tool results above, i
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _BLOCK_TEXTS = ("thinking", "text", "summary")
-_UNSIGNED = "skip_thought_signature_validator"  # Google's word for a call that Gemini didn't sign
+UNSIGNED = "skip_thought_signature_validator"  # Google's word for a call that Gemini didn't sign
 
 
 class ChatShape(ProviderShape):
@@ -40,6 +42,10 @@ class ChatShape(ProviderShape):
     name = "chat"
     splits_results = True
     token_keys = ("prompt_tokens", "completion_tokens")
+    # LiteLLM keeps Gemini's signature in the id.
+    legal_id: re.Pattern[str] | None = re.compile(r".{1,40}|.+__thought__.+")
+    holds_objects = False
+    """Whether a call's arguments are an object, and not its JSON."""
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         return [{"type": "function", "function": dict(function)} for function in functions]
@@ -61,7 +67,7 @@ class ChatShape(ProviderShape):
         if message is None and judge_ending(reason) in (*WHOLE, Ending.UNSTATED):
             raise ResponseError("The server's reply has no choices with a message.")
         message = message or {}
-        turn = Turn(_read_parts(message), reason, message, response, message.get("refusal"))
+        turn = Turn(self.read_parts(message), reason, message, response, message.get("refusal"))
         for choice in others:
             _join_choice(turn, choice, choice.get("index") == first.get("index"))
         return turn
@@ -72,13 +78,43 @@ class ChatShape(ProviderShape):
     def read_message(self, message: Json) -> Message:
         role, content = message.get("role", ""), message.get("content")
         if role == "tool":
-            return Message(role, [Result(message.get("tool_call_id"), read_text(content))])
+            result = Result(message.get("tool_call_id"), read_text(content), original=message)
+            result.given_name = message.get("tool_name") or message.get("name") or ""
+            return Message(role, [result])
         if type(content) is list and content[:1] == [IMAGES_LABEL]:
             return Message("tool", [Opaque(message)])
-        return Message(role, _read_parts(message))
+        if "function_call" in message:  # The old form has no ids or results to keep track of.
+            message = omit(message, "function_call")
+        return Message(role, self.read_parts(message))
+
+    def read_parts(self, message: Json) -> list[Part]:
+        """Returns the parts of a message that is no tool's."""
+        parts: list[Part] = []
+        thought = (
+            message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
+        )
+        if thought and isinstance(thought, str):
+            parts.append(Reasoning(thought))
+        if content := message.get("content"):
+            parts.append(Text(read_text(content)))
+        for entry in _list_entries(message):
+            if entry.get("custom"):
+                parts.append(Opaque(omit(entry, "index"), True, entry.get("id")))
+                continue
+            function = entry.get("function") or entry  # Some servers leave the nesting out.
+            arguments = function.get("arguments")
+            if type(arguments) is not str and not (self.holds_objects and type(arguments) is dict):
+                arguments = _dump_stray_arguments(function)
+            name, call_id = str(function.get("name") or ""), entry.get("id")
+            parts.append(Call(name, arguments, str(call_id) if call_id else None, entry))
+        return parts
 
     def list_ids(self, messages: Sequence[Json]) -> list[Any]:
-        return [call.get("id") for each in messages for call in each.get("tool_calls") or ()]
+        return [
+            call.get("id") if type(call) is dict else getattr(call, "id", None)
+            for each in messages
+            for call in each.get("tool_calls") or ()
+        ]
 
     def write_turn(self, turn: Turn) -> list[Json]:
         original, text = turn.original or {}, turn.text
@@ -91,23 +127,16 @@ class ChatShape(ProviderShape):
             message["content"] = content or None
         if blocks := message.get("thinking_blocks"):  # LiteLLM's, which Anthropic checks
             message["thinking_blocks"] = [b for b in blocks if b.get("signature") or b.get("data")]
-        entries = [
-            _write_call(part) if type(part) is Call else part.original
-            for part in turn.parts
-            if type(part) in (Call, Opaque)
-        ]
-        if entries:
+        if entries := self._write_entries(turn.parts):
             message["tool_calls"] = entries
             if not original.get("tool_calls"):
                 _sign_for_gemini(entries[0], turn)
-        elif not text:
+        if not text and (self.holds_objects or not entries):
             message["content"] = ""
         return [message]
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
-        messages: list[Json] = [
-            {"role": "tool", "tool_call_id": each.id, "content": each.text} for each in results
-        ]
+        messages = list(map(self.write_result, results))
         images = [
             {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
             for each in results
@@ -117,35 +146,71 @@ class ChatShape(ProviderShape):
             messages.append({"role": "user", "content": [dict(IMAGES_LABEL), *images]})
         return messages
 
+    def write_result(self, result: Result) -> Json:
+        """Returns a tool's message, without its images."""
+        message: Json = result.original or {"role": "tool", "content": result.text}
+        if result.id or message.get("tool_call_id"):
+            message = {**message, "tool_call_id": result.id}
+        if message.get("content") is None and self.needs_ids:
+            message = {**message, "content": ""}
+        return message
+
+    def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
+        if message["role"] != "assistant":
+            return [message] if parts or message["role"] != "tool" else []
+        entries, text = self._write_entries(parts), join_texts(parts)
+        if not (entries or text.strip() or any(map(message.get, _SAID_KEYS))):
+            return []
+        if text != read_text(message.get("content")):
+            message = {**message, "content": text}
+        if not entries:
+            return [message if message.get("tool_calls") is None else omit(message, "tool_calls")]
+        given = _list_entries(message)
+        if len(given) == len(entries) and all(map(_holds, given, entries)):
+            return [message]
+        return [{**message, "tool_calls": entries}]
+
+    def sign_calls(self, message: Json) -> Json:
+        entries = _list_entries(message)
+        if not entries or entries[0].get("extra_content"):
+            return message
+        signed = {**entries[0], "extra_content": {"google": {"thought_signature": UNSIGNED}}}
+        return {**message, "tool_calls": [signed, *entries[1:]]}
+
+    def _write_entries(self, parts: Sequence[Part | Result]) -> list[Json]:
+        return [
+            self.write_call(part) if type(part) is Call else part.original
+            for part in parts
+            if type(part) in (Call, Opaque)
+        ]
+
+    def write_call(self, call: Call) -> Json:
+        """Returns an entry of `tool_calls`."""
+        arguments = call.load_arguments() if self.holds_objects else call.dump_arguments()
+        function = {"name": call.name, "arguments": arguments}
+        entry = {"id": call.id, "type": "function", "function": function}
+        if call.original and not call.original.keys() <= entry.keys():
+            return omit(call.original, "index", "name", "arguments") | entry
+        return entry
+
 
 CHAT = ChatShape()
 _WRITTEN_KEYS = frozenset({"role", "content", "tool_calls", "function_call", "parsed"})
-
-
-def _read_parts(message: Json) -> list[Part]:
-    parts: list[Part] = []
-    thought = message.get("reasoning_content") or message.get("reasoning")
-    if thought and isinstance(thought, str):
-        parts.append(Reasoning(thought))
-    if content := message.get("content"):
-        parts.append(Text(read_text(content)))
-    for entry in _list_entries(message):
-        if entry.get("custom"):
-            parts.append(Opaque(omit(entry, "index"), is_open=True))
-            continue
-        function = entry.get("function") or entry  # Some servers leave the nesting out.
-        arguments = function.get("arguments")
-        if type(arguments) is not str:
-            arguments = _dump_stray_arguments(function)
-        name, call_id = str(function.get("name") or ""), entry.get("id")
-        parts.append(Call(name, arguments, str(call_id) if call_id else None, entry))
-    return parts
+_SAID_KEYS = ("refusal", "audio", "images", "function_call", "thinking_blocks", "reasoning_details")
+"""What else makes an assistant's message worth sending: signed reasoning, above all."""
 
 
 def _list_entries(message: Json) -> Sequence[Json]:
     if entries := message.get("tool_calls"):
-        return entries  # type: ignore[no-any-return]
+        return list(map(as_json, entries))
     return [{"function": legacy}] if (legacy := message.get("function_call")) else ()
+
+
+def _holds(given: Any, written: Any) -> bool:
+    """Whether a history's call has all that the written one has. It may have more."""
+    if given == written or not (isinstance(given, dict) and isinstance(written, dict)):
+        return bool(given == written)
+    return all(_holds(given.get(key), value) for key, value in written.items())
 
 
 def _dump_stray_arguments(function: Json) -> str:
@@ -156,19 +221,11 @@ def _dump_stray_arguments(function: Json) -> str:
     return ""
 
 
-def _write_call(call: Call) -> Json:
-    function = {"name": call.name, "arguments": call.dump_arguments()}
-    entry = {"id": call.id, "type": "function", "function": function}
-    if call.original and not call.original.keys() <= entry.keys():
-        return omit(call.original, "index", "name", "arguments") | entry
-    return entry
-
-
 def _sign_for_gemini(entry: Json, turn: Turn) -> None:
     """Gemini rejects a step whose first call has no signature, as one from its text has none."""
     google = ((turn.original or {}).get("extra_content") or {}).get("google")
     if google or "gemini" in str((turn.response or {}).get("model")):
-        signature = (google or {}).get("thought_signature", _UNSIGNED)
+        signature = (google or {}).get("thought_signature", UNSIGNED)
         entry["extra_content"] = {"google": {"thought_signature": signature}}
 
 
@@ -182,7 +239,7 @@ def _join_choice(turn: Turn, choice: Json, has_same_index: bool) -> None:
     if not (has_same_index or awaits_calls):
         return
     made = {(call.name, call.arguments) for call in calls}
-    for part in _read_parts(choice.get("message") or {}):
+    for part in CHAT.read_parts(choice.get("message") or {}):
         if type(part) is not Call or (part.name, part.arguments) not in made:
             turn.parts.append(part)
     if turn.ending in WHOLE or turn.finish_reason in (DROPPED, None):

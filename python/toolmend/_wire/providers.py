@@ -4,20 +4,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from toolmend._wire.anthropic import ANTHROPIC
+from toolmend._wire.bedrock import BEDROCK
 from toolmend._wire.chat import CHAT
 from toolmend._wire.failures import make_reported_error
+from toolmend._wire.gemini import GEMINI
+from toolmend._wire.ollama import OLLAMA
 from toolmend._wire.responses import RESPONSES
 from toolmend._wire.shape import ProviderShape
+from toolmend._wire.template import TEMPLATE
 from toolmend._wire.turn import DROPPED, Json, Piece, Turn
 from toolmend._wire.values import EXPECTED, as_json
 from toolmend.errors import ResponseError
 
-ProviderName = Literal["chat", "responses", "anthropic"]
+ProviderName = Literal["chat", "responses", "anthropic", "gemini", "ollama", "bedrock", "template"]
 
 # Chat comes last, since it takes any message that has a role.
-SHAPES: dict[str, ProviderShape] = {each.name: each for each in (RESPONSES, ANTHROPIC, CHAT)}
+SHAPES: dict[str, ProviderShape] = {
+    each.name: each for each in (RESPONSES, ANTHROPIC, GEMINI, BEDROCK, OLLAMA, TEMPLATE, CHAT)
+}
 
-_MISSHAPEN = (AttributeError, LookupError, TypeError)
+MISSHAPEN = (AttributeError, LookupError, TypeError)
 
 
 def get_shape(provider: str) -> ProviderShape:
@@ -50,14 +56,14 @@ def read_whole(response: Any) -> tuple[ProviderShape, Turn]:
     if hasattr(response, "__aiter__"):
         raise ResponseError("An async stream needs ahandle, or a list of its events.")
     data = _check_event(response)
-    for shape in reversed(SHAPES.values()):
+    for shape in (CHAT, *SHAPES.values()):  # The commonest is tried first.
         if shape.is_response(data):
             break
     else:
         raise _make_unknown_error(data)
     try:
         turn = shape.read_response(data)
-    except _MISSHAPEN as error:
+    except MISSHAPEN as error:
         raise _make_misshapen_error(shape, error) from None
     if not turn.finish_reason and type(response).__name__.startswith("ParsedChatCompletion"):
         turn.finish_reason = DROPPED  # OpenAI's stream helper makes one of a broken stream too.
@@ -79,7 +85,7 @@ class Stream:
             self._reading = shape, shape.start_stream()
         try:
             return self._reading[1].feed(data)
-        except _MISSHAPEN as error:
+        except MISSHAPEN as error:
             raise _make_misshapen_error(self._reading[0], error) from None
 
     def finish(self) -> tuple[ProviderShape, Turn]:
@@ -89,7 +95,7 @@ class Stream:
         shape, assembler = self._reading
         try:
             return shape, shape.read_response(assembler.finish())
-        except _MISSHAPEN as error:
+        except MISSHAPEN as error:
             raise _make_misshapen_error(shape, error) from None
 
 

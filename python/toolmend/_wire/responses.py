@@ -1,5 +1,6 @@
 """OpenAI's Responses API."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,6 +38,8 @@ class ResponsesShape(ProviderShape):
     name = "responses"
     splits_results = True
     token_keys = ("input_tokens", "output_tokens")
+    legal_id = re.compile(r".{1,64}")
+    spreads_reply = True
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         # Here a function that doesn't say is taken to be strict.
@@ -77,8 +80,9 @@ class ResponsesShape(ProviderShape):
     def read_message(self, message: Json) -> Message:
         if "role" in message:
             return Message(message["role"], [Text(read_text(message.get("content")), message)])
-        if message.get("type") == "function_call_output":
-            return Message("tool", [Result(message.get("call_id"), read_text(message["output"]))])
+        if message.get("type") in ("function_call_output", "custom_tool_call_output"):
+            text = read_text(message.get("output"))
+            return Message("tool", [Result(message.get("call_id"), text, original=message)])
         is_answer = str(message.get("type")).endswith(("_output", "_response"))
         return Message("tool" if is_answer else "assistant", [_read_item(message)])
 
@@ -97,6 +101,13 @@ class ResponsesShape(ProviderShape):
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
         return list(map(_write_result, results))
+
+    def rewrite(self, message: Json, parts: Sequence[Any]) -> list[Json]:
+        if not parts or self.read_message(message).role != "assistant":
+            return [message] if parts else []
+        # A message that holds a refusal has content, but no text.
+        kept = [p for p in parts if type(p) is not Text or p.text or p.original.get("content")]
+        return self.write_turn(Turn(kept))
 
     def write_user(self, text: str) -> Json:
         return {"type": "message", "role": "user", "content": text}
@@ -134,6 +145,8 @@ def _read_item(item: Json) -> Part:
             if item.get("status") == "incomplete":
                 call.fault = make_unfinished_error(_INCOMPLETE)
             return call
+        case "custom_tool_call":
+            return Opaque(item, id=item.get("call_id"))
     return Opaque(item)
 
 
@@ -156,13 +169,17 @@ def _write_blocks(text: str) -> list[Json]:
 
 
 def _write_result(result: Result) -> Json:
-    item: Json = {"type": "function_call_output", "call_id": result.id, "output": result.text}
+    if result.original:
+        return {**result.original, "call_id": result.id}
+    call = (result.call and result.call.original) or {}
+    kind = call.get("type", "function_call")
+    item: Json = {"type": f"{kind}_output", "call_id": result.id, "output": result.text}
     if result.images:
         item["output"] = [{"type": "input_text", "text": result.text}]
         for kind, data in result.images:
             url = f"data:{kind};base64,{data}"
             item["output"].append({"type": "input_image", "image_url": url, "detail": "auto"})
-    if result.call and (caller := (result.call.original or {}).get("caller")):
+    if caller := call.get("caller"):
         item["caller"] = caller  # The program that made the call is resumed by it.
     return item
 

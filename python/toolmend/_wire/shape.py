@@ -1,9 +1,10 @@
 """What each wire format provides. A shape alone knows where its fields are, and does no I/O."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-from toolmend._wire.turn import Json, Message, Piece, Result, TokenUsage, Turn
+from toolmend._wire.turn import Json, Message, Part, Piece, Result, TokenUsage, Turn
 from toolmend._wire.values import as_json
 
 
@@ -16,6 +17,8 @@ class Shape(Protocol):
     """Whether its messages hold calls as such, and not only as the text that the model wrote."""
     splits_results: bool = False
     """Whether a turn's results are messages of their own, which may come in any order."""
+    needs_ids: bool = True
+    """Whether a call that came without an id is given one in the messages, even if none is held."""
 
     def load_messages(self, messages: Sequence[Any]) -> list[Any]:
         """Returns a history's messages in the form that the other methods take."""
@@ -54,6 +57,15 @@ class ProviderShape(Shape, Protocol):
     name: str
     token_keys: tuple[str, str]
     """The keys of a response's `usage` that count the prompt and the reply."""
+    legal_id: re.Pattern[str] | None = None
+    """The ids that a history's calls may have. None if they need none."""
+    legal_name: re.Pattern[str] | None = re.compile(r"[A-Za-z0-9_-]+")
+    spreads_reply: bool = False
+    """Whether each part of a reply is a message of its own."""
+
+    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
+        """Returns each tool's parameters and whether they are strict, or [] to take OpenAI's."""
+        return []
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         """Returns a request's `tools`. Each function has a name, description and parameters."""
@@ -72,6 +84,24 @@ class ProviderShape(Shape, Protocol):
 
     def start_stream(self) -> Assembler:
         """Returns an assembler for one stream."""
+
+    def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
+        """Returns a history's message with these parts, and without what the provider rejects.
+
+        It is equal if the parts are its own and valid, and gone if nothing is left of it.
+        """
+
+    def takes_results(self, message: Message) -> bool:
+        """Whether the results of the reply before may stand at the start of this message."""
+        return False
+
+    def needs_user_before(self, parts: Sequence[Part]) -> bool:
+        """Whether a reply with these parts must come straight after a user's message."""
+        return False
+
+    def sign_calls(self, message: Json) -> Json:
+        """Returns a reply whose first call has the signature that Gemini wants."""
+        return message
 
     def count_tokens(self, response: Json) -> TokenUsage:
         """Returns a response's usage."""

@@ -1,11 +1,12 @@
 """Plain text, from a model without native tools. Its results go back as the user's words."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from toolmend._wire.providers import find_message_shape
 from toolmend._wire.shape import Shape
-from toolmend._wire.turn import Json, Message, Result, Text, Turn
+from toolmend._wire.turn import Call, Json, Message, Result, Text, Turn
 
 RESULT_HEADING = "Result of `"
 """Starts each result."""
@@ -27,11 +28,23 @@ class TextShape(Shape):
         return [{"role": "assistant", "content": turn.original if turn.calls else turn.text}]
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
-        texts = (f"{RESULT_HEADING}{r.call.name if r.call else ''}`:\n{r.text}" for r in results)
-        return [self.write_user("\n\n".join(texts))]
+        return [self.write_user(write_results_text(results))]
 
 
 TEXT = TextShape()
+
+
+def write_calls_text(calls: Sequence[Call]) -> str:
+    """Returns mended calls in the form that `Toolbox.prompt` asks for, each on new lines."""
+    objects = ({"name": call.name, "arguments": call.load_arguments()} for call in calls)
+    # Escaped, a tag in a value can't end the call early.
+    texts = (json.dumps(o, ensure_ascii=False).replace("</tool_", "<\\/tool_") for o in objects)
+    return "".join(f"\n<tool_call>\n{text}\n</tool_call>" for text in texts)
+
+
+def write_results_text(results: Sequence[Result]) -> str:
+    """Returns results as the text of one message."""
+    return "\n\n".join(f"{RESULT_HEADING}{result.name}`:\n{result.text}" for result in results)
 
 
 def read_text_turn(text: str, finish_reason: str | None = None) -> Turn:

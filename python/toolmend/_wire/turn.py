@@ -77,6 +77,8 @@ class Opaque:
     original: Any
     is_open: bool = False
     """Whether the host must answer it, as it must a custom or computer call."""
+    id: str | None = None
+    """The id of a custom call, which a `Result` answers."""
 
 
 @dataclass(slots=True)
@@ -118,6 +120,14 @@ class Result:
     images: Sequence[tuple[str, str]] = ()
     call: Call | None = None
     """The mended call that a new result answers. A result in a history has none."""
+    original: Any = None
+    """The message or block of a result in a history."""
+    given_name: str = ""
+    """The tool that a result in a history names, in the shapes where ids are optional."""
+
+    @property
+    def name(self) -> str:
+        return self.call.name if self.call else self.given_name
 
 
 Part = Text | Reasoning | Call | Opaque
@@ -203,6 +213,18 @@ class Turn:
 def join_texts(parts: Iterable[Part | Result], kind: type[Text | Reasoning] = Text) -> str:
     """Returns the text of the parts of one kind."""
     return "".join([part.text for part in parts if type(part) is kind])
+
+
+def list_pieces(parts: Iterable[Part], position: int) -> list[Piece]:
+    """Returns what some whole parts add to a stream that has had `position` calls."""
+    pieces = []
+    for part in parts:
+        if type(part) is Call:
+            pieces.append(Piece("call", part.dump_arguments(), position, part.id, part.name))
+            position += 1
+        elif isinstance(part, Text | Reasoning) and part.text:
+            pieces.append(Piece("text" if type(part) is Text else "reasoning", part.text))
+    return pieces
 
 
 def make_id() -> str:

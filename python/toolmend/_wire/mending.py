@@ -1,0 +1,212 @@
+"""Makes a history one that its provider accepts, with the least change and the same each time."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Collection, Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from toolmend._wire.orders import GO_ON, RULES, apply_rules
+from toolmend._wire.providers import MISSHAPEN, get_shape
+from toolmend._wire.shape import ProviderShape
+from toolmend._wire.text import write_calls_text, write_results_text
+from toolmend._wire.turn import Call, Json, Message, Opaque, Part, Result, Text, Turn, join_texts
+from toolmend._wire.values import load_object
+from toolmend.errors import ParseError, ResponseError
+from toolmend.parsing import parse_arguments
+
+_UNKNOWN = "This call has no result. It may or may not have run."
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
+_MOST_PASSES = 5
+
+
+def mend_history(
+    messages: Sequence[Any],
+    provider: str,
+    *,
+    rules: Collection[str] = (),
+    is_continued: bool = False,
+    tool_names: Container[str] = (),
+) -> list[Any]:
+    """Returns a new list of messages that the provider accepts. It never runs a call.
+
+    A valid history comes back as the same objects, and mending twice changes nothing.
+
+    >>> call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    >>> said = [{"role": "assistant", "tool_calls": [call]}, {"role": "user", "content": "Stop."}]
+    >>> [message["role"] for message in mend_history(said, "chat")]
+    ['assistant', 'tool', 'user']
+
+    Args:
+        messages: Dicts, or the SDK's objects. They aren't changed.
+        provider: "chat", "responses", "anthropic", "gemini", "ollama" or "bedrock".
+        rules: Further demands that only some servers make, such as "one_call".
+        is_continued: Whether the server holds earlier turns, as with `previous_response_id`.
+            Results that have no call here are then kept.
+        tool_names: Names that calls keep even if the provider's own server wouldn't take them.
+    """
+    shape = get_shape(provider)
+    if unknown := set(rules) - RULES.keys():
+        raise ValueError(f"A rule is one of {', '.join(RULES)}, not {min(unknown)!r}")
+    try:
+        mended = given = shape.load_messages(messages)
+        # One mend may call for another, as when a dropped message leaves two replies in a row.
+        for _ in range(_MOST_PASSES):
+            before = mended
+            mended = _Mender(shape, rules, is_continued, tool_names).mend(before)
+            if mended == before:
+                break
+    except MISSHAPEN as error:
+        raise ResponseError(
+            f"The messages are not in the shape of {provider} ({error!r})."
+        ) from None
+    if mended == given:
+        return list(messages)
+    own = dict(zip(map(id, given), messages, strict=True))
+    return [own.get(id(message), message) for message in mended]
+
+
+@dataclass(slots=True)
+class _Entry:
+    """A message without its results. A reply has those that answer it, wherever they stood."""
+
+    message: Json
+    role: str
+    parts: list[Any]
+    calls: list[Call] = field(default_factory=list)
+    results: dict[int, Result] = field(default_factory=dict)
+    """By the place of the call, in the order in which they came."""
+
+
+class _Mender:
+    """One pass, which takes the messages apart and writes them again."""
+
+    def __init__(
+        self,
+        shape: ProviderShape,
+        rules: Collection[str],
+        is_continued: bool,
+        names: Container[str],
+    ) -> None:
+        self._shape, self._rules, self._names = shape, rules, names
+        self._is_continued = is_continued
+        self._legal_id = _SHORT_ID if "short_ids" in rules else shape.legal_id
+        self._ids: set[str | None] = set()
+        self._open: dict[Any, deque[tuple[_Entry, int]]] = {}
+        """Calls by what a result may know them by: an id, a name, or nothing but its order."""
+
+    def mend(self, messages: list[Json]) -> list[Json]:
+        shape, entries = self._shape, list(self._read_entries(messages))
+        for entry in entries:
+            if entry.role == "assistant":
+                self._open_calls(entry)
+            else:
+                entry.parts = [p for p in entry.parts if type(p) is not Result or self._place(p)]
+        mended: list[Json] = []
+        results: list[Result] = []
+        for entry in entries:
+            if results and shape.takes_results(Message(entry.role, entry.parts)):
+                entry.parts[:0], results = results, []
+            mended += shape.write_results(results) if results else ()
+            if entry.role == "assistant" and not mended and shape.needs_user_before(entry.parts):
+                mended.append(shape.write_user(GO_ON))
+            results = self._write_entry(entry, mended)
+        mended += shape.write_results(results) if results else ()
+        return apply_rules(mended, shape, self._rules) if self._rules else mended
+
+    def _read_entries(self, messages: list[Json]) -> Iterator[_Entry]:
+        """Yields an entry for each message, or for each row of messages that must be one reply."""
+        shape = self._shape
+        read = (_Entry(message, *shape.read_message(message)) for message in messages)  # type: ignore[arg-type]
+        for role, group in groupby(read, lambda entry: entry.role):
+            row = list(group)
+            parts = [part for entry in row for part in entry.parts]
+            if role == "assistant" and (shape.spreads_reply or shape.needs_user_before(parts)):
+                row = [_Entry(row[0].message, role, parts)]
+            yield from row
+
+    def _open_calls(self, entry: _Entry) -> None:
+        """Notes a reply's calls under the ids that they came with, and then mends them."""
+        opened = defaultdict[Any, deque[tuple[_Entry, int]]](deque)
+        for part in entry.parts:
+            if type(part) is Opaque:
+                # It may stand for a call that the server has stored.
+                self._is_continued |= part.original.get("type") == "item_reference"
+                part = Call("", None, part.id, part.original) if part.id else None
+            if type(part) is Call:
+                for key in {part.id or "", (part.name,), ("",)}:
+                    opened[key].append((entry, len(entry.calls)))
+                entry.calls.append(part)
+                if part.name or part.arguments is not None:
+                    self._mend_call(part)
+        self._open |= opened
+
+    def _place(self, result: Result) -> bool:
+        """Gives a result to its call. Returns whether it stays where it is instead."""
+        named = self._open.get((result.name,)) if not result.id else None
+        waiting = self._open.get(result.id) if result.id else named
+        if waiting is None and not self._is_continued:
+            waiting = self._open.get("")  # A call that has lost its id, or never had one.
+        while waiting:
+            entry, place = waiting.popleft()
+            if place not in entry.results:
+                entry.results[place] = result
+                return False
+        return self._is_continued and waiting is None
+
+    def _mend_call(self, call: Call) -> None:
+        legal_name, legal_id = self._shape.legal_name, self._legal_id
+        if legal_name and not legal_name.fullmatch(call.name) and call.name not in self._names:
+            call.name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "_"
+        number = len(self._ids)
+        while legal_id and (call.id in self._ids or not legal_id.fullmatch(call.id or "")):
+            call.id = f"call{number:05x}"
+            number += 1
+        self._ids.add(call.id)
+        if isinstance(call.arguments, dict):
+            return
+        if not isinstance(call.arguments, str):
+            call.arguments = {}
+        elif load_object(call.arguments) is None:
+            try:
+                call.arguments = parse_arguments(call.arguments)
+            except ParseError:
+                call.arguments = {}
+
+    def _write_entry(self, entry: _Entry, mended: list[Json]) -> list[Result]:
+        """Adds an entry's messages, and returns the results that must come next."""
+        shape, rules, parts = self._shape, self._rules, entry.parts
+        results = self._list_results(entry)
+        if results and "calls_alone" in rules:
+            parts = [part for part in parts if type(part) is not Text]
+        calls = [part for part in parts if type(part) is Call] if rules and results else []
+        others: list[Part] = [part for part in parts if type(part) is not Call] if calls else []
+        if calls and "calls_as_text" in rules:
+            text = (join_texts(others) + write_calls_text(calls)).lstrip()
+            mended += shape.write_turn(Turn([Text(text)]))
+            mended.append(shape.write_user(write_results_text(results)))
+            return []
+        if len(calls) == len(results) > 1 and "one_call" in rules:
+            for result in results:
+                mended += shape.rewrite(entry.message, [*others, result.call])  # type: ignore[list-item]
+                mended += shape.write_results([result])
+                others = []
+            return []
+        mended += shape.rewrite(entry.message, parts)
+        return results
+
+    def _list_results(self, entry: _Entry) -> list[Result]:
+        """Returns a result for each call: in the calls' order, unless ids tell them apart."""
+        places: Collection[int] = entry.results
+        if len(places) < len(entry.calls) or not self._shape.legal_id or self._rules:
+            places = range(len(entry.calls))
+        results = []
+        for place in places:
+            call = entry.calls[place]
+            result = entry.results.get(place) or Result(call.id, _UNKNOWN, ok=False)
+            if result.id or self._legal_id:
+                result.id = call.id
+            result.call = call
+            results.append(result)
+        return results
