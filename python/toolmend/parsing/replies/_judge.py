@@ -92,7 +92,7 @@ def read_reply(
         return _judge_answer(reply, words, native=native)
 
     first, last = found[0], found[-1]
-    lead_in = _cut_lead_in(reply, first.start) if native else ""
+    lead_in = _cut_lead_in(reply, first.start)
     if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
         return Reading((), report_cut(text), lead_in)
     if native and not any(_is_act(text, each, words) for each in found):
