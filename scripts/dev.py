@@ -34,7 +34,12 @@ TESTS_IN_NEWEST = {
     "tests/otel_integration": "otel",
     "tests/pydantic_ai_integration": "pydantic-ai",
 }
-TESTS_IN_BOTH = ["tests/mcp_integration", "tests/routes", "tests/search/test_meanings.py"]
+TESTS_IN_BOTH = [
+    "tests/mcp_integration",
+    "tests/routes",
+    "tests/search/test_meanings.py",
+    "tests/wire",
+]
 MODULES_IN_NEWEST = ("_gateway", "langchain", "otel", "pydantic_ai")
 
 # A command, and the variables to add to its environment.

@@ -7,6 +7,8 @@ from toolmend._wire.shape import ProviderShape
 from toolmend._wire.turn import Json, Message, Opaque, Part, Result, Text, Turn
 from toolmend._wire.values import as_json
 
+_OTHERS_KEYS = {"content", "parts", "tool_calls", "tool_call_id", "call_id"}
+
 
 class BlockShape(ProviderShape):
     """Each part's `original` is its block. A turn's results are blocks of one user's message."""
@@ -50,6 +52,8 @@ class BlockShape(ProviderShape):
         return self.rewrite({"role": "user"}, [Text(text)])[0]
 
     def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
+        if foreign := (message.keys() & _OTHERS_KEYS) - {self.blocks_key}:
+            raise KeyError(min(foreign))  # Rewriting would lose what it holds.
         blocks = list(filter(None, map(self.write_block, parts)))
         if blocks != self.list_blocks(message):
             message = {**message, self.blocks_key: blocks}

@@ -159,9 +159,11 @@ class ChatShape(ProviderShape):
         if message["role"] != "assistant":
             return [message] if parts or message["role"] != "tool" else []
         entries, text = self._write_entries(parts), join_texts(parts)
-        if not (entries or text.strip() or any(map(message.get, _SAID_KEYS))):
+        content = message.get("content")
+        has_blocks = type(content) is list and any("text" not in block for block in content)
+        if not (entries or text.strip() or has_blocks or any(map(message.get, _SAID_KEYS))):
             return []
-        if text != read_text(message.get("content")):
+        if text != read_text(content):
             message = {**message, "content": text}
         if not entries:
             return [message if message.get("tool_calls") is None else omit(message, "tool_calls")]

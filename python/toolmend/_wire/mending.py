@@ -94,7 +94,11 @@ class _Mender:
         self._legal_id = _SHORT_ID if "short_ids" in rules else shape.legal_id
         self._ids: set[str | None] = set()
         self._open: dict[Any, deque[tuple[_Entry, int]]] = {}
-        """Calls by what a result may know them by: an id, a name, or nothing but its order."""
+        """Calls by their ids, and by pairs: a name ("" for any), and whether the id is lacking.
+
+        A result without an id answers the first open call of its name. So does one with an unknown
+        id, but only if that call has none.
+        """
 
     def mend(self, messages: list[Json]) -> list[Json]:
         shape, entries = self._shape, list(self._read_entries(messages))
@@ -135,7 +139,8 @@ class _Mender:
                 self._is_continued |= part.original.get("type") == "item_reference"
                 part = Call("", None, part.id, part.original) if part.id else None
             if type(part) is Call:
-                for key in {part.id or "", (part.name,), ("",)}:
+                keys = [(name, lacks) for name in (part.name, "") for lacks in (False, not part.id)]
+                for key in {part.id, *keys}:
                     opened[key].append((entry, len(entry.calls)))
                 entry.calls.append(part)
                 if part.name or part.arguments is not None:
@@ -144,16 +149,17 @@ class _Mender:
 
     def _place(self, result: Result) -> bool:
         """Gives a result to its call. Returns whether it stays where it is instead."""
-        named = self._open.get((result.name,)) if not result.id else None
-        waiting = self._open.get(result.id) if result.id else named
-        if waiting is None and not self._is_continued:
-            waiting = self._open.get("")  # A call that has lost its id, or never had one.
+        waiting = self._open.get(result.id or (result.name, False))
+        if waiting is None:
+            if self._is_continued:
+                return True
+            waiting = self._open.get((result.name, True))
         while waiting:
             entry, place = waiting.popleft()
             if place not in entry.results:
                 entry.results[place] = result
-                return False
-        return self._is_continued and waiting is None
+                break
+        return False
 
     def _mend_call(self, call: Call) -> None:
         legal_name, legal_id = self._shape.legal_name, self._legal_id

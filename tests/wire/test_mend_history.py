@@ -1,0 +1,203 @@
+"""`mend_history`, against checks that enforce each provider's rules."""
+
+import json
+import re
+from copy import deepcopy
+from random import Random
+
+import pytest
+
+from tests.support.history_rules import CHECKS
+from tests.wire.histories import damage, make_history, write_reply, write_results, write_user
+from toolmend import ResponseError, extract_calls, mend_history
+from toolmend._wire import find_rule
+from toolmend._wire.orders import RULES
+
+each_provider = pytest.mark.parametrize("provider", CHECKS)
+A, B = ("a", "first", {"n": 1}), ("b", "second", {"n": 2})
+SEEN_A, SEEN_B = ("a", "first", "seen a"), ("b", "second", "seen b")
+
+
+def list_user_texts(messages):
+    return re.findall(r"(?:question|never mind) \d!", json.dumps(messages))
+
+
+def assert_kept(messages, provider, **options):
+    mended = mend_history(messages, provider, **options)
+    assert mended is not messages
+    assert list(map(id, mended)) == list(map(id, messages))
+
+
+@each_provider
+def test_a_valid_history_comes_back_as_the_same_objects(provider):
+    for seed in range(30):
+        messages = make_history(provider, Random(seed))
+        CHECKS[provider](messages)
+        assert_kept(messages, provider)  # It ends with a prefill.
+
+
+@each_provider
+def test_random_damage_is_mended_once_and_for_all(provider):
+    changed = 0
+    for seed in range(250):
+        random = Random(seed)
+        messages = damage(provider, make_history(provider, random, seed % 3 / 8), random)
+        before = deepcopy(messages)
+        mended = mend_history(messages, provider)
+        assert messages == before
+        CHECKS[provider](mended)
+        assert list_user_texts(mended) == list_user_texts(messages)
+        assert_kept(mended, provider)
+        changed += mended != messages
+    assert changed > 125
+
+
+@each_provider
+def test_any_rules_settle(provider):
+    for seed in range(50):
+        random = Random(seed)
+        messages = damage(provider, make_history(provider, random, 0.1), random)
+        rules = random.sample([*RULES], 3)
+        mended = mend_history(messages, provider, rules=rules)
+        CHECKS[provider](mended)
+        assert list_user_texts(mended) == list_user_texts(messages)
+        assert_kept(mended, provider, rules=rules)
+
+
+@each_provider
+def test_a_longer_history_is_mended_to_the_same_start(provider):
+    for seed in range(30):
+        start = make_history(provider, Random(seed), 0.3) + write_user(provider, "And?")
+        whole = start + make_history(provider, Random(-seed), 0.3)
+        mended = mend_history(start, provider)
+        assert mend_history(whole, provider)[: len(mended)] == mended
+
+
+@each_provider
+def test_a_late_result_moves_up_and_a_missing_one_is_unknown(provider):
+    start = write_user(provider, "Go") + write_reply(provider, "Looking.", [A, B])
+    late = write_user(provider, "never mind") + write_results(provider, [SEEN_B])
+    mended = mend_history(start + late, provider)
+    CHECKS[provider](mended)
+    assert mended[: len(start)] == start
+    told = re.findall("may not have run|seen b|never mind", json.dumps(mended))
+    assert told == ["may not have run", "seen b", "never mind"]
+
+
+@each_provider
+def test_results_stay_with_their_calls_when_ids_repeat(provider):
+    messages = write_user(provider, "Go")
+    for text in ("seen 1", "seen 2"):
+        messages += write_reply(provider, "Looking.", [A])
+        messages += write_results(provider, [("a", "first", text)] * 2)
+    mended = mend_history(messages, provider)
+    CHECKS[provider](mended)
+    assert re.findall(r"seen \d|may not", json.dumps(mended)) == ["seen 1", "seen 2"]
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "anthropic", "bedrock"])
+def test_results_with_ids_may_come_in_any_order(provider):
+    start = write_user(provider, "Go") + write_reply(provider, "Looking.", [A, B])
+    assert_kept(start + write_results(provider, [SEEN_B, SEEN_A]), provider)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"), [("{'n': 1,}", {"n": 1}), ('{"n": "cut', {}), ("[1]", {}), ("", {})]
+)
+def test_arguments_become_an_object(written, meant):
+    [reply, _] = mend_history(write_reply("chat", "", [("a", "f", written)]), "chat")
+    assert json.loads(reply["tool_calls"][0]["function"]["arguments"]) == meant
+
+
+def test_outputs_of_stored_calls_are_kept():
+    outputs = write_results("responses", [SEEN_A])
+    assert_kept(outputs, "responses", is_continued=True)
+    assert_kept([{"type": "item_reference", "id": "fc_1"}, *outputs], "responses")
+    asked = write_user("responses", "Go")
+    assert mend_history(outputs + asked, "responses") == asked
+
+
+def test_other_kinds_of_call_are_kept_and_custom_ones_answered():
+    custom = {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "*** Begin"}
+    [_, output] = mend_history([custom], "responses")
+    assert (output["type"], output["call_id"]) == ("custom_tool_call_output", "c")
+    computer = [
+        {"type": kind, "call_id": "k"} for kind in ("computer_call", "computer_call_output")
+    ]
+    assert_kept([custom, output, *computer], "responses")
+    entry = {"id": "c", "type": "custom", "custom": {"name": "patch", "input": "*** Begin"}}
+    answer = {"role": "tool", "tool_call_id": "c", "content": "ok"}
+    assert_kept([{"role": "assistant", "tool_calls": [entry]}, answer], "chat")
+    old = {"role": "assistant", "content": None, "function_call": {"name": "f", "arguments": "{}"}}
+    assert_kept([old, {"role": "function", "name": "f", "content": "ok"}], "chat")
+
+
+def test_a_name_of_the_requests_own_tools_is_kept():
+    messages = write_reply("chat", "", [("a", "fs.read", {})]) + write_results("chat", [SEEN_A])
+    assert_kept(messages, "chat", tool_names={"fs.read"})
+    assert mend_history(messages, "chat")[0]["tool_calls"][0]["function"]["name"] == "fs_read"
+
+
+def test_gemini_in_snake_case_is_kept_and_a_bare_response_mended():
+    call = {"function_call": {"name": "f", "args": {"a_b": None}}, "thought_signature": b"\xff"}
+    start = ["Go", {"role": "model", "parts": [call]}]
+    response = {"function_response": {"name": "f", "response": {"a_b": 1}}}
+    assert_kept([*start, {"role": "tool", "parts": [response]}], "gemini")
+    bare = {"role": "user", "parts": [{"functionResponse": {"response": [1]}}, {"text": "More"}]}
+    assert mend_history([*start, bare], "gemini")[2:] == [
+        {
+            "role": "user",
+            "parts": [{"functionResponse": {"name": "f", "response": {"output": [1]}}}],
+        },
+        {"role": "user", "parts": [{"text": "More"}]},
+    ]
+
+
+@each_provider
+def test_calls_and_results_can_become_text(provider):
+    call = ("a", "first", {"text": 'é "</tool_call>"'})
+    messages = write_user(provider, "Go") + write_reply(provider, "Looking.", [call, B])
+    messages += write_results(provider, [SEEN_A, SEEN_B])
+    _, reply, results = (
+        content if isinstance(content, str) else content[0]["text"]
+        for message in mend_history(messages, provider, rules={"calls_as_text"})
+        for content in [message.get("content") or message["parts"]]
+    )
+    assert reply.startswith("Looking.\n<tool_call>\n")
+    assert [(each.tool_name, each.arguments) for each in extract_calls(reply)] == [call[1:], B[1:]]
+    assert results == "Result of `first`:\nseen a\n\nResult of `second`:\nseen b"
+
+
+@pytest.mark.parametrize(
+    ("error", "shown", "is_there"),
+    [
+        ("Function call is missing a thought_signature", "skip_thought_signature", True),
+        ("reasoning_content is missing in assistant tool call", '"reasoning_content": " "', True),
+        ("{'type': 'extra_forbidden', 'loc': ['reasoning_content']}", "Hmm", False),
+        ("Assistant message must have either content or tool_calls", "Looking", False),
+        ("Tool call id was a but must be a-z, A-Z, 0-9, with a length of 9", '"a"', False),
+        (r"'Unexpected role \'user\' after role \'tool\''", "Understood", True),
+        ("Expected last role User or Tool", "Go on", True),
+    ],
+)
+def test_an_error_names_the_rule_that_mends_it(error, shown, is_there):
+    messages = write_user("chat", "Go") + write_reply("chat", "Looking.", [A])
+    messages += write_results("chat", [SEEN_A]) + write_user("chat", "And?")
+    messages.append({"role": "assistant", "content": "So", "reasoning_content": "Hmm"})
+    assert (shown in json.dumps(mend_history(messages, "chat"))) != is_there
+    mended = mend_history(messages, "chat", rules={find_rule(error)})
+    assert (shown in json.dumps(mended)) == is_there
+
+
+def test_bad_input_is_named():
+    assert find_rule("The model is overloaded.") is None
+    with pytest.raises(ValueError, match="not 'openai'"):
+        mend_history([], "openai")
+    with pytest.raises(ValueError, match="not 'polite'"):
+        mend_history([], "chat", rules=["polite"])
+    with pytest.raises(ResponseError, match="not in the shape of chat"):
+        mend_history(write_reply("responses", "", [A]), "chat")
+    with pytest.raises(ResponseError, match="not in the shape of gemini"):
+        mend_history(write_user("chat", "Go"), "gemini")
+    with pytest.raises(ResponseError, match="not in the shape of anthropic"):
+        mend_history(write_reply("chat", "", [A]) + write_results("chat", [SEEN_A]), "anthropic")
