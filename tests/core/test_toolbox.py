@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from tests.data import ROOT, public_data
 from tests.support.boxes import BOOLEAN, INTEGER, STRING, box_of, echo, record
-from toolmend import Tool, Toolbox, ToolCalling, UnknownToolError, parse_arguments
+from toolmend import Tool, Toolbox, ToolCalling, UnknownToolError, parse_arguments, tool
 
 
 @pytest.fixture(params=["call", "acall", "call in a loop"])

@@ -10,7 +10,7 @@ def respond(provider, say, stream=False):
     return [event for event in sent.events if event != "[DONE]"] if stream else sent.body
 
 
-def calling(name, **arguments):
+def calling(name, /, **arguments):
     return Say(calls=[(name, arguments)])
 
 
