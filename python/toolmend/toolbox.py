@@ -80,7 +80,9 @@ class Toolbox:
         parallel: bool = False,
     ) -> None:
         self._policy = make_policy(text_calls=text_calls, max_repeats=max_repeats, asks_again=False)
-        self._loop_policy = self._policy._replace(can_pause=True, asks_again=True)
+        self._loop_policy = make_policy(
+            text_calls=text_calls, max_repeats=max_repeats, can_pause=True
+        )
         self._runner = Runner(self, Limits(*check_limits(timeout, max_output)), parallel)
         self._catalogue = tools if isinstance(tools, Catalogue) else Catalogue(tools, embed=embed)
 
@@ -215,7 +217,7 @@ class Toolbox:
         """Runs each call in a reply's text, in order. If one can't be read, none runs."""
         with self._open_text(reply, context, ending, drop_undeclared, null_is_absent) as batch:
             batch.run()
-        return batch.outcome.results
+        return batch.results
 
     async def arun(
         self,
@@ -229,7 +231,7 @@ class Toolbox:
         """`run` without blocking the event loop. Read-only neighbours overlap."""
         with self._open_text(reply, context, ending, drop_undeclared, null_is_absent) as batch:
             await batch.arun()
-        return batch.outcome.results
+        return batch.results
 
     def watch(self, events: Any, history: Sequence[Any] | None = None) -> Watch:
         """Iterates, sync or async, over what is safe to show of a stream.
@@ -301,7 +303,8 @@ class Toolbox:
             text_calls=policy.text_calls,
             max_repeats=policy.max_repeats,
             parallel=runner.parallel,
-            **runner.limits._asdict(),
+            timeout=runner.limits.timeout,
+            max_output=runner.limits.max_output,
         )
 
     def _plan_call(

@@ -64,9 +64,9 @@ class PlannedCall:
     @property
     def bound(self) -> BoundCall | None:
         """The checked call, unless it is refused."""
-        if isinstance(state := self.state, Refused):
-            return None
-        return state.bound if isinstance(state, Held) else state
+        if isinstance(state := self.state, Ready):
+            return state
+        return state.bound if isinstance(state, Held) else None
 
     @property
     def error(self) -> ToolmendError | None:
@@ -124,11 +124,11 @@ class PlannedCall:
 
         An approval covers the program's own edit of the arguments, but not another tool.
         """
-        if (first := self.bound) is None:
+        is_same_tool = self.tool is not None and self.tool_name == self.tool.name
+        if (is_same_tool and self._shown is None) or (first := self.bound) is None:
             return
-        is_same_tool = self.tool_name == first.tool.name
         # Not ==, to which 1, 1.0 and True are the same.
-        if is_same_tool and (self._shown is None or repr(self._shown) == repr(first.arguments)):
+        if is_same_tool and repr(self._shown) == repr(first.arguments):
             return
         is_approved = is_same_tool and self.approval_id and not self.held
         if is_approved:

@@ -26,7 +26,7 @@ _STUCK = (
 def refuse_equal_calls(calls: Sequence[PlannedCall]) -> None:
     """Leaves one of a destructive tool's equal calls, and of any tool's long row of them."""
     seen: set[str] = set()
-    for _, equal in groupby(calls, lambda c: (b.tool, b.arguments) if (b := c.bound) else id(c)):
+    for _, equal in groupby(calls, _identify):
         first, *later = equal
         if (bound := first.bound) is None:
             continue
@@ -42,29 +42,52 @@ def refuse_equal_calls(calls: Sequence[PlannedCall]) -> None:
 
 
 def refuse_loop(plan: Plan) -> None:
-    """Refuses a reply that would be one repeat too many."""
-    limits = [planned.tool.max_repeats if planned.tool else ... for planned in plan.calls]
-    given = [plan.policy.max_repeats if limit is ... else limit for limit in limits]
-    if None in given:
+    """Counts the repeats before a reply, and refuses it if it would be one too many."""
+    limit, history = _find_limit(plan), plan.history
+    if limit is None or (limit > 1 and _ends_in_news(history)):
         return
-    limit = max(filter(None, given))
-    steps = _list_steps(plan.history, limit + _REFUSALS_BEFORE_RAISING + _WINDOW)
-    row = _count_repeats(steps)
-    if row + 1 >= limit and _spell_calls(plan.mend_turn().parts) in map(_spell_step, steps):
-        is_final = row + 1 >= limit + _REFUSALS_BEFORE_RAISING
+    steps = _list_steps(history, limit + _REFUSALS_BEFORE_RAISING + _WINDOW)
+    plan.repeats = _count_repeats(steps)
+    row = plan.repeats + 1
+    if row >= limit and _spell_calls(plan.mend_turn().parts) in map(_spell_step, steps):
         for planned in plan.calls:
-            planned.refuse(StuckError(_STUCK, is_final))
+            planned.refuse(StuckError(_STUCK, row >= limit + _REFUSALS_BEFORE_RAISING))
 
 
 def needs_repeat_note(plan: Plan, messages: list[object]) -> bool:
     """Whether the reply that these new messages hold is at least the third repeat in a row."""
-    if not plan.history or all(p.tool and p.tool.max_repeats is None for p in plan.calls):
-        return False
-    steps = _list_steps(plan.history, _WINDOW)
-    if plan.policy.max_repeats is None or _count_repeats(steps) + 1 < _FIRST_NOTED:
+    if plan.repeats + 1 < _FIRST_NOTED:
         return False
     newest = next(History(messages, plan.history.shape).read_steps())
-    return _is_repeat(newest, steps)
+    return _is_repeat(newest, _list_steps(plan.history, _WINDOW))
+
+
+def _identify(planned: PlannedCall) -> object:
+    """Returns what is equal for equal calls. A refused one equals no other."""
+    return (planned.tool, bound.arguments) if (bound := planned.bound) else planned
+
+
+def _find_limit(plan: Plan) -> int | None:
+    """Returns the highest `max_repeats` of the reply's tools."""
+    highest = 0
+    for planned in plan.calls:
+        own = planned.tool.max_repeats if planned.tool else ...
+        if (limit := plan.policy.max_repeats if own is ... else own) is None:
+            return None
+        highest = max(highest, limit)
+    return highest
+
+
+def _ends_in_news(history: History) -> bool:
+    """Whether the newest step is plainly no repeat. Results alone are quick to read."""
+    step = next(history.read_steps())
+    newest = next(_read_results(step), None)
+    if step.has_user or newest is None:
+        return True
+    if _STUCK in newest or not step.results:
+        return False
+    recent = islice(history.read_results(), _WINDOW * len(step.results) * 2)
+    return sum(newest in text for text in recent) < 2
 
 
 def _list_steps(history: History, most: int) -> list[Step]:

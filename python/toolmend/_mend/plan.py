@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import to_json
 
 from toolmend._bind import clip
-from toolmend._mend.calls import PlannedCall
+from toolmend._mend.calls import Held, PlannedCall
 from toolmend._mend.policy import Policy
 from toolmend._tools import Catalogue
 from toolmend._wire import (
@@ -66,13 +66,16 @@ class Calls(NamedTuple):
     """The reply's calls, in order, one for each `Call` of its turn."""
 
     calls: list[PlannedCall]
-    skipped: int = 0
-    """How many more `first_call_only` left out."""
 
 
 @dataclass(eq=False, repr=False)
 class Plan:
-    """What a response asks for, checked and not yet run. `Toolbox.handle` runs it, once."""
+    """What a response asks for, checked and not yet run. `Toolbox.handle` runs it, once.
+
+    Attributes:
+        calls: Each call in the reply's order, refused ones included.
+        answer: The reply's text, without reasoning, if the model answered, and else None.
+    """
 
     verdict: Answer | Retry | Calls
     turn: Turn
@@ -82,18 +85,20 @@ class Plan:
     policy: Policy
     is_recorded: bool = False
     """Whether the turn is in the history already, so that only results are to be added."""
+    repeats: int = 0
+    """How many replies in a row before this one were repeats."""
 
-    @property
-    def calls(self) -> list[PlannedCall]:
-        """Each call in the reply's order, refused ones included."""
-        if isinstance(verdict := self.verdict, Calls):
-            return verdict.calls
-        return [verdict.refusal] if isinstance(verdict, Retry) and verdict.refusal else []
+    calls: list[PlannedCall] = field(init=False)
+    answer: str | None = field(init=False)
 
-    @property
-    def answer(self) -> str | None:
-        """The reply's text, without reasoning, if the model answered, and else None."""
-        return self.verdict.text if isinstance(self.verdict, Answer) else None
+    def __post_init__(self) -> None:
+        verdict, self.calls, self.answer = self.verdict, [], None
+        if isinstance(verdict, Calls):
+            self.calls = verdict.calls
+        elif isinstance(verdict, Answer):
+            self.answer = verdict.text
+        elif verdict.refusal:
+            self.calls = [verdict.refusal]
 
     @property
     def unanswered(self) -> list[Any]:
@@ -116,7 +121,10 @@ class Plan:
     @property
     def is_paused(self) -> bool:
         """Whether a call waits for approval, and with it the whole reply."""
-        return any(planned.held for planned in self.calls)
+        for planned in self.calls:  # noqa: SIM110, as `any` takes three times as long
+            if type(planned.state) is Held:
+                return True
+        return False
 
     def is_for(self, catalogue: Catalogue) -> bool:
         """Whether a catalogue has each tool of this plan, and so may run it."""
@@ -132,18 +140,19 @@ class Plan:
         """Returns the turn as servers take it: not empty, and with well-formed calls."""
         turn = self.turn
         if isinstance(self.verdict, Calls):
-            is_paused, calls = self.is_paused, iter(self.verdict.calls)
-            parts: list[Part] = [
-                self._mend_call(next(calls), is_paused) if type(part) is Call else part
-                for part in turn.parts
-            ]
+            is_paused, calls = self.is_paused, iter(self.calls)
+            parts: list[Part] = []
+            for part in turn.parts:
+                parts.append(
+                    self._mend_call(next(calls), is_paused) if type(part) is Call else part
+                )
             return turn.replace_parts(parts)
         goes_on = not self.calls and self.answer is None and Opaque in map(type, turn.parts)
         return turn if goes_on or turn.refusal or turn.text.strip() else turn.replace_text("…")
 
     def pair_calls(self, mended: Turn) -> list[tuple[PlannedCall, Call]]:
         """Returns each of `calls` with the call that stands for it in the mended turn."""
-        written = mended.calls or [planned.call for planned in self.calls]
+        written = mended.calls or [planned.call for planned in self.calls]  # A retry's has none.
         return list(zip(self.calls, written, strict=True))
 
     def write_turn(self, mended: Turn) -> list[Any]:
@@ -164,7 +173,10 @@ class Plan:
         if not results or (not shape.splits_results and self.is_paused):
             return []
         for result in results:
-            result.text = make_sendable(result.text) if result.text.strip() else NO_OUTPUT
+            if not result.text or result.text.isspace():
+                result.text = NO_OUTPUT
+            elif not result.text.isascii():
+                result.text = make_sendable(result.text)
         if isinstance(self.verdict, Calls):
             return shape.write_results(results)
         return [shape.write_user(NOTE_HEADING + results[0].text.removeprefix(NOTE_HEADING))]
@@ -172,6 +184,8 @@ class Plan:
     def _mend_call(self, planned: PlannedCall, is_paused: bool) -> Call:
         """Returns the call with an id, a legal name and well-formed arguments."""
         call, tool = planned.call, planned.wrapper or planned.tool
+        if not self.history.shape.writes_calls:
+            return call
         if tool is None or call.namespace:
             name = _ILLEGAL_IN_NAME.sub("_", call.name)[:MAX_NAME_LENGTH] or "_"
         else:
@@ -199,24 +213,23 @@ def _mend_arguments(planned: PlannedCall, is_paused: bool) -> str | Json:
     again, perhaps with other options, and must arrive at what the approver was shown.
     """
     call, bound = planned.call, planned.bound
-    written = call.arguments
+    written, must_match = call.arguments, bound and (is_paused or planned.is_edited)
     if call.fault and call.fault.kind == "truncated":
         return "{}"
-    is_mended = bound and (bound.repairs or bound.dropped or planned.wrapper)
-    is_object = type(written) is dict or (type(written) is str and written.startswith("{"))
-    if bound and is_object and not (is_mended or planned.is_edited):
+    is_object = type(written) is dict or (type(written) is str and written[:1] == "{")
+    if is_object and bound and not (bound.repairs or must_match):
         return written  # type: ignore[no-any-return]
-    is_final = not (bound and (is_paused or planned.is_edited))
-    if is_final and isinstance(written, str) and load_object(written) is not None:
-        return written
     try:
-        if bound and not (is_final and type(written) is dict):
-            written = bound.arguments
-            if planned.wrapper:
-                written = {"name": planned.tool_name, "arguments": written}
-        elif isinstance(written, str):
-            written = parse_arguments(written)
         meant = getattr(written, "arguments", written)
+        if bound and (must_match or type(written) is not dict):
+            meant = bound.arguments
+            if planned.wrapper:
+                meant = {"name": planned.tool_name, "arguments": meant}
+        if isinstance(written, str):
+            loaded = load_object(written)
+            if loaded is not None and (not must_match or repr(loaded) == repr(meant)):
+                return written
+            meant = meant if bound else parse_arguments(written)
         return _dump_exactly(meant) if isinstance(meant, dict) else "{}"
     except (TypeError, ValueError, RecursionError):
         return "{}"

@@ -1,5 +1,6 @@
 """Every intended difference between the entries through which a call can come."""
 
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from toolmend._bind import DropUndeclared
@@ -20,7 +21,6 @@ class Policy(NamedTuple):
     """Whether a call can wait for approval. If not, one that needs it is refused."""
     asks_again: bool = True
     """Whether a reply that is no answer, such as an empty one, is put back to the model."""
-    first_call_only: bool = False
     sent_strict: bool = False
     """Whether tools were sent in strict mode where they can be, which forces nulls."""
     stop_sequences: bool = False
@@ -37,6 +37,7 @@ class Policy(NamedTuple):
         return self
 
 
+@lru_cache(maxsize=64, typed=True)
 def make_policy(**options: Any) -> Policy:
     """Returns the policy with a user's options, or raises ValueError."""
     policy = Policy(**options)

@@ -13,6 +13,7 @@ from toolmend._mend.wrappers import BUNDLE_NAMES
 from toolmend._tools import Catalogue
 from toolmend._wire import (
     NOTE_HEADING,
+    WHOLE,
     Call,
     Ending,
     History,
@@ -54,14 +55,12 @@ def read_turn(
         return turn, Answer(turn.refusal or turn.text)
     if ending is Ending.FAILED or ending is Ending.FILTERED:
         return _refuse_broken(turn, calls)
-    reader = _TextReader(catalogue, turn, policy, history) if len(calls) < len(turn.parts) else None
     if not calls:
-        return (reader or _TextReader(catalogue, turn, policy, history)).read()
-    if fault := _doubt_last_call(turn, calls[-1]):
-        turn = turn.replace_parts(
-            [replace(p, fault=fault) if p is calls[-1] else p for p in turn.parts]
-        )
-    if reader and (doubtful := reader.find_calls_beside(calls)):
+        return _TextReader(catalogue, turn, policy, history).read()
+    if ending not in WHOLE and (fault := _doubt_last_call(turn, last := calls[-1])):
+        turn = turn.replace_parts([replace(p, fault=fault) if p is last else p for p in turn.parts])
+    if len(calls) < len(turn.parts):
+        doubtful = _TextReader(catalogue, turn, policy, history).find_calls_beside(calls)
         turn = turn.replace_parts([*turn.parts, *doubtful])
     return turn, None
 

@@ -87,7 +87,7 @@ def read_text_calls(
 ) -> tuple[list[Call], Answer | Retry | None]:
     """Returns a text's calls, for a host that checks them later, or else the verdict."""
     turn, verdict = read_turn(catalogue, read_plain_turn(text, ending), policy, history)
-    return list_distinct_calls(catalogue, turn, policy)[0].calls, verdict
+    return list_distinct_calls(catalogue, turn).calls, verdict
 
 
 def _spell_waiting(plan: Plan) -> list[str]:

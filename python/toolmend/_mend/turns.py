@@ -23,16 +23,17 @@ def plan_turn(catalogue: Catalogue, turn: Turn, policy: Policy, history: History
     if verdict is not None:
         plan = Plan(verdict, turn, history, catalogue, policy)
     else:
-        turn, skipped = list_distinct_calls(catalogue, turn, policy)
+        turn = list_distinct_calls(catalogue, turn)
         is_whole = turn.ending in WHOLE and not policy.stop_sequences
-        calls = [
-            plan_call(catalogue, c, "complete" if is_whole else None, policy) for c in turn.calls
-        ]
-        plan = Plan(Calls(calls, skipped), turn, history, catalogue, policy)
+        calls = []
+        for part in turn.parts:
+            if type(part) is Call:
+                calls.append(plan_call(catalogue, part, "complete" if is_whole else None, policy))
+        plan = Plan(Calls(calls), turn, history, catalogue, policy)
         if len(calls) > 1:
             refuse_equal_calls(calls)
         _give_ids(plan)
-    if history and plan.calls:
+    if plan.calls and history:
         refuse_loop(plan)
     return plan
 
@@ -60,28 +61,28 @@ def plan_resumed(
     return Plan(Calls(calls), Turn([*waiting]), history, catalogue, policy, is_recorded=True)
 
 
-def list_distinct_calls(catalogue: Catalogue, turn: Turn, policy: Policy) -> tuple[Turn, int]:
-    """Returns the turn with bundles unpacked and doubles gone, and how many calls it skips.
+def list_distinct_calls(catalogue: Catalogue, turn: Turn) -> Turn:
+    """Returns the turn with bundles unpacked and doubles gone.
 
     Entries with one id, name and arguments are one call.
     """
-    calls = turn.calls
-    has_doubles = len({call.id or id(call) for call in calls}) < len(calls)
-    if not (has_doubles or policy.first_call_only or any(c.name in BUNDLE_NAMES for c in calls)):
-        return turn, 0
     parts: list[Part] = []
-    seen: set[tuple[str, str]] = set()
+    first_by_id: dict[str | None, Call] = {}
+    spellings: set[tuple[str, str]] = set()
     for part in turn.parts:
         if type(part) is not Call:
             parts.append(part)
         elif part.name in BUNDLE_NAMES and not (part.fault or catalogue.get(part.name)):
             inner = unbundle_calls(part)
             parts += [replace(inner[0], original=part.original), *inner[1:]]
-        elif not part.id or (key := (part.id, spell_call(part))) not in seen:
+        elif not part.id or (first := first_by_id.setdefault(part.id, part)) is part:
             parts.append(part)
-            seen.update([key] if part.id else ())
-    skipped = {id(part) for part in turn.replace_parts(parts).calls[1:] if policy.first_call_only}
-    return turn.replace_parts([part for part in parts if id(part) not in skipped]), len(skipped)
+        else:
+            spellings.add((part.id, spell_call(first)))
+            if (spelling := (part.id, spell_call(part))) not in spellings:
+                parts.append(part)
+                spellings.add(spelling)
+    return turn.replace_parts(parts)
 
 
 def read_sent_id(approval_id: str) -> str:

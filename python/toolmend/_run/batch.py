@@ -3,7 +3,6 @@
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from toolmend._mend import (
@@ -60,8 +59,6 @@ class Batch:
     leaves the block gets the outcome as its `result`, in which each call has a message.
     """
 
-    outcome: Outcome
-
     def __init__(
         self,
         plan: Plan,
@@ -73,6 +70,8 @@ class Batch:
         self._progress = progress or Progress()
         self._results = self._progress.results
         self._started: list[PlannedCall] = []
+        self._pending: list[PlannedCall] = []
+        self._outcome: Outcome | None = None
         self._overdue: str | None = None
         """The name of a tool that timed out, and may still be acting."""
 
@@ -81,20 +80,34 @@ class Batch:
         if holder.setdefault("now", self) is not self:  # in one step, so without a lock
             raise RuntimeError("This plan is being handled already, by another thread or task.")
         try:
-            waiting = [planned for planned in plan.calls if planned not in self._results]
+            waiting = plan.calls
+            if self._results:
+                waiting = [planned for planned in waiting if planned not in self._results]
             if self._approvals is not None:
                 _apply_approvals(waiting, self._approvals)
             for planned in waiting:
                 planned.check_edit(plan.catalogue, plan.policy)
-                if planned.tool and planned.tool.injected and not planned.error:
+                if planned.tool and not planned.error and planned.tool.injected:
                     self._runner.get_injected(planned.tool)
-            self._pending = [planned for planned in waiting if planned.held]
+                if planned.held:
+                    self._pending.append(planned)
             self._waiting = [each for each in waiting if each.error] if self._pending else waiting
             self._turn = plan.mend_turn()  # Now, since a tool may change its arguments.
         except BaseException:
             holder.clear()
             raise
         return self
+
+    @property
+    def results(self) -> list[ToolResult]:
+        """The result of each call that ran or was refused, for a caller that needs no messages."""
+        return [self._results[planned] for planned in self._plan.calls if planned in self._results]
+
+    @property
+    def outcome(self) -> Outcome:
+        """What came of the plan, with its messages."""
+        self._outcome = self._outcome or self._conclude()
+        return self._outcome
 
     def consult(self, before_call: Callable[[PlannedCall], Steps[None]]) -> Steps[None]:
         """Lets a hook edit or refuse each call that is about to run, before any does."""
@@ -126,17 +139,16 @@ class Batch:
         try:
             if error is not None:
                 self._close_unfinished()
-            self.outcome = self._conclude()
+                error.result = self.outcome  # type: ignore[attr-defined]
+            elif self._pending:
+                self._pause(self.outcome)
         finally:
             self._progress.holder.clear()
-        results = self.outcome.results
-        stuck = results[0].error if results else None
-        if error is None and isinstance(stuck, StuckError) and stuck.is_final:
+        stuck = self._waiting[0].error if self._waiting and error is None else None
+        if isinstance(stuck, StuckError) and stuck.is_final:
             stuck.messages = self._plan.history.messages + self.outcome.messages
             stuck.result = self.outcome  # type: ignore[attr-defined]
             raise stuck
-        if error is not None:
-            error.result = self.outcome  # type: ignore[attr-defined]
 
     def _admit(self, planned: PlannedCall) -> None:
         """Notes that a call starts, and refuses it if an earlier one could write after it."""
@@ -191,39 +203,40 @@ class Batch:
             result._id, self._results[planned] = planned.id, result
 
     def _conclude(self) -> Outcome:
-        plan, progress, pending = self._plan, self._progress, self._pending
-        pairs = [
-            (planned, call)
-            for planned, call in plan.pair_calls(self._turn)
-            if planned in self._results and planned not in progress.told
-        ]
-        results = [self._results[planned] for planned, _ in pairs]
+        plan, progress = self._plan, self._progress
+        results, calls = [], []
+        for planned, call in plan.pair_calls(self._turn):
+            if planned in self._results and planned not in progress.told:
+                results.append(self._results[planned])
+                calls.append(call)
         said = [] if plan.is_recorded or progress.has_paused else plan.write_turn(self._turn)
-        told = self._write_results(pairs)
-        if plan.history and said and told and needs_repeat_note(plan, said + told):
+        told = plan.write_results(list(map(_write_result, results, calls)))
+        if plan.repeats and said and needs_repeat_note(plan, said + told):
             for result in results:
                 if not isinstance(result.error, StuckError) and REPEAT_NOTE not in result.notes:
                     result.notes += (REPEAT_NOTE,)
-            told = self._write_results(pairs)
-        if pending:
-            progress.has_paused |= bool(said)
-            progress.told |= {planned for planned, _ in pairs if told}
-            for planned in plan.calls:
-                planned.freeze()
-            for planned in pending if event_bus.has_handlers else ():
-                self._runner.emit(CallEvents(planned, self._runner.labels).make_held())
+            told = plan.write_results(list(map(_write_result, results, calls)))
         reason = plan.turn.finish_reason
-        return Outcome(results, pending, plan.answer, said + told, reason, plan.unanswered)
+        return Outcome(results, self._pending, plan.answer, said + told, reason, plan.unanswered)
 
-    def _write_results(self, pairs: list[tuple[PlannedCall, Call]]) -> list[Any]:
-        written = []
-        for planned, call in pairs:
-            result = self._results[planned]
-            written.append(sent := Result(call.id, result.text, result.error is None, (), call))
-            if images := result.images:
-                usable = (each for each in images if each.media_type in _IMAGE_TYPES)
-                sent.images = [(each.media_type, b64encode(each.data).decode()) for each in usable]
-        return self._plan.write_results(written)
+    def _pause(self, outcome: Outcome) -> None:
+        """Notes which messages have been given, and tells of the held calls."""
+        plan, progress = self._plan, self._progress
+        progress.has_paused |= bool(outcome.messages)
+        if plan.history.shape.splits_results:
+            progress.told = frozenset(self._results)
+        for planned in plan.calls:
+            planned.freeze()
+        for planned in self._pending if event_bus.has_handlers else ():
+            self._runner.emit(CallEvents(planned, self._runner.labels).make_held())
+
+
+def _write_result(result: ToolResult, call: Call) -> Result:
+    images = []
+    for image in result.images:
+        if image.media_type in _IMAGE_TYPES:
+            images.append((image.media_type, b64encode(image.data).decode()))
+    return Result(call.id, result.text, result.error is None, images, call)
 
 
 def _apply_approvals(calls: list[PlannedCall], approvals: Approvals) -> None:

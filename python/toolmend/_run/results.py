@@ -15,6 +15,8 @@ from toolmend.errors import ToolmendError
 
 MAX_OUTPUT = 200_000
 
+_SHORT = 2**64  # `str` refuses an integer of thousands of digits.
+
 
 @dataclass(slots=True, repr=False)
 class ToolResult:
@@ -57,7 +59,9 @@ class ToolResult:
     def text(self) -> str:
         """The output, or what went wrong, as text for the model. Errors hold no credentials."""
         text = self.output
-        if type(text) is not str or self.error is not None:
+        if type(text) is int and -_SHORT < text < _SHORT:
+            text = str(text)
+        elif type(text) is not str or self.error is not None:
             text = self._render().text
         if self.max_output is not None and len(text) > self.max_output and self.error is None:
             text = _cut_middle(text, self.max_output)
@@ -70,7 +74,7 @@ class ToolResult:
     @property
     def images(self) -> list[Image]:
         """The pictures in the output, which `text` only names."""
-        return [] if type(self.output) is str else self._render().images
+        return [] if type(self.output) in (str, int) else self._render().images
 
     def render_output(self, deadline: float | None) -> None:
         """Works out the text now, so that it can't change. Raises what reading the output does."""

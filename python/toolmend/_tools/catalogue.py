@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from itertools import chain
 from operator import is_
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -92,8 +92,7 @@ class Catalogue:
 
     def select(self, tools: Iterable[Tool]) -> "Catalogue":
         """Returns a view of some of these tools, in the catalogue's order."""
-        view, positions = copy(self), self.names.positions
-        view._functions = {}
+        view, positions = self._copy(), self.names.positions
         view.tools = {t.name: t for t in sorted(tools, key=lambda tool: positions[tool.name])}
         if self._own:
             return view.make_searchable(t for t in self.pinned if t.name in view.tools)
@@ -101,12 +100,11 @@ class Catalogue:
 
     def make_searchable(self, pinned: Iterable[Tool]) -> "Catalogue":
         """Returns a view that offers a search, a tool that calls what it finds, and `pinned`."""
-        view, names = copy(self), self.names
+        view, names = self._copy(), self.names
         own = make_search_tools(
             view._answer_search, lambda name: name in names.positions or name in names.registered
         )
         view.search_tool, view.call_tool = own
-        view._functions = {}
         view._own, view.pinned = {tool.name: tool for tool in own}, tuple(dict.fromkeys(pinned))
         return view
 
@@ -177,6 +175,12 @@ class Catalogue:
                     functions[place]["strict"] = True
             self._functions[key] = functions
         return shape.define_tools(self._functions[key])
+
+    def _self._copy() -> "Catalogue":
+        """`copy.copy` would take longer than all the rest of making a view."""
+        view = object.__new__(Catalogue)
+        vars(view).update(vars(self), _functions={})
+        return view
 
     def _answer_search(self, query: str, limit: int = DEFAULT_FOUND) -> str:
         return describe_found(self.search(query, limit))

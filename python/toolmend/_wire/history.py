@@ -75,15 +75,15 @@ class History:
 
     def read_results(self) -> Iterator[str]:
         """Yields the text of each tool's result, newest first."""
-        return iter(self._texts["tool"])
+        return self._read_texts("tool")
 
     def read_user_texts(self) -> Iterator[str]:
         """Yields what the user wrote, newest first."""
-        return iter(self._texts["user"])
+        return self._read_texts("user")
 
     def read_examples(self) -> Iterator[str]:
         """Yields the system messages, and then the model's replies whose calls got results."""
-        yield from self._texts["system"]
+        yield from self._read_texts("system", "developer")
         for step in self.read_steps():
             if step.results or any(note.startswith(RESULT_HEADING) for note in step.notes):
                 yield join_texts(step.parts)
@@ -107,20 +107,19 @@ class History:
         self._steps.append(step)
         return True
 
-    @cached_property
-    def _texts(self) -> dict[str, list[str]]:
-        """The texts of the tools, the user and the system, newest first."""
-        texts: dict[str, list[str]] = {"tool": [], "user": [], "system": []}
-        texts["developer"] = texts["system"]
+    def _read_texts(self, *roles: str) -> Iterator[str]:
+        """Yields the texts of some roles, newest first. Any result is a text of the role "tool"."""
         for message in reversed(self.messages):
-            # Most are a role and a text in every shape, and all of them are read here.
+            # Most are a role and a text in every shape, and thousands may be read here.
             role = message.get("role") if type(message) is dict else None
             if role == "assistant":
                 continue
             if not (role and type(text := message.get("content")) is str):
                 role, parts = self.shape.read_message(message)
-                texts["tool"] += [part.text for part in parts if type(part) is Result]
+                if "tool" in roles:
+                    yield from (part.text for part in parts if type(part) is Result)
                 text = join_texts(parts)
-            if text and role in texts:
-                texts["tool" if text.startswith(RESULT_HEADING) else role].append(text)
-        return texts
+            if role == "user" and text.startswith(RESULT_HEADING):
+                role = "tool"
+            if role in roles and text:
+                yield text

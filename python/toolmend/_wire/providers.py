@@ -1,6 +1,7 @@
 """The list of providers' shapes, and how to tell from a response which one wrote it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 from toolmend._wire.anthropic import ANTHROPIC
@@ -46,15 +47,21 @@ def find_history_shape(messages: Sequence[Any]) -> ProviderShape:
 
 def is_stream(response: Any) -> bool:
     """Whether this is a series of events or messages, and no single response."""
-    if type(response) is dict or hasattr(response, "model_dump"):
-        return hasattr(response, "__next__")
-    return hasattr(response, "__iter__") and not isinstance(response, (Mapping, bytes))
+    return _is_series(type(response))
+
+
+@lru_cache(maxsize=64)
+def _is_series(kind: Any) -> bool:
+    """By type, since a Pydantic model is slow to say that it lacks an attribute."""
+    if hasattr(kind, "model_dump") or issubclass(kind, Mapping | bytes):
+        return False
+    if hasattr(kind, "__aiter__") and not hasattr(kind, "__iter__"):
+        raise ResponseError("An async stream needs ahandle, or a list of its events.")
+    return hasattr(kind, "__iter__")
 
 
 def read_whole(response: Any) -> tuple[ProviderShape, Turn]:
     """Returns the shape and the turn of a whole response."""
-    if hasattr(response, "__aiter__"):
-        raise ResponseError("An async stream needs ahandle, or a list of its events.")
     data = _check_event(response)
     for shape in (CHAT, *SHAPES.values()):  # The commonest is tried first.
         if shape.is_response(data):

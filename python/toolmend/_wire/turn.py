@@ -100,8 +100,9 @@ class Call:
 
     def dump_arguments(self) -> str:
         """Returns the arguments as text."""
-        arguments = getattr(self.arguments, "arguments", self.arguments)
-        return arguments if isinstance(arguments, str) else json.dumps(arguments)
+        if isinstance(self.arguments, str):
+            return self.arguments
+        return json.dumps(getattr(self.arguments, "arguments", self.arguments))
 
     def load_arguments(self) -> Json:
         """Returns the arguments of a mended call, which are an object or its JSON, as a dict."""

@@ -18,7 +18,8 @@ def as_json(item: Any) -> Json:
     if type(item) is dict:
         return item
     if hasattr(item, "model_dump"):
-        return item.model_dump(exclude_none=True, by_alias=True, warnings=False, exclude=_UNREAD)  # type: ignore[no-any-return]
+        unread = _UNREAD if "tools" in vars(item) else None
+        return item.model_dump(exclude_none=True, by_alias=True, warnings=False, exclude=unread)  # type: ignore[no-any-return]
     if isinstance(item, Mapping):
         return dict(item)
     raise ResponseError(f"A {type(item).__name__} is no response or message. {EXPECTED}")

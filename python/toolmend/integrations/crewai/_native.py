@@ -67,7 +67,7 @@ class _NativeCall(ToolUsage):
             # It has been judged, with the history. Here it is only found again.
             catalogue, policy = self._entries.catalogue, Policy(text_calls="any")
             turn = read_turn(catalogue, Turn([Text(reply)], reason), policy, History((), CHAT))[0]
-            call = list_distinct_calls(catalogue, turn, policy)[0].calls[place]
+            call = list_distinct_calls(catalogue, turn).calls[place]
         call.id = self.id
         return call
 

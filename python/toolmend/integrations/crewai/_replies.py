@@ -83,7 +83,7 @@ def _read_native(
         return [_write_unchecked(Call(UNREADABLE, {})) | {REFUSAL: str(verdict.error)}]
     if verdict is not None:
         return answer
-    turn = list_distinct_calls(catalogue, turn, Policy())[0]
+    turn = list_distinct_calls(catalogue, turn)
     errors: list[Any] = [call.fault for call in turn.calls]
     if len({catalogue.find(call.name) for call in turn.calls}) < len(errors):
         # Some may be equal. Other refusals wait for `ToolUsage`, since a hook may yet mend a call.
