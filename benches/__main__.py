@@ -30,6 +30,7 @@ SECTIONS = [
     "llm_step",
     "crew_step",
     "gateway",
+    "proxy",
 ]
 
 NO_TELEMETRY = {

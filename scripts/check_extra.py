@@ -33,6 +33,7 @@ EXTRAS = {
         "toolmend.integrations.langchain",
         ("langchain-anthropic", "langchain-openai"),
     ),
+    "proxy": Extra("docs/proxy.md", "toolmend.proxy", ("openai-agents",)),
     "pydantic-ai": Extra(
         "docs/pydantic-ai.md",
         "toolmend.integrations.pydantic_ai",

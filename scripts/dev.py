@@ -26,12 +26,13 @@ WHEEL_SOURCES = ["*.toml", "Cargo.lock", "README.md", "build_backend/*.py", "pyt
 WHEEL_SOURCES += ["rust/*/Cargo.toml", "rust/*/src/**/*"]
 
 # CrewAI and LiteLLM hold other packages back, so a second environment does without them.
-DEV_EXTRAS = ("crewai", "embeddings", "litellm", "mcp")
-NEWEST_EXTRAS = ("embeddings", "gateway", "langchain", "mcp", "otel", "pydantic-ai")
+DEV_EXTRAS = ("crewai", "embeddings", "litellm", "mcp", "proxy")
+NEWEST_EXTRAS = ("embeddings", "gateway", "langchain", "mcp", "otel", "proxy", "pydantic-ai")
 TESTS_IN_NEWEST = {
     "tests/gateway": "gateway",
     "tests/langchain_integration": "langchain",
     "tests/otel_integration": "otel",
+    "tests/proxy": "proxy",
     "tests/pydantic_ai_integration": "pydantic-ai",
 }
 TESTS_IN_BOTH = [
@@ -167,8 +168,10 @@ def is_within(argument: str, paths: Iterable[str]) -> bool:
 
 
 def demo(arguments: Sequence[str]) -> None:
-    """send a few messy calls to real functions"""
-    run(environment("demo"), "examples/quickstart.py", *arguments)
+    """send a few messy calls to real functions, and a messy stream through the proxy"""
+    python = environment("demo", ["proxy"])
+    run(python, "examples/quickstart.py", *arguments)
+    run(python, "examples/proxy.py")
 
 
 def test(arguments: Sequence[str]) -> None:
@@ -223,6 +226,11 @@ def extras(arguments: Sequence[str]) -> None:
     side_by_side(jobs)
 
 
+def agents(arguments: Sequence[str]) -> None:
+    """drive Codex, Claude Code, crush and llm through the proxy, on Linux; takes their names"""
+    run(environment("agents", ["proxy"], "--group=agents"), "scripts/agent_clients.py", *arguments)
+
+
 def lint(arguments: Sequence[str]) -> None:
     """run ruff, mypy, rustfmt and clippy"""
     require_every_extra()
@@ -265,7 +273,7 @@ def dist(arguments: Sequence[str]) -> None:
 def main() -> None:
     commands = {
         command.__name__.replace("_", "-"): command
-        for command in (demo, test, test_lowest, test_newest, extras, lint, bench, dist)
+        for command in (demo, test, test_lowest, test_newest, extras, agents, lint, bench, dist)
     }
     parser = argparse.ArgumentParser(
         description=__doc__,

@@ -12,6 +12,7 @@ import click
 from toolmend._backend import BACKEND
 from toolmend._files import place, read_catalogue
 from toolmend.cli._audit import audit
+from toolmend.cli._proxy import proxy
 from toolmend.cli._serve import serve
 from toolmend.cli._status import Commands
 from toolmend.cli._terminal import load, say, say_json
@@ -184,4 +185,5 @@ def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
 
 
 main.add_command(audit)
+main.add_command(proxy)
 main.add_command(serve)

@@ -1,0 +1,44 @@
+"""What the proxy tells its user. Lines hold no header, and no arguments unless asked."""
+
+import json
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TextIO
+
+from toolmend._wire import Json
+
+
+@dataclass
+class Journal:
+    """Logs one line for each thing done, and counts them. `file` takes what `audit` reads."""
+
+    report: Callable[[str], object]
+    file: TextIO | None = None
+    shows_arguments: bool = False
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def note(self, kind: str, detail: str, arguments: object = "") -> None:
+        """Logs a line. `arguments` is whatever may quote the model."""
+        self.counts[kind] += 1
+        self.report(f"{kind}: {detail} {arguments if self.shows_arguments else ''}".rstrip())
+
+    def note_fault(self, error: Exception) -> None:
+        """Logs an error's type and place, since its message may quote the reply."""
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        self.note("passed on unread", f"{type(error).__name__} in {place.name}", error)
+
+    def record(self, request: Json, response: Json) -> None:
+        """Adds a request and its response to the file."""
+        self.counts["replies read"] += 1
+        if self.file:
+            try:
+                print(json.dumps({"request": request, "response": response}), file=self.file)
+            except OSError as error:
+                self.note("not logged", str(error.strerror))
+
+    def write_tally(self) -> str:
+        """Returns how often each thing was done."""
+        counts = {"replies read": 0, "mended": 0, **self.counts}
+        return ", ".join(f"{kind}: {count:,}" for kind, count in counts.items())

@@ -1,0 +1,245 @@
+"""What the providers' SDKs get through the proxy, whole and streamed."""
+
+import json
+
+import pytest
+
+from tests.proxy.clients import QUESTION, ask, define, post, read_events
+from tests.proxy.servers import speak
+from tests.routes.table import ROWS, check, make_tools, tagged
+from tests.support.protocols import SIGNATURE, Events, Raw, Say, chunk, closed, completion
+from toolmend import Toolbox
+from toolmend.proxy import _request
+
+OSLO, ROME = ("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Rome"})
+BAD = ("get_weather", {"days": 2})
+WITH_CALLS = {"chat": "tool_calls", "responses": "completed", "anthropic": "tool_use"}
+PLAIN = {"chat": "stop", "responses": "completed", "anthropic": "end_turn"}
+
+
+def test_the_table_of_routes(servers, api, stream):
+    for name, row in ROWS.items():
+        is_json = all(json.dumps(closed(text)) == text for _, text in row.say.calls)
+        if not is_json and (api == "ollama" or (api == "anthropic" and not stream)):
+            continue  # There arguments are an object.
+        servers.script(row.say, "Done.")
+        got, ran = ask(servers.url, api, stream), []
+        if row.say.cut_off:
+            assert got.reason in ("length", "incomplete", "max_tokens"), name
+            assert (got.text, len(got.calls)) == (row.say.text, len(row.say.calls)), name
+            assert len(servers.bodies) == 1, name
+            continue
+        tools = {tool.__name__: tool for tool in make_tools(ran)}
+        for tool, arguments in got.made:
+            tools[tool](**arguments)
+        check(row, (), ran, len(servers.bodies) > 1)
+        assert not [line for line in servers.lines if "unread" in line], name
+
+
+def test_a_call_in_text_becomes_native(servers, api, stream):
+    servers.script(f"<think>Rain?</think>Let me look.\n{tagged('get_weather', city='Oslo')}")
+    got = ask(servers.url, api, stream)
+    assert (got.text.strip(), got.made) == ("Let me look.", [OSLO])
+    assert got.reasoning.endswith("Rain?")
+    assert (got.reason, got.tokens) == (WITH_CALLS.get(api, "stop"), (10, 5))
+    assert servers.lines == ["mended: get_weather (call_in_text)"]
+
+
+def test_values_are_mended_inside_valid_json(servers, api, stream):
+    servers.script(Say("On it.", [("GetWeather", {"city": "Oslo", "days": "3"})]))
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.made) == ("On it.", [("get_weather", {"city": "Oslo", "days": 3})])
+    assert "Oslo" not in "".join(servers.lines)
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_good_call_keeps_its_id_and_text_beside_a_mended_one(servers, api, stream):
+    written = '{ "city" :"Tromsø" }'
+    servers.script(Say(calls=[("get_weather", written), ("get_weather", "{city: 'Rome'}")]))
+    got = ask(servers.url, api, stream)
+    assert got.calls == [("get_weather", written), ("get_weather", '{"city": "Rome"}')]
+    assert got.ids == ["call_0", "call_1"]
+
+
+def test_a_clean_reply_keeps_its_bytes(servers, api):
+    say = Say('I will use get_weather(city="Oslo") for it.', [OSLO])
+    servers.script(say)
+    assert post(servers, api, False).read() == json.dumps(speak(api, say, False).body).encode()
+    servers.script(say)
+    assert ask(servers.url, api, True).text == say.text
+    assert servers.lines == []
+
+
+def test_an_answer_costs_one_request(servers, api, stream):
+    answer = "If a < b, then:\n```python\nprint(a[0], {'name': 1})\n```\nSee get_weather"
+    servers.script(answer)
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.calls, got.reason) == (answer, [], PLAIN.get(api, "stop"))
+    assert len(servers.bodies) == 1
+
+
+def test_a_refusal_is_put_back_to_the_model(servers, api, stream):
+    servers.script(Say("Looking.", [ROME, BAD]), Say("Sorry!", [ROME, OSLO]))
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.made, got.tokens) == ("Looking.", [ROME, OSLO], (10, 10))
+    first, second = servers.requests
+    key = "input" if api == "responses" else "messages"
+    assert second == first | {key: [QUESTION, *second[key][1:]]}
+    told = json.dumps(second[key][-2:])
+    assert "was not run, since another" in told
+    assert "`city`" in told
+
+
+def test_the_first_reply_is_sent_when_retries_fail(servers, api, stream):
+    broken = f"Now.\n{tagged('format_disk')}"
+    for first, text, calls in [(Say(calls=[BAD]), "", [BAD]), (broken, broken, [])]:
+        servers.script(first, Say(calls=[("nope", {})]), Say(calls=[("nor", {})]), "Never asked.")
+        got = ask(servers.url, api, stream)
+        assert (got.text, got.made, got.tokens) == (text, calls, (10, 15))
+
+
+@pytest.mark.parametrize("failure", [Raw({"error": "busy"}, 503), Events([], broken=True)])
+def test_a_retry_that_breaks_leaves_the_first_reply(servers, api, stream, failure):
+    servers.script(Say(calls=[BAD]), failure)
+    assert ask(servers.url, api, stream).made == [BAD]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [
+        ("", "It rains.", "It rains."),
+        ("The weather:", "The weather: rain.", "The weather: rain."),
+        ("The weather:", "It rains.", "The weather:\n\nIt rains."),
+        (Say(calls=[BAD]), "Which city?", "Which city?"),
+    ],
+)
+def test_an_answer_on_a_retry_is_shown_once(servers, api, stream, first, second, shown):
+    servers.script(first, second)
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.calls, got.reason) == (shown, [], PLAIN.get(api, "stop"))
+
+
+def test_a_doubtful_call_that_the_model_gives_again_is_its_answer(servers, api, stream):
+    text = f"The log shows\n{tagged('delete_files', path='/')}\nwhich is suspicious."
+    servers.script(text, text)
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.calls) == (text, [])
+
+
+def test_a_loop_is_put_back_to_the_model(servers, api, stream):
+    history, toolbox = [QUESTION], Toolbox(make_tools([]), max_repeats=None)
+    for _ in range(10):
+        history += toolbox.handle(speak(api, Say(calls=[OSLO]), False).body, history).messages
+    servers.script(Say(calls=[OSLO]), "I am stuck.")
+    assert ask(servers.url, api, stream, messages=history).text == "I am stuck."
+    assert servers.lines == ["asked again: get_weather (StuckError)"]
+
+
+@pytest.mark.parametrize(
+    ("api", "choice"),
+    [
+        ("chat", "required"),
+        ("chat", {"type": "function", "function": {"name": "get_weather"}}),
+        ("responses", {"type": "function", "name": "get_weather"}),
+        ("anthropic", {"type": "any"}),
+    ],
+)
+def test_tool_choice_insists_on_a_call(servers, api, stream, choice):
+    servers.script("It may rain.", Say(calls=[OSLO]))
+    assert ask(servers.url, api, stream, tool_choice=choice).made == [OSLO]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"tools": []},
+        {"tool_choice": "none"},
+        {"n": 2},
+        {"tools": [{"type": "function", "function": {"name": "get_weather", "takes": {"a": 1}}}]},
+    ],
+)
+def test_some_replies_are_not_read(servers, stream, fields):
+    text = tagged("get_weather", city="Oslo")
+    servers.script(speak("chat", Say(text), stream))
+    assert ask(servers.url, "chat", stream, **fields).text == text
+
+
+def test_a_call_that_ends_the_reasoning_counts_if_nothing_follows(servers, stream):
+    thought = f"I need the weather.\n{tagged('get_weather', city='Oslo')}"
+    for text, calls in [("", [OSLO]), ("No need.", [])]:
+        reply = speak("chat", Say(text), stream)
+        if stream:
+            reply.events[0]["choices"][0]["delta"]["reasoning_content"] = thought
+        else:
+            reply.body["choices"][0]["message"]["reasoning_content"] = thought
+        servers.script(reply)
+        got = ask(servers.url, "chat", stream)
+        assert (got.text, got.made, got.reasoning) == (text, calls, thought)
+
+
+def test_responses_at_the_token_limit_are_cut_off_whatever_they_say(servers, stream):
+    text = tagged("get_weather", city="Oslo")
+    servers.script(text)
+    got = ask(servers.url, "responses", stream, max_output_tokens=5)
+    assert (got.text, got.calls) == (text, [])
+
+
+def test_every_call_gets_a_distinct_id(servers):
+    def entry(name, arguments):
+        return {"id": "same", "function": {"name": name, "arguments": json.dumps(arguments)}}
+
+    for reason in ("tool_calls", "length"):
+        reply = completion(reason, tool_calls=[entry(*OSLO), entry(*ROME)])
+        servers.script(Raw(reply))
+        calls = json.load(post(servers, "chat", False))["choices"][0]["message"]["tool_calls"]
+        assert calls[0]["id"] == "same" != calls[1]["id"]
+
+
+def test_signatures_survive_a_mend(servers, stream):
+    servers.script(*[tagged("get_weather", city="Oslo")] * 2)
+    assert ask(servers.url, "anthropic", stream).raw.content[0].signature == SIGNATURE
+    assert ask(servers.url, "responses", stream).raw.output[0].encrypted_content == SIGNATURE
+
+
+def test_unknown_fields_pass_in_a_mended_stream(servers):
+    events = [chunk(content="Hi ", mood="calm"), chunk(content=tagged("get_weather", city="Oslo"))]
+    servers.script(Events([*events, chunk("stop") | {"timings": {"n": 1}}, "[DONE]"]))
+    lines = post(servers, "chat", True).readlines()
+    first, *_, last = read_events(lines)
+    assert (first, last["timings"], lines[-2]) == (events[0], {"n": 1}, b"data: [DONE]\n")
+
+
+def test_custom_and_hosted_tools_pass(servers, stream):
+    patch = {"type": "custom_tool_call", "id": "ct", "call_id": "c", "name": "patch", "input": "*"}
+    search = {"type": "web_search_call", "id": "ws", "status": "completed"}
+    reply = speak("responses", Say(calls=[("GetWeather", OSLO[1])]), stream)
+    (reply.events[-1]["response"] if stream else reply.body)["output"][1:1] = [search, patch]
+    if stream:
+        reply.events[3:3] = [
+            {"type": f"response.output_item.{stage}", "item": item}
+            for item in (search, patch)
+            for stage in ("added", "done")
+        ]
+    servers.script(reply)
+    tools = [*define("responses"), {"type": "custom", "name": "patch"}, {"type": "web_search"}]
+    got = ask(servers.url, "responses", stream, tools=tools)
+    assert [item.id for item in got.raw.output] == ["rs_1", "ws", "ct", "fc_0"]
+    assert (got.made, servers.requests[0]["tools"]) == ([OSLO], tools)
+
+
+def test_a_call_of_a_tool_without_a_schema_passes(servers, stream):
+    servers.script(Say(calls=[("bash", {"command": "ls"})]))
+    tools = [*define("anthropic"), {"type": "bash_20250124", "name": "bash"}]
+    assert ask(servers.url, "anthropic", stream, tools=tools).made == [("bash", {"command": "ls"})]
+    assert len(servers.bodies) == 1
+
+
+def test_a_fault_of_our_own_passes_the_reply_on(servers, api, stream, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("Oslo")
+
+    monkeypatch.setattr(_request, "plan_turn", fail)
+    servers.script(say := Say(tagged("get_weather", city="Rome"), [("GetWeather", OSLO[1])]))
+    got = ask(servers.url, api, stream)
+    assert (got.text, got.made) == (say.text, say.calls)
+    assert servers.lines == ["passed on unread: RuntimeError in fail"]
