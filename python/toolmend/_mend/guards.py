@@ -15,7 +15,7 @@ REPEAT_NOTE = "You have made this call before, with this result. Try something e
 _MOST_IN_A_ROW = 3
 _FIRST_NOTED = 3
 _REFUSALS_BEFORE_RAISING = 2
-_WINDOW = 64
+_WINDOW = 32
 """How many replies a repeat is looked for in, beyond those that the limit needs."""
 _STUCK = (
     "You keep making the same calls and getting the same results, so this one was not run. "

@@ -176,7 +176,7 @@ class Catalogue:
             self._functions[key] = functions
         return shape.define_tools(self._functions[key])
 
-    def _self._copy() -> "Catalogue":
+    def _copy(self) -> "Catalogue":
         """`copy.copy` would take longer than all the rest of making a view."""
         view = object.__new__(Catalogue)
         vars(view).update(vars(self), _functions={})

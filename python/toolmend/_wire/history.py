@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from toolmend._lazy import cached_property
@@ -11,6 +12,8 @@ from toolmend._wire.turn import Call, Message, Part, Result, join_texts
 
 NOTE_HEADING = "No tool was run. "
 """Starts each note that toolmend writes in the user's place."""
+
+_EXAMPLE_STEPS = 50
 
 
 @dataclass(slots=True)
@@ -82,9 +85,9 @@ class History:
         return self._read_texts("user")
 
     def read_examples(self) -> Iterator[str]:
-        """Yields the system messages, and then the model's replies whose calls got results."""
+        """Yields the system messages, and then the model's recent replies whose calls got results."""
         yield from self._read_texts("system", "developer")
-        for step in self.read_steps():
+        for step in islice(self.read_steps(), _EXAMPLE_STEPS):
             if step.results or any(note.startswith(RESULT_HEADING) for note in step.notes):
                 yield join_texts(step.parts)
 
