@@ -13,11 +13,13 @@ from benches.harness import Bench, Result, isolated
 
 SECTIONS = [
     "leaderboard",
+    "recorded",
     "accuracy",
     "names",
     "arguments",
     "replies",
     "calls",
+    "turns",
     "typed",
     "describing",
     "streaming",

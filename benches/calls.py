@@ -7,8 +7,6 @@ from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
-from openai.types.chat import ChatCompletion
-
 from benches import inputs
 from benches.harness import Bench, Contender, Result, Table, duration, times
 from toolmend import Tool, Toolbox, ToolUsage
@@ -30,10 +28,6 @@ def add(a: int, b: int) -> int:
 
 def toolbox_of(names: list[str]) -> Toolbox:
     return Toolbox([Tool(name, "Adds two numbers.", SCHEMA, add) for name in [NAME, *names[1:]]])
-
-
-def count_rows(rows: list[dict[str, Any]]) -> int:
-    return len(rows)
 
 
 def through_tool_usage(toolbox: Toolbox) -> str:
@@ -81,17 +75,8 @@ def _growth(bench: Bench) -> Iterator[Result]:
 
 def _entries(bench: Bench) -> Iterator[Result]:
     """Each entry beside the few lines that a program would have in its place."""
-    toolbox = Toolbox([add, add_later, count_rows])
-    functions = {"add": add, "count_rows": count_rows}
+    toolbox = Toolbox([add, add_later])
     loop = asyncio.new_event_loop()
-
-    def by_hand(response: ChatCompletion) -> list[Any]:
-        message = response.choices[0].message
-        messages = [message.model_dump(exclude_none=True)]
-        for call in message.tool_calls:
-            output = functions[call.function.name](**json.loads(call.function.arguments))
-            messages.append({"role": "tool", "tool_call_id": call.id, "content": str(output)})
-        return messages
 
     def often(start: Callable[[], Awaitable[Any]]) -> Callable[[Any], Any]:
         async def repeat() -> Any:
@@ -99,26 +84,13 @@ def _entries(bench: Bench) -> Iterator[Result]:
 
         return lambda _: loop.run_until_complete(repeat())
 
-    def handling(name: str, arguments: str, calls: int, output: str) -> list[Contender]:
-        responses = [_response(name, arguments, calls)]
-        return [
-            Contender(write, responses, [output], lambda messages: messages[-1]["content"])
-            for write in (lambda response: toolbox.handle(response).messages, by_hand)
-        ]
-
     def adding(ours: Callable[[Any], Any], theirs: Callable[[Any], Any]) -> list[Contender]:
         return [
             Contender(ours, [CLEAN], [5], attrgetter("output")),
             Contender(theirs, [CLEAN], [5]),
         ]
 
-    records = json.dumps({"rows": [{"id": n, "name": f"Row {n}"} for n in range(3000)]})
     works = {
-        ("`handle`, one call", "`json.loads` and a look-up"): handling("add", CLEAN, 1, "5"),
-        ("`handle`, 100 calls", "`json.loads` and a look-up"): handling("add", CLEAN, 100, "5"),
-        ("`handle`, one call of 100 KB", "`json.loads` and a look-up"): handling(
-            "count_rows", records, 1, "3000"
-        ),
         (f"`acall` of a sync tool, {REPEATS} times", "`asyncio.to_thread`"): adding(
             often(lambda: toolbox.acall("add", CLEAN)),
             often(lambda: asyncio.to_thread(add, **json.loads(CLEAN))),
@@ -137,14 +109,5 @@ def _entries(bench: Bench) -> Iterator[Result]:
         "Entries beside unchecked code",
         ["Work", "toolmend", "Beside", "Its time", "Ratio"],
         rows,
-        "The other code repairs and checks nothing, so it is a floor. `handle` takes the OpenAI "
-        "SDK's response object and writes the next messages.",
+        "The other code repairs and checks nothing, so it is a floor.",
     )
-
-
-def _response(name: str, arguments: str, count: int) -> ChatCompletion:
-    function = {"name": name, "arguments": arguments}
-    calls = [{"id": f"call_{n}", "type": "function", "function": function} for n in range(count)]
-    message = {"role": "assistant", "tool_calls": calls}
-    choice = {"index": 0, "message": message, "finish_reason": "tool_calls"}
-    return ChatCompletion(id="r", created=0, model="m", object="chat.completion", choices=[choice])

@@ -1,29 +1,30 @@
-"""What it costs to make tools of functions, beside pydantic-ai's `Tool`, and to show a result.
-
-pydantic-ai can't be installed beside CrewAI, so the interpreter in TOOLMEND_NEWEST_PYTHON runs
-this module again to do the work.
-"""
+"""What it costs to make tools of functions, beside pydantic-ai's `Tool`, and to show a result."""
 
 import gc
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from enum import Enum
 from itertools import count
 from keyword import iskeyword
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 from pydantic_core import to_json
 
 from benches import data
-from benches.harness import Bench, Contender, Result, Speedup, Table, Target, duration, size, times
+from benches.harness import (
+    Bench,
+    Contender,
+    Result,
+    Speedup,
+    Table,
+    Target,
+    duration,
+    in_newest,
+    size,
+    times,
+)
 from toolmend import Toolbox
 from toolmend._run.rendering import render
 
@@ -55,12 +56,7 @@ class Order(BaseModel):
 
 def run(bench: Bench) -> Iterator[Result]:
     tools = [tool for tool in data.tools() if _has_python_names(tool)]
-    python = os.environ.get("TOOLMEND_NEWEST_PYTHON", sys.executable)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "exchange")
-        path.write_bytes(pickle.dumps((bench, tools[:: bench.size(5, 40)])))
-        subprocess.run([python, "-m", __name__, str(path)], cwd=data.ROOT, check=True)
-        yield from pickle.loads(path.read_bytes())
+    yield from in_newest(list_describing, bench, tools[:: bench.size(5, 40)])
     yield from time_results(bench)
 
 
@@ -206,6 +202,5 @@ def time_results(bench: Bench) -> Iterator[Result]:
     )
 
 
-if __name__ == "__main__":
-    exchange = Path(sys.argv[1])
-    exchange.write_bytes(pickle.dumps(list(time_describing(*pickle.loads(exchange.read_bytes())))))
+def list_describing(bench: Bench, tools: list[data.Record]) -> list[Result]:
+    return list(time_describing(bench, tools))

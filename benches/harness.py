@@ -7,16 +7,23 @@ A section is a module of this package, listed in `__main__.SECTIONS`, whose `run
 import gc
 import math
 import os
+import pickle
+import subprocess
+import sys
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any, TypeVar
 from unittest.mock import patch
 
 T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[1]
 
 # Many short turns, so that each contender gets some in which nothing else disturbs it.
 TURN_SECONDS = 0.01
@@ -140,6 +147,19 @@ def isolated(function: Callable[..., T], *arguments: object, backend: str = "rus
         ProcessPoolExecutor(1, get_context("spawn")) as pool,
     ):
         return pool.submit(function, *arguments).result()
+
+
+def in_newest(function: Callable[..., T], *arguments: object) -> T:
+    """Calls a module-level function where the peers are that can't be installed beside CrewAI."""
+    program = (
+        "import pickle, sys; function, arguments = pickle.load(sys.stdin.buffer); "
+        "pickle.dump(function(*arguments), open(sys.argv[1], 'wb'))"
+    )
+    python = os.environ.get("TOOLMEND_NEWEST_PYTHON", sys.executable)
+    with tempfile.TemporaryDirectory() as folder:
+        path, job = Path(folder, "answer"), pickle.dumps((function, arguments))
+        subprocess.run([python, "-c", program, path], input=job, cwd=ROOT, check=True)
+        return pickle.loads(path.read_bytes())
 
 
 def figure(value: float) -> str:

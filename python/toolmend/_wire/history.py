@@ -85,7 +85,7 @@ class History:
         return self._read_texts("user")
 
     def read_examples(self) -> Iterator[str]:
-        """Yields the system messages, and then the model's recent replies whose calls got results."""
+        """Yields the system messages, then the model's recent replies whose calls got results."""
         yield from self._read_texts("system", "developer")
         for step in islice(self.read_steps(), _EXAMPLE_STEPS):
             if step.results or any(note.startswith(RESULT_HEADING) for note in step.notes):
