@@ -7,9 +7,11 @@ from tests.support.protocols import (
     COMPLETION_TOKENS,
     PROMPT_TOKENS,
     PROTOCOLS,
+    SIGNATURE,
     THOUGHT,
     Events,
     Raw,
+    as_gemini,
     closed,
     pieces,
 )
@@ -42,7 +44,18 @@ def as_ollama(say, stream):
     return Lines([*lines, line() | ending])
 
 
-SPEAKERS = {name: speak for name, (_, speak) in PROTOCOLS.items()} | {"ollama": as_ollama}
+def as_signed_gemini(say, stream):
+    """Google's client decodes a signature, so it must be base64."""
+    sent = as_gemini(say, stream)
+    for response in sent.events if stream else [sent.body]:
+        for part in response["candidates"][0]["content"]["parts"]:
+            if "thoughtSignature" in part:
+                part["thoughtSignature"] = f"{SIGNATURE}-_"
+    return sent
+
+
+SPEAKERS = {name: speak for name, (_, speak) in PROTOCOLS.items()}
+SPEAKERS |= {"ollama": as_ollama, "gemini": as_signed_gemini}
 
 
 def speak(provider, say, stream=False):

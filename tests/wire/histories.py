@@ -2,8 +2,6 @@
 
 import json
 
-PICTURE = "aGk="
-
 
 def write_user(provider, text):
     if provider == "gemini":

@@ -10,7 +10,8 @@ import pytest
 from tests.support.history_rules import CHECKS
 from tests.wire.histories import damage, make_history, write_reply, write_results, write_user
 from toolmend import ResponseError, extract_calls, mend_history
-from toolmend._wire import find_rule
+from toolmend._wire import find_rule, get_shape
+from toolmend._wire.mending import _is_plainly_valid
 from toolmend._wire.orders import RULES
 
 each_provider = pytest.mark.parametrize("provider", CHECKS)
@@ -50,6 +51,21 @@ def test_random_damage_is_mended_once_and_for_all(provider):
         assert_kept(mended, provider)
         changed += mended != messages
     assert changed > 125
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "anthropic"])
+def test_the_quick_path_takes_usual_histories_and_changes_no_verdict(provider, monkeypatch):
+    shape, histories = get_shape(provider), []
+    for seed in range(300):
+        random = Random(seed)
+        valid = make_history(provider, random)
+        assert _is_plainly_valid(valid, shape)
+        histories += [damage(provider, valid, random), make_history(provider, random, 0.05)]
+    passed = [messages for messages in histories if _is_plainly_valid(messages, shape)]
+    monkeypatch.setattr(type(shape), "skim", lambda *_: False)
+    assert len(passed) > 100
+    for messages in passed:
+        assert_kept(messages, provider)
 
 
 @each_provider
@@ -115,6 +131,13 @@ def test_outputs_of_stored_calls_are_kept():
     assert_kept([{"type": "item_reference", "id": "fc_1"}, *outputs], "responses")
     asked = write_user("responses", "Go")
     assert mend_history(outputs + asked, "responses") == asked
+
+
+def test_a_rule_sends_responses_items_without_their_ids():
+    messages = write_reply("responses", "Looking.", [A]) + write_results("responses", [SEEN_A])
+    rules = {find_rule("Duplicate item found with id rs. Remove duplicate items.")}
+    mended = mend_history(messages, "responses", rules=rules)
+    assert mended == [{k: v for k, v in item.items() if k != "id"} for item in messages[1:]]
 
 
 def test_other_kinds_of_call_are_kept_and_custom_ones_answered():

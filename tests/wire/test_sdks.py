@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from tests.docs import run_page
 from tests.routes.table import make_tools, tagged
 from tests.support.native_servers import NativeServer
 from tests.support.protocols import Say
@@ -100,7 +101,7 @@ def test_a_conversation(server, delivery, ran):
     assert [each[1] for each in ran] == ["Oslo", "Rome", "Cork", "/tmp"]
     assert mend_history(messages, server.provider) == messages
     sent = json.dumps(server.requests[-1])
-    assert server.provider == "ollama" or "sealed" in sent or "sealeQ==" in sent
+    assert server.provider == "ollama" or "sealed" in sent
     assert server.provider != "gemini" or "skip_thought_signature_validator" in sent
 
 
@@ -138,6 +139,13 @@ def test_a_history_of_the_sdks_own_objects_is_mended(server):
     messages = mend_history([*messages, reply, *write_user(server.provider, "No")], server.provider)
     assert messages[1] is reply
     assert toolbox.handle(server.ask(messages, tools, False), messages).answer == "Fine."
+
+
+def test_the_manual():
+    with NativeServer() as server:
+        server.script(Say(calls=[OSLO]), Say("Rain in Oslo."))
+        run_page("docs/providers.md", URL=server.url.removesuffix("/v1"))
+    assert (server.steps, server.faults) == ([], [])
 
 
 @pytest.mark.parametrize("provider", ["ollama", "gemini"])

@@ -74,8 +74,7 @@ def test_a_broken_stream_runs_nothing(provider, toolbox, ran):
     for count in range(1, len(events) - ending + 1):
         outcome = toolbox.handle(events[:count], asked)
         assert (ran, outcome.answer) == ([], None)
-        if provider != "responses":  # Its fake's items have ids, which a cut leaves unpaired.
-            CHECKS[provider](asked + outcome.messages)
+        CHECKS[provider](asked + outcome.messages)
 
 
 @each_provider
@@ -206,6 +205,12 @@ def test_bedrocks_own_tools_are_passed_on_and_its_errors_raised(toolbox, ran):
     assert mend_history(history, "bedrock") == history
     with pytest.raises(ResponseError, match="Slow down"):
         toolbox.handle([*events, {"throttlingException": {"message": "Slow down"}}])
+
+
+def test_a_bedrock_call_whose_start_was_lost_is_refused(toolbox, ran):
+    events = speak("bedrock", Say(calls=[OSLO, ROME]), stream=True)
+    events.remove(next(event for event in events if "contentBlockStart" in event))
+    assert [result.ok for result in toolbox.handle(events).results] == [False, True]
 
 
 class Stop(BaseModel):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from toolmend._schema import build_anthropic_parameters
 from toolmend._wire.blocks import BlockShape
 from toolmend._wire.turn import (
     DROPPED,
@@ -28,9 +27,6 @@ class AnthropicShape(BlockShape):
     name = "anthropic"
     token_keys = ("input_tokens", "output_tokens")
     legal_id = re.compile(r"[A-Za-z0-9_-]+")
-
-    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
-        return build_anthropic_parameters(schemas) if strict else []
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         return [omit(f, "parameters") | {"input_schema": f["parameters"]} for f in functions]
@@ -91,6 +87,25 @@ class AnthropicShape(BlockShape):
             return omit(block, "incomplete", "parsed_output") if part.text.strip() else None
         is_unsigned = type(part) is Reasoning and not block.get("signature")
         return None if is_unsigned or block.get("incomplete") else block
+
+    def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
+        for message in messages:
+            content, role, due = message["content"], message["role"], len(calls)
+            for block in content if type(content) is list else self.list_blocks(message):
+                kind = block["type"]
+                if kind == "tool_result" and role == "user":
+                    answered.append(block["tool_use_id"])
+                elif len(answered) != due or "incomplete" in block:
+                    return False
+                elif kind == "tool_use" and role == "assistant":
+                    calls.append((block["id"], block["name"], block["input"]))
+                elif (
+                    kind != "image" and not block["text" if kind == "text" else "signature"].strip()
+                ):
+                    return False
+            if len(answered) != due or not content or "tool_calls" in message:
+                return False
+        return True
 
     def write_user(self, text: str) -> Json:
         return {"role": "user", "content": text}

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from toolmend._schema import build_anthropic_parameters
 from toolmend._wire.blocks import BlockShape
 from toolmend._wire.failures import make_reported_error
 from toolmend._wire.turn import (
@@ -31,9 +30,6 @@ class BedrockShape(BlockShape):
     token_keys = ("inputTokens", "outputTokens")
     legal_id = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
     legal_name = re.compile(r"[A-Za-z0-9_-]{1,64}")
-
-    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
-        return build_anthropic_parameters(schemas) if strict else []
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         tools = []
@@ -121,7 +117,8 @@ class _Block:
         """Returns the whole block."""
         pieces = self.pieces
         texts = {key: make_sendable("".join(pieces[key])) for key in ("text", "signature", "input")}
-        if call := self.start.get("toolUse"):
+        call = self.start.get("toolUse", {})
+        if call or "toolUse" in pieces:  # One whose start was lost has no name, and is refused.
             # A tool's input stays as written, to be mended or refused. The server's is whole.
             is_ours = call.get("type") != "server_tool_use"
             arguments = texts["input"] if is_ours else load_object(texts["input"])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from toolmend._schema import build_anthropic_parameters
 from toolmend._wire.shape import ProviderShape
 from toolmend._wire.turn import Json, Message, Opaque, Part, Result, Text, Turn
 from toolmend._wire.values import as_json
@@ -23,6 +24,10 @@ class BlockShape(ProviderShape):
     def write_block(self, part: Part | Result) -> Json | None:
         """Returns a part's block, or None for one that the provider would reject."""
         raise NotImplementedError
+
+    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
+        # Bedrock's strict mode has Claude's limits too.
+        return build_anthropic_parameters(schemas) if strict else []
 
     def list_blocks(self, message: Json) -> list[Json]:
         """Returns a message's blocks as dicts: a history may hold the SDK's own, or a text."""

@@ -25,7 +25,7 @@ from toolmend._wire.turn import (
     join_texts,
     judge_ending,
 )
-from toolmend._wire.values import as_json, make_sendable, omit, read_text
+from toolmend._wire.values import as_json, load_quickly, make_sendable, omit, read_text
 from toolmend.errors import ResponseError
 
 IMAGES_LABEL = {"type": "text", "text": "The images of the tool results above, in order:"}
@@ -167,10 +167,27 @@ class ChatShape(ProviderShape):
             message = {**message, "content": text}
         if not entries:
             return [message if message.get("tool_calls") is None else omit(message, "tool_calls")]
-        given = _list_entries(message)
-        if len(given) == len(entries) and all(map(_holds, given, entries)):
+        if entries == [omit(entry, "index") for entry in _list_entries(message)]:
             return [message]
         return [{**message, "tool_calls": entries}]
+
+    def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
+        for message in messages:
+            content, entries = message.get("content"), message.get("tool_calls")
+            if message["role"] == "tool" and content is not None:
+                answered.append(message["tool_call_id"])
+            elif len(calls) != len(answered):
+                return False
+            elif entries and message["role"] == "assistant":
+                for entry in entries:
+                    function = entry["function"]
+                    if entry["type"] != "function":
+                        return False
+                    arguments = load_quickly(function["arguments"])
+                    calls.append((entry["id"], function["name"], arguments))
+            elif entries is not None or not read_text(content).strip():
+                return False
+        return self is CHAT
 
     def sign_calls(self, message: Json) -> Json:
         entries = _list_entries(message)
@@ -206,13 +223,6 @@ def _list_entries(message: Json) -> Sequence[Json]:
     if entries := message.get("tool_calls"):
         return list(map(as_json, entries))
     return [{"function": legacy}] if (legacy := message.get("function_call")) else ()
-
-
-def _holds(given: Any, written: Any) -> bool:
-    """Whether a history's call has all that the written one has. It may have more."""
-    if given == written or not (isinstance(given, dict) and isinstance(written, dict)):
-        return bool(given == written)
-    return all(_holds(given.get(key), value) for key, value in written.items())
 
 
 def _dump_stray_arguments(function: Json) -> str:

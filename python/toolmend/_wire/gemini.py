@@ -64,9 +64,9 @@ class GeminiShape(BlockShape):
     def read_response(self, response: Json) -> Turn:
         response = omit(_respell(response), "sdkHttpResponse")
         candidate = _respell((response.get("candidates") or [{}])[0])
-        reason = to_jsonable_python(candidate.get("finishReason", DROPPED))
+        reason = candidate.get("finishReason", DROPPED)
         if blocked := _respell(response.get("promptFeedback", {})).get("blockReason"):
-            reason = f"content_filter: {to_jsonable_python(blocked)}"
+            reason = f"content_filter: {blocked}"
         parts = self.read_reply(self.list_blocks(candidate.get("content", {})))
         return Turn(parts, reason, None, response)
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -49,6 +50,8 @@ def mend_history(
     shape = get_shape(provider)
     if unknown := set(rules) - RULES.keys():
         raise ValueError(f"A rule is one of {', '.join(RULES)}, not {min(unknown)!r}")
+    if not rules and _is_plainly_valid(messages, shape):
+        return list(messages)
     try:
         mended = given = shape.load_messages(messages)
         # One mend may call for another, as when a dropped message leaves two replies in a row.
@@ -65,6 +68,21 @@ def mend_history(
         return list(messages)
     own = dict(zip(map(id, given), messages, strict=True))
     return [own.get(id(message), message) for message in mended]
+
+
+def _is_plainly_valid(messages: Sequence[Any], shape: Any) -> bool:
+    """Whether a history is of the usual valid kind. It runs for each request, so it is quick."""
+    calls: list[Any] = []
+    answered: list[Any] = []
+    with suppress(ValueError, *MISSHAPEN):
+        if shape.skim(messages, calls, answered):
+            return (
+                [call_id for call_id, _, arguments in calls if type(arguments) is dict] == answered
+                and len(set(answered)) == len(calls)
+                and all(map(shape.legal_id.fullmatch, answered))
+                and all(map(shape.legal_name.fullmatch, {name for _, name, _ in calls}))
+            )
+    return False
 
 
 @dataclass(slots=True)
@@ -134,7 +152,7 @@ class _Mender:
         """Notes a reply's calls under the ids that they came with, and then mends them."""
         opened = defaultdict[Any, deque[tuple[_Entry, int]]](deque)
         for part in entry.parts:
-            if type(part) is Opaque:
+            if is_custom := type(part) is Opaque:
                 # It may stand for a call that the server has stored.
                 self._is_continued |= part.original.get("type") == "item_reference"
                 part = Call("", None, part.id, part.original) if part.id else None
@@ -143,7 +161,7 @@ class _Mender:
                 for key in {part.id, *keys}:
                     opened[key].append((entry, len(entry.calls)))
                 entry.calls.append(part)
-                if part.name or part.arguments is not None:
+                if not is_custom:
                     self._mend_call(part)
         self._open |= opened
 

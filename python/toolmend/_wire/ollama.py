@@ -6,7 +6,7 @@ from typing import Any
 from toolmend._schema import build_ollama_parameters
 from toolmend._wire.chat import ChatShape
 from toolmend._wire.turn import DROPPED, Call, Json, Piece, Result, TokenUsage, Turn, list_pieces
-from toolmend._wire.values import as_json, make_sendable, omit
+from toolmend._wire.values import as_json, make_sendable
 
 
 class OllamaShape(ChatShape):
@@ -42,7 +42,7 @@ class OllamaShape(ChatShape):
         return _Assembler()
 
     def write_call(self, call: Call) -> Json:
-        entry: Json = omit(call.original or {}, "type")
+        entry: Json = dict(call.original or {})
         function = {"name": call.name, "arguments": call.load_arguments()}
         entry["function"] = entry.get("function", {}) | function
         return entry | {"id": call.id} if call.id else entry

@@ -18,7 +18,10 @@ RULES = {
     "alternate": "role 'user' after role 'tool'|roles must alternate|2 or more assistant messages",
     "user_first": "No user query found|must start with a user message",
     "user_last": "Expected last role User or Tool",
-    "system_first": "System message must be at the beginning|Unexpected role 'system' after",
+    "system_first": (
+        "System message must be at the beginning|Unexpected role 'system' after"
+        "|Invalid message role|an initial optional system message"
+    ),
     "no_system": "System role not supported",
     "one_call": "only supports single tool-calls",
     "short_ids": "with a length of 9|strings with length 9",
@@ -26,6 +29,7 @@ RULES = {
     "reasoning": "thinking mode must be passed back|reasoning_content is missing",
     "no_reasoning": "(?s)^(?=.*reasoning_content).*(?:extra_forbidden|Extra inputs)",
     "signatures": "missing a thought_signature",
+    "no_item_ids": "Duplicate item found|without its required 'reasoning' item|Items are not persisted",
     "calls_as_text": "(?!)",  # No error asks for it: it is for a model with its tools in a prompt.
 }
 """Each rule, with the words of the errors that ask for it."""
@@ -46,15 +50,16 @@ def apply_rules(messages: list[Json], shape: ProviderShape, rules: Collection[st
         if role in ("system", "developer"):
             # Other shapes have their first system message outside the history.
             is_late = mended or not isinstance(shape, ChatShape)
-            if not ("no_system" in rules or ("system_first" in rules and is_late)):
+            wants_first = "system_first" in rules or "alternate" in rules
+            if not ("no_system" in rules or (wants_first and is_late)):
                 mended.append(message)
                 continue
             message = {**message, "role": (role := "user")}
+        if "no_item_ids" in rules and message.get("type") == "reasoning":
+            continue
         if role == "assistant":
-            is_second = last == role and not shape.spreads_reply
-            if ("alternate" in rules and (is_second or not last)) or (
-                "user_first" in rules and not last
-            ):
+            is_second = "alternate" in rules and last == role and not shape.spreads_reply
+            if is_second or (not last and ("alternate" in rules or "user_first" in rules)):
                 mended.append(shape.write_user(GO_ON))
             message = _mend_fields(message, shape, rules)
         elif "alternate" in rules and last in ("user", "tool") and message.get("role") == "user":
@@ -67,6 +72,8 @@ def apply_rules(messages: list[Json], shape: ProviderShape, rules: Collection[st
 
 
 def _mend_fields(message: Json, shape: ProviderShape, rules: Collection[str]) -> Json:
+    if "no_item_ids" in rules and message.get("type") in ("message", "function_call"):
+        message = omit(message, "id")
     if "no_reasoning" in rules:
         message = omit(message, "reasoning_content", "reasoning")
     elif "reasoning" in rules and isinstance(shape, ChatShape):

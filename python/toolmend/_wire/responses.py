@@ -20,7 +20,7 @@ from toolmend._wire.turn import (
     Turn,
     make_unfinished_error,
 )
-from toolmend._wire.values import make_sendable, omit, read_text
+from toolmend._wire.values import load_quickly, make_sendable, omit, read_text
 
 _INCOMPLETE = "The call's item was never completed, so it was not run."
 _DELTAS = {
@@ -108,6 +108,22 @@ class ResponsesShape(ProviderShape):
         # A message that holds a refusal has content, but no text.
         kept = [p for p in parts if type(p) is not Text or p.text or p.original.get("content")]
         return self.write_turn(Turn(kept))
+
+    def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
+        last = None
+        for item in messages:
+            kind, is_due = item.get("role") or item["type"], len(answered) < len(calls)
+            if kind == "function_call" and (last == kind or not is_due):
+                calls.append((item["call_id"], item["name"], load_quickly(item["arguments"])))
+            elif kind == "function_call_output" and is_due:
+                answered.append(item["call_id"])
+            elif kind == "reasoning" and not is_due:
+                if type(item["summary"]) is not list:
+                    return False
+            elif is_due or not item["content"] or (last == "reasoning" and kind != "assistant"):
+                return False
+            last = kind
+        return last != "reasoning"
 
     def write_user(self, text: str) -> Json:
         return {"type": "message", "role": "user", "content": text}

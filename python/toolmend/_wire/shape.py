@@ -91,6 +91,14 @@ class ProviderShape(Shape, Protocol):
         It is equal if the parts are its own and valid, and gone if nothing is left of it.
         """
 
+    def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
+        """Whether a history is plain, with nothing empty and no message before a due result.
+
+        This is the quick path of `mend_history`: in doubt it returns False, or raises. It adds each
+        call's id, name and arguments to `calls`, and each result's id to `answered`.
+        """
+        return False
+
     def takes_results(self, message: Message) -> bool:
         """Whether the results of the reply before may stand at the start of this message."""
         return False

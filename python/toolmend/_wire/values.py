@@ -2,8 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from math import isfinite
 from typing import Any
+
+from pydantic_core import from_json
 
 from toolmend._wire.turn import Json
 from toolmend.errors import ResponseError
@@ -32,6 +35,9 @@ def _read_finite(literal: str) -> float:
 
 
 _STRICT = json.JSONDecoder(parse_constant=_read_finite, parse_float=_read_finite)
+
+load_quickly = partial(from_json, allow_inf_nan=False)
+"""Reads JSON several times faster, but raises ValueError for some that is valid."""
 
 
 def load_object(text: str) -> Json | None:
