@@ -29,7 +29,7 @@ RULES = {
     "reasoning": "thinking mode must be passed back|reasoning_content is missing",
     "no_reasoning": "(?s)^(?=.*reasoning_content).*(?:extra_forbidden|Extra inputs)",
     "signatures": "missing a thought_signature",
-    "no_item_ids": "Duplicate item found|without its required 'reasoning' item|Items are not persisted",
+    "no_item_ids": "Duplicate item found|required 'reasoning' item|Items are not persisted",
     "calls_as_text": "(?!)",  # No error asks for it: it is for a model with its tools in a prompt.
 }
 """Each rule, with the words of the errors that ask for it."""
