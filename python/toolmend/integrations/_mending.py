@@ -1,107 +1,74 @@
 """What the adapters share. Their frameworks run the tools, so a reply is only planned here."""
 
-import json
-from collections.abc import Callable, Sequence
-from copy import deepcopy
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from toolmend._core import (
-    DropUndeclared,
-    Plan,
-    PlannedCall,
-    Policy,
-    Tool,
-    Toolbox,
-    as_tool,
-    execute_call,
-    mended_call,
-    plan_turn,
-)
-from toolmend._providers import Call, Json, Turn, as_object
-from toolmend._steps import Steps
+from toolmend._mend import Plan
+from toolmend._run import Limits, Runner
+from toolmend._steps import Steps, either
+from toolmend._tools import Catalogue, Tool, keep_built
+from toolmend._wire import Json, Turn, load_object
+from toolmend.errors import StuckError
 
-if TYPE_CHECKING:
-    from toolmend.parsing.replies import TextCalls
-
-_KEPT_TOOLBOXES = 32
-_KEPT_TOOLS = 10_000
+WRITTEN_TEXT = "toolmend_text"
+"""The key of an answer's metadata that has its text as written, if reasoning was taken from it."""
 
 
-class MendedCall(NamedTuple):
-    """A call as the framework is to see it. With a `refusal` it must not run."""
+class Declared(NamedTuple):
+    """A framework's tool: its schema or model, and the keywords of the `Tool` that stands for it."""
 
-    id: str
-    name: str
-    arguments: Json
-    refusal: str | None
-    is_as_written: bool
-    planned: PlannedCall
+    parameters: Any
+    options: Json
 
 
-class Mender:
-    """Plans the replies of an agent, whose tools may differ from one request to the next.
+def read_guards(function: Any, read_only: Any, destructive: Any) -> Json:
+    """Returns a tool's guards: those of toolmend's `@tool`, or else the framework's hints."""
+    if isinstance(function, Tool):
+        return dict(function.options)
+    if read_only is True:  # MCP then gives the other hint no meaning.
+        return {"read_only": True}
+    return {"destructive": destructive} if isinstance(destructive, bool) else {}
 
-    `parameters_of` turns a tool's declaration, a schema or a class, into its parameters.
+
+def share_tools(
+    declared: dict[str, Declared], known: Iterable[str], make_tool: Callable[..., Tool] = Tool
+) -> Catalogue:
+    """Returns the catalogue of a request's tools. Other `known` names are of hidden ones."""
+    labels = [[each.options for each in declared.values()], (make_tool, *declared, *known)]
+    return keep_built(_build_catalogue, labels, [each.parameters for each in declared.values()])
+
+
+def finish_plan(plan: Plan, source: object) -> Steps[Turn]:
+    """Reports a plan's refusals as events, and returns the turn that the framework is to see.
+
+    A framework looks a tool up by the name in the message and gives it the arguments there, so
+    both become the checked ones. Arguments that are those already stay the same object.
     """
-
-    def __init__(
-        self,
-        drop_undeclared: DropUndeclared,
-        text_calls: "TextCalls",
-        parameters_of: Callable[[Any], Any] = lambda declared: declared,
-    ) -> None:
-        if drop_undeclared not in (False, True, "all"):
-            raise ValueError(f'drop_undeclared is False, True or "all", not {drop_undeclared!r}')
-        Toolbox((), text_calls=text_calls)  # It raises at a wrong value.
-        self._policy = Policy(drop_undeclared, text_calls=text_calls)
-        self._parameters_of = parameters_of
-        self._tools: dict[str, tuple[Any, Tool]] = {}
-        self._toolboxes: dict[tuple[Tool, ...], Toolbox] = {}
-
-    def plan(
-        self,
-        declared: dict[str, Any],
-        text: str,
-        calls: Sequence[Call],
-        finish_reason: str | None,
-        history: Sequence[Json],
-    ) -> Plan:
-        """`declared` has each tool's declaration by name; `history` is in Chat's shape."""
-        turn = Turn({"role": "assistant", "content": text}, calls, finish_reason, "chat")
-        return plan_turn(self._toolbox(declared), turn, self._policy, history)
-
-    def _toolbox(self, declared: dict[str, Any]) -> Toolbox:
-        tools = tuple(map(self._tool, declared, declared.values()))
-        if (toolbox := self._toolboxes.get(tools)) is None:
-            if len(self._toolboxes) >= _KEPT_TOOLBOXES:
-                self._toolboxes.clear()
-            toolbox = Toolbox(tools, shown_as={name: name for name in declared})
-            self._toolboxes[tools] = toolbox
-        return toolbox
-
-    def _tool(self, name: str, declared: Any) -> Tool:
-        known = self._tools.get(name)
-        if known is None or known[0] != declared:
-            if len(self._tools) >= _KEPT_TOOLS:
-                self._tools.clear()
-            declared = deepcopy(declared)  # Programs edit a schema in place between requests.
-            tool = as_tool({"name": name, "parameters": self._parameters_of(declared)})
-            known = self._tools[name] = declared, tool
-        return known[1]
+    runner = Runner(source, Limits(None, None)).start_run(source, None)
+    turn = plan.mend_turn()
+    for planned, call in plan.pair_calls(turn):
+        if planned.error:
+            yield either(runner.run_call, runner.arun_call, planned)
+            continue
+        written = load_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
+        call.name = planned.tool_name
+        if repr(written) != repr(planned.arguments):  # To ==, 1, 1.0 and True are the same.
+            call.arguments = planned.arguments
+    return turn
 
 
-def mended_calls(plan: Plan, source: object) -> Steps[list[MendedCall]]:
-    """Each call of the plan, after its refusal, if any, has been sent to the event bus."""
-    run, mended = plan.toolbox.new_run(source, None), []
+def raise_if_stuck(plan: Plan, messages: list[Any]) -> None:
+    """Ends a run whose model goes on repeating itself after it was told."""
     for planned in plan.calls:
-        call, name, arguments, refusal = planned.call, planned.tool_name, planned.arguments, None
-        if arguments is None:
-            refusal = (yield from execute_call(planned, run)).text
-            function = mended_call(plan, planned)["function"]
-            name, arguments = function["name"], json.loads(function["arguments"])
-        written = as_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
-        # Not ==, to which 1, 1.0 and True are the same.
-        is_same = repr((call.id, call.name, written)) == repr((planned.id, name, arguments))
-        is_same = is_same and refusal is None
-        mended.append(MendedCall(planned.id, name, arguments, refusal, is_same, planned))
-    return mended
+        if isinstance(error := planned.error, StuckError) and error.is_final:
+            error.messages = list(messages)
+            raise error
+
+
+def _build_catalogue(labels: Any, parameters: list[Any]) -> Catalogue:
+    options, (make_tool, *names) = labels
+    tools = [
+        make_tool(name, "", schema, dict, **keywords)
+        for name, schema, keywords in zip(names, parameters, options, strict=False)
+    ]
+    return Catalogue(tools, reserved=names, shown_as={name: name for name in names})

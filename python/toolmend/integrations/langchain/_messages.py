@@ -1,23 +1,38 @@
-"""Reads a reply from LangChain's messages, and writes the mended one."""
+"""LangChain's messages as a shape."""
 
-import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import tool_call
 from langchain_core.utils.json import parse_partial_json
-from pydantic import ValidationError
 
-from toolmend._core import Plan
-from toolmend._providers import Call, Json, without
-from toolmend.integrations._mending import MendedCall
+from toolmend._wire import (
+    DROPPED,
+    Call,
+    Ending,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Result,
+    Shape,
+    Text,
+    Turn,
+    make_unfinished_error,
+    omit,
+)
+from toolmend.integrations.langchain._recording import Exchange
 
+REFUSED = "toolmend_refused"
+"""Marks the metadata of a `ToolMessage` that is a refusal."""
+
+_ROLES = {"ai": "assistant", "human": "user"}
 _REASON_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_REPEATED = re.compile(r"(.+?)\1+")
+_REPEATED = re.compile(r"(.+?)\1*", re.DOTALL)
 _CALL_BLOCKS = {
     "function_call": ("call_id", "arguments"),
     "tool_use": ("id", "input"),
@@ -26,93 +41,88 @@ _CALL_BLOCKS = {
     "invalid_tool_call": ("id", "args"),
 }
 """For each type of content block that repeats a call, the keys of its id and its arguments."""
-_REFUSED = "toolmend_refused"
 
 
-def finish_reason(message: AIMessage) -> str | None:
-    metadata = message.response_metadata
-    given = [(metadata.get("incomplete_details") or {}).get("reason")]
-    reason = next(filter(None, [*given, *map(metadata.get, _REASON_KEYS)]), None)
-    if reason is None:
-        return None
-    # LangChain joins the reasons of a stream that sent its own twice.
-    repeated = _REPEATED.fullmatch(reason := str(getattr(reason, "name", reason))[:200])
-    return repeated[1] if repeated else reason
+class LangChainShape(Shape):
+    """A turn's `original` is its `AIMessage`, and each part's is its content block, if any."""
+
+    def load_messages(self, messages: Sequence[Any]) -> list[Any]:
+        return list(messages)
+
+    def read_message(self, message: BaseMessage) -> Message:
+        if isinstance(message, ToolMessage):
+            return Message("tool", [Result(message.tool_call_id, message.text)])
+        role = _ROLES.get(message.type, message.type)
+        return Message(role, [Text(message.text), *_list_calls(message)])
+
+    def list_ids(self, messages: Sequence[BaseMessage]) -> list[Any]:
+        return [each.tool_call_id for each in messages if isinstance(each, ToolMessage)]
+
+    def read_reply(self, message: AIMessage, exchange: Exchange) -> Turn:
+        """Returns a reply, with the rawest arguments that its blocks or its exchange still have."""
+        content, extras = message.content, message.additional_kwargs
+        parts = list(map(_read_block, [content] if isinstance(content, str) else content))
+        turn = Turn(parts, _read_reason(message, exchange), message, None, extras.get("refusal"))
+        if isinstance(thought := extras.get("reasoning_content"), str):
+            parts.insert(0, Reasoning(thought))
+        if exchange.is_streamed:
+            turn.response = {"id": message.id}  # An ending that it doesn't state is then in doubt.
+        parsed, heard = _list_calls(message), exchange.list_calls()
+        # The calls of the blocks and of the exchange are stale if middleware has replaced them.
+        if _identify(turn.calls) != _identify(parsed):
+            is_heard = _identify(heard) == _identify(parsed)
+            turn.parts = [part for part in parts if type(part) is not Call]
+            turn.parts += heard if is_heard else parsed
+            is_mixed = message.tool_calls and message.invalid_tool_calls and not is_heard
+            if is_mixed and turn.ending in (Ending.CUT_OFF, Ending.UNKNOWN):
+                for call in parsed:  # Their order is lost, so any may be the last.
+                    call.fault = make_unfinished_error()
+        _choose_arguments(turn.calls, heard, parsed)
+        return turn
+
+    def write_turn(self, turn: Turn) -> list[Any]:
+        """Providers are sent the content blocks where there are any, so those are mended too."""
+        message, content = turn.original, turn.text
+        if isinstance(message.content, list):
+            content = list(filter(None, map(_write_block, turn.parts)))  # type: ignore[assignment]
+        metadata = message.response_metadata
+        if {call.id for call in turn.calls} != {call.id for call in _list_calls(message)}:
+            metadata = omit(metadata, "id")  # The provider's stored response lacks these calls.
+        calls = [tool_call(name=c.name, args=c.load_arguments(), id=c.id) for c in turn.calls]
+        changes = {
+            "content": content,
+            "tool_calls": calls,
+            "invalid_tool_calls": [],
+            "additional_kwargs": omit(message.additional_kwargs, "tool_calls", "function_call"),
+            "response_metadata": metadata,
+        }
+        return [message.model_copy(update=changes)]
+
+    def write_results(self, results: Sequence[Result]) -> list[Any]:
+        """LangChain runs no call that has its answer already."""
+        return [
+            ToolMessage(
+                each.text,
+                tool_call_id=each.id,
+                name=each.call and each.call.name,
+                status="success" if each.ok else "error",
+                response_metadata={} if each.ok else {REFUSED: True},
+            )
+            for each in results
+        ]
 
 
-def written_calls(message: AIMessage, streamed: list[Call]) -> tuple[list[Call], bool]:
-    """The calls with the rawest arguments that are left, and whether their order is known."""
-    listed: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    calls = [Call(each["name"] or "", each["args"], each["id"]) for each in listed]
-    blocks = [
-        Call(block.get("name") or "", _raw_arguments(block), _id_of(block))
-        for block in message.content
-        if _is_call(block) and isinstance(block, dict)
-    ]
-    for rawer in (streamed, blocks):
-        # They differ if other middleware has replaced the calls.
-        if _identities(rawer) == _identities(calls):
-            parsed = defaultdict(list)
-            for call in reversed(calls):
-                parsed[call.id, call.name].append(call.arguments)
-            return [_unless_edited(c, parsed[c.id, c.name].pop()) for c in rawer], True
-    return calls, not (message.tool_calls and message.invalid_tool_calls)
+LANGCHAIN = LangChainShape()
 
 
-def lost_reply(error: ValidationError) -> AIMessage | None:
-    """A client raises at valid JSON that is no object. This stands in, as a reply that failed."""
-    places = {(each["loc"][:1], each["loc"][2:]) for each in error.errors()}
-    if error.title != "AIMessage" or places != {(("tool_calls",), ("args",))}:
-        return None
-    reason = "malformed: arguments must be a JSON object"
-    return AIMessage("", response_metadata={"finish_reason": reason})
-
-
-def as_history(messages: Sequence[AnyMessage]) -> list[Json]:
-    """The tools' results, in Chat's shape."""
-    return [
-        {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.text}
-        if isinstance(message, ToolMessage)
-        else {"role": "assistant", "content": ""}
-        for message in messages
-    ]
-
-
-def mended_message(message: AIMessage, plan: Plan, calls: list[MendedCall]) -> AIMessage:
-    """Providers are sent the content blocks where there are any, so those are mended too."""
-    text = None if plan.content == message.text else plan.content or ""
-    content: Any = message.content if text is None else text
-    if isinstance(message.content, list):
-        content = _mended_blocks(message.content, text, {call.id: call for call in calls})
-    metadata = message.response_metadata
-    if any(call.id != call.planned.call.id for call in calls):
-        metadata = without(metadata, "id")  # The provider's stored response lacks these calls.
-    changes = {
-        "content": content,
-        "tool_calls": [tool_call(name=c.name, args=c.arguments, id=c.id) for c in calls],
-        "invalid_tool_calls": [],
-        "additional_kwargs": without(message.additional_kwargs, "tool_calls", "function_call"),
-        "response_metadata": metadata,
-    }
-    return message.model_copy(update=changes)
-
-
-def refusal_message(call: MendedCall, text: str) -> ToolMessage:
-    """LangChain runs no call that has its answer already."""
-    marked = {_REFUSED: True}
-    return ToolMessage(
-        text, tool_call_id=call.id, name=call.name, status="error", response_metadata=marked
-    )
-
-
-def answered_once(messages: list[AnyMessage]) -> list[AnyMessage]:
-    """Providers reject a second answer, as a reviewer's to a refused call. The later one stays."""
+def drop_second_answers(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Leaves out a refusal that a reviewer has answered again, since providers reject two."""
     kept: list[AnyMessage] = []
     answered: set[str] = set()
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):
             answered.clear()
-        elif message.tool_call_id in answered and _REFUSED in message.response_metadata:
+        elif message.tool_call_id in answered and REFUSED in message.response_metadata:
             continue
         else:
             answered.add(message.tool_call_id)
@@ -120,65 +130,83 @@ def answered_once(messages: list[AnyMessage]) -> list[AnyMessage]:
     return kept[::-1]
 
 
-def refused_in_a_row(messages: list[AnyMessage]) -> int:
-    """How many replies at the end had nothing but refused calls."""
+def count_refused_replies(messages: list[AnyMessage]) -> int:
+    """Returns how many replies at the end had nothing but refused calls."""
     count = 0
     for message in reversed(messages):
         if isinstance(message, AIMessage) and message.tool_calls:
             count += 1
-        elif _REFUSED not in message.response_metadata:
+        elif REFUSED not in message.response_metadata and message.type != "system":
             break
     return count
 
 
-def _identities(calls: list[Call]) -> Counter[tuple[str | None, str]]:
-    return Counter((call.id, call.name) for call in calls)
+def _read_reason(message: AIMessage, exchange: Exchange) -> str | None:
+    metadata = message.response_metadata
+    cause = (metadata.get("incomplete_details") or {}).get("reason")
+    if reason := next(filter(None, [cause, *map(metadata.get, _REASON_KEYS)]), None):
+        # LangChain joins the reasons of a stream that sent its own twice.
+        return _REPEATED.fullmatch(str(getattr(reason, "name", reason))[:200])[1]  # type: ignore[index]
+    # A fake model, which has no provider, never gives a reason.
+    return DROPPED if exchange.is_open and "model_provider" in metadata else None
 
 
-def _unless_edited(raw: Call, parsed: Any) -> Call:
-    """Arguments that LangChain didn't read from this text are other middleware's, and stand."""
-    is_raw = bool(raw.arguments)
-    if is_raw and isinstance(parsed, dict):
-        with suppress(ValueError, RecursionError):
-            is_raw = (parse_partial_json(raw.arguments) or {}) == parsed
-    return raw if is_raw else Call(raw.name, parsed, raw.id)
+def _list_calls(message: Any) -> list[Call]:
+    listed = [*message.tool_calls, *message.invalid_tool_calls] if message.type == "ai" else []
+    return [Call(each["name"] or "", each["args"], each["id"]) for each in listed]
 
 
-def _is_call(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in _CALL_BLOCKS
+def _identify(calls: list[Call]) -> list[str]:
+    return sorted(f"{call.id} {call.name}" for call in calls)
 
 
-def _id_of(block: Json) -> Any:
-    return block.get(_CALL_BLOCKS[block["type"]][0])
+def _choose_arguments(calls: list[Call], heard: list[Call], parsed: list[Call]) -> None:
+    """Gives each call its text, unless middleware has changed what LangChain read from that."""
+    texts, values = defaultdict(list), defaultdict(list)
+    for call in heard:
+        texts[call.id].append(call.arguments)
+    for call in parsed:
+        values[call.id, call.name].append(call.arguments)
+    for call in calls:
+        text = texts[call.id].pop(0) if texts[call.id] else call.arguments
+        call.arguments = value = values[call.id, call.name].pop(0)
+        if text and isinstance(text, str):
+            call.arguments = text
+            with suppress(ValueError, RecursionError):
+                if isinstance(value, dict) and (parse_partial_json(text) or {}) != value:
+                    call.arguments = value
 
 
-def _raw_arguments(block: Json) -> str | None:
-    texts = (block.get("partial_json"), block.get(_CALL_BLOCKS[block["type"]][1]))
-    return next((text for text in texts if isinstance(text, str)), None)
+def _read_block(block: Any) -> Part:
+    if isinstance(block, str):
+        return Text(block)
+    match kind := block.get("type"):
+        case "text":
+            return Text(block.get("text") or "", block)
+        case "reasoning" | "thinking":
+            return Reasoning(str(block.get(kind) or ""), block)
+        case _ if kind not in _CALL_BLOCKS:
+            return Opaque(block)
+    id_key, key = _CALL_BLOCKS[kind]
+    fields = block.get("extras", {}) | block
+    arguments = block.get("partial_json") or block.get(key)
+    namespace = fields.get("namespace") or fields.get("toolset_name")
+    return Call(block.get("name") or "", arguments, block.get(id_key), block, namespace)
 
 
-def _mended_blocks(blocks: list[Any], text: str | None, calls: dict[str, MendedCall]) -> list[Any]:
-    """With a `text`, it replaces all the text. A call with no block is sent from `tool_calls`."""
-    mended = []
-    for block in blocks:
-        if _is_call(block):
-            if call := calls.pop(_id_of(block), None):
-                mended.append(block if call.is_as_written else _mended_block(block, call))
-        elif text is None or not (isinstance(block, str) or block.get("type") == "text"):
-            mended.append(block)
-        elif text:
-            mended.append(text if isinstance(block, str) else {**block, "text": text})
-            text = ""
-    return mended
-
-
-def _mended_block(block: Json, call: MendedCall) -> Json:
-    kind, key = block["type"], _CALL_BLOCKS[block["type"]][1]
-    mended = {**without(block, "partial_json", "error"), "name": call.name, key: call.arguments}
-    if kind == "function_call":
-        mended[key] = json.dumps(call.arguments)
-    elif key == "args":
+def _write_block(part: Part) -> Any:
+    """Returns a part's block. A call that has none is sent from `tool_calls`."""
+    block = part.original
+    if type(part) is Text:
+        return part.text and {**(block or {"type": "text"}), "text": part.text}
+    if type(part) is not Call or not block:
+        return block
+    id_key, key = _CALL_BLOCKS[block["type"]]
+    arguments = part.dump_arguments() if key == "arguments" else part.load_arguments()
+    mended = omit(block, "partial_json", "error") | {"name": part.name, id_key: part.id}
+    mended[key] = arguments
+    if key == "args":
         mended["type"] = "tool_call"
     if "extras" in block:
-        mended["extras"] = without(block["extras"], "arguments", "partial_json")
+        mended["extras"] = omit(block["extras"], "arguments", "partial_json")
     return mended

@@ -1,25 +1,40 @@
 """The middleware: the model's response is planned and mended, and LangChain runs what is left."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import ValidationError
 
-from toolmend._core import DropUndeclared
-from toolmend._providers import Turn
+from toolmend._bind import DropUndeclared
+from toolmend._mend import (
+    MAX_REPEATS,
+    UNREADABLE,
+    Plan,
+    TextCalls,
+    describe_refusal,
+    make_policy,
+    plan_turn,
+)
 from toolmend._steps import Steps, adrive, drive, either
-from toolmend.integrations._mending import MendedCall, Mender, mended_calls
-from toolmend.integrations.langchain import _messages
-from toolmend.integrations.langchain._recording import Recorder, recording
-from toolmend.integrations.langchain._tools import OutputTools, declared_tools, parameters_of
+from toolmend._wire import Call, History, Opaque, Result, make_id
+from toolmend.integrations._mending import WRITTEN_TEXT, finish_plan, raise_if_stuck, share_tools
+from toolmend.integrations.langchain._messages import (
+    LANGCHAIN,
+    count_refused_replies,
+    drop_second_answers,
+)
+from toolmend.integrations.langchain._recording import record_exchanges
+from toolmend.integrations.langchain._tools import (
+    OutputTools,
+    admit_toolsets,
+    declare_tools,
+    list_known_names,
+)
 
-if TYPE_CHECKING:
-    from toolmend.parsing.replies import TextCalls
-
-_UNREADABLE = "unreadable_call"
+Request = ModelRequest[Any]
+Response = ModelResponse[Any]
 
 
 class Toolmend(AgentMiddleware[Any, Any, Any]):
@@ -35,93 +50,100 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             every unquoted one ("any"), or none ("off").
         max_retries: How often in a row the model is asked again after a reply whose calls were
             all refused. The next such reply raises its refusal, a `ToolmendError`.
+        max_repeats: The repeat in a row at which a reply is refused. If two more follow,
+            `StuckError` is raised. None is no limit.
     """
 
     def __init__(
         self,
         *,
         drop_undeclared: DropUndeclared = False,
-        text_calls: "TextCalls" = "strict",
+        text_calls: TextCalls = "strict",
         max_retries: int = 5,
+        max_repeats: int | None = MAX_REPEATS,
     ) -> None:
-        super().__init__()
         if type(max_retries) is not int or max_retries < 0:
             raise ValueError(f"max_retries is a whole number from 0 up, not {max_retries!r}")
-        self._mender = Mender(drop_undeclared, text_calls, parameters_of)
         self._max_retries = max_retries
+        self._policy = make_policy(
+            drop_undeclared=drop_undeclared, text_calls=text_calls, max_repeats=max_repeats
+        )
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
+    def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
         """Asks the model, and returns its mended response."""
         return drive(self._ask(request, handler))
 
     async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> ModelResponse[Any]:
+        self, request: Request, handler: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
         """`wrap_model_call` for an async run."""
         return await adrive(self._ask(request, handler))
 
-    def _ask(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]
-    ) -> Steps[ModelResponse[Any]]:
-        sent = request.override(messages=_messages.answered_once(request.messages))
-        with recording() as recorder:
+    def _ask(self, request: Request, handler: Any) -> Steps[Response]:
+        messages = drop_second_answers(request.messages)
+        with record_exchanges() as recorder:
+            sent = request.override(messages=messages, model=recorder.tap(request.model))
             try:
-                response = yield either(handler, handler, sent)
+                response: Response = yield either(handler, handler, sent)
             except ValidationError as error:
-                if not (lost := _messages.lost_reply(error)):
-                    raise
-                response = ModelResponse([lost])
-        return (yield from self._mend(request, response, recorder))
+                response = _make_failed_response(error)
+        places = [n for n, each in enumerate(response.result) if isinstance(each, AIMessage)]
+        if not places:
+            return response
+        message: Any = response.result[places[-1]]
+        exchange = recorder.find_exchange(message.id)
+        turn = LANGCHAIN.read_reply(message, exchange)
+        declared = declare_tools(exchange.tools)  # With those that inner middleware has added.
+        outputs = OutputTools(request, list(declared))
+        declared |= declare_tools(request.tools) | outputs.declare()
+        has_other_answer = response.structured_response is not None or (
+            not turn.text and Opaque in map(type, turn.parts)  # such as an image
+        )
+        if not declared or (has_other_answer and not turn.calls):
+            return response
+        admit_toolsets(turn.calls, declared)
+        history = History([*filter(None, [request.system_message]), *messages], LANGCHAIN)
+        catalogue = share_tools(declared, list_known_names(handler))
+        plan = plan_turn(catalogue, turn, self._policy, history)
+        if plan.calls:
+            later = response.result[places[-1] + 1 :]
+            mended = yield from self._write_calls(request, plan, outputs, later)
+            return ModelResponse(response.result[: places[-1]] + mended, outputs.value)
+        if plan.answer and plan.answer.strip() != turn.text.strip():
+            [response.result[places[-1]]] = LANGCHAIN.write_turn(turn.replace_text(plan.answer))
+            message.response_metadata[WRITTEN_TEXT] = turn.text
+        return response
 
-    def _mend(
-        self, request: ModelRequest[Any], response: ModelResponse[Any], recorder: Recorder
-    ) -> Steps[ModelResponse[Any]]:
-        replies = [(n, m) for n, m in enumerate(response.result) if isinstance(m, AIMessage)]
-        if not replies:
-            return response
-        place, message = replies[-1]
-        exchange = recorder.exchange_of(message)
-        outputs = OutputTools(request, exchange.tools)
-        declared = declared_tools(request, exchange.tools) | outputs.declared
-        written, is_in_order = _messages.written_calls(message, exchange.streamed_calls())
-        if not declared or (not written and response.structured_response is not None):
-            return response
-        reason = _messages.finish_reason(message)
-        if not is_in_order and Turn({}, finish_reason=reason).ending in ("cut_off", "unknown"):
-            written = [replace(call, whole=False) for call in written]  # Any may be the last.
-        history = [] if written else _messages.as_history(request.messages)
-        plan = self._mender.plan(declared, message.text, written, reason, history)
-        calls = yield from mended_calls(plan, self)
-        if not message.invalid_tool_calls and _are_same(calls, message):
-            return response
+    def _write_calls(
+        self, request: Request, plan: Plan, outputs: OutputTools, later: list[Any]
+    ) -> Steps[list[Any]]:
+        """Returns the mended reply, the results that it has already, and the `later` messages."""
+        turn = yield from finish_plan(plan, self)
+        raise_if_stuck(plan, request.messages)
         errors = [planned.error for planned in plan.calls if planned.error]
-        is_refused = errors and len(errors) == len(calls)
-        if is_refused and _messages.refused_in_a_row(request.messages) >= self._max_retries:
+        is_spent = count_refused_replies(request.state["messages"]) >= self._max_retries
+        if is_spent and len(errors) == len(plan.calls):
             raise errors[0]
-        if plan.is_unreadable:
-            calls = [_stand_in(calls[0])]
-        answers, value = outputs.answer([call for call in calls if call.name in outputs.specs])
-        others = {call.id: call for call in calls if call.name not in outputs.specs}
-        later: list[BaseMessage] = []
-        for each in response.result[place + 1 :]:  # Inner middleware may have answered a call.
-            if not isinstance(each, ToolMessage):
-                later.append(each)
-            elif each.tool_call_id in others:
-                later.append(each)
-                del others[each.tool_call_id]
-        answers += (_messages.refusal_message(c, c.refusal) for c in others.values() if c.refusal)
-        mended = _messages.mended_message(message, plan, calls)
-        return ModelResponse([*response.result[:place], mended, *answers, *later], value)
+        if not turn.calls:  # A reply without one would end the run.
+            turn = turn.replace_parts([*turn.parts, Call(UNREADABLE, {}, make_id())])
+        # Inner middleware may have answered a call.
+        given = {each.tool_call_id: each for each in later if isinstance(each, ToolMessage)}
+        results, kept = [], []
+        for planned, call in plan.pair_calls(turn):
+            if call.name not in outputs.specs and (answer := given.pop(planned.call.id, None)):
+                kept.append(answer.model_copy(update={"tool_call_id": call.id}))
+            elif planned.error:
+                results.append(Result(call.id, describe_refusal(planned.error), False, call=call))
+            elif call.name in outputs.specs:
+                results.append(outputs.answer(call, turn.calls))
+        kept += (each for each in later if not isinstance(each, ToolMessage))
+        return LANGCHAIN.write_turn(turn) + LANGCHAIN.write_results(results) + kept
 
 
-def _are_same(calls: list[MendedCall], message: AIMessage) -> bool:
-    return len(calls) == len(message.tool_calls) and all(call.is_as_written for call in calls)
-
-
-def _stand_in(refused: MendedCall) -> MendedCall:
-    """A reply with no call ends the run, so a text that can't be read is given one."""
-    return refused._replace(name=_UNREADABLE, arguments={})
+def _make_failed_response(error: ValidationError) -> Response:
+    """Stands in for a reply whose client raised at arguments that are valid JSON but no object."""
+    places = {(each["loc"][:1], each["loc"][2:]) for each in error.errors()}
+    if error.title != "AIMessage" or places != {(("tool_calls",), ("args",))}:
+        raise error
+    reason = "malformed: arguments must be a JSON object"
+    return ModelResponse([AIMessage("", response_metadata={"finish_reason": reason})])

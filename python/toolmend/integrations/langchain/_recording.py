@@ -1,22 +1,20 @@
-"""Records what a message no longer shows: the tools that were sent, and the streamed arguments.
+"""Records what a message no longer shows: the tools that were sent, and the arguments as written.
 
-LangChain completes partial JSON before any middleware sees it. Only a callback gets the pieces.
+LangChain parses arguments, and completes partial ones, before any middleware sees them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from toolmend._providers import Call
+from toolmend._wire import CHAT, Call, as_json
 
 
 @dataclass
@@ -24,15 +22,20 @@ class Exchange:
     """One request to a model, and its reply."""
 
     tools: list[Any] = field(default_factory=list)
-    message: Any = None
-    chunks: list[AIMessageChunk] = field(default_factory=list)
+    message_id: Any = ...
+    is_streamed: bool = False
+    is_open: bool = False
+    """Whether the stream's last word was a part of the reply. A server sends the usage last."""
+    whole: list[Call] = field(default_factory=list)
+    chunks: list[Any] = field(default_factory=list)
     blocks: dict[Any, tuple[Any, list[str]]] = field(default_factory=dict)
 
-    def streamed_calls(self) -> list[Call]:
+    def list_calls(self) -> list[Call]:
+        """Returns the calls with their arguments as text, if those were heard."""
         if self.chunks:
-            whole = self.chunks[0] + self.chunks[1:]
-            return [Call(c["name"] or "", c["args"] or "", c["id"]) for c in whole.tool_call_chunks]
-        return [
+            joined = self.chunks[0] + self.chunks[1:]
+            return [Call(c["name"] or "", c["args"], c["id"]) for c in joined.tool_call_chunks]
+        return self.whole or [
             Call(block.get("name") or "", "".join(pieces), block.get("id"))
             for block, pieces in self.blocks.values()
             if block.get("type") in ("tool_call", "invalid_tool_call")
@@ -47,30 +50,56 @@ class Recorder(BaseCallbackHandler):
     def __init__(self) -> None:
         self._exchanges: dict[UUID, Exchange] = defaultdict(Exchange)
 
-    def exchange_of(self, message: AIMessage) -> Exchange:
-        for exchange in reversed(self._exchanges.values()):
-            if exchange.message is not None and exchange.message.id == message.id:
-                return exchange
-        return Exchange()
+    def find_exchange(self, message_id: Any) -> Exchange:
+        """Returns the exchange that ended in a message, or else an empty one."""
+        exchanges = reversed(self._exchanges.values())
+        return next((each for each in exchanges if each.message_id == message_id), Exchange())
+
+    def tap(self, model: Any) -> Any:
+        """Returns a copy of a model that also tells of its whole Chat Completions responses.
+
+        No callback gets those. `ChatOpenAI` and the clients like it read them in one method.
+        """
+        if not hasattr(model, "_create_chat_result"):
+            return model
+
+        def read(response: Any, *others: Any, **keywords: Any) -> Any:
+            result = model._create_chat_result(response, *others, **keywords)
+            with suppress(Exception):  # Another client's responses may have any shape.
+                *_, exchange = self._exchanges.values()
+                calls = CHAT.read_response(as_json(response)).calls
+                exchange.whole = [Call(call.name, call.arguments, call.id) for call in calls]
+            return result
+
+        tapped = model.model_copy()
+        vars(tapped)["_create_chat_result"] = read
+        return tapped
 
     def on_chat_model_start(self, *_: Any, run_id: UUID, **details: Any) -> None:
         tools = (details.get("invocation_params") or {}).get("tools")
         self._exchanges[run_id].tools = tools if isinstance(tools, list) else []
 
-    def on_llm_new_token(self, *_: Any, run_id: UUID, **details: Any) -> None:
-        message: Any = getattr(details.get("chunk"), "message", None)
-        if getattr(message, "tool_call_chunks", None):
-            self._exchanges[run_id].chunks.append(message)
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
+        exchange, message = self._exchanges[run_id], getattr(chunk, "message", None)
+        if has_calls := getattr(message, "tool_call_chunks", None):
+            exchange.chunks.append(message)
+        if token or has_calls:
+            exchange.is_streamed = exchange.is_open = True
+        elif getattr(message, "usage_metadata", None):
+            exchange.is_open = False
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
-        blocks, index = self._exchanges[run_id].blocks, event.get("index")
+        exchange, index = self._exchanges[run_id], event.get("index")
+        exchange.is_streamed, exchange.is_open = True, not event.get("usage")
+        blocks = exchange.blocks
         if event["event"] == "content-block-finish":
             blocks[index] = event["content"], blocks.pop(index, ({}, []))[1]
         elif event["event"] == "content-block-delta" and event["delta"].get("args"):
             blocks.setdefault(index, ({}, []))[1].append(event["delta"]["args"])
 
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        self._exchanges[run_id].message = getattr(response.generations[0][0], "message", None)
+    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        with suppress(AttributeError):  # Only a chat model's result has a message.
+            self._exchanges[run_id].message_id = response.generations[0][0].message.id
 
 
 _recorder: ContextVar[BaseCallbackHandler | None] = ContextVar("toolmend_recorder", default=None)
@@ -78,7 +107,7 @@ register_configure_hook(_recorder, inheritable=False)
 
 
 @contextmanager
-def recording() -> Iterator[Recorder]:
+def record_exchanges() -> Iterator[Recorder]:
     """Hears every model that is called within it, and no other thread's or task's."""
     token = _recorder.set(recorder := Recorder())
     try:

@@ -1,92 +1,122 @@
-"""The tools that a request offers, and those of them that carry a structured response."""
+"""The tools that a request offers or hides, and those that carry a structured response."""
 
+import gc
+from collections.abc import Iterable
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import OutputToolBinding, ProviderStrategy, ToolStrategy
-from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel
 
-from toolmend._core import langchain_tools
-from toolmend.integrations._mending import MendedCall
-from toolmend.integrations.langchain._messages import refusal_message
+from toolmend._tools import langchain_tools
+from toolmend._wire import Call, Result
+from toolmend.integrations._mending import Declared, read_guards
 
-_ANY_ARGUMENTS = {"type": "object"}
+_PROVIDERS_OWN = Declared({"type": "object"}, {})
+"""The model goes by the provider's schema, which isn't known here."""
+_ONE_TEXT = {"type": "object", "properties": {"__arg1": {"type": "string"}}, "required": ["__arg1"]}
 _UNTITLED = "response_format_"
 
 
-def declared_tools(request: ModelRequest[Any], sent: list[Any]) -> dict[str, Any]:
-    """Each tool's schema or model by name. `sent` adds the tools that inner middleware offered."""
-    declared = dict(filter(None, map(_declaration, sent)))
-    for tool in request.tools:
+def declare_tools(tools: list[Any]) -> dict[str, Declared]:
+    """Returns by name the tools of a list that has `BaseTool`s and providers' definitions."""
+    declared = {}
+    for tool in tools:
         if isinstance(tool, BaseTool):
-            declared[tool.name] = _shown(tool)
-        elif declaration := _declaration(tool):
-            declared[declaration[0]] = declaration[1]
+            declared[tool.name] = _declare_tool(tool)
+        elif isinstance(tool, dict):
+            function = tool.get("function", tool)
+            name = function.get("name") or function.get("title") or tool.get("type")
+            schema = function.get("parameters") or function.get("input_schema")
+            if isinstance(name, str):
+                declared[name] = Declared(schema, {}) if schema else _PROVIDERS_OWN
     return declared
+
+
+def admit_toolsets(calls: list[Call], declared: dict[str, Declared]) -> None:
+    """Declares the members of a provider's own toolset that are called, so that they pass.
+
+    LangChain goes by the bare name. So a call that shares it with a tool of the program's keeps
+    its namespace, and is refused.
+    """
+    for call in calls:
+        is_grouped = call.namespace not in (None, "functions")
+        is_foreign = is_grouped and f"{call.namespace}__{call.name}" not in declared
+        if is_foreign and declared.setdefault(call.name, _PROVIDERS_OWN) is _PROVIDERS_OWN:
+            call.namespace = None
+
+
+def list_known_names(handler: Any) -> Iterable[str]:
+    """Returns the names of all the agent's tools, also of those that other middleware has hidden.
+
+    LangChain shows them to no hook of a model's call, but `handler` closes over its tool node.
+    """
+    found = [handler]
+    for each in found:
+        if isinstance(each, ToolNode):
+            return each.tools_by_name
+        for inner in gc.get_referents(*getattr(each, "__closure__", None) or ()):
+            if id(inner) not in map(id, found):
+                found.append(inner)
+    return ()
 
 
 class OutputTools:
     """LangChain answers their calls before middleware sees them, so mended ones are read again."""
 
-    def __init__(self, request: ModelRequest[Any], sent: list[Any]) -> None:
+    def __init__(self, request: ModelRequest[Any], sent_names: Iterable[str]) -> None:
         strategy: Any = request.response_format
         self.specs: dict[str, Any] = {}
+        self.value = None
+        """The structured response, once `answer` has read one."""
         if strategy is None or isinstance(strategy, ProviderStrategy):
             return
         if not isinstance(strategy, ToolStrategy):
             strategy = ToolStrategy(getattr(strategy, "schema", strategy))
-        self._strategy = strategy
-        names = [name for name, _ in filter(None, map(_declaration, sent))]
-        untitled = (name for name in names if name.startswith(_UNTITLED))
+        self._text = strategy.tool_message_content
+        untitled = (name for name in sent_names if name.startswith(_UNTITLED))
         for spec in strategy.schema_specs:
             # An untitled schema is named at random each time that it is read.
             name = next(untitled, spec.name) if spec.name.startswith(_UNTITLED) else spec.name
-            if name in names or not names:
+            if name in sent_names or not sent_names:
                 self.specs[name] = spec
 
-    @property
-    def declared(self) -> dict[str, Any]:
+    def declare(self) -> dict[str, Declared]:
+        """Returns them by name."""
         return {
-            name: spec.schema if spec.schema_kind == "pydantic" else spec.json_schema
+            name: Declared(spec.schema if spec.schema_kind == "pydantic" else spec.json_schema, {})
             for name, spec in self.specs.items()
         }
 
-    def answer(self, calls: list[MendedCall]) -> tuple[list[ToolMessage], Any]:
-        """A message for each of these calls, and the structured response if they give one."""
-        if len(calls) != 1 or calls[0].refusal:
-            several = "Give one structured response, not several."
-            return [refusal_message(call, call.refusal or several) for call in calls], None
-        [call] = calls
+    def answer(self, call: Call, calls: list[Call]) -> Result:
+        """Returns the result of one of a reply's `calls`, which is to an output tool."""
         try:
-            value = OutputToolBinding.from_schema_spec(self.specs[call.name]).parse(call.arguments)
+            if sum(each.name in self.specs for each in calls) > 1:
+                raise ValueError("Give one structured response, not several.")
+            binding = OutputToolBinding.from_schema_spec(self.specs[call.name])
+            self.value = binding.parse(call.load_arguments())
         except ValueError as error:
-            return [refusal_message(call, str(error))], None
-        text = self._strategy.tool_message_content or f"Returning structured response: {value}"
-        return [ToolMessage(text, tool_call_id=call.id, name=call.name)], value
+            return Result(call.id, str(error), False, call=call)
+        text = self._text or f"Returning structured response: {self.value}"
+        return Result(call.id, text, call=call)
 
 
-def parameters_of(declared: Any) -> Any:
-    """A model of Pydantic 1 is checked by its schema."""
-    is_old = isinstance(declared, type) and not issubclass(declared, BaseModel)
-    return declared.schema() if is_old else declared
-
-
-def _shown(tool: BaseTool) -> Any:
+def _declare_tool(tool: BaseTool) -> Declared:
     if "provider_tool_definition" in (tool.extras or ()):
-        return _ANY_ARGUMENTS  # The model goes by the provider's schema, which isn't known here.
-    if langchain_tools.takes_one_text(tool):
-        named = {"type": "object", "properties": {"__arg1": {"type": "string"}}}
-        return {**named, "required": ["__arg1"]}
-    return langchain_tools.shown_schema(tool)
-
-
-def _declaration(tool: Any) -> tuple[str, Any] | None:
-    """The name and schema in a provider's definition. A built-in tool takes any arguments."""
-    if not isinstance(tool, dict):
-        return None
-    function = tool.get("function", tool)
-    name = function.get("name") or function.get("title") or tool.get("type")
-    schema = function.get("parameters") or function.get("input_schema") or _ANY_ARGUMENTS
-    return (name, schema) if isinstance(name, str) and isinstance(schema, dict) else None
+        return _PROVIDERS_OWN
+    schema = (
+        _ONE_TEXT if langchain_tools.takes_one_text(tool) else langchain_tools.shown_schema(tool)
+    )
+    if isinstance(schema, type) and not issubclass(schema, BaseModel):
+        schema = schema.schema()  # type: ignore[attr-defined]  # Pydantic 1's
+    match (
+        hints := tool.metadata or {}
+    ):  # MCP's annotations, as either of LangChain's clients has them
+        case {"mcp": {"tool": {"annotations": dict(hints)}}}:
+            pass
+    read_only = hints.get("read_only_hint", hints.get("readOnlyHint"))
+    destructive = hints.get("destructive_hint", hints.get("destructiveHint"))
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    return Declared(schema, read_guards(function, read_only, destructive))

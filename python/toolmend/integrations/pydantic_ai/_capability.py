@@ -3,10 +3,10 @@
 import re
 from collections.abc import AsyncIterable
 from copy import copy
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
-from pydantic_ai import Agent, ModelRetry, RunContext, UnexpectedModelBehavior
+from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, UnexpectedModelBehavior
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import (
     AgentStreamEvent,
@@ -23,12 +23,23 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import ToolDefinition
 
-from toolmend._core import DropUndeclared
-from toolmend._providers import Call
+from toolmend._bind import DropUndeclared
+from toolmend._mend import MAX_REPEATS, Retry, TextCalls, describe_refusal, make_policy, plan_turn
 from toolmend._steps import adrive
-from toolmend.integrations._mending import Mender, mended_calls
-from toolmend.integrations.pydantic_ai import _messages
-from toolmend.integrations.pydantic_ai._schemas import closed_schema
+from toolmend.errors import StuckError, VetoError
+from toolmend.integrations._mending import WRITTEN_TEXT, finish_plan, raise_if_stuck, share_tools
+from toolmend.integrations.pydantic_ai._messages import (
+    PYDANTIC_AI,
+    REFUSAL,
+    answer_refusals,
+    get_refusal,
+)
+from toolmend.integrations.pydantic_ai._tools import (
+    TypedTool,
+    declare_tool,
+    is_writing,
+    list_known_names,
+)
 
 _MAY_OPEN_CALL = re.compile(r"\s*(?:[<\[{`]|[\w.-]*(?:[(:]|\Z))", re.ASCII)
 """It only says how long `run_stream` waits before it takes a text for the answer."""
@@ -46,26 +57,39 @@ class Toolmend(AbstractCapability[Any]):
             argument. Otherwise they refuse the call.
         text_calls: Which calls in a reply's text run: those that are surely meant ("strict"),
             every unquoted one ("any"), or none ("off").
+        max_repeats: The repeat in a row at which a reply is refused. If two more follow,
+            `StuckError` is raised. None is no limit.
     """
 
     drop_undeclared: DropUndeclared = False
-    text_calls: Literal["strict", "any", "off"] = "strict"
+    text_calls: TextCalls = "strict"
+    max_repeats: int | None = MAX_REPEATS
 
     def __post_init__(self) -> None:
-        self._mender = Mender(self.drop_undeclared, self.text_calls, closed_schema)
+        self._policy = make_policy(
+            drop_undeclared=self.drop_undeclared,
+            text_calls=self.text_calls,
+            max_repeats=self.max_repeats,
+        )
         self._forget_response()
 
     def _forget_response(self) -> None:
-        self._refusals: dict[str, str] = {}
-        self._is_changed = self._has_text_calls = self._may_hold_text = False
+        self._refusals: dict[str, Exception] = {}
+        self._is_changed = self._has_text_calls = self._may_hold_text = self._is_final = False
 
     def get_ordering(self) -> CapabilityOrdering:
         """Innermost, so that every other capability sees the mended response."""
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> "Toolmend":
-        """A copy for one run, which remembers that run's last response."""
+        """Returns a copy for one run, which remembers that run's last response."""
         return copy(self)
+
+    async def prepare_tools(
+        self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
+    ) -> list[ToolDefinition]:
+        """Makes each tool that is known to change something run alone, in the reply's order."""
+        return [replace(each, sequential=True) if is_writing(each) else each for each in tool_defs]
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -80,33 +104,50 @@ class Toolmend(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        """The mended response. A text that can't be read as calls is a `ModelRetry`."""
+        """Returns the mended response. A text that can't be read as calls is a `ModelRetry`."""
         self._refusals, self._is_changed, self._has_text_calls = {}, False, False
-        tools = request_context.model_request_parameters.tool_defs
-        parts = response.tool_calls
-        if (
-            not tools
-            or response.state == "suspended"
-            or not (parts or response.state == "complete")
-        ):
+        definitions = request_context.model_request_parameters.tool_defs
+        turn = PYDANTIC_AI.read_reply(response, request_context.streaming)
+        # pydantic-ai itself goes on after a pause, and knows whether no text can be an answer.
+        has_text = turn.text and response.state == "complete"
+        if not (definitions and (turn.calls or has_text)) or response.state == "suspended":
             return response
-        written = [Call(part.tool_name, part.args, part.tool_call_id) for part in parts]
-        plan = self._mender.plan(
-            {name: tool.parameters_json_schema for name, tool in tools.items()},
-            _messages.text_of(response),
-            written,
-            _messages.finish_reason(response),
-            [] if written else _messages.as_history(ctx.messages),
-        )
-        calls = await adrive(mended_calls(plan, self))
-        self._is_changed = len(calls) != len(parts) or not all(c.is_as_written for c in calls)
-        if not self._is_changed:
+        manager: Any = ctx.tool_manager
+        declared = {
+            name: declare_tool(each, manager.tools.get(name)) for name, each in definitions.items()
+        }
+        history = PYDANTIC_AI.make_history(request_context.messages)
+        plan = plan_turn(share_tools(declared, (), TypedTool), turn, self._policy, history)
+        if any(call.name not in declared for call in plan.turn.calls):  # It may be a hidden tool's.
+            known = await list_known_names(manager.toolset, ctx)
+            plan = plan_turn(share_tools(declared, known, TypedTool), turn, self._policy, history)
+        if not plan.calls:
+            if not plan.answer or plan.answer.strip() == turn.text.strip():
+                return response
+            response.metadata = {**(response.metadata or {}), WRITTEN_TEXT: turn.text}
+            return PYDANTIC_AI.write_turn(turn.replace_text(plan.answer))[0]
+        mended = await adrive(finish_plan(plan, self))
+        raise_if_stuck(plan, request_context.messages)
+        self._is_changed = mended.calls != turn.calls or any(each.error for each in plan.calls)
+        if isinstance(verdict := plan.verdict, Retry):
+            if not (verdict.is_question and verdict.error.kind == "no_object"):
+                raise ModelRetry(str(verdict.error))
+            if not self._is_final:  # A reply that is no answer must not use up the run's retries.
+                ctx.enqueue(str(verdict.error))
             return response
-        if plan.is_unreadable:
-            raise ModelRetry(calls[0].refusal or "")
-        self._refusals = {call.id: call.refusal for call in calls if call.refusal}
-        self._has_text_calls = not parts
-        return _messages.mended_response(response, plan, calls)
+        self._has_text_calls = not turn.calls
+        [response] = PYDANTIC_AI.write_turn(mended)
+        for planned, part in zip(plan.calls, response.tool_calls, strict=True):
+            if planned.error:
+                text = describe_refusal(planned.error)
+                part.provider_details = {**(part.provider_details or {}), REFUSAL: text}
+                part.provider_name = part.provider_name or response.provider_name
+                # A retry would tell the model to send the call again.
+                kind = (
+                    ToolFailed if isinstance(planned.error, StuckError | VetoError) else ModelRetry
+                )
+                self._refusals[part.tool_call_id] = kind(text)
+        return response
 
     async def before_tool_validate(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any
@@ -125,14 +166,16 @@ class Toolmend(AbstractCapability[Any]):
 
     def _raise_if_refused(self, call: ToolCallPart) -> None:
         # The part's own mark outlasts the run, and the run's outlasts a copy made without it.
-        if refusal := _messages.refusal_of(call) or self._refusals.get(call.tool_call_id):
+        if error := self._refusals.get(call.tool_call_id):
+            raise error
+        if refusal := get_refusal(call):
             raise ModelRetry(refusal)
 
     async def process_history(
         self, ctx: RunContext[Any], messages: list[ModelMessage]
     ) -> list[ModelMessage]:
         """No hook hears of an unknown name, so pydantic-ai's answer to it is replaced here."""
-        return _messages.with_refusals(messages)
+        return answer_refusals(messages)
 
     @property
     def has_wrap_run_event_stream(self) -> bool:
@@ -159,8 +202,9 @@ class Toolmend(AbstractCapability[Any]):
             if event is not held:
                 yield event
             if held and opening is not None and not self._may_be_call(opening):
+                self._is_final = True  # Only `run_stream` never asks for the next event.
                 yield held
-                held = None
+                held, self._is_final = None, False
         if held and not self._is_changed:
             yield held
 

@@ -1,5 +1,6 @@
-"""Reads a reply from pydantic-ai's messages, and writes the mended one."""
+"""pydantic-ai's messages as a shape."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,92 +8,127 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
-    RetryFeedbackPart,
+    SystemPromptPart,
     TextPart,
+    ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
 )
 
-from toolmend._core import Plan
-from toolmend._providers import DROPPED, Json
-from toolmend.integrations._mending import MendedCall
+from toolmend._wire import (
+    DROPPED,
+    Call,
+    Ending,
+    History,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Result,
+    Shape,
+    Text,
+    Turn,
+    judge_ending,
+)
 
-_REFUSAL = "toolmend_refusal"
+REFUSAL = "toolmend_refusal"
+"""The key of a refused call's `provider_details` that has the reason."""
 
 
-def text_of(response: ModelResponse) -> str:
-    return "".join(part.content for part in response.parts if isinstance(part, TextPart))
+class PydanticShape(Shape):
+    """A message is a response, or one part of a request. Results are written by pydantic-ai."""
 
+    def make_history(self, messages: list[ModelMessage]) -> History:
+        """Returns the history of some messages, in which the instructions are a system's."""
+        listed: list[Any] = [SystemPromptPart(getattr(messages[-1], "instructions", None) or "")]
+        for message in messages:
+            listed += message.parts if isinstance(message, ModelRequest) else [message]
+        return History(listed, self)
 
-def finish_reason(response: ModelResponse) -> str | None:
-    """pydantic-ai keeps a reason that it doesn't know among the provider's details."""
-    if response.state != "complete":
-        return DROPPED
-    reason = response.finish_reason or (response.provider_details or {}).get("finish_reason")
-    return str(reason) if reason else None
+    def load_messages(self, messages: Sequence[Any]) -> list[Any]:
+        return list(messages)
 
-
-def as_history(messages: list[ModelMessage]) -> list[Json]:
-    """The tools' results and the requests to try again, in Chat's shape."""
-    history: list[Json] = []
-    for message in messages:
+    def read_message(self, message: Any) -> Message:
         if isinstance(message, ModelResponse):
-            history.append({"role": "assistant", "content": ""})
-        for part in message.parts:
-            if isinstance(part, ToolReturnPart):
-                text = part.content if isinstance(part.content, str) else part.model_response_str()
-                history.append({"role": "tool", "tool_call_id": part.tool_call_id, "content": text})
-            elif isinstance(part, RetryFeedbackPart) and isinstance(part.content, str):
-                history.append({"role": "user", "content": part.content})
-    return history
+            return Message("assistant", list(map(_read_part, message.parts)))
+        if isinstance(message, ToolReturnPart):
+            return Message("tool", [Result(message.tool_call_id, message.model_response_str())])
+        content = getattr(message, "content", "")
+        texts = content if isinstance(content, list | tuple) else [content]
+        role = "user" if message.part_kind in ("user-prompt", "retry-feedback") else "system"
+        return Message(role, [Text(text) for text in texts if isinstance(text, str)])
+
+    def list_ids(self, messages: Sequence[Any]) -> list[Any]:
+        return [each.tool_call_id for each in messages if isinstance(each, ToolReturnPart)]
+
+    def read_reply(self, response: ModelResponse, is_streamed: bool) -> Turn:
+        """Returns a response as a turn, whose `original` it is."""
+        reason = response.finish_reason
+        stated = (response.provider_details or {}).get("finish_reason")
+        turn = Turn(list(map(_read_part, response.parts)), reason, response)
+        # pydantic-ai has no word for some reasons, and says "stop" where the provider gave none.
+        if reason is None or (reason == "stop" and judge_ending(stated) is not Ending.UNKNOWN):
+            turn.finish_reason = stated
+        if is_streamed and response.provider_url and not turn.finish_reason:  # not a test model's
+            turn.response = {"id": response.provider_response_id}
+            if not (reason and response.usage.output_tokens):  # A server sends the usage last.
+                turn.finish_reason = DROPPED
+        if response.state != "complete":
+            turn.finish_reason = DROPPED
+        return turn
+
+    def write_turn(self, turn: Turn) -> list[Any]:
+        return [replace(turn.original, parts=list(map(_write_part, turn.parts)))]
 
 
-def mended_response(response: ModelResponse, plan: Plan, calls: list[MendedCall]) -> ModelResponse:
-    """A call's own part is edited in place, since `run_stream` goes on with the streamed parts."""
-    waiting = {call.id: call for call in calls}
-    text = None if plan.content == plan.turn.text else plan.content or ""
-    parts: list[Any] = []
-    for part in response.parts:
-        if isinstance(part, ToolCallPart):
-            if call := waiting.pop(part.tool_call_id, None):
-                parts.append(_mend(part, call, response))
-        elif text is None or not isinstance(part, TextPart):
-            parts.append(part)
-        elif text:
-            parts.append(replace(part, content=text))
-            text = ""
-    parts += (_mend(ToolCallPart(c.name, {}, c.id), c, response) for c in waiting.values())
-    return replace(response, parts=parts)
+PYDANTIC_AI = PydanticShape()  # type: ignore[abstract]
 
 
-def refusal_of(part: ToolCallPart) -> str | None:
-    return (part.provider_details or {}).get(_REFUSAL)
+def get_refusal(part: ToolCallPart) -> str | None:
+    """Returns why a call was refused, if it was."""
+    return (part.provider_details or {}).get(REFUSAL)
 
 
-def with_refusals(messages: list[ModelMessage]) -> list[ModelMessage]:
-    """The messages, with each refused call of the last response answered by its refusal."""
+def answer_refusals(messages: list[ModelMessage]) -> list[ModelMessage]:
+    """Returns the messages, with each refused call of the last response answered by its refusal."""
     match messages[-2:]:
         case [ModelResponse() as response, ModelRequest() as request]:
-            refusals = {part.tool_call_id: refusal_of(part) for part in response.tool_calls}
+            refusals = {part.tool_call_id: get_refusal(part) for part in response.tool_calls}
             if any(refusals.values()):
-                parts = [_answered(part, refusals) for part in request.parts]
+                parts = [_answer_part(part, refusals) for part in request.parts]
                 return [*messages[:-1], replace(request, parts=parts)]
     return messages
 
 
-def _answered(part: Any, refusals: dict[str, str | None]) -> Any:
+def _answer_part(part: Any, refusals: dict[str, str | None]) -> Any:
     is_retry = isinstance(part, ToolReturnPart) and part.outcome == "retried"
     refusal = is_retry and refusals.get(part.tool_call_id)
     return replace(part, content=refusal) if refusal else part
 
 
-def _mend(part: ToolCallPart, call: MendedCall, response: ModelResponse) -> ToolCallPart:
-    if call.is_as_written:
-        return part
-    part.tool_name = call.name
-    part.args = call.arguments or "{}"  # At the token limit, an empty dict would end the run.
-    part.id = None  # With it, Responses would replay the call as it has stored it.
-    if call.refusal:
-        part.provider_details = {**(part.provider_details or {}), _REFUSAL: call.refusal}
-        part.provider_name = part.provider_name or response.provider_name
-    return part
+def _read_part(part: Any) -> Part:
+    match part:
+        case TextPart():
+            return Text(part.content, part)
+        case ThinkingPart():
+            return Reasoning(part.content, part)
+        case ToolCallPart():
+            namespace = (part.provider_details or {}).get("namespace")
+            return Call(part.tool_name, part.args, part.tool_call_id, part, namespace)
+    return Opaque(part)
+
+
+def _write_part(part: Any) -> Any:
+    """A call's own part is edited in place, since `run_stream` goes on with the streamed parts."""
+    if type(part) is Text:
+        return replace(part.original or TextPart(""), content=part.text)
+    if type(part) is not Call:
+        return part.original
+    own = part.original or ToolCallPart("")
+    if repr((own.tool_name, own.args, own.tool_call_id)) != repr(
+        (part.name, part.arguments, part.id)
+    ):
+        own.tool_name, own.tool_call_id = part.name, part.id
+        own.args = part.load_arguments() or "{}"  # At the token limit, {} would end the run.
+        own.id = None  # With it, Responses would replay the call as it has stored it.
+    return own

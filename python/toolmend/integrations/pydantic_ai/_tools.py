@@ -1,0 +1,114 @@
+"""The tools that a request offers or hides, with the types that their schemas were made from."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.tools import ToolAnnotations, ToolDefinition
+from pydantic_ai.toolsets import (
+    CombinedToolset,
+    FunctionToolset,
+    PrefixedToolset,
+    RenamedToolset,
+    WrapperToolset,
+)
+from pydantic_core import SchemaValidator
+
+from toolmend._bind import SchemaContract, TypeContract, Unfit
+from toolmend._tools import Tool
+from toolmend._wire import Json
+from toolmend.integrations._mending import Declared, read_guards
+
+
+class TypedTool(Tool):
+    """A tool that has pydantic-ai's validator of its arguments, beside its schema."""
+
+    def __init__(self, *details: Any, validator: Any = None, **options: Any) -> None:
+        super().__init__(*details, **options)
+        self._validator = validator
+
+    @cached_property
+    def contract(self) -> Any:
+        shown, validator = SchemaContract(self.name, self.schema), self._validator
+        for wrapped in ("validator", "_schema_validator"):  # by pydantic-ai, and for plugins
+            validator = getattr(validator, wrapped, validator)
+        if isinstance(validator, SchemaValidator) and shown.shape.fields:
+            typed = _Contract(self.name, validator, shown)
+            # They differ if the tool has only a schema, or `prepare` has changed its parameters.
+            if typed.shape.fields.keys() == shown.shape.fields.keys():
+                return typed
+        return shown
+
+
+class _Contract(TypeContract):
+    """Checks by the schema that the model was shown, and by the types behind it.
+
+    Only those tell what Pydantic would guess or lose: a date from a number, a nested model's
+    undeclared key, two keys that become one, or a number's last digits.
+    """
+
+    def __init__(self, name: str, validator: SchemaValidator, shown: SchemaContract) -> None:
+        class Arguments:
+            @staticmethod
+            def __get_pydantic_core_schema__(*_: Any) -> Any:
+                return validator.__reduce__()[1][0]
+
+        super().__init__(name, Arguments)
+        self._validator, self._shown = validator, shown
+
+    def keywords(self, arguments: Json, misfits: Sequence[Any], is_large: bool) -> Json:
+        try:
+            self.validate(arguments, misfits, is_large)
+        except Unfit:
+            # What Pydantic itself rejects is for pydantic-ai, which has the validators' context.
+            if misfits or self._is_accepted(arguments):
+                raise
+        return self._shown.keywords(arguments, misfits, is_large)
+
+    def _is_accepted(self, arguments: Json) -> bool:
+        try:
+            return self._validator.isinstance_python(arguments)
+        except Exception:
+            return False
+
+
+def declare_tool(definition: ToolDefinition, tool: Any = None) -> Declared:
+    """Returns what is declared by a definition, and by the `ToolsetTool` that has it, if known."""
+    hints = definition.annotations or ToolAnnotations()
+    validator = function = None
+    if tool:
+        validator = tool.args_validator
+        while hasattr(tool, "source_tool"):
+            tool = tool.source_tool
+        with suppress(AttributeError):
+            function = tool.call_func.__self__.function
+    guards = read_guards(function, hints.read_only, hints.destructive)
+    return Declared(definition.parameters_json_schema, guards | {"validator": validator})
+
+
+def is_writing(definition: ToolDefinition) -> bool:
+    """Whether a tool is known not to be read-only: by its annotations, or by its name's verb."""
+    if definition.annotations and definition.annotations.read_only is False:
+        return True
+    return TypedTool(
+        definition.name, "", None, dict, **declare_tool(definition).options
+    ).destructive
+
+
+async def list_known_names(toolset: Any, ctx: RunContext[Any]) -> Iterable[str]:
+    """Returns the names of all a toolset's tools, also of those that a filter or `prepare` hides."""
+    match toolset:
+        case FunctionToolset():
+            return toolset.tools
+        case CombinedToolset():
+            return [name for each in toolset.toolsets for name in await list_known_names(each, ctx)]
+        case WrapperToolset():
+            names = await list_known_names(toolset.wrapped, ctx)
+            if isinstance(toolset, PrefixedToolset):
+                return [f"{toolset.prefix}_{name}" for name in names]
+            if isinstance(toolset, RenamedToolset):
+                return [*toolset.name_map, *names]
+            return names
+    return await toolset.get_tools(ctx)  # type: ignore[no-any-return]
