@@ -1,6 +1,7 @@
 import asyncio
 import runpy
 import sys
+import time
 from typing import Annotated
 
 import pytest
@@ -17,8 +18,8 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import InjectedToolCallId, ToolRuntime, tool
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
-from langchain_core.tools import Tool
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -37,7 +38,8 @@ from tests.routes.table import DELETE, OSLO, WEATHER, make_tools, tagged
 from tests.support.exchanges import PROVIDERS, exchanged, reply
 from tests.support.protocols import Raw, Say
 from tests.support.server import call
-from toolmend import ParseError
+from toolmend import ParseError, StuckError
+from toolmend import tool as guarded
 from toolmend.events import ToolSelectionErrorEvent, ToolValidateInputErrorEvent
 from toolmend.integrations.langchain import Toolmend
 
@@ -99,7 +101,9 @@ def test_injection_and_interrupts_work(agent, script, run):
     options = {"context": {"name": "ann"}, **THREAD}
     assert run(paying, ASKED, **options)["__interrupt__"][0].value == "Sure?"
     state = run(paying, Command(resume="yes"), **options)
-    assert state["messages"][-2].text == "ann 5 call_0 yes"
+    paid = state["messages"][-2]
+    assert paid.text == f"ann 5 {paid.tool_call_id} yes"
+    assert paid.tool_call_id != "call_0"  # The refused call has that id.
     assert "`mine` is not declared" in refusals(state)[0]
 
 
@@ -128,9 +132,29 @@ def test_a_call_leaves_the_text_and_reasoning_stays(agent, script, server, provi
     assert ("sealed" in sent) == (provider != "chat")
 
 
-def test_at_the_token_limit_calls_in_unknown_order_are_all_refused(agent, script, ran):
+class Fake(FakeMessagesListChatModel):
+    def bind_tools(self, tools, **_):
+        return self
+
+
+def run_fake(tools, *replies):
+    model = Fake(responses=[*replies, AIMessage("Done.")])
+    return whole(create_agent(model, tools, middleware=[Toolmend()]), ASKED)
+
+
+def test_at_the_token_limit_only_the_last_call_is_refused(agent, script, ran):
     script(Say(calls=[(WEATHER, "{city: 'Oslo'}"), (DELETE, '{"path": "/"}')], cut_off=True), "No.")
-    assert (len(refusals(whole(agent(), ASKED))), ran) == (2, [])
+    assert (len(refusals(whole(agent(), ASKED))), ran) == (1, [OSLO])
+
+
+def test_at_the_token_limit_calls_in_unknown_order_are_all_refused(ran):
+    message = AIMessage(
+        "",
+        tool_calls=[{"name": DELETE, "args": {"path": "/"}, "id": "2"}],
+        invalid_tool_calls=[{"name": WEATHER, "args": "{city: 'Oslo'}", "id": "1"}],
+        response_metadata={"finish_reason": "length"},
+    )
+    assert (len(refusals(run_fake(make_tools(ran), message))), ran) == (2, [])
 
 
 @pytest.mark.parametrize(("reason", "runs"), [("stopstop", True), ("odd", False), ("error", False)])
@@ -320,18 +344,136 @@ def test_runs_at_once_keep_their_own_streams(agent, server, ran):
     assert sorted(city for _, city, _ in ran) == [*"abcdef"]
 
 
-def test_any_chat_model_and_one_toolbox(ran, monkeypatch):
-    class Fake(FakeMessagesListChatModel):
-        def bind_tools(self, tools, **_):
-            return self
-
+def test_any_chat_model_and_one_catalogue(ran, monkeypatch):
     asked = {"name": "GetWeather", "args": {"city": "Oslo"}, "id": "1"}
     replies = [AIMessage("", tool_calls=[asked]), AIMessage("Done.")]
     mended = create_agent(Fake(responses=replies), make_tools(ran), middleware=[Toolmend()])
     whole(mended, ASKED)
-    monkeypatch.setattr("toolmend.Toolbox.__init__", lambda *_, **__: pytest.fail("Built again."))
+    monkeypatch.setattr(
+        "toolmend._tools.Catalogue.__init__", lambda *_, **__: pytest.fail("Built again.")
+    )
     whole(mended, ASKED)
     assert ran == [OSLO, OSLO]
+
+
+@pytest.mark.parametrize("way", ["streamed", "events"])
+def test_a_stream_that_ends_with_its_usage_is_whole(agent, server, ran, way):
+    def without_reason(request):
+        sent = reply("chat", call(WEATHER, city="Oslo"))(request)
+        del sent.events[-3]
+        return sent
+
+    server.steps[:] = [without_reason, reply("chat", Say("Done."))]
+    WAYS[way](agent(), ASKED)
+    assert ran == [OSLO]
+
+
+@every_provider
+@pytest.mark.parametrize("text", ["", "<think>Hm.</think>", "I will look it up:"])
+def test_a_reply_that_is_no_answer_is_asked_about(agent, script, server, ran, text):
+    script(text, call(WEATHER, city="Oslo"), "Done.")
+    state = whole(agent(), ASKED)
+    assert (state["messages"][-1].text, ran) == ("Done.", [OSLO])
+    assert "Go on" in exchanged(server.requests[1])[0][2]
+
+
+@pytest.mark.parametrize("kind", [SystemMessage, HumanMessage])
+def test_it_is_asked_once_though_a_reminder_follows(agent, script, server, kind):
+    class Reminding(AgentMiddleware):
+        def before_model(self, state, runtime):
+            return {"messages": [kind("Be brief.")]}
+
+    script("Here:", "Here:", "Unheard.")
+    state = whole(agent(middleware=[Reminding(), Toolmend()]), ASKED)
+    assert (state["messages"][-1].text, len(server.requests)) == ("Here:", 2)
+
+
+def test_a_picture_is_an_answer(ran):
+    picture = AIMessage([{"type": "image", "url": "data:,"}])
+    assert run_fake(make_tools(ran), picture)["messages"][-1].content == picture.content
+
+
+@every_provider
+def test_the_answer_holds_no_reasoning(agent, script):
+    script(written := "<think>Hm.</think>It rains.")
+    answer = whole(agent(), ASKED)["messages"][-1]
+    assert (answer.text, answer.response_metadata["toolmend_text"]) == ("It rains.", written)
+
+
+@pytest.mark.parametrize(("most", "runs"), [(2, 2), (None, 6)])
+def test_a_loop_ends_the_run(agent, script, ran, most, runs):
+    script(*[call(WEATHER, city="Oslo")] * 6, "Done.")
+    looping = agent(middleware=[Toolmend(max_repeats=most)])
+    if most is None:
+        whole(looping, ASKED)
+    else:
+        with pytest.raises(StuckError) as stuck:
+            whole(looping, ASKED)
+        assert "same calls" in stuck.value.messages[-1].text
+    assert ran == [OSLO] * runs
+
+
+@pytest.mark.parametrize(
+    ("name", "metadata", "guards", "runs"),
+    [
+        ("delete_row", None, None, 1),
+        ("close_row", None, None, 2),
+        ("close_row", {"destructiveHint": True}, None, 1),
+        ("close_row", {"mcp": {"tool": {"annotations": {"destructive_hint": True}}}}, None, 1),
+        ("delete_row", {"readOnlyHint": True}, None, 2),
+        ("close_row", None, {"destructive": True}, 1),
+        ("close_row", None, {"approval": True}, 0),
+    ],
+)
+def test_a_tools_guards(agent, script, ran, name, metadata, guards, runs):
+    def act(row: int) -> None:
+        """Acts."""
+        ran.append(row)
+
+    function = guarded(act, **guards) if guards else act
+    acting = StructuredTool.from_function(function, name=name, metadata=metadata)
+    script(Say(calls=[(name, {"row": 1})] * 2), "Done.")
+    assert (len(refusals(whole(agent(tools=[acting]), ASKED))), ran) == (2 - runs, [1] * runs)
+
+
+def test_a_destructive_call_after_words_is_asked_about(agent, script, ran):
+    script(f"Dit voer ik niet uit:\n{tagged(DELETE, path='/')}", "Done.")
+    assert (len(refusals(whole(agent(), ASKED))), ran) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "tool_use", "id": "1", "toolset_name": "browser"},
+        {"type": "function_call", "call_id": "1", "namespace": "browser"},
+        {"type": "tool_call", "id": "1", "extras": {"toolset_name": "browser"}},
+    ],
+)
+@pytest.mark.parametrize(("name", "passes"), [("open_tab", True), (WEATHER, False)])
+def test_a_providers_toolset_passes_but_never_as_our_tool(ran, block, name, passes):
+    class Browser(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            ran.append(request.tool_call["args"])
+            return handler(request)
+
+    made = {"name": name, "args": {"city": "Oslo"}, "id": "1"}
+    replies = [AIMessage([{**block, "name": name}], tool_calls=[made]), AIMessage("Done.")]
+    both = [Browser(), Toolmend()]
+    state = whole(create_agent(Fake(responses=replies), make_tools(ran), middleware=both), ASKED)
+    assert ran == [{"city": "Oslo"}] * passes
+    assert state["messages"][1].content[0].items() >= block.items()
+
+
+@pytest.mark.parametrize("way", ["whole", "async whole"])
+def test_max_concurrency_keeps_calls_in_order(agent, script, ran, way):
+    def write(delay: float) -> None:
+        """Writes."""
+        time.sleep(delay)
+        ran.append(delay)
+
+    script(Say(calls=[("write", {"delay": delay}) for delay in (0.05, 0)]), "Done.")
+    WAYS[way](agent(tools=[write]), ASKED, config={"max_concurrency": 1})
+    assert ran == [0.05, 0]
 
 
 def test_a_missing_package_names_the_extra(monkeypatch):

@@ -66,5 +66,6 @@ def refusals(messages):
         part.content
         for message in messages
         for part in message.parts
-        if isinstance(part, RetryFeedbackPart) or getattr(part, "outcome", "") == "retried"
+        if isinstance(part, RetryFeedbackPart)
+        or getattr(part, "outcome", "") in ("retried", "failed")
     ]

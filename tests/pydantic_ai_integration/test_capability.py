@@ -1,11 +1,13 @@
+import asyncio
 import runpy
 import sys
+from typing import Annotated
 
 import pytest
 
 pytest.importorskip("pydantic_ai")
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
@@ -16,7 +18,9 @@ from pydantic_ai import (
     UnexpectedModelBehavior,
 )
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ModelMessagesTypeAdapter
+from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest
+from pydantic_ai.tools import ToolAnnotations, ToolDefinition
+from pydantic_ai.toolsets import ExternalToolset, FunctionToolset
 
 from tests.docs import run_page
 from tests.pydantic_ai_integration.agents import (
@@ -29,9 +33,11 @@ from tests.pydantic_ai_integration.agents import (
     with_events,
 )
 from tests.routes.table import DELETE, OSLO, WEATHER, make_tools, tagged
-from tests.support.exchanges import PROVIDERS, exchanged
+from tests.support.exchanges import PROVIDERS, exchanged, reply
 from tests.support.protocols import Say
 from tests.support.server import call
+from toolmend import StuckError
+from toolmend import tool as guarded
 from toolmend.events import ToolSelectionErrorEvent, ToolValidateInputErrorEvent
 from toolmend.integrations.pydantic_ai import Toolmend
 
@@ -218,10 +224,12 @@ def test_a_schema_that_changes_between_requests(agent, script, ran):
     assert (len(refusals(messages)), ran) == (1, [OSLO])
 
 
-def test_one_toolbox_serves_every_run(agent, script, ran, monkeypatch):
+def test_one_catalogue_serves_every_run(agent, script, ran, monkeypatch):
     script(*[call("GetWeather", city="Oslo"), "Done."] * 2)
     whole(shared := agent(), "?")
-    monkeypatch.setattr("toolmend.Toolbox.__init__", lambda *_, **__: pytest.fail("Built again."))
+    monkeypatch.setattr(
+        "toolmend._tools.Catalogue.__init__", lambda *_, **__: pytest.fail("Built again.")
+    )
     whole(shared, "?")
     assert ran == [OSLO, OSLO]
 
@@ -277,6 +285,164 @@ def test_iterating_over_nodes(agent, script, ran):
 
     script(tagged(WEATHER, city="Oslo"), "Done.")
     assert (in_loop(iterate()), ran) == ("Done.", [OSLO])
+
+
+def test_a_stream_that_ends_with_its_usage_is_whole(agent, server, ran):
+    def without_reason(request):
+        sent = reply("chat", call(WEATHER, city="Oslo"))(request)
+        del sent.events[-3]
+        return sent
+
+    server.steps[:] = [without_reason, reply("chat", Say("Done."))]
+    with_events(agent(), "?")
+    assert ran == [OSLO]
+
+
+@pytest.mark.parametrize("run", [whole, with_events])
+def test_replies_that_are_no_answer_are_asked_about_without_retries(agent, script, ran, run):
+    script("I will look:", call(WEATHER, city="Oslo"), "It says:", "Here:", "Unheard.")
+    assert (run(agent(retries=0), "?")[0], ran) == ("Here:", [OSLO])
+
+
+def test_it_is_asked_once_though_a_reminder_follows(agent, script):
+    class Reminding(AbstractCapability):
+        async def before_model_request(self, ctx, request_context):
+            request_context.messages = [
+                *request_context.messages,
+                ModelRequest.user_text_prompt("Be brief."),
+            ]
+            return request_context
+
+    script("Here:", "Here:", "Unheard.")
+    assert whole(agent(capabilities=[Reminding(), Toolmend()]), "?")[0] == "Here:"
+
+
+def test_run_stream_keeps_an_answer_that_it_has_shown(agent, script):
+    script("It says this:", "Unheard.")
+    assert run_stream(agent(), "?")[0] == "It says this:"
+
+
+def test_an_empty_reply_is_left_to_pydantic_ai(agent, script):
+    script("", "Done.")
+    assert whole(agent(), "?")[0] == "Done."
+
+
+@pytest.mark.parametrize("provider", ["anthropic"])
+def test_the_answer_holds_no_reasoning(agent, script):
+    script(written := "<think>Hm.</think>It rains.")
+    output, messages = whole(agent(), "?")
+    assert (output, messages[-1].metadata["toolmend_text"]) == ("It rains.", written)
+
+
+@pytest.mark.parametrize(("most", "runs"), [(2, 2), (None, 6)])
+def test_a_loop_ends_the_run(agent, script, ran, most, runs):
+    script(*[call(WEATHER, city="Oslo")] * 6, "Done.")
+    looping = agent(capabilities=[Toolmend(max_repeats=most)])
+    if most is None:
+        whole(looping, "?")
+    else:
+        with pytest.raises(StuckError) as stuck:
+            whole(looping, "?")
+        assert "same calls" in refusals(stuck.value.messages)[-1]
+    assert ran == [OSLO] * runs
+
+
+@pytest.mark.parametrize(
+    ("name", "hints", "guards", "runs"),
+    [
+        ("delete_row", {}, None, 1),
+        ("close_row", {}, None, 2),
+        ("close_row", {"destructive": True}, None, 1),
+        ("delete_row", {"read_only": True}, None, 2),
+        ("close_row", {}, {"destructive": True}, 1),
+        ("close_row", {}, {"approval": True}, 0),
+    ],
+)
+def test_a_tools_guards(agent, script, ran, name, hints, guards, runs):
+    def act(row: int) -> None:
+        ran.append(row)
+
+    function = guarded(act, **guards) if guards else act
+    acting = Tool(function, name=name, annotations=ToolAnnotations(**hints))
+    script(Say(calls=[(name, {"row": 1})] * 2), "Done.")
+    _, messages = whole(agent(tools=[acting], retries=0), "?")
+    assert (len(refusals(messages)), ran) == (2 - runs, [1] * runs)
+
+
+@pytest.mark.parametrize(
+    ("name", "read_only", "is_in_order"),
+    [("send", None, True), ("edit", False, True), ("edit", None, False), ("send", True, False)],
+)
+def test_tools_that_are_known_to_write_run_in_order(
+    agent, script, ran, name, read_only, is_in_order
+):
+    async def act(delay: float) -> None:
+        await asyncio.sleep(delay)
+        ran.append(delay)
+
+    acting = Tool(act, name=name, annotations=ToolAnnotations(read_only=read_only))
+    script(Say(calls=[(name, {"delay": delay}) for delay in (0.1, 0)]), "Done.")
+    whole(agent(tools=[acting]), "?")
+    assert ran == ([0.1, 0] if is_in_order else [0, 0.1])
+
+
+def test_calls_in_order_wait_for_approval_together(gated, script, ran):
+    script(Say(calls=[(DELETE, {"path": path}) for path in "ab"]), "Done.")
+    output, messages = whole(gated, "?")
+    approved = DeferredToolResults(approvals={c.tool_call_id: True for c in output.approvals})
+    whole(gated, message_history=messages, deferred_tool_results=approved)
+    assert ran == [(DELETE, "a", False), (DELETE, "b", False)]
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        ExternalToolset([ToolDefinition(name="index_table")]),
+        FunctionToolset([Tool(lambda: 0, name="table")]).prefixed("index"),
+        FunctionToolset([Tool(lambda: 0, name="old")]).renamed({"index_table": "old"}),
+    ],
+    ids=["not functions", "prefixed", "renamed"],
+)
+def test_a_filtered_tool_has_no_stand_in(agent, script, ran, hidden):
+    shown = Tool(lambda: ran.append("prod"), name="prod__index_table")
+    script(call("index_table"), "Done.")
+    _, messages = whole(agent(tools=[shown], toolsets=[hidden.filtered(lambda *_: False)]), "?")
+    assert (len(refusals(messages)), ran) == (1, [])
+
+
+@pytest.mark.parametrize("provider", ["responses"])
+@pytest.mark.parametrize(("namespace", "runs"), [("crm", False), (WEATHER, True)])
+def test_a_namespace_is_part_of_the_name(agent, server, ran, namespace, runs):
+    def grouped(request):
+        sent = reply("responses", call(WEATHER, city="Oslo"))(request)
+        sent.body["output"][-1]["namespace"] = namespace
+        return sent
+
+    server.steps[:] = [grouped, reply("responses", Say("Done."))]
+    whole(agent(), "?")
+    assert ran == [OSLO] * runs
+
+
+def test_a_validator_gets_its_context(agent, script, ran):
+    def greet(name: Annotated[str, AfterValidator(lambda v, info: info.context[v])], n: int):
+        ran.append(name)
+
+    script(call("greet", name="a", n="1"), "Done.")
+    whole(agent(tools=[greet], validation_context={"a": "Ann"}), "?")
+    assert ran == ["Ann"]
+
+
+def test_a_lone_model_and_an_output_are_checked_by_their_types(agent, script, ran):
+    class Seats(BaseModel):
+        names: dict[int, str]
+
+    def book(seats: Seats):
+        ran.append(seats)
+
+    doubled = {"names": {"1": "a", "01": "b"}}
+    script(call("book", doubled), call("final_result", doubled), call("final_result", names={}))
+    output, messages = whole(agent(tools=[book], output_type=Seats), "?")
+    assert (output.names, len(refusals(messages)), ran) == ({}, 2, [])
 
 
 def test_a_missing_package_names_the_extra(monkeypatch):

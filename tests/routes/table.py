@@ -2,6 +2,9 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from pathlib import Path
 
 from tests.support.protocols import Say
 
@@ -108,6 +111,64 @@ ROWS = {
         refused=True,
     ),
     **{f"talked about {n}": text(reply) for n, reply in enumerate(TALKED_ABOUT)},
+}
+
+
+def make_typed_tools(ran):
+    """Tools whose types say more than their schemas. Routes that can hide one hide the last."""
+
+    def book(
+        when: datetime | None = None,
+        folder: Path | None = None,
+        seats: dict[int, str] | None = None,
+        weight: float | None = None,
+        price: Decimal | None = None,
+    ) -> str:
+        """Books a trip."""
+        ran.extend(str(each) for each in (when, folder, seats, weight, price) if each is not None)
+        return "Booked"
+
+    def prod__index_table(table: str) -> str:
+        """Indexes a table in production."""
+        ran.append("prod")
+        return "Indexed"
+
+    def index_table(table: str) -> str:
+        """Indexes a table."""
+        ran.append("hidden")
+        return "Indexed"
+
+    return [book, prod__index_table, index_table]
+
+
+TYPED_ROWS = {
+    "a time": native("book", '{"when": "2030-01-15T09:00"}', "2030-01-15 09:00:00"),
+    "a date in digits": native("book", '{"when": "20300115"}'),
+    "a path": native("book", '{"folder": "srv"}', "srv"),
+    "an empty path": native("book", '{"folder": ""}'),
+    "numbered keys": native("book", '{"seats": {"1": "a", "2": "b"}}', "{1: 'a', 2: 'b'}"),
+    "keys that become one": native("book", '{"seats": {"1": "a", "01": "b"}}'),
+    "a long integer": native("book", '{"weight": 9007199254740993}'),
+    "a long fraction": native("book", '{"weight": 9007199254740993.0}'),
+    "a decimal's zero": native("book", '{"price": 1.10}', "1.10"),
+    "a long decimal": native("book", '{"price": 1.000000000000000001}', "1.000000000000000001"),
+}
+"""For the routes that have `make_typed_tools` as functions, and not only their schemas."""
+
+HIDDEN_ROWS = {
+    "a hidden name": native("index_table", '{"table": "users"}'),
+    "a hidden name respelt": native("IndexTable", '{"table": "users"}'),
+    "a hidden name's neighbour": native("functions.prod__index_table", '{"table": "a"}', "prod"),
+}
+
+
+class Dropped(Say):
+    """A stream that ends without a word of its ending: no finish reason and no usage."""
+
+
+DROPPED_ROWS = {
+    "dropped after the name": Row(Dropped(calls=[("book", "")]), (), True),
+    "dropped after the arguments": Row(Dropped(calls=[("book", '{"folder": "srv"}')]), (), True),
 }
 
 

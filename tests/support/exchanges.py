@@ -1,11 +1,14 @@
 """What the frameworks' own clients need of the scripted server, and what they sent it."""
 
 import json
+import os
+import re
 from itertools import count, product
+from pathlib import Path
 
 import pytest
 
-from tests.routes.table import ROWS
+from tests.routes.table import ROWS, Dropped
 from tests.support.protocols import Events, as_anthropic, as_chat, as_responses, closed
 
 PROVIDERS = ("chat", "responses", "anthropic")
@@ -22,7 +25,10 @@ def reply(provider, say):
 
     def step(request):
         speak = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[provider]
-        return speak(say, request.get("stream"))
+        sent = speak(say, request.get("stream"))
+        if isinstance(say, Dropped):
+            del sent.events[{"chat": -3, "responses": -1, "anthropic": -2}[provider] :]
+        return sent
 
     return step
 
@@ -105,3 +111,18 @@ def exchanged(request):
     assert sorted(key for key, *_ in calls) == sorted(key for key, _ in results)
     assert all(isinstance(arguments, dict) for *_, arguments in calls)
     return [(name, arguments, dict(results)[key]) for key, name, arguments in calls]
+
+
+SNAPSHOT_ROWS = ("clean", "python literal", "another act", "tagged", "tagged and unknown")
+
+
+def check_snapshot(route, key, request):
+    """Compares a request's messages with the stored ones. `UPDATE_SNAPSHOTS=1` stores them."""
+    path = Path(__file__).parents[1] / "routes" / f"{route}_messages.jsonl"
+    text = json.dumps(request.get("messages") or request["input"], sort_keys=True)
+    messages = json.loads(re.sub(r'"[0-9a-f]{9}"', '"made"', text))
+    stored = dict(map(json.loads, path.read_text().splitlines())) if path.exists() else {}
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        stored[key] = messages
+        path.write_text("".join(json.dumps(each) + "\n" for each in sorted(stored.items())))
+    assert messages == stored[key]
