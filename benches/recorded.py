@@ -75,7 +75,8 @@ def run(bench: Bench) -> Iterator[Result]:
             [what, f"{part:,}", f"{whole:,}", percent(part, whole or 1)]
             for what, part, whole in rows
         ],
-        f"{total['runs']:,} runs of BFCL's multi-turn tasks, AgentDojo and Toolathlon, replayed through "
+        f"{total['runs']:,} runs of BFCL's multi-turn tasks, AgentDojo and Toolathlon, "
+        "replayed through "
         "`handle` with stand-in tools. A refusal costs a round trip; a replay can't show what the "
         f"model would say next. {total['equal']} of the refused native calls equal an earlier one "
         "of their reply.",

@@ -244,7 +244,8 @@ def describe_many(bench: Bench) -> str:
     toolbox.definitions("chat")
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return f"A new toolbox of {count:,} tools and its `definitions` take {duration(seconds)}, and {size(kept / count)} a tool."
+    cost = f"{duration(seconds)}, and {size(kept / count)} a tool"
+    return f"A new toolbox of {count:,} tools and its `definitions` take {cost}."
 
 
 def run(bench: Bench) -> Iterator[Result]:

@@ -404,6 +404,11 @@ class TestApproval:
 
 def test_the_docs_page(server):
     asked = Say(calls=[("get_weather", "{'city': 'Oslo'}")])
-    server.script(asked, lambda request: request["messages"][-1]["content"], asked)
+    coding = [
+        f"Writing it.\n{tagged('write_file', path='hello.py', content='print(1)')}",
+        "",
+        "Done.",
+    ]
+    server.script(asked, lambda request: request["messages"][-1]["content"], *coding, asked)
     run_page("docs/own-loop.md", URL=server.url)
     assert server.steps == []

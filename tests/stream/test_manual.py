@@ -6,7 +6,7 @@ import pytest
 from tests.data import ROOT
 from toolmend import StreamParser
 
-PAGE = (ROOT / "docs/streaming.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/structured-output.md").read_text(encoding="utf-8")
 ROWS = re.findall(r"^\| `(.+)` \| `(.+)` \|$", PAGE, re.MULTILINE)
 
 

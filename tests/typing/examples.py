@@ -2,10 +2,21 @@
 
 from typing import Any
 
+from openai import OpenAI
+from openai.types.chat import ChatCompletionMessageParam
 from pydantic import BaseModel
 from typing_extensions import assert_type
 
-from toolmend import LLM, Injected, Tool, Toolbox, event_bus, tool, validate_structured_output
+from toolmend import (
+    LLM,
+    Injected,
+    Tool,
+    Toolbox,
+    event_bus,
+    mend_history,
+    tool,
+    validate_structured_output,
+)
 from toolmend.events import LLMCallFailedEvent, ToolUsageFinishedEvent
 
 
@@ -40,7 +51,7 @@ async def examples(llm: LLM) -> None:
 
     toolbox = Toolbox([add, hello, len, Tool("f", "", None, dict), {"name": "g"}])
     Toolbox([42])  # type: ignore[list-item]
-    toolbox.definitions("gemini")  # type: ignore[arg-type]
+    toolbox.definitions("palm")  # type: ignore[arg-type]
     assert_type(toolbox.handle("").answer, str | None)
     assert_type(toolbox.plan("").calls[0].arguments, dict[str, Any] | None)
 
@@ -58,3 +69,12 @@ event_bus.on(ToolUsageFinishedEvent, lambda source, event: event.from_cache)
 event_bus.on(LLMCallFailedEvent, lambda source, event: event.from_cache)  # type: ignore[attr-defined]
 event_bus.on(ToolUsageFinishedEvent)(finished)
 event_bus.on(LLMCallFailedEvent)(finished)  # type: ignore[arg-type]
+
+
+def loop(client: OpenAI, toolbox: Toolbox) -> None:
+    """The README's loop, with the SDK's own types."""
+    history: list[ChatCompletionMessageParam] = []
+    tools = toolbox.definitions("chat")
+    response = client.chat.completions.create(model="m", messages=history, tools=tools)
+    history += toolbox.handle(response, history).messages
+    history = mend_history(history, "chat")
