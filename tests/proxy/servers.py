@@ -19,7 +19,7 @@ from tests.support.protocols import (
     pieces,
 )
 from tests.support.request_rules import request_fault
-from toolmend.proxy import Access, Journal, Proxy
+from toolmend.proxy import Access, Journal, make_app
 
 PATHS = {
     "chat": "/v1/chat/completions",
@@ -98,10 +98,10 @@ class Servers:
     `url` is the proxy's, `model_url` the model's, and `lines` what the proxy has reported.
     """
 
-    def __init__(self, access=None, log=None, **options):
+    def __init__(self, access=None, tools_in_prompt=False):
         self.steps, self.received, self.bodies, self.lines = [], [], [], []
-        self.journal = Journal(self.lines.append, log)
-        self._access, self._options = access or Access(), options
+        self.journal = Journal(self.lines.append)
+        self._access, self._tools_in_prompt = access or Access(), tools_in_prompt
         self._loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -128,15 +128,16 @@ class Servers:
     async def _start(self):
         app = web.Application(client_max_size=1 << 27)
         app.router.add_route("*", "/{path:.*}", self._answer)
-        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
+        self.model_url = await self._serve(app, handler_cancellation=True)
+        proxy = make_app(f"{self.model_url}/v1", self._access, self.journal, self._tools_in_prompt)
+        self.url = await self._serve(proxy)
+
+    async def _serve(self, app, **options):
+        runner = web.AppRunner(app, shutdown_timeout=0.01, **options)
         await runner.setup()
         self._stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()
-        self.model_url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        listener = self._access.listen(0)
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        proxy = Proxy(f"{self.model_url}/v1", self._access, self.journal, **self._options)
-        await self._stack.enter_async_context(proxy.serve(listener))
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
 
     async def _answer(self, request):
         self.received.append(request)

@@ -41,13 +41,15 @@ def test_it_reports_mends_and_logs_for_an_audit(servers, tmp_path):
         request = write_request("chat", False, api_key="secret")
         send(proxy.url + PATHS["chat"] + "?key=secret", request, {"Authorization": "secret"})
     assert proxy.lines == [
-        *["mended: get_weather (call_in_text)"] * 4,
+        *["mended: get_weather (found_in_text)"] * 4,
         "asked again: get_weather (ArgumentsError)",
         "replies read: 6, mended: 4, asked again: 1",
     ]
     assert proxy.returncode == 0
     assert "secret" not in log.read_text()
     assert os.name == "nt" or log.stat().st_mode & 0o077 == 0
+    report = json.loads(CliRunner().invoke(main, ["audit", "--json", str(log)]).stdout)
+    assert report["calls"] == {"total": 5, "clean": 0, "mended": 4, "refused": 1}
     first = json.loads(log.read_text().splitlines()[0])
     assert first["response"]["choices"][0]["message"]["content"].startswith("<tool_call>")
     assert first["request"]["tools"] == request["tools"]

@@ -33,7 +33,7 @@ def test_the_table_of_routes(servers, api, stream):
         for tool, arguments in got.made:
             tools[tool](**arguments)
         check(row, (), ran, len(servers.bodies) > 1)
-        assert not [line for line in servers.lines if "unread" in line], name
+        assert not [line for line in servers.lines if "fault" in line], name
 
 
 def test_a_call_in_text_becomes_native(servers, api, stream):
@@ -42,7 +42,7 @@ def test_a_call_in_text_becomes_native(servers, api, stream):
     assert (got.text.strip(), got.made) == ("Let me look.", [OSLO])
     assert got.reasoning.endswith("Rain?")
     assert (got.reason, got.tokens) == (WITH_CALLS.get(api, "stop"), (10, 5))
-    assert servers.lines == ["mended: get_weather (call_in_text)"]
+    assert servers.lines == ["mended: get_weather (found_in_text)"]
 
 
 def test_values_are_mended_inside_valid_json(servers, api, stream):
@@ -155,6 +155,7 @@ def test_tool_choice_insists_on_a_call(servers, api, stream, choice):
         {"tools": []},
         {"tool_choice": "none"},
         {"n": 2},
+        {"tools": define("chat") * 2},
         {"tools": [{"type": "function", "function": {"name": "get_weather", "takes": {"a": 1}}}]},
     ],
 )
@@ -227,6 +228,54 @@ def test_custom_and_hosted_tools_pass(servers, stream):
     assert (got.made, servers.requests[0]["tools"]) == ([OSLO], tools)
 
 
+def test_what_only_the_last_event_of_responses_holds_is_sent(servers):
+    first, *_, last = speak("responses", Say("Looking.", [OSLO]), True).events
+    servers.script(Events([first, last]))
+    got = ask(servers.url, "responses", True)
+    assert (got.text, got.made, len(got.raw.output)) == ("Looking.", [OSLO], 3)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "refusal", "refusal": "No."},
+        {"type": "output_text", "text": "Rain.", "annotations": [{"type": "url_citation"}]},
+    ],
+)
+def test_a_message_of_responses_keeps_its_fields(servers, part):
+    reply = speak("responses", Say("Rain."), True)
+    message = reply.events[-1]["response"]["output"][1]
+    message.update(content=[part], phase="final_answer", status="completed")
+    deltas = [event for event in reply.events if "delta" in event and "refusal" in part]
+    servers.script(Events([event for event in reply.events if event not in deltas]))
+    *_, done, last = read_events(post(servers, "responses", True))
+    assert done["item"] == last["response"]["output"][1] == message
+
+
+def test_anthropics_blocks_keep_their_order_and_citations(servers):
+    """As llama.cpp does, this server closes all its blocks at the end."""
+    citation = {"type": "web_search_result_location", "url": "u"}
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    text = {"type": "text", "text": ""}
+    events = speak("anthropic", Say(), True).events
+    first, last = events[:1], events[-2:]
+    for index, (block, deltas) in enumerate(
+        [
+            (text, [{"type": "text_delta", "text": "I get"}]),
+            (search, []),
+            (text, [{"type": "citations_delta", "citation": citation}]),
+        ]
+    ):
+        first.append({"type": "content_block_start", "index": index, "content_block": block})
+        first += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
+        last.insert(index, {"type": "content_block_stop", "index": index})
+    first.append(first[-1] | {"delta": {"type": "text_delta", "text": "rain."}})
+    servers.script(Events(first + last))
+    blocks = ask(servers.url, "anthropic", True).raw.to_dict(exclude_none=True)["content"]
+    cited = text | {"text": "rain.", "citations": [citation]}
+    assert blocks == [text | {"text": "I get"}, search, cited]
+
+
 def test_a_call_of_a_tool_without_a_schema_passes(servers, stream):
     servers.script(Say(calls=[("bash", {"command": "ls"})]))
     tools = [*define("anthropic"), {"type": "bash_20250124", "name": "bash"}]
@@ -242,4 +291,4 @@ def test_a_fault_of_our_own_passes_the_reply_on(servers, api, stream, monkeypatc
     servers.script(say := Say(tagged("get_weather", city="Rome"), [("GetWeather", OSLO[1])]))
     got = ask(servers.url, api, stream)
     assert (got.text, got.made) == (say.text, say.calls)
-    assert servers.lines == ["passed on unread: RuntimeError in fail"]
+    assert servers.lines == ["fault: RuntimeError in fail"]

@@ -64,6 +64,14 @@ def test_a_templates_demand_is_remembered_for_its_model(servers, api, stream):
     assert roles == ["system", "user", "user", "system"]
 
 
+def test_a_retry_meets_a_templates_demand_too(servers):
+    error = Raw({"error": "This model only supports single tool-calls at once!"}, 500)
+    servers.script(Say(calls=[OSLO, ("get_weather", {})]), error, Say(calls=[OSLO]))
+    assert ask(servers.url, "chat", True, model="llama").made == [OSLO]
+    roles = [message["role"] for message in servers.requests[-1]["messages"]]
+    assert roles == ["user", "assistant", "tool", "assistant", "tool"]
+
+
 def test_an_error_that_stays_reaches_the_client(servers):
     error = Raw({"error": {"message": "System message must be at the beginning."}}, 500)
     servers.script(error, error, error)

@@ -11,7 +11,7 @@ from tests.proxy.servers import PATHS, Pause, encode, speak
 from tests.routes.table import tagged
 from tests.support.protocols import Events, Say
 from toolmend._wire import DROPPED, SHAPES, Stream
-from toolmend.proxy import _exchange
+from toolmend.proxy import _link
 
 OSLO = ("get_weather", {"city": "Oslo"})
 CALL = tagged("get_weather", city="Oslo")
@@ -45,7 +45,7 @@ def test_text_flows_before_the_reply_ends(servers, api):
 
 
 def test_events_come_while_a_retry_is_awaited(servers, api, monkeypatch):
-    monkeypatch.setattr(_exchange, "PING_SECONDS", 0.01)
+    monkeypatch.setattr(_link, "PING_SECONDS", 0.01)
     pause, good = Pause(), speak(api, Say(calls=[OSLO]), True).events
     servers.script(Say(calls=[("get_weather", {})]), Events([pause, *good]))
     events = read_events(post(servers, api, True))

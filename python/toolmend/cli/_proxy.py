@@ -1,7 +1,6 @@
 """`toolmend proxy`. aiohttp is imported only when it runs."""
 
 import os
-import signal
 from contextlib import suppress
 from functools import partial
 from typing import TextIO
@@ -34,10 +33,10 @@ def proxy(
     It serves Chat Completions, Responses, Anthropic Messages and Ollama's /api/chat, and passes
     all else through. Give the agent the base URL that it prints.
     """
-    import asyncio
-
     try:
-        from toolmend.proxy import TOKEN_VARIABLE, Access, Journal, Proxy
+        from aiohttp.web import run_app
+
+        from toolmend.proxy import TOKEN_VARIABLE, Access, Journal, make_app
     except ModuleNotFoundError as error:
         raise ToolmendError(f"proxy needs toolmend's proxy extra. {error}") from None
 
@@ -49,18 +48,10 @@ def proxy(
         host = f"[{host.strip('[]')}]"
     access = Access(host, os.environ.get(TOKEN_VARIABLE, "").strip(), allow_origin)
     journal = Journal(report, _open_log(log) if log else None, show_arguments)
-    server = Proxy(url, access, journal, tools_in_prompt=tools_in_prompt)
-    listener = access.listen(port)
-
-    async def serve() -> None:
-        async with server.serve(listener):
-            base = f"http://{host}:{listener.getsockname()[1]}"
-            say(f"Base URL: {base}/v1 (for Anthropic's and Ollama's clients, {base})")
-            await asyncio.Event().wait()
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        asyncio.run(serve())
+    app, listener = make_app(url, access, journal, tools_in_prompt), access.listen(port)
+    base = f"http://{host}:{listener.getsockname()[1]}"
+    line = f"Base URL: {base}/v1 (for Anthropic's and Ollama's clients, {base})"
+    run_app(app, sock=listener, backlog=1024, shutdown_timeout=0.1, print=lambda _: say(line))
     report(journal.write_tally())
     return True
 

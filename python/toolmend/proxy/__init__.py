@@ -2,6 +2,6 @@
 
 from toolmend.proxy._access import TOKEN_VARIABLE, Access
 from toolmend.proxy._journal import Journal
-from toolmend.proxy._server import Proxy
+from toolmend.proxy._server import make_app
 
-__all__ = ["TOKEN_VARIABLE", "Access", "Journal", "Proxy"]
+__all__ = ["TOKEN_VARIABLE", "Access", "Journal", "make_app"]

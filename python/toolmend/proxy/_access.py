@@ -36,7 +36,7 @@ class Access:
             )
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            return socket.create_server((host, port), family=family, backlog=1024)
+            return socket.create_server((host, port), family=family)
         except OSError as error:
             raise ToolmendError(f"can't listen on {host}:{port}: {error.strerror}") from None
 

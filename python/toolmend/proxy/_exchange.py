@@ -2,154 +2,166 @@
 
 import asyncio
 import json
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from aiohttp import ClientError, ClientResponse, web
 
-from toolmend._wire import DROPPED, Json, Turn, find_rule, omit
-from toolmend.errors import ResponseError
+from toolmend._mend import PlannedCall, make_retry
+from toolmend._wire import DROPPED, Call, Json, Turn, find_rule, load_object, make_id, omit
+from toolmend.errors import VetoError
 from toolmend.proxy._journal import Journal
-from toolmend.proxy._link import Link, read_frames
+from toolmend.proxy._link import Link
 from toolmend.proxy._request import IN_PROMPT, Request
-from toolmend.proxy._verdicts import judge_reply
-from toolmend.proxy._writer import Verdict, Writer
+from toolmend.proxy._writer import Verdict
 
-PING_SECONDS = 4.5
-"""Looked at every tenth of this, so that no silence lasts five seconds."""
-
-Rules = dict[str | None, frozenset[str]]
-"""The rules of `mend_history` that errors have shown each model to need. None has the default."""
+MAX_RETRIES = 2
 
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
+_NOT_RUN = "This call was not run, since another was refused. Send it again with that one."
+_MUST_CALL = "This request needs a call of a tool. Make it now."
 
 
+@dataclass(repr=False)
 class Exchange:
-    """Whatever goes wrong in reading a request or a reply, it is passed on as it came."""
+    """Whatever goes wrong in reading or mending a reply, it is passed on as it came."""
 
-    def __init__(self, link: Link, api: type[Writer], journal: Journal, rules: Rules) -> None:
-        self._link, self._api, self._journal, self._rules = link, api, journal, rules
-        self._tokens = 0
-        """The output of the retries."""
-        self._ping_due = 0.0
+    link: Link
+    request: Request
+    journal: Journal
+    learnt: dict[str, set[str]]
+    """The rules of `mend_history` that errors have shown each model to need."""
+    _tokens: int = 0
 
-    async def run(self, body: bytes, data: Json) -> web.StreamResponse:
-        """Answers the client, whose request has these bytes and this value."""
-        link, model = self._link, str(data.get("model"))
-        rules = self._rules.get(model, self._rules[None])
-        try:
-            request = self._request = Request(self._api, data, rules)
-            sent = request.write(request.messages)
-        except Exception as error:
-            self._journal.note_fault(error)
-            return await link.pass_on(await link.ask(body))
-        if request.messages != request.given and IN_PROMPT not in rules:
-            self._journal.note("mended", "the history")
-        async with await link.ask(sent or body) as upstream:
+    async def run(self) -> web.StreamResponse:
+        """Answers the client."""
+        request, link = self.request, self.link
+        async with await self._ask(request.messages) as upstream:
             if upstream.status >= 400:
-                reply = await upstream.read()
-                words = reply.decode(errors="replace")
-                rule = IN_PROMPT if "does not support tools" in words else find_rule(words)
-                if not rule or rule in rules:
-                    return link.answer(upstream, reply)
-                self._rules[model] = rules | {rule}
-                self._journal.note("sent again", f"{model} needs {rule}")
-                return await self.run(body, data)
+                return link.answer(upstream, await upstream.read())
             if not request.catalogue.tools or upstream.status != 200:
                 return await link.pass_on(upstream)
             if upstream.content_type in _STREAM_TYPES:
                 return await self._mend_stream(upstream)
-            return link.answer(upstream, await self._mend_whole(await upstream.read()))
-
-    async def _mend_whole(self, body: bytes) -> bytes:
-        try:
-            turn = self._api.shape.read_response(json.loads(body))
+            body = await upstream.read()
+        with self.journal.catch_faults():
+            turn = request.api.shape.read_response(json.loads(body))
             verdict = await self._judge(turn)
-            if self._tokens or verdict.answer or verdict.calls != turn.calls:
-                writer = self._api(self._request.catalogue)
-                return json.dumps(writer.end_whole(turn, verdict, self._tokens)).encode()
-        except Exception as error:
-            self._journal.note_fault(error)
-        return body
+            if verdict.tokens or verdict.answer or verdict.calls != turn.calls:
+                writer = request.api(request.catalogue, [])
+                body = json.dumps(writer.end_whole(turn, verdict)).encode()
+        return link.answer(upstream, body)
+
+    async def _ask(self, messages: list[Json]) -> ClientResponse:
+        """Sends a history, and sends it again while errors show what else the model needs."""
+        request = self.request
+        while True:
+            request.rules |= self.learnt.get(request.model, set())
+            body = request.body
+            with self.journal.catch_faults():
+                body = request.write(messages, self.journal)
+            upstream = await self.link.ask(body)
+            error = "" if upstream.ok else await upstream.text(errors="replace")
+            rule = IN_PROMPT if "does not support tools" in error else error and find_rule(error)
+            if not rule or rule in request.rules:
+                return upstream
+            self.learnt.setdefault(request.model, set()).add(rule)
+            self.journal.note("sent again", f"{request.model} needs {rule}")
 
     async def _mend_stream(self, upstream: ClientResponse) -> web.StreamResponse:
-        response, writer = await self._link.start(upstream), self._api(self._request.catalogue)
-
-        async def flush() -> None:
-            if frames := writer.frames:
-                writer.frames, self._ping_due = [], time.monotonic() + PING_SECONDS
-                await response.write(writer.separator.join([*frames, b""]))
-
-        async def keep_alive() -> None:
-            with suppress(ConnectionError):
-                while True:
-                    await asyncio.sleep(PING_SECONDS / 10)
-                    if writer.head and time.monotonic() >= self._ping_due:
-                        writer.ping()
-                        await flush()
-
-        pinging = asyncio.create_task(keep_alive())
+        link = self.link
+        response = await link.start(upstream)
+        writer = self.request.api(self.request.catalogue, link.unsent)
+        frames, frame = link.read_frames(upstream, writer.separator), b""
+        pinging = asyncio.create_task(link.keep_alive(lambda: writer.head and writer.ping()))
         try:
-            if turn := await self._read_stream(upstream, writer, flush):
-                writer.end_stream(turn, await self._judge(turn), self._tokens)
+            async for frame in frames:
+                writer.feed(frame)
+            frame, turn = b"", writer.stream.finish()[1]
+            if turn.finish_reason == DROPPED:
+                writer.give_up()
+            else:
+                writer.end_stream(turn, await self._judge(turn))
+        except ClientError:
+            writer.give_up()
+            raise
+        except Exception as error:
+            self.journal.note_fault(error)
+            writer.give_up()
+            link.unsent.append(frame)
+            async for frame in frames:
+                link.unsent.append(frame)
         finally:
             pinging.cancel()
-            await flush()
+            await link.flush()
         return response
 
-    async def _read_stream(
-        self, upstream: ClientResponse, writer: Writer, flush: Callable[[], Awaitable[None]]
-    ) -> Turn | None:
-        """Relays a stream and returns its turn. None if it can't be mended, and has been sent."""
-        is_read = True
-        try:
-            async for frames in read_frames(upstream, writer.separator):
-                for frame in frames:
-                    try:
-                        if is_read:
-                            writer.feed(frame)
-                            continue
-                    except Exception as error:
-                        self._journal.note_fault(error)
-                        writer.give_up()
-                        is_read = False
-                    writer.frames.append(frame)
-                await flush()
-        except ClientError:
-            if is_read:
-                writer.give_up()
-            raise
-        if is_read:
-            with suppress(ResponseError):
-                turn = writer.stream.finish()[1]
-                if turn.finish_reason != DROPPED:
-                    return turn
-            writer.give_up()
-        return None
+    async def _judge(self, first: Turn) -> Verdict:
+        """Returns the calls or the answer that the model meant, or else its first reply's calls."""
+        verdict = Verdict(first.calls)
+        with self.journal.catch_faults():
+            verdict = await self._settle(first) or verdict
+        calls: dict[str, Call] = {}
+        for call in map(self.request.restore_namespace, verdict.calls):
+            call.id = call.id if call.id and call.id not in calls else make_id()
+            calls[call.id] = call
+        return replace(verdict, calls=list(calls.values()), tokens=self._tokens)
 
-    async def _judge(self, turn: Turn) -> Verdict:
-        self._record(self._request.messages, turn)
-        return await judge_reply(self._request, turn, self._ask_again, self._journal)
+    async def _settle(self, turn: Turn) -> Verdict | None:
+        """Plans a reply, and asks the model again while plans refuse."""
+        request, messages = self.request, self.request.messages
+        for retries in range(MAX_RETRIES + 1):
+            # Other fields may hold keys.
+            logged = {"tools": request.tools, request.api.history_key: messages}
+            self.journal.record(logged, omit(turn.response or {}, "tools"))
+            if not (plan := request.plan(turn, messages)):
+                break
+            if plan.answer is not None and request.needs_call:
+                plan = replace(plan, verdict=make_retry(turn, _MUST_CALL))
+            if retries and plan.answer:
+                return Verdict([], True, plan.answer)
+            refused = [each for each in plan.calls if each.error and request.can_judge(each)]
+            if plan.calls and not refused:
+                return Verdict(list(map(self._mend_call, plan.calls)), True)
+            if not refused or plan.unanswered or retries == MAX_RETRIES:
+                break
+            for each in plan.calls:
+                if each.error:
+                    subject = each.tool.name if each.tool else "the reply"
+                    kind = type(each.error).__name__
+                    self.journal.note("asked again", f"{subject} ({kind})", each.error)
+                else:
+                    each.refuse(VetoError(_NOT_RUN))
+            messages = messages + plan.messages
+            turn = await self._ask_again(messages)
+        if retries:
+            self.journal.note("sent as written", "asking again did not help")
+        return None
 
     async def _ask_again(self, messages: list[Json]) -> Turn:
         """Returns the model's reply to a longer history. The client sees nothing of it."""
-        shape, writer = self._api.shape, self._api(self._request.catalogue)
-        async with await self._link.ask(self._request.write(messages)) as upstream:
+        writer = self.request.api(self.request.catalogue, [])
+        async with await self._ask(messages) as upstream:
             upstream.raise_for_status()
             if upstream.content_type in _STREAM_TYPES:
-                async for frames in read_frames(upstream, writer.separator):
-                    for frame in frames:
-                        writer.feed(frame)
+                async for frame in self.link.read_frames(upstream, writer.separator):
+                    writer.feed(frame)
                 turn = writer.stream.finish()[1]
             else:
-                turn = shape.read_response(json.loads(await upstream.read()))
-        self._tokens += shape.count_tokens(turn.response or {}).completion_tokens
-        self._record(messages, turn)
+                turn = writer.shape.read_response(json.loads(await upstream.read()))
+        self._tokens += writer.shape.count_tokens(turn.response or {}).completion_tokens
         return turn
 
-    def _record(self, messages: list[Json], turn: Turn) -> None:
-        """Logs only the fields that an audit needs, since others may hold keys."""
-        request = self._request
-        fields = {"tools": request.tools, self._api.history_key: messages}
-        self._journal.record(fields, omit(turn.response or {}, "tools"))
+    def _mend_call(self, planned: PlannedCall) -> Call:
+        """Returns the call as it was bound. Arguments that needed nothing keep their text."""
+        call = replace(planned.call, id=planned.id)
+        if planned.error:
+            return call
+        mends = ["found_in_text"] if call.reply else []
+        mends += dict.fromkeys(repair.name for repair in planned.repairs)
+        call.name, text = planned.tool_name, call.dump_arguments()
+        # Not ==, to which 1, 1.0 and True are the same.
+        if call.reply or repr(load_object(text)) != repr(planned.arguments):
+            call.arguments = json.dumps(planned.arguments, ensure_ascii=False)
+        if mends:
+            self.journal.note("mended", f"{call.name} ({', '.join(mends)})", text)
+        return call

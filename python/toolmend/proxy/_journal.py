@@ -3,7 +3,8 @@
 import json
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TextIO
 
@@ -27,16 +28,22 @@ class Journal:
     def note_fault(self, error: Exception) -> None:
         """Logs an error's type and place, since its message may quote the reply."""
         place = traceback.extract_tb(error.__traceback__)[-1]
-        self.note("passed on unread", f"{type(error).__name__} in {place.name}", error)
+        self.note("fault", f"{type(error).__name__} in {place.name}", error)
+
+    @contextmanager
+    def catch_faults(self) -> Iterator[None]:
+        """Logs an error in the place of raising it."""
+        try:
+            yield
+        except Exception as error:
+            self.note_fault(error)
 
     def record(self, request: Json, response: Json) -> None:
         """Adds a request and its response to the file."""
         self.counts["replies read"] += 1
         if self.file:
-            try:
+            with self.catch_faults():
                 print(json.dumps({"request": request, "response": response}), file=self.file)
-            except OSError as error:
-                self.note("not logged", str(error.strerror))
 
     def write_tally(self) -> str:
         """Returns how often each thing was done."""

@@ -1,9 +1,16 @@
-"""The two connections of one request: the client's, and those to the server."""
+"""The connections of one request: the client's, and those to the server."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from aiohttp import ClientResponse, ClientSession, web
 from yarl import URL
+
+PING_SECONDS = 4.5
+"""Looked at every tenth of this, so that no silence lasts five seconds."""
 
 _OF_ONE_HOP = frozenset(
     "accept-encoding connection content-encoding content-length expect host keep-alive origin "  # noqa: SIM905
@@ -12,25 +19,27 @@ _OF_ONE_HOP = frozenset(
 """Bodies are decompressed on both sides, and the proxy alone decides about origins."""
 
 
+@dataclass(repr=False)
 class Link:
-    """Forwards a client's request with any body, and answers it. `own_headers` are not sent on."""
+    """Forwards a client's request with any body, and answers it."""
 
-    def __init__(
-        self, session: ClientSession, url: str, request: web.Request, own_headers: Sequence[str]
-    ) -> None:
-        self.request, self._session = request, session
-        self._url = URL(url + request.rel_url.raw_path_qs, encoded=True)
-        self._headers = _list_passed(request.headers, own_headers)
-        self._headers.append(("Accept-Encoding", "identity"))
-        self._response: web.StreamResponse | None = None
+    session: ClientSession
+    url: str
+    request: web.Request
+    own_headers: list[str]
+    """Those that are not sent on."""
+    unsent: list[bytes] = field(default_factory=list)
+    """The frames that `flush` will send."""
+    _response: web.StreamResponse | None = None
+    _sent_at: float = 0
 
-    async def ask(self, body: bytes | None) -> ClientResponse:
+    async def ask(self, body: bytes) -> ClientResponse:
         """Sends the request to the server, and waits for its status."""
-        return await self._session.request(
+        return await self.session.request(
             self.request.method,
-            self._url,
+            URL(self.url + self.request.rel_url.raw_path_qs, encoded=True),
             data=body or None,
-            headers=self._headers,
+            headers=_list_passed(self.request.headers, self.own_headers),
             allow_redirects=False,
         )
 
@@ -40,7 +49,7 @@ class Link:
         return web.Response(body=body, status=upstream.status, headers=headers)
 
     async def start(self, upstream: ClientResponse) -> web.StreamResponse:
-        """Sends the server's status and headers, and returns the response to write to."""
+        """Sends the server's status and headers."""
         headers = _list_passed(upstream.headers)
         self._response = web.StreamResponse(status=upstream.status, headers=headers)
         await self._response.prepare(self.request)
@@ -54,26 +63,45 @@ class Link:
                 await response.write(data)
         return response
 
+    async def read_frames(self, upstream: ClientResponse, end: bytes) -> AsyncIterator[bytes]:
+        """Yields the frames of a stream with their `end`, and flushes before it waits for more."""
+        unread = bytearray()
+        async for data in upstream.content.iter_any():
+            unread += data
+            if b"\n" in data:  # A long frame is not searched again for each of its pieces.
+                *frames, unread = unread.replace(b"\r\n", b"\n").split(end)
+                for frame in frames:
+                    yield bytes(frame + end)
+                await self.flush()
+        yield bytes(unread)
+
+    async def flush(self) -> None:
+        """Sends the client what is unsent, in one write."""
+        if self._response is not None and (data := b"".join(self.unsent)):
+            self.unsent.clear()
+            self._sent_at = time.monotonic()
+            await self._response.write(data)
+
+    async def keep_alive(self, ping: Callable[[], None]) -> None:
+        """Pings in each long silence, until it is cancelled."""
+        with suppress(ConnectionError):
+            while True:
+                await asyncio.sleep(PING_SECONDS / 10)
+                if time.monotonic() - self._sent_at > PING_SECONDS:
+                    ping()
+                    await self.flush()
+
     def fail(self, status: int, message: str) -> web.StreamResponse:
         """Returns an error that every API's clients can read, or breaks off a begun response."""
         if self._response is None:
-            error = {"type": "proxy_error", "message": message}
+            error = {"type": "proxy_error", "message": f"toolmend proxy: {message}"}
             return web.json_response({"type": "error", "error": error}, status=status)
         if self.request.transport:
             self.request.transport.close()
         return self._response
 
 
-async def read_frames(upstream: ClientResponse, separator: bytes) -> AsyncIterator[list[bytes]]:
-    """Yields the frames of a stream, as many at a time as have come."""
-    unread = b""
-    async for data in upstream.content.iter_any():
-        *frames, unread = (unread + data).replace(b"\r\n", b"\n").split(separator)
-        yield frames
-    yield [unread]
-
-
-def _list_passed(headers: Mapping[str, str], own: Sequence[str] = ()) -> list[tuple[str, str]]:
+def _list_passed(headers: Mapping[str, str], own: Iterable[str] = ()) -> list[tuple[str, str]]:
     dropped = _OF_ONE_HOP.union(own)
     return [
         (name, value)

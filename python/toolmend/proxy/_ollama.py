@@ -4,7 +4,6 @@ import json
 
 from toolmend._wire import OLLAMA, Json
 from toolmend.proxy._chat import ChatWriter
-from toolmend.proxy._writer import Verdict
 
 
 class OllamaWriter(ChatWriter):
@@ -16,23 +15,16 @@ class OllamaWriter(ChatWriter):
     reasoning_key = "thinking"
 
     def read_data(self, frame: bytes) -> bytes:
-        return frame
+        return frame.strip()
 
     def send(self, event: Json) -> None:
-        self.frames.append(json.dumps(event).encode())
+        self.frames.append(f"{json.dumps(event)}\n".encode())
 
-    def find_delta(self, event: Json) -> Json:
-        return event.get("message") or {}
+    def read_event(self, event: Json) -> tuple[Json, bool]:
+        return event["message"], event["done"]
 
     def put_delta(self, event: Json, delta: Json, key: str = "message") -> Json:
-        message = {"role": "assistant", **delta, "content": delta.get("content") or ""}
-        return event | {"message": message}
+        return event | {"message": {"role": "assistant", "content": ""} | delta}
 
     def make_head(self, event: Json) -> Json:
         return {"model": event.get("model"), "created_at": event.get("created_at"), "done": False}
-
-    def is_last(self, event: Json) -> bool:
-        return bool(event.get("done"))
-
-    def amend_ending(self, data: Json, verdict: Verdict, tokens: int) -> None:
-        self.add_tokens(data, tokens)

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from toolmend._mend import Plan, Policy, plan_turn
+from toolmend._mend import Plan, PlannedCall, Policy, plan_turn
 from toolmend._tools import Catalogue, Tool, as_tool, read_definition, share_catalogue, write_prompt
 from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Turn, mend_history, omit
 from toolmend.errors import ToolDefinitionError
+from toolmend.proxy._journal import Journal
 from toolmend.proxy._writer import Writer
 
 IN_PROMPT = "calls_as_text"
@@ -19,52 +20,68 @@ _NO_TOOLS = Catalogue(())
 
 
 class Request:
-    """Reads a request to a model whose template has these `rules` of `mend_history`.
+    """Reads a request's bytes and their value.
 
     Attributes:
+        rules: What the model's template demands, as rules of `mend_history`.
         catalogue: The tools whose calls are mended. It is empty if the reply is not to be read.
-        reserved: The names of the other tools, such as custom and hosted ones.
-        messages: The history as mended. `given` is the client's.
     """
 
-    def __init__(self, api: type[Writer], data: Json, rules: frozenset[str]) -> None:
-        self._api, self._data, self.rules = api, data, rules
+    def __init__(self, api: type[Writer], body: bytes, data: Json, rules: set[str]) -> None:
+        self.api, self.body, self._data, self.rules = api, body, data, rules
+        self.model = str(data.get("model"))
+        self._given = data.get(api.history_key) or []
+        if isinstance(self._given, str):
+            self._given = [api.shape.write_user(self._given)]
+        self.messages = list(map(_flatten_call, self._given))
         self._namespaces: dict[str, tuple[str, str]] = {}
         self.tools = [each for tool in data.get("tools") or () for each in self._flatten(tool)]
-        self._names = [(t.get("function") or t.get("custom") or t).get("name") for t in self.tools]
-        mode, chosen = _read_choice(data.get("tool_choice"))
-        self.needs_call = bool(chosen) or mode in ("required", "any")
-        self.catalogue, self.reserved = _NO_TOOLS, []
-        with suppress(ToolDefinitionError):
-            read = filter(None, map(read_definition, self.tools))
-            functions = {each["name"]: each for each in read if chosen in (None, each["name"])}
-            self.reserved = [name for name in self._names if name and name not in functions]
-            if mode != "none" and data.get("n") in (None, 1):
-                self.catalogue = share_catalogue(functions, _make_tool, self.reserved)
-        self.given = data.get(api.history_key) or []
-        if isinstance(self.given, str):
-            self.given = [api.shape.write_user(self.given)]
-        self.messages = self._mend(list(map(_flatten_call, self.given)), rules & {IN_PROMPT})
+        named = (tool.get("function") or tool.get("custom") or tool for tool in self.tools)
+        self._names = [each["name"] for each in named if "name" in each]
+        mode, self._chosen = _read_choice(data.get("tool_choice"))
+        self.needs_call = self._chosen or mode in ("required", "any")
+        self.catalogue = _NO_TOOLS
+        is_one_reply = data.get("n") in (None, 1)
+        if mode != "none" and is_one_reply and len(set(self._names)) == len(self._names):
+            with suppress(ToolDefinitionError):
+                read = filter(None, map(read_definition, self.tools))
+                functions = {f["name"]: f for f in read if self._chosen in (None, f["name"])}
+                absent = [name for name in self._names if name not in functions]
+                self.catalogue = share_catalogue(functions, _make_tool, absent)
 
-    def write(self, messages: list[Json]) -> bytes | None:
-        """Returns the body with this history, or None if the client's own says the same."""
+    def write(self, messages: list[Json], journal: Journal) -> bytes:
+        """Returns the body with this history: the client's own bytes if they say the same."""
         data = self._data | {"tools": self.tools} if self._namespaces else self._data
         if IN_PROMPT in self.rules and self.tools:
             data = omit(data, "tools", "tool_choice", "parallel_tool_calls")
             if self.catalogue.tools:
                 messages = self._add_prompt(data, messages)
-        if self.rules:
-            messages = self._mend(messages, self.rules)
-        if data is self._data and messages == self.given:
-            return None
-        return json.dumps(data | {self._api.history_key: messages}).encode()
+        mended = mend_history(
+            messages,
+            self.api.shape.name,
+            rules=self.rules,
+            is_continued=bool(data.get("previous_response_id") or data.get("conversation")),
+            tool_names=self._names,
+        )
+        if mended != messages and not self.rules:
+            journal.note("mended", "the history")
+        if data is self._data and mended == self._given:
+            return self.body
+        return json.dumps(data | {self.api.history_key: mended}).encode()
+
+    def can_judge(self, planned: PlannedCall) -> bool:
+        """Whether a call is not a native one of a tool that has no usable schema here."""
+        call = planned.call
+        is_hosted = call.name in self._names and not (planned.tool or self._chosen)
+        is_invalid = isinstance(planned.error, ToolDefinitionError)
+        return not (call.original and (call.namespace or is_hosted or is_invalid))
 
     def plan(self, turn: Turn, messages: list[Json]) -> Plan | None:
         """Returns the plan of a reply, or None if it was cut off, filtered or paused."""
-        data, history = self._data, History(messages, self._api.shape)
+        data, history = self._data, History(messages, self.api.shape)
         # llama.cpp's Responses says "completed" at the limit too.
         limit = data.get("max_output_tokens")
-        used = self._api.shape.count_tokens(turn.response or {}).completion_tokens
+        used = self.api.shape.count_tokens(turn.response or {}).completion_tokens
         if turn.ending not in _FINISHED or (limit and used >= limit):
             return None
         if IN_PROMPT in self.rules and not turn.calls:
@@ -78,16 +95,9 @@ class Request:
         namespace, name = self._namespaces.get(call.name, (call.namespace, call.name))
         return replace(call, name=name, namespace=namespace)
 
-    def _mend(self, messages: list[Json], rules: frozenset[str]) -> list[Json]:
-        is_continued = any(map(self._data.get, ("previous_response_id", "conversation")))
-        provider = self._api.shape.name
-        return mend_history(
-            messages, provider, rules=rules, is_continued=is_continued, tool_names=self._names
-        )
-
     def _add_prompt(self, data: Json, messages: list[Json]) -> list[Json]:
         """Adds the tools to the system prompt, in `data` or in the history that it returns."""
-        prompt, key, holder = write_prompt(self.catalogue), self._api.system_key, data
+        prompt, key, holder = write_prompt(self.catalogue), self.api.system_key, data
         if key == "content":
             has_system = messages[0].get("role") in ("system", "developer")
             holder = dict(messages[0]) if has_system else {"role": "system"}

@@ -3,60 +3,50 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from toolmend._mend import make_text_filter
 from toolmend._tools import Catalogue
-from toolmend._wire import (
-    Call,
-    Json,
-    Part,
-    ProviderShape,
-    Reasoning,
-    Stream,
-    Text,
-    Turn,
-    join_texts,
-)
+from toolmend._wire import Call, Json, Part, ProviderShape, Reasoning, Stream, Text, Turn
 from toolmend.parsing.replies import find_marked_calls
 
 Words = Sequence[tuple[str, str]]
 """What the text filter gives: pieces of "text" or "reasoning"."""
 
 
-class Verdict(NamedTuple):
+@dataclass
+class Verdict:
     """What a client gets in the place of the first reply's calls."""
 
     calls: list[Call]
     is_mended: bool = False
     answer: str = ""
     """The answer that the model gave when it was asked again."""
+    tokens: int = 0
+    """The output of the retries."""
 
 
 class Writer(ABC):
-    """A subclass knows the events of one API. What it sends gathers in `frames`.
+    """A subclass knows the events of one API. What it sends is added to `frames`."""
 
-    Attributes:
-        held: The server's events that wait for the verdict: those of calls, and the last ones.
-        head: What the API repeats in its events. It is empty until the reply has begun.
-    """
-
-    shape: ClassVar[ProviderShape]
-    path: ClassVar[str]
+    shape: ProviderShape
+    path: str
     history_key = "messages"
     system_key = "content"
     """The request's field for the system prompt, or "content" where a message holds it."""
     separator = b"\n\n"
+    head: Any = None
+    """What the API repeats in its events. None until the reply has begun."""
+    _trailer = b""
+    _has_text = False
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.frames: list[bytes] = []
+    def __init__(self, catalogue: Catalogue, frames: list[bytes]) -> None:
+        self.frames, self.stream = frames, Stream(self.shape)
         self.held: list[Json] = []
-        self.head: Json = {}
-        self.stream = Stream(self.shape)
+        """The server's events that wait for the verdict: those of calls, and the last ones."""
         self._catalogue, self._filter = catalogue, make_text_filter(catalogue)
         self._said: list[str] = []
-        self._trailer: list[bytes] = []
 
     @abstractmethod
     def relay(self, event: Json, text: str) -> None:
@@ -75,94 +65,100 @@ class Writer(ABC):
         """Sends the turn's calls, and returns the events that are to end the stream."""
 
     @abstractmethod
-    def write_whole(self, turn: Turn) -> Json:
-        """Returns the turn's response with the turn's parts in it."""
+    def write_whole(self, turn: Turn, response: Json) -> Json:
+        """Returns the response with the turn's parts in it."""
 
-    @abstractmethod
-    def amend_ending(self, data: Json, verdict: Verdict, tokens: int) -> None:
-        """Makes a response or last event agree with the verdict, and counts the retries' tokens."""
+    def amend_ending(self, data: Json, verdict: Verdict) -> None:
+        """Makes a response or a last event agree with the verdict.
+
+        Only the output's count grows, since clients take the prompt's for the context's size.
+        """
+        usage = data.get("response", data).get("usage") or data
+        for key in (self.shape.token_keys[1], "total_tokens"):
+            if isinstance(usage.get(key), int):
+                usage[key] += verdict.tokens
 
     def send(self, event: Json) -> None:
-        """Sends an event under the name of its type."""
-        self.frames.append(f"event: {event['type']}\ndata: {json.dumps(event)}".encode())
+        """Sends an event, under the name of its type if it has one."""
+        name = f"event: {event['type']}\n" if "type" in event else ""
+        self.frames.append(f"{name}data: {json.dumps(event)}\n\n".encode())
+
+    def pass_on(self, event: Json) -> None:
+        """Sends an event of the server."""
+        self.send(event)
 
     def read_data(self, frame: bytes) -> bytes:
         """Returns the payload of a server-sent event."""
-        lines = frame.split(b"\n")
-        return b"".join([line[5:] for line in lines if line.startswith(b"data:")]).strip()
+        return b"".join([line[5:] for line in frame.split(b"\n") if line[:5] == b"data:"]).strip()
 
     def feed(self, frame: bytes) -> None:
         """Takes the server's next frame."""
         data = self.read_data(frame)
         if data == b"[DONE]":
-            self._trailer.append(frame)
+            self._trailer = frame
         elif data:
             event = json.loads(data.decode())
             pieces = self.stream.feed(event)
             self.relay(event, "".join([piece.text for piece in pieces if piece.kind == "text"]))
-        elif frame:
+        else:
             self.frames.append(frame)
 
     def sift(self, text: str) -> Words:
         """Takes more of the reply's text, and returns what can't be the start of a call."""
         words: Words = self._filter.feed(text)
         self._said += [text for kind, text in words if kind == "text"]
+        self._has_text |= bool(text)
         return words
 
-    def release_text(self) -> None:
-        """Sends the text that is held, as it was written."""
-        self.show(self._filter.close(False))
-        self._filter = make_text_filter(self._catalogue)
+    def take_held_text(self, has_calls: bool = False) -> Words:
+        """Returns the text that is held: as it was written, or only the words among its calls."""
+        full, self._filter = self._filter, make_text_filter(self._catalogue)
+        return list(full.close(has_calls))
 
     def give_up(self) -> None:
         """Sends all that is held as it came, so that a broken stream ends as broken as it was."""
-        self.release_text()
+        self.show(self.take_held_text())
         for event in self.held:
-            self.send(event)
-        self.frames += self._trailer
+            self.pass_on(event)
+        self.frames.append(self._trailer)
 
-    def end_stream(self, turn: Turn, verdict: Verdict, tokens: int) -> None:
+    def end_stream(self, turn: Turn, verdict: Verdict) -> None:
         """Sends the rest of the text, the calls, and the last events."""
         self.show(self._conclude_text(turn, verdict))
-        for event in self.send_calls(_replace_calls(turn, verdict.calls)):
-            self.amend_ending(event, verdict, tokens)
+        for event in self.send_calls(_replace_calls(turn, *verdict.calls)):
+            self.amend_ending(event, verdict)
             self.send(event)
-        self.frames += self._trailer
+        self.frames.append(self._trailer)
 
-    def end_whole(self, turn: Turn, verdict: Verdict, tokens: int) -> Json:
+    def end_whole(self, turn: Turn, verdict: Verdict) -> Json:
         """Returns the response for a client that asked for no stream."""
-        if verdict.is_mended:
-            words = [*self.sift(turn.text), *self._conclude_text(turn, verdict)]
-            parts = [Text(text) if kind == "text" else Reasoning(text) for kind, text in words]
-            if (text := join_texts(parts)) != turn.text:
-                thought = join_texts(parts, Reasoning)
-                parts = [part for part in (Reasoning(thought), Text(text.strip())) if part.text]
-                turn = replace(turn, parts=[*turn.replace_text("").parts, *parts])
-        response = self.write_whole(_replace_calls(turn, verdict.calls))
-        self.amend_ending(response, verdict, tokens)
+        texts = {"reasoning": "", "text": ""}
+        for kind, text in self._conclude_text(turn, verdict):
+            texts[kind] += text
+        parts: list[Part] = []
+        if verdict.is_mended and texts["text"] != turn.text:
+            turn = turn.replace_text("")
+            new = Reasoning(texts["reasoning"]), Text(texts["text"].strip())
+            parts += [part for part in new if part.text]
+        turn = _replace_calls(turn, *parts, *verdict.calls)
+        response = self.write_whole(turn, turn.response or {})
+        self.amend_ending(response, verdict)
         return response
-
-    def add_tokens(self, usage: Any, tokens: int) -> None:
-        """Adds to the output's count only: clients take the prompt's for the context's size."""
-        for key in (self.shape.token_keys[1], "total_tokens"):
-            if isinstance(usage, dict) and isinstance(usage.get(key), int):
-                usage[key] += tokens
 
     def _conclude_text(self, turn: Turn, verdict: Verdict) -> Words:
         """Returns the rest of the text, without the markup of calls that were dealt with."""
+        words = [] if self._has_text else [*self.sift(turn.text)]
         said, answer = "".join(self._said).lstrip(), verdict.answer.lstrip()
         if answer and answer.startswith(said):
-            return [("text", answer.removeprefix(said))]
-        has_markup = verdict.is_mended and (
-            not turn.calls or find_marked_calls(turn.text, self._is_tool) != []
-        )
-        words: Words = self._filter.close(has_markup)
+            return [*words, ("text", answer.removeprefix(said))]
+        # Beside native calls, only a marked one is more than a mention.
+        has_markup = not turn.calls or find_marked_calls(turn.text, self._is_tool) != []
+        words += self.take_held_text(verdict.is_mended and has_markup)
         return [*words, ("text", f"\n\n{answer}")] if answer else words
 
     def _is_tool(self, name: str) -> bool:
-        return self._catalogue.find(name) is not None
+        return bool(self._catalogue.find(name))
 
 
-def _replace_calls(turn: Turn, calls: list[Call]) -> Turn:
-    others: list[Part] = [part for part in turn.parts if type(part) is not Call]
-    return turn.replace_parts([*others, *calls])
+def _replace_calls(turn: Turn, *parts: Part) -> Turn:
+    return turn.replace_parts([*(part for part in turn.parts if type(part) is not Call), *parts])
