@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benches import data, harness
-from benches.harness import Bench, Result, Speedup, Table, Target, figure
+from benches.harness import Bench, Result, Speedup, Table, Target, figure, times
 
 PEERS = [
     "agent-tool-parser",
@@ -29,18 +29,29 @@ PEERS = [
     "tantivy",
 ]
 
+HEADLINES = (
+    "Real replies",
+    "Recorded runs",
+    "A turn",
+    "A whole call",
+    "The proxy",
+)
+"""The tables on the page. A run prints all the others too."""
+
 PAGE = """\
 # Benchmarks
 
-`python scripts/dev.py bench` takes every figure on this page, then rewrites it and its chart.
+`python scripts/dev.py bench` takes the figures again, prints some thirty tables with their methods,
+and rewrites this page, which has the headlines and every loss.
 
 ![Speed and accuracy of toolmend beside its peers](benchmarks.png)
 
 {tables}
+{model}
 ## Method
 
-- Times are for one call through the public Python API, on the Rust backend unless a table says
-  otherwise. Every contender's answers are checked before it is timed.
+- Times are for one call through the public Python API, on the Rust backend. Every contender's answers
+  are checked before it is timed. The peers repair or check less, and often nothing.
 - Contenders take turns in one process: up to {most} turns each, and at least {fewest} for the
   slowest. Each one's best turn counts. Ratios carry over to other machines better than times do.
 - Machine: {processor}, {cores} cores, {system}.
@@ -52,6 +63,7 @@ PAGE = """\
 | --- | --- | --- |
 | Tools, requests, calls and source code | Berkeley Function Calling Leaderboard (BFCL), `bfcl-eval` {bfcl_eval} | The Gorilla team, UC Berkeley; Apache-2.0 |
 | Real replies | BFCL's published results, `HuanzhiMao/BFCL-Result`, with the tasks of `ShishirPatil/gorilla`, read in place | The Gorilla team, UC Berkeley |
+| Recorded runs | `bbrowning/bfcl-vllm-results`, `sequrity-ai/agentdojo` and `WaitHZ/toolathlon-website`, read in place | Their authors |
 | AWS operation names | `botocore` {botocore} | Amazon.com, Inc. or its affiliates; Apache-2.0 |
 | Platform tool names | `crewai-core` {crewai_core} | CrewAI |
 | Embedding model | all-MiniLM-L6-v2, in the ONNX form of `Xenova/all-MiniLM-L6-v2` | The Sentence Transformers authors |
@@ -69,7 +81,8 @@ def collect(section: str, bench: Bench) -> list[Result]:
 def page(results: Sequence[Result]) -> str:
     rustc = subprocess.run(["rustc", "--version"], capture_output=True, text=True, check=True)
     return PAGE.format(
-        tables=tables(results),
+        tables=tables([r for r in results if getattr(r, "title", HEADLINES[0]) in HEADLINES]),
+        model=(data.ROOT / "scripts/local_model/figures.md").read_text(encoding="utf-8"),
         most=harness.MOST_ROUNDS,
         fewest=harness.FEWEST_ROUNDS,
         processor=_processor(),
@@ -108,12 +121,16 @@ def missed(results: Sequence[Result]) -> str:
 
 
 def _losses(speedups: Sequence[Speedup]) -> Table:
-    rows = [
-        [peer, "; ".join(s.work for s in speedups if s.peer == peer and s.ours > s.theirs)]
-        for peer in dict.fromkeys(s.peer for s in speedups if s.ours > s.theirs)
-    ]
-    method = "Where a peer is faster. The tables above have the times."
-    return Table("Losses", ["Peer", "Work"], rows, method)
+    losses: dict[str, list[str]] = {}
+    for each in speedups:
+        if each.ours > each.theirs:
+            losses.setdefault(each.peer, []).append(
+                f"{each.work} ({times(each.ours / each.theirs)})"
+            )
+    rows = [[peer, "; ".join(works)] for peer, works in losses.items()]
+    return Table(
+        "Losses", ["Peer", "Work"], rows, "Where a peer is faster, with toolmend's time over its."
+    )
 
 
 def _render(table: Table) -> str:
