@@ -195,6 +195,8 @@ class Plan:
         else:
             arguments = _mend_arguments(planned, is_paused)
         call_id = planned.sent_id if call.id or self.history.shape.needs_ids else None
+        if arguments is call.arguments and name == call.name and call_id == call.id:
+            return call
         return Call(name, arguments, call_id, call.original, call.namespace)
 
     def __repr__(self) -> str:

@@ -117,17 +117,25 @@ class ChatShape(ProviderShape):
         ]
 
     def write_turn(self, turn: Turn) -> list[Json]:
-        original, text = turn.original or {}, turn.text
-        message: Json = {"role": "assistant", "content": text or None}
+        original, text, entries = turn.original or {}, "", []
+        for part in turn.parts:
+            if type(part) is Call:
+                entries.append(self.write_call(part))
+            elif type(part) is Text:
+                text += part.text
+            elif type(part) is Opaque:
+                entries.append(part.original)
+        content = original.get("content")
+        if content in (None, []) or read_text(content) != text:
+            content = text or None
+        message: Json = {"role": "assistant", "content": content}
         for key, value in original.items():
             # DeepSeek wants even an empty `reasoning_content` back.
-            if (value or key == "reasoning_content") and key not in _WRITTEN_KEYS:
+            if key not in _WRITTEN_KEYS and (value or key == "reasoning_content"):
                 message[key] = value
-        if type(content := original.get("content")) is list and read_text(content) == text:
-            message["content"] = content or None
         if blocks := message.get("thinking_blocks"):  # LiteLLM's, which Anthropic checks
             message["thinking_blocks"] = [b for b in blocks if b.get("signature") or b.get("data")]
-        if entries := self._write_entries(turn.parts):
+        if entries:
             message["tool_calls"] = entries
             if not original.get("tool_calls"):
                 _sign_for_gemini(entries[0], turn)
@@ -136,12 +144,12 @@ class ChatShape(ProviderShape):
         return [message]
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
-        messages = list(map(self.write_result, results))
-        images = [
-            {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
-            for each in results
-            for kind, data in each.images
-        ]
+        messages, images = [], []
+        for result in results:
+            messages.append(self.write_result(result))
+            for kind, data in result.images:
+                url = f"data:{kind};base64,{data}"
+                images.append({"type": "image_url", "image_url": {"url": url}})
         if images:
             messages.append({"role": "user", "content": [dict(IMAGES_LABEL), *images]})
         return messages
