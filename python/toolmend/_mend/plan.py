@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 MAX_ERROR_TEXT = 2000
 NO_OUTPUT = "(no output)"
 """Stands for an empty result, which some providers reject."""
+GO_ON = "Go on: make the call that you need, or give your whole answer."
+"""Ends the question about a reply that is no answer."""
 REFUSAL_KEY = "toolmend_refused"
 """In a paused turn whose results must all come together, a refused call's only argument."""
 
@@ -60,6 +62,11 @@ class Retry(NamedTuple):
     @property
     def error(self) -> ToolmendError | None:
         return self.refusal.error if self.refusal else None
+
+    @property
+    def is_non_answer(self) -> bool:
+        """Whether nothing in the reply looks like a call: it paused, is empty, or stops short."""
+        return not self.refusal or str(self.error).endswith(GO_ON)
 
 
 class Calls(NamedTuple):

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from toolmend._mend.calls import PlannedCall, Refused, spell
-from toolmend._mend.plan import Answer, Retry
+from toolmend._mend.plan import GO_ON, Answer, Retry
 from toolmend._mend.policy import Policy
 from toolmend._mend.wrappers import BUNDLE_NAMES
 from toolmend._tools import Catalogue
@@ -33,9 +33,8 @@ if TYPE_CHECKING:
 UNREADABLE = "unreadable_call"
 """The name in the messages of a call that had none that could be read."""
 
-# Each ends one kind of question, and so shows in a history that it has been asked.
+# Like `GO_ON`, it ends one kind of question, and so shows in a history that it has been asked.
 _IF_ANSWER = "If it was your answer, give it again."
-_GO_ON = "Go on: make the call that you need, or give your whole answer."
 
 _BESIDE = (
     "This call stood in your text, beside other calls, so it was not run. "
@@ -220,9 +219,9 @@ class _TextReader:
             complaint = "Your reply ends in a colon, with nothing after it."
         else:
             return turn, Answer(visible)
-        if self._was_asked(_GO_ON):
+        if self._was_asked(GO_ON):
             return turn, Answer(visible)
-        return turn, make_retry(turn, f"{complaint} {_GO_ON}", is_question=True)
+        return turn, make_retry(turn, f"{complaint} {GO_ON}", is_question=True)
 
     def _takes_as_made(self, calls: "Sequence[FoundCall]") -> bool:
         is_lone = self._policy.takes_thought_calls and len(calls) == 1
