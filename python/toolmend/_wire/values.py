@@ -67,7 +67,7 @@ def make_sendable(value: Any) -> Any:
 def read_text(content: Any) -> str:
     """Returns the text of a message's content, which is text or a list of blocks."""
     if isinstance(content, list):
-        return "".join([block.get("text") or "" for block in content if isinstance(block, dict)])
+        return "".join([str(each.get("text") or "") for each in content if isinstance(each, dict)])
     return str(content or "")
 
 
