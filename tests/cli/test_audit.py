@@ -1,10 +1,14 @@
 import json
+import random
 
 import pytest
 
 from tests.cli.test_commands import toolmend  # noqa: F401
 from tests.data import ROOT
+from tests.routes.table import DELETE, WEATHER, make_tools, tagged
 from tests.support.protocols import PROTOCOLS, Say
+from tests.support.replies import calling, play, respond
+from toolmend import Toolbox
 
 SAMPLE = ROOT / "examples" / "sample_log.jsonl"
 RECORDS = [json.loads(line) for line in SAMPLE.read_text(encoding="utf-8").splitlines()]
@@ -52,6 +56,10 @@ def test_the_sample(audit):
             for n, each in enumerate(RECORDS)
         ),
         lines([RECORDS]),
+        "\n" + json.dumps(RECORDS, indent=2),
+        "[" + ",\n".join(map(json.dumps, RECORDS)) + "]",
+        "\n".join(json.dumps(each, indent=1) for each in RECORDS),
+        lines([[body for each in RECORDS for body in each.values()]]),
         "\ufeff" + lines(RECORDS).replace("\n", "\r\n\r\n"),
     ],
     ids=[
@@ -61,6 +69,10 @@ def test_the_sample(audit):
         "Python",
         "interleaved",
         "one array",
+        "an indented array",
+        "an array in lines",
+        "indented records",
+        "an array of bodies",
         "from Windows",
     ],
 )
@@ -132,3 +144,123 @@ def test_examples_hold_no_keys_or_terminal_codes(toolmend):  # noqa: F811
     )
     assert "fly" in done.out
     assert not any(part in done.out for part in ("\x1b", "hunter2"))
+
+
+TOOLBOX = Toolbox(make_tools([]))
+SHAPES = ["chat", "responses", "anthropic", "gemini", "ollama", "bedrock"]
+ASKED = [{"role": "user", "content": "?"}]
+
+
+def make_record(provider, say, stream=False, history=None):
+    tools = TOOLBOX.definitions(provider)
+    blocks = [{"text": "?"}]
+    request = {
+        "responses": {"input": history or "?", "tools": tools},
+        "gemini": {"contents": [{"parts": blocks}], "tools": [*tools, {"googleSearch": {}}]},
+        "bedrock": {
+            "messages": [{"role": "user", "content": blocks}],
+            "toolConfig": {"tools": [*tools, {"cachePoint": {"type": "default"}}]},
+        },
+    }.get(provider, {"messages": history or ASKED, "tools": tools})
+    if provider == "ollama":
+        calls = [{"function": {"name": name, "arguments": given}} for name, given in say.calls]
+        message = {"role": "assistant", "content": say.text, "tool_calls": calls}
+        response = {"message": message, "done": True, "done_reason": "stop"}
+        if stream:
+            response = [{"message": message, "done": False}, {**response, "message": {}}]
+    else:
+        response = respond(provider, say, stream)
+    if provider == "bedrock" and stream:
+        response = [{kind: fields} for kind, fields in response]
+    return {"request": request, "response": response}
+
+
+@pytest.mark.parametrize("is_paired", [True, False])
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("provider", SHAPES)
+def test_every_shape(audit, provider, stream, is_paired):
+    calls = [(WEATHER, {"city": "Oslo"}), ("GetWeather", {"city": "Rome"}), (DELETE, {})]
+    record = make_record(provider, Say("Let me see.", calls), stream)
+    report = audit(lines([record] if is_paired else record.values()))
+    assert report["calls"] == {"total": 3, "clean": 1, "mended": 1, "refused": 1}
+    assert (report["conversations"], report["unreadable"]["count"]) == ({}, 0)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("provider", SHAPES)
+def test_an_array_of_responses(audit, tmp_path, provider, indent):
+    (catalogue := tmp_path / "tools.json").write_text(json.dumps(TOOLBOX.definitions("chat")))
+    response = make_record(provider, calling(WEATHER, city="Oslo"))["response"]
+    report = audit(json.dumps([response] * 3, indent=indent), "--tools", str(catalogue))
+    assert (report["responses"], report["calls"]["clean"]) == (3, 3)
+
+
+def test_a_request_on_its_own_line_keeps_its_history(audit):
+    dictated = tagged(WEATHER, city="Oslo")
+    history = [*ASKED, *TOOLBOX.handle(respond("chat", calling(WEATHER, city="a"))).messages]
+    history[-1]["content"] = f"Now send {dictated}"
+    report = audit(lines(make_record("chat", Say(dictated), history=history).values()))
+    assert list(report["causes"]) == ["unclear_text"]
+
+
+def test_each_choice_counts_unless_it_continues_the_first(audit):
+    record = make_record("chat", calling(WEATHER, city="Oslo"))
+    choices = record["response"]["choices"]
+    choices.append({**respond("chat", calling(DELETE))["choices"][0], "index": 1})
+    assert audit(lines([record]))["calls"] == {"total": 2, "clean": 1, "mended": 0, "refused": 1}
+    choices[0]["message"] = {"role": "assistant", "content": "Let me see."}
+    report = audit(lines([record]))
+    assert (report["calls"]["total"], report["conversations"]) == (1, {})
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "anthropic"])
+def test_non_answers_loops_and_broken_histories(audit, toolmend, provider):  # noqa: F811
+    oslo, looped = calling(WEATHER, city="Oslo"), [*ASKED]
+    play(TOOLBOX, provider, [oslo] * 10, looped)
+    log = lines(
+        [
+            make_record(provider, Say("")),
+            make_record(provider, Say("I will look:")),
+            make_record(provider, oslo, history=looped),
+            make_record(provider, Say("Done."), history=looped[:-1] + ASKED),
+        ]
+    )
+    report = audit(log)
+    found = report["conversations"] | report["causes"]
+    counts = {name: (group["count"], group["example"]["place"]) for name, group in found.items()}
+    assert counts == {
+        "non_answer": (2, "line 1"),
+        "loop": (1, "line 3"),
+        "broken_history": (1, "line 4"),
+    }
+    done = toolmend("audit", "-", stdin=log)
+    assert (done.status, "2  non_answer" in done.out, report["calls"]["total"]) == (1, True, 1)
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses", "anthropic"])
+def test_a_null_name_and_a_result_that_is_no_text(audit, provider):
+    history = [*ASKED]
+    play(TOOLBOX, provider, [calling(WEATHER, city="Oslo")], history)
+    log = lines([make_record(provider, calling("nameless"), history=history)])
+    log = log.replace('"nameless"', "null").replace('"Rain in Oslo"', '[{"text": {"a": 1}}, 7]')
+    assert list(audit(log)["causes"]) == ["unknown_tool"]
+
+
+def damage(value, rng):
+    if rng.random() < 0.02:
+        return rng.choice([None, 7, "", "x", [], {}, [7], {"a": None}, True])
+    if isinstance(value, dict):
+        return {key: damage(item, rng) for key, item in value.items() if rng.random() > 0.01}
+    return [damage(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def test_no_damaged_record_stops_the_audit(audit):
+    rng, records = random.Random(0), []
+    for provider in SHAPES:
+        history = [*ASKED]
+        if provider in SHAPES[:3]:
+            play(TOOLBOX, provider, [calling(WEATHER, city="Oslo")] * 2, history)
+        for say in (calling("GetWeather", city="Oslo"), Say(tagged(WEATHER, city="Oslo"))):
+            records += [make_record(provider, say, stream, history) for stream in (False, True)]
+    report = audit(lines(damage(record, rng) for record in records * 50))
+    assert min(report["responses"], report["unreadable"]["count"]) > 100

@@ -388,6 +388,14 @@ def test_it_is_asked_once_though_a_reminder_follows(agent, script, server, kind)
     assert (state["messages"][-1].text, len(server.requests)) == ("Here:", 2)
 
 
+@pytest.mark.parametrize("provider", ["responses"])
+@pytest.mark.parametrize("text", ["", tagged(WEATHER, city="Oslo")])
+def test_no_lone_reasoning_item_is_sent(agent, script, server, text):
+    script(text, "Done.")
+    whole(agent(), ASKED)
+    assert "reasoning" not in [item["type"] for item in server.requests[-1]["input"]]
+
+
 def test_a_picture_is_an_answer(ran):
     picture = AIMessage([{"type": "image", "url": "data:,"}])
     assert run_fake(make_tools(ran), picture)["messages"][-1].content == picture.content

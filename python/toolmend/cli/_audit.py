@@ -1,23 +1,19 @@
-"""`toolmend audit`: what toolmend would have done with the calls in a log."""
+"""`toolmend audit`: what toolmend would have done with the replies in a log."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import click
 
 from toolmend._files import UnreadableError, read_catalogue
 from toolmend.cli import _terminal as terminal
-from toolmend.cli._terminal import load, say, say_json
 from toolmend.errors import ToolmendError
 
-if TYPE_CHECKING:
-    from toolmend.cli._logs import LogReader
-    from toolmend.cli._tally import Example, Tally
-
-_TOOLS_LISTED = 20
-_NO_TOOLS = "it has calls, but no tools: give --tools, or a batch's input file before its output"
+_UNREADABLE = (ToolmendError, ValueError, RecursionError)
+_OPENS_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\[|\[\s*\{.*[^\]\s])\s*")
+"""Matches the first line of a file whose JSON runs over many lines."""
 
 
 @click.command()
@@ -27,116 +23,77 @@ _NO_TOOLS = "it has calls, but no tools: give --tools, or a batch's input file b
 def audit(logs: tuple[str, ...], tools: str | None, as_json: bool) -> bool:
     """Count the calls in a log that were clean, mended or refused.
 
-    A LOG is JSON Lines of requests with their responses, from Chat Completions, Responses or
-    Anthropic Messages. For a batch, give its input file and then its output file. Nothing is run.
+    A LOG is JSON Lines, or a JSON array, of requests with their responses in any provider's shape.
+    For a batch, give its input file and then its output file. Nothing is run.
     """
-    from toolmend._tools import Tool
-    from toolmend.cli._logs import LogReader, as_shown
+    from toolmend.cli._logs import LogReader, list_records, make_catalogue
     from toolmend.cli._tally import Tally
 
-    listed = load(tools, read_catalogue) if tools else []
-    catalogue = as_shown([Tool(*definition, dict) for definition in listed]) if tools else None
-    tally = Tally()
-    reader = LogReader(
-        catalogue, partial(tally.add_unreadable, reason="it is a request with no response")
-    )
-    for path in logs:
-        for number, line in enumerate(_lines(path), 1):
-            place = f"line {number}" if len(logs) == 1 else f"{path}, line {number}"
+    listed = terminal.load(tools, read_catalogue) if tools else []
+    reader, tally = LogReader(make_catalogue((t.name, t.schema) for t in listed)), Tally()
+
+    def count(place: str, content: bytes) -> None:
+        records = list(list_records(_decode(content)))
+        for number, record in enumerate(records, 1):
+            within = f"{place}, record {number}" if records[1:2] else place
             try:
-                _count(line, place, reader, tally)
-            except (ToolmendError, ValueError, RecursionError) as error:
-                tally.add_unreadable(place, error)
-    reader.finish()
+                if exchange := reader.read_record(record, within):
+                    tally.add_response(*exchange, within)
+            except _UNREADABLE as error:
+                tally.add_unreadable(within, error)
+
+    for path in logs:
+        for number, content in _read_lines(path):
+            place = f"{path}, line {number}" if logs[1:] else f"line {number}"
+            try:
+                count(place, content)
+            except _UNREADABLE as error:
+                tally.add_unreadable(place, str(error).removeprefix("line 1, "))
+    for place in reader.list_lone_requests():
+        tally.add_unreadable(place, "it is a request with no response")
     if not tally.responses:
-        first = "".join(f"; {e['place']}: {e['reason']}" for e in tally.unreadable_lines[:1])
+        first = "".join(map("; {place}: {reason}".format_map, tally.unreadable["first"][:1]))
         raise UnreadableError(f"the log holds no response that can be read{first}")
     if as_json:
-        say_json(tally.as_json())
+        terminal.say_json(vars(tally))
     else:
-        for text in _report(tally):
-            say(text)
-    return not (tally.calls["refused"] or tally.unreadable)
+        for line in tally.write_report():
+            terminal.say(line)
+    return not (tally.causes or tally.conversations or tally.unreadable["count"])
 
 
-def _count(line: bytes, place: str, reader: "LogReader", tally: "Tally") -> None:
-    if len(line) > terminal.MAX_FILE_BYTES:
+def _decode(content: bytes) -> str:
+    if len(content) > terminal.MAX_FILE_BYTES:
         raise UnreadableError(f"it is longer than {terminal.MAX_FILE_BYTES >> 20} MiB")
     try:
-        text = line.decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise UnreadableError(
-            "it is not UTF-8 text; unpack the file, or save it as UTF-8"
-        ) from None
-    for toolbox, response, history in reader.exchanges(text, place):
-        plan = toolbox.plan(response, [each for each in history if isinstance(each, dict)])
-        if plan.turn.calls and not len(toolbox):
-            raise UnreadableError(_NO_TOOLS)
-        tally.add(plan, place)
+        message = "it is not UTF-8 text; unpack the file, or save it as UTF-8"
+        raise UnreadableError(message) from None
 
 
-def _lines(path: str) -> Iterator[bytes]:
-    """Each line. Of one that is too long, only the start is kept."""
+def _read_lines(path: str) -> Iterator[tuple[int, bytes]]:
+    """Yields each line with its number, or the whole file if its JSON runs over many lines.
+
+    Of what is too long, only the start is kept.
+    """
     from tqdm import tqdm
 
+    most = terminal.MAX_FILE_BYTES + 1
     try:
         size = os.path.getsize(path) if path != "-" else None
         bar = tqdm(
             total=size or None, unit="B", unit_scale=True, disable=None, delay=1, leave=False
         )
         with click.open_file(path, "rb") as file, bar:
-            continues = False
-            for piece in iter(partial(file.readline, terminal.MAX_FILE_BYTES + 1), b""):
+            number, continues, is_first = 0, False, True
+            for piece in iter(partial(file.readline, most), b""):
                 bar.update(len(piece))
+                if is_first and _OPENS_DOCUMENT.fullmatch(piece):
+                    yield 1, b"\n" * number + piece + file.read(most)
+                    return
                 if not continues:
-                    yield piece
-                continues = not piece.endswith(b"\n")
+                    yield (number := number + 1), piece
+                continues, is_first = not piece.endswith(b"\n"), is_first and piece.isspace()
     except OSError as error:
         raise UnreadableError(f"can't read {path}: {error.strerror}") from None
-
-
-def _report(tally: "Tally") -> Iterator[str]:
-    from toolmend.cli._tally import VERDICTS, by_count
-
-    total = sum(tally.calls.values())
-    yield f"Responses: {tally.responses:,}. Calls: {total:,}."
-    for verdict, count in tally.calls.items():
-        yield f"  {count:>7,}  {verdict} ({count / (total or 1):.1%})"
-    for title, groups in (
-        ("Mended, by repair", tally.repairs),
-        ("Refused, by cause", tally.causes),
-    ):
-        yield from ("", title) if groups else ()
-        for name, group in by_count(groups):
-            yield f"  {group.count:>7,}  {name}"
-            yield from _example(group.example)
-    yield from ("", "By tool: clean, mended, refused") if total else ()
-    worst = sorted(tally.tools.items(), key=lambda item: item[1]["clean"] - item[1].total())
-    for name, counts in worst[:_TOOLS_LISTED]:
-        yield "".join(f"  {counts[verdict]:>7,}" for verdict in VERDICTS) + f"  {name}"
-        if example := tally.tool_examples.get(name):
-            yield from _example(example, with_error=False)
-    yield from _more(len(worst) - _TOOLS_LISTED, "; --json has every tool")
-    if tally.cut_off:
-        yield ""
-        yield (
-            f"Cut off: {tally.cut_off:,}. Valid JSON all the same, "
-            f"so that most loops would have run them: {tally.cut_off_but_valid:,}."
-        )
-        for example in tally.cut_off_calls:
-            yield from _example(example, with_error=False)
-        yield from _more(tally.cut_off - len(tally.cut_off_calls))
-    if tally.unreadable:
-        yield from ("", f"Lines that could not be read: {tally.unreadable:,}")
-        yield from (f"{'':11}{e['place']}: {e['reason']}" for e in tally.unreadable_lines)
-        yield from _more(tally.unreadable - len(tally.unreadable_lines))
-
-
-def _example(example: "Example", *, with_error: bool = True) -> Iterator[str]:
-    yield f"{'':11}{example.place}: {example.name} {example.arguments}"
-    if example.error and with_error:
-        yield f"{'':11}{example.error}"
-
-
-def _more(count: int, remark: str = "") -> list[str]:
-    return [f"{'':11}and {count:,} more{remark}"] * (count > 0)

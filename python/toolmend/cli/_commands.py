@@ -171,10 +171,10 @@ def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
     Those are names that clash or are easily confused, and schemas that are invalid or can't be
     used in OpenAI's strict mode.
     """
-    from toolmend.cli._findings import findings
+    from toolmend.cli._findings import list_findings
 
     tools = load(catalogue, read_catalogue)
-    found = [finding for finding in findings(tools) if finding.kind not in ignore]
+    found = [finding for finding in list_findings(tools) if finding.kind not in ignore]
     if as_json:
         say_json({"tools": len(tools), "findings": [finding._asdict() for finding in found]})
     else:

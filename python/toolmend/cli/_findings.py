@@ -16,13 +16,13 @@ class Finding(NamedTuple):
     message: str
 
 
-def findings(catalogue: Sequence[Definition]) -> list[Finding]:
-    """Every finding, in the order of their kinds' names."""
-    found = [*_of_names([each.name for each in catalogue]), *_of_schemas(catalogue)]
+def list_findings(catalogue: Sequence[Definition]) -> list[Finding]:
+    """Returns every finding, in the order of their kinds' names."""
+    found = [*_check_names([each.name for each in catalogue]), *_check_schemas(catalogue)]
     return sorted(found, key=lambda finding: finding.kind)
 
 
-def _of_names(names: list[str]) -> Iterator[Finding]:
+def _check_names(names: list[str]) -> Iterator[Finding]:
     counts = Counter(names)
     for name, count in counts.items():
         if count > 1:
@@ -35,7 +35,7 @@ def _of_names(names: list[str]) -> Iterator[Finding]:
             yield Finding("confusable", [one, other], f"{both} are easily confused")
 
 
-def _of_schemas(catalogue: Sequence[Definition]) -> Iterator[Finding]:
+def _check_schemas(catalogue: Sequence[Definition]) -> Iterator[Finding]:
     from toolmend._tools import Tool  # loads pydantic, which the other commands do without
 
     for name, description, schema in catalogue:

@@ -1,136 +1,172 @@
-"""Reads logs of requests and responses, a line at a time."""
+"""Reads logs of requests and responses, and plans each reply as `handle` would have."""
 
 import json
 import re
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from toolmend._files import UnreadableError, json_documents
-from toolmend._tools import Catalogue, Tool, read_definition
-from toolmend.toolbox import Toolbox
+from toolmend._mend import Plan, Policy, plan_turn
+from toolmend._tools import Catalogue, Tool, keep_built, list_definitions, read_definition
+from toolmend._wire import DROPPED, SHAPES, History, Json, Stream, Turn, mend_history, read_whole
+from toolmend.errors import ResponseError
 
 _REQUEST_KEYS = ("request", "req", "request_body", "params", "body")
 _RESPONSE_KEYS = ("response", "res", "resp", "response_body", "result", "chunks", "events")
-_INNER_KEYS = ("body", "json", "message")  # of an HTTP record, or a batch's result
+_INNER_KEYS = ("body", "json", "message", "stream")  # of an HTTP record, a batch's result, or boto3
 _ID_KEYS = ("custom_id", "request_id", "requestId", "correlation_id", "trace_id")
+_HISTORY_KEYS = ("messages", "input", "contents")
+_SETTINGS_KEYS = ("model_parameters", "optional_params", "toolConfig", "config")
 _EVENT_STREAM = re.compile(r"^(?:data|event):", re.M)
-_TOOLBOXES_KEPT = 64
+_NO_TOOLS = "it has calls, but no tools: give --tools, or a batch's input file before its output"
 
 
 class Exchange(NamedTuple):
-    toolbox: Toolbox
-    response: Any
-    history: list[Any]
+    """A response, with a plan for each of its choices."""
+
+    plans: list[Plan]
+    is_history_broken: bool
 
 
 class LogReader:
     """Pairs each response with its request: in its record, by an id, or a line earlier."""
 
-    def __init__(self, catalogue: Toolbox | None, report_lone: Callable[[str], None]) -> None:
-        """`report_lone` is told the place of each request that gets no response."""
+    def __init__(self, catalogue: Catalogue) -> None:
+        """`catalogue` serves the records that have no tools."""
         self._catalogue = catalogue
-        self._toolboxes: OrderedDict[str, Toolbox] = OrderedDict()
-        self._waiting: dict[str, tuple[Toolbox | None, str]] = {}
-        self._report_lone = report_lone
+        self._waiting: dict[str, tuple[Json, str]] = {}
+        self._lone: list[str] = []
 
-    def finish(self) -> None:
-        for _, place in self._waiting.values():
-            self._report_lone(place)
+    def list_lone_requests(self) -> list[str]:
+        """Returns the place of each request that has had no response."""
+        return self._lone + [place for _, place in self._waiting.values()]
 
-    def exchanges(self, line: str, place: str) -> Iterator[Exchange]:
-        try:
-            documents = json_documents(line)
-        except UnreadableError as error:
-            reason = str(error).removeprefix("line 1, ")
-            raise UnreadableError(f"{reason}; a log has one whole record on each line") from None
-        for document in documents:
-            is_stream = isinstance(document, list) and not any(map(_response_in, document[:1]))
-            for record in document if isinstance(document, list) and not is_stream else [document]:
-                if exchange := self._exchange(record, place):
-                    yield exchange
-
-    def _exchange(self, record: Any, place: str) -> Exchange | None:
-        fields = record if isinstance(record, dict) else {}
-        request = _unwrapped(_first(fields, _REQUEST_KEYS)) or fields
-        request = request if isinstance(request, dict) else {}
-        response, pair_id = _response_in(fields), str(_first(fields, _ID_KEYS))
-        history = request.get("messages") or request.get("input")
-        if response is None and history is not None and "output" not in fields:
+    def read_record(self, record: Any, place: str) -> Exchange | None:
+        """Returns the exchange that a record completes, or None if it is only a request."""
+        request = _unwrap(_pick(record, _REQUEST_KEYS))
+        if not isinstance(request, dict):
+            request = record if isinstance(record, dict) else {}
+        response = None if _is_event(record) else _unwrap(_pick(record, _RESPONSE_KEYS))
+        pair_id = str(_pick(record, _ID_KEYS))
+        if _pick(request, _HISTORY_KEYS) is None:
+            request = self._waiting.pop(pair_id, [request])[0]
+        elif response is None and "output" not in record:
             if pair_id in self._waiting:
-                self._report_lone(self._waiting[pair_id][1])
-            self._waiting[pair_id] = self._toolbox(request), place
+                self._lone.append(self._waiting[pair_id][1])
+            self._waiting[pair_id] = request, place
             return None
-        response = record if response is None else response
-        if history is None and pair_id in self._waiting:
-            toolbox, _ = self._waiting.pop(pair_id)
+        try:
+            return self._plan(request, record if response is None else response)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise UnreadableError(f"a field is missing or of the wrong type ({error})") from None
+
+    def _plan(self, request: Json, response: Any) -> Exchange:
+        shape, turn = _read_response(response)
+        # Responses repeats the request's tools.
+        holders = request, _pick(request, _SETTINGS_KEYS), response
+        catalogue = self._catalogue
+        if tools := next(filter(None, (_pick(h, ("tools", "functions")) for h in holders)), None):
+            catalogue = keep_built(_build_catalogue, [json.dumps(tools)], [])
+        messages, mended = _pick(request, _HISTORY_KEYS), None
+        if not isinstance(messages, list):
+            messages = []
+        is_continued = bool(_pick(request, ("previous_response_id", "conversation")))
+        with suppress(ResponseError):
+            mended = mend_history(
+                messages, shape.name, is_continued=is_continued, tool_names=catalogue.tools
+            )
+        history = History([] if mended is None else messages, shape)
+        plans = [plan_turn(catalogue, each, Policy(), history) for each in _split_choices(turn)]
+        if not catalogue.tools and any(plan.turn.calls for plan in plans):
+            raise UnreadableError(_NO_TOOLS)
+        return Exchange(plans, mended != messages)
+
+
+def list_records(text: str) -> Iterator[Any]:
+    """Yields the records in some JSON. An array is a list of them, unless it is one stream."""
+    for document in json_documents(text):
+        if isinstance(document, list) and not (document and _is_event(document[0])):
+            yield from document
         else:
-            toolbox = self._toolbox(request)
-        if isinstance(response, str):
-            raise UnreadableError(f"its response is not JSON: {response[:80]!r}")
-        if isinstance(response, dict) and response.get("object") == "chat.completion.chunk":
-            raise UnreadableError("it is one chunk: log a stream's chunks as a list, on one line")
-        if toolbox is None and isinstance(response, dict):
-            toolbox = self._toolbox(response)  # Responses repeats the tools.
-        toolbox = self._catalogue if toolbox is None else toolbox
-        return Exchange(
-            toolbox or Toolbox([]), response, history if isinstance(history, list) else []
-        )
+            yield document
 
-    def _toolbox(self, request: dict[str, Any]) -> Toolbox | None:
-        if not (
-            tools := _first(request, ("tools", "functions")) or _settings(request).get("tools")
-        ):
-            return None
-        key = json.dumps(tools)
-        if key not in self._toolboxes:
-            if not (isinstance(tools, list) and all(isinstance(each, dict) for each in tools)):
+
+def make_catalogue(schemas: Iterable[tuple[str, Any]]) -> Catalogue:
+    """Returns the catalogue of tools that a model saw under these very names."""
+    tools = [Tool(name, "", schema, dict) for name, schema in schemas]
+    return Catalogue(tools, shown_as={tool.name: tool.name for tool in tools})
+
+
+def _build_catalogue(labels: Any, _: Any) -> Catalogue:
+    return make_catalogue(_read_schemas(json.loads(labels[0])))
+
+
+def _read_schemas(tools: Any) -> Iterator[tuple[str, Any]]:
+    for entry in tools if isinstance(tools, list) else [tools]:
+        for definition in list_definitions(entry):
+            if not isinstance(definition, dict):
                 raise UnreadableError("its tools are not a list of definitions")
-            self._toolboxes[key] = as_shown([tool for each in tools if (tool := _tool(each))])
-            if len(self._toolboxes) > _TOOLBOXES_KEPT:
-                self._toolboxes.popitem(last=False)
-        self._toolboxes.move_to_end(key)
-        return self._toolboxes[key]
+            if definition.keys().isdisjoint(("name", "function", "toolSpec")):
+                continue  # A provider's own tool, such as Gemini's `googleSearch`.
+            # One with a name is called like any tool, but its schema is not in the log.
+            function = read_definition(definition) or {
+                **definition,
+                "parameters": {"type": "object"},
+            }
+            yield function["name"], function.get("parameters")
 
 
-def as_shown(tools: list[Tool]) -> Toolbox:
-    """A toolbox of tools that the model saw under these very names."""
-    return Toolbox(Catalogue(tools, shown_as={tool.name: tool.name for tool in tools}))
+def _read_response(response: Any) -> tuple[Any, Turn]:
+    if isinstance(response, str):
+        raise UnreadableError(f"its response is not JSON: {response[:80]!r}")
+    if _pick(response, ("object",)) == "chat.completion.chunk":
+        raise UnreadableError("it is one chunk: log a stream's chunks as a list, on one line")
+    if not isinstance(response, list):
+        return read_whole(response)
+    stream = Stream()
+    for event in response:
+        stream.feed(event)
+    return stream.finish()
 
 
-def _settings(request: dict[str, Any]) -> dict[str, Any]:
-    settings = _first(request, ("model_parameters", "optional_params"))
-    return settings if isinstance(settings, dict) else {}
+def _split_choices(turn: Turn) -> list[Turn]:
+    """Returns a turn for each choice of a response, unless they are the pieces of one reply."""
+    response = turn.response or {}
+    for key in ("choices", "candidates"):
+        if len(choices := response.get(key) or ()) > 1:
+            turns = [read_whole({**response, key: [choice]})[1] for choice in choices]
+            if len(turns[0].parts) == len(turn.parts):
+                return turns
+    return [turn]
 
 
-def _tool(definition: dict[str, Any]) -> Tool | None:
-    if function := read_definition(definition):
-        return Tool(function["name"], "", function.get("parameters"), dict)
-    # A provider's own tool, whose schema is not in the log.
-    return Tool(definition["name"], "", {"type": "object"}, dict) if "name" in definition else None
+def _is_event(item: Any) -> bool:
+    """Whether this starts a stream. In some shapes, a whole response looks like an event."""
+    if not (isinstance(item, dict) and any(shape.is_event(item) for shape in SHAPES.values())):
+        return False
+    with suppress(ResponseError):
+        return read_whole(item)[1].finish_reason == DROPPED
+    return True
 
 
-def _response_in(record: Any) -> Any:
-    if not isinstance(record, dict) or str(record.get("type")).startswith("response."):
-        return None
-    return _unwrapped(_first(record, _RESPONSE_KEYS))
+def _pick(record: Any, keys: Iterable[str]) -> Any:
+    """Returns the first value that a record has for these keys."""
+    values = map(record.get, keys) if isinstance(record, dict) else ()
+    return next((value for value in values if value is not None), None)
 
 
-def _first(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next((record[key] for key in keys if record.get(key) is not None), None)
-
-
-def _unwrapped(value: Any) -> Any:
-    """Loggers keep a body as an object, as JSON text, or as the text of an event stream."""
-    if isinstance(value, dict) and (inner := _first(value, _INNER_KEYS)) is not None:
-        return _unwrapped(inner)
+def _unwrap(value: Any) -> Any:
+    """Returns a body, which loggers keep as an object, as JSON, or as the text of a stream."""
+    inner = _pick(value, _INNER_KEYS)
+    if isinstance(inner, dict | list | str) and "done" not in value:  # Ollama's has a `message`.
+        return _unwrap(inner)
     if not isinstance(value, str):
         return value
     if _EVENT_STREAM.search(value):
         events = (line[5:] for line in value.split("\n") if line.startswith("data:"))
         return json_documents("\n".join(each for each in events if each.strip() != "[DONE]"))
-    with suppress(UnreadableError, ValueError):
-        [body] = json_documents(value)
-        return body
+    with suppress(UnreadableError):
+        if documents := json_documents(value):
+            return documents if documents[1:] else documents[0]
     return value

@@ -1,128 +1,159 @@
-"""What `toolmend audit` counts."""
+"""What `toolmend audit` counts, and how it says so."""
 
-from collections import Counter
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Iterator
 
 from toolmend._bind import clip
-from toolmend._mend import Plan, PlannedCall
+from toolmend._mend import Plan, PlannedCall, Retry
 from toolmend._redaction import redact
-from toolmend._wire import load_object
-from toolmend.errors import ArgumentsError, ParseError, ToolDefinitionError, UnknownToolError
+from toolmend._wire import Json, load_object
+from toolmend.errors import (
+    ArgumentsError,
+    ParseError,
+    StuckError,
+    ToolDefinitionError,
+    UnknownToolError,
+    VetoError,
+)
 
-VERDICTS = ("clean", "mended", "refused")
-MOST_LISTED = 20
-
+_VERDICTS = ("clean", "mended", "refused")
+_MOST_LISTED = 20
 _EXAMPLE_LENGTH = 200
-_NO_TOOL = "(no tool)"
+_INDENT = " " * 11
+_TITLES = {
+    "repairs": "Mended, by repair",
+    "causes": "Refused, by cause",
+    "conversations": "Faults of the conversation",
+}
+_CAUSES = {
+    UnknownToolError: "unknown_tool",
+    ArgumentsError: "invalid_arguments",
+    ToolDefinitionError: "invalid_schema",
+    StuckError: "loop",
+    VetoError: "equal_call",
+}
 
 
-@dataclass
-class Example:
-    place: str
-    name: str
-    arguments: str
-    error: str | None
-
-
-@dataclass
-class Group:
-    example: Example
-    count: int = 0
-
-
-@dataclass
 class Tally:
-    """Its size depends on the number of tools, and not on the length of the log."""
+    """The attributes are the report's JSON, whose size doesn't depend on the length of the log."""
 
-    responses: int = 0
-    calls: dict[str, int] = field(default_factory=lambda: dict.fromkeys(VERDICTS, 0))
-    repairs: dict[str, Group] = field(default_factory=dict)
-    causes: dict[str, Group] = field(default_factory=dict)
-    tools: dict[str, Counter[str]] = field(default_factory=dict)
-    tool_examples: dict[str, Example] = field(default_factory=dict)
-    cut_off: int = 0
-    cut_off_but_valid: int = 0
-    cut_off_calls: list[Example] = field(default_factory=list)
-    unreadable: int = 0
-    unreadable_lines: list[dict[str, str]] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.responses = 0
+        self.calls = dict.fromkeys(("total", *_VERDICTS), 0)
+        self.repairs: Json = {}
+        self.causes: Json = {}
+        self.conversations: Json = {}
+        self.tools: Json = {}
+        self.cut_off: Json = {"count": 0, "valid_json": 0, "first": []}
+        self.unreadable: Json = {"count": 0, "first": []}
 
-    def add(self, plan: Plan, place: str) -> None:
+    def add_response(self, plans: list[Plan], is_history_broken: bool, place: str) -> None:
+        """Counts a response, given the plan of each of its choices."""
         self.responses += 1
-        for planned in plan.calls:
-            cause = _cause(planned) if planned.error else None
-            repairs = [repair.name for repair in planned.repairs]
-            repairs += ["found_in_text"] * bool(planned.call.reply and plan.history.shape.is_native)
-            verdict = "refused" if cause else "mended" if repairs else "clean"
-            tool = planned.tool_name if planned.tool_name in plan.catalogue.tools else _NO_TOOL
-            self.calls[verdict] += 1
-            self.tools.setdefault(tool, Counter())[verdict] += 1
-            if verdict != "clean" and tool not in self.tool_examples:
-                self.tool_examples[tool] = _example(planned, place)
-            groups = self.causes if cause else self.repairs
-            for name in [cause] if cause else dict.fromkeys(repairs):
-                if name not in groups:
-                    groups[name] = Group(_example(planned, place))
-                groups[name].count += 1
-            if cause == "cut_off":
-                self._add_cut_off(planned, place)
+        if is_history_broken:
+            _add_to_group(self.conversations, "broken_history", _make_example(place))
+        for plan in plans:
+            if isinstance(plan.verdict, Retry) and plan.verdict.is_non_answer:
+                example = _make_example(place, "", plan.turn.text, plan.verdict.error)
+                _add_to_group(self.conversations, "non_answer", example)
+                continue
+            for planned in plan.calls:
+                self._add_call(planned, place)
 
     def add_unreadable(self, place: str, reason: object) -> None:
-        self.unreadable += 1
-        if len(self.unreadable_lines) < MOST_LISTED:
-            self.unreadable_lines.append({"place": place, "reason": _shown(str(reason))})
+        """Counts a line or record that can't be read."""
+        _add_to_list(self.unreadable, {"place": place, "reason": _shorten(reason)})
 
-    def as_json(self) -> dict[str, Any]:
-        examples = {name: asdict(example) for name, example in self.tool_examples.items()}
-        return {
-            "responses": self.responses,
-            "calls": {"total": sum(self.calls.values()), **self.calls},
-            "repairs": {name: asdict(group) for name, group in by_count(self.repairs)},
-            "causes": {name: asdict(group) for name, group in by_count(self.causes)},
-            "tools": {
-                name: {**{each: counts[each] for each in VERDICTS}, "example": examples.get(name)}
-                for name, counts in self.tools.items()
-            },
-            "cut_off": {
-                "count": self.cut_off,
-                "valid_json": self.cut_off_but_valid,
-                "first": list(map(asdict, self.cut_off_calls)),
-            },
-            "unreadable": {"count": self.unreadable, "first": self.unreadable_lines},
-        }
+    def write_report(self) -> Iterator[str]:
+        """Yields the lines of the report for people."""
+        total, cut_off = self.calls["total"], self.cut_off
+        yield f"Responses: {self.responses:,}. Calls: {total:,}."
+        for verdict in _VERDICTS:
+            yield f"  {self.calls[verdict]:>7,}  {verdict} ({self.calls[verdict] / (total or 1):.1%})"
+        for key, title in _TITLES.items():
+            if groups := vars(self)[key]:
+                yield from ("", title)
+            for name in sorted(groups, key=lambda name: -groups[name]["count"]):
+                example = groups[name]["example"]
+                yield from (f"  {groups[name]['count']:>7,}  {name}", _write_example(example))
+                if example["error"]:
+                    yield _INDENT + example["error"]
+        if total:
+            yield from ("", "By tool: clean, mended, refused")
+        worst = sorted(self.tools.items(), key=lambda item: -item[1]["mended"] - item[1]["refused"])
+        for name, counts in worst[:_MOST_LISTED]:
+            yield "  {clean:>7,}  {mended:>7,}  {refused:>7,}  ".format_map(counts) + name
+            if counts["example"]:
+                yield _write_example(counts["example"])
+        yield from _write_rest(len(worst), "; --json has every tool")
+        if cut_off["count"]:
+            heading = (
+                "Cut off: {count:,}. Valid JSON all the same, "
+                "so that most loops would have run them: {valid_json:,}."
+            )
+            yield from ("", heading.format_map(cut_off), *map(_write_example, cut_off["first"]))
+            yield from _write_rest(cut_off["count"])
+        if count := self.unreadable["count"]:
+            yield from ("", f"Lines that could not be read: {count:,}")
+            yield from map((_INDENT + "{place}: {reason}").format_map, self.unreadable["first"])
+            yield from _write_rest(count)
 
-    def _add_cut_off(self, planned: PlannedCall, place: str) -> None:
-        written = planned.call.arguments
-        self.cut_off += 1
-        self.cut_off_but_valid += not isinstance(written, str) or load_object(written) is not None
-        if len(self.cut_off_calls) < MOST_LISTED:
-            self.cut_off_calls.append(_example(planned, place))
+    def _add_call(self, planned: PlannedCall, place: str) -> None:
+        call, repairs = planned.call, [repair.name for repair in planned.repairs]
+        if call.reply:
+            repairs.append("found_in_text")
+        verdict = "refused" if planned.error else "mended" if repairs else "clean"
+        name = planned.tool.name if planned.tool else "(no tool)"
+        counts = self.tools.setdefault(name, {**dict.fromkeys(_VERDICTS, 0), "example": None})
+        counts[verdict] += 1
+        self.calls[verdict] += 1
+        self.calls["total"] += 1
+        if verdict == "clean":
+            return
+        written = call.dump_arguments()
+        example = _make_example(place, call.name, written, planned.error)
+        counts["example"] = counts["example"] or example
+        if not planned.error:
+            for repair in dict.fromkeys(repairs):
+                _add_to_group(self.repairs, repair, example)
+            return
+        _add_to_group(self.causes, cause := _name_cause(planned), example)
+        if cause == "cut_off":
+            _add_to_list(self.cut_off, example)
+            self.cut_off["valid_json"] += load_object(written) is not None
 
 
-def by_count(groups: dict[str, Group]) -> list[tuple[str, Group]]:
-    return sorted(groups.items(), key=lambda item: -item[1].count)
+def _name_cause(planned: PlannedCall) -> str:
+    if not isinstance(error := planned.error, ParseError):
+        return _CAUSES.get(type(error), "other")  # type: ignore[arg-type]
+    if error.kind == "truncated":
+        return "cut_off"
+    return "unreadable_arguments" if planned.tool_name else "unclear_text"
 
 
-def _cause(planned: PlannedCall) -> str:
-    match planned.error:
-        case UnknownToolError():
-            return "unknown_tool"
-        case ParseError(kind="truncated"):
-            return "cut_off"
-        case ParseError():
-            return "unreadable_arguments" if planned.tool_name else "unclear_text"
-        case ArgumentsError():
-            return "invalid_arguments"
-        case ToolDefinitionError():
-            return "invalid_schema"
-    return "other"
+def _add_to_group(groups: Json, name: str, example: Json) -> None:
+    groups.setdefault(name, {"example": example, "count": 0})["count"] += 1
 
 
-def _example(planned: PlannedCall, place: str) -> Example:
-    arguments = planned.call.dump_arguments()
-    error = _shown(str(planned.error)) if planned.error else None
-    return Example(place, _shown(planned.call.name), _shown(arguments), error)
+def _add_to_list(listing: Json, example: Json) -> None:
+    listing["count"] += 1
+    if listing["count"] <= _MOST_LISTED:
+        listing["first"].append(example)
 
 
-def _shown(text: str) -> str:
-    return clip(redact(clip(text, 20 * _EXAMPLE_LENGTH)), _EXAMPLE_LENGTH)
+def _make_example(place: str, name: str = "", arguments: str = "", error: object = None) -> Json:
+    shown = {"name": _shorten(name), "arguments": _shorten(arguments)}
+    return {"place": place, **shown, "error": error and _shorten(error)}
+
+
+def _shorten(value: object) -> str:
+    """Returns a value's text, cut short and without keys."""
+    return clip(redact(clip(str(value), 20 * _EXAMPLE_LENGTH)), _EXAMPLE_LENGTH)
+
+
+def _write_example(example: Json) -> str:
+    return _INDENT + "{place}: {name} {arguments}".format_map(example).rstrip(": ")
+
+
+def _write_rest(count: int, remark: str = "") -> Iterator[str]:
+    if count > _MOST_LISTED:
+        yield f"{_INDENT}and {count - _MOST_LISTED:,} more{remark}"

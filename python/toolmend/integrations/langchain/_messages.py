@@ -82,9 +82,14 @@ class LangChainShape(Shape):
 
     def write_turn(self, turn: Turn) -> list[Any]:
         """Providers are sent the content blocks where there are any, so those are mended too."""
-        message, content = turn.original, turn.text
+        message = turn.original
+        content: Any = turn.text
         if isinstance(message.content, list):
-            content = list(filter(None, map(_write_block, turn.parts)))  # type: ignore[assignment]
+            content, is_followed = [], False
+            for part in reversed(turn.parts):
+                if block := _write_block(part, is_followed):
+                    content.insert(0, block)
+                    is_followed = bool(part.original)
         metadata = message.response_metadata
         if {call.id for call in turn.calls} != {call.id for call in _list_calls(message)}:
             metadata = omit(metadata, "id")  # The provider's stored response lacks these calls.
@@ -194,9 +199,16 @@ def _read_block(block: Any) -> Part:
     return Call(block.get("name") or "", arguments, block.get(id_key), block, namespace)
 
 
-def _write_block(part: Part) -> Any:
-    """Returns a part's block. A call that has none is sent from `tool_calls`."""
+def _write_block(part: Part, is_followed: bool) -> Any:
+    """Returns a part's block. A call that has none is sent from `tool_calls`.
+
+    Anthropic rejects thinking without its signature, and Responses a reasoning item unless it
+    `is_followed` by an item that the server made.
+    """
     block = part.original
+    if type(part) is Reasoning and block:
+        is_unsigned = "thinking" in block and not block.get("signature")
+        return None if is_unsigned or ("id" in block and not is_followed) else block
     if type(part) is Text:
         return part.text and {**(block or {"type": "text"}), "text": part.text}
     if type(part) is not Call or not block:

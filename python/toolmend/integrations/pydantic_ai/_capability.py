@@ -130,7 +130,7 @@ class Toolmend(AbstractCapability[Any]):
         raise_if_stuck(plan, request_context.messages)
         self._is_changed = mended.calls != turn.calls or any(each.error for each in plan.calls)
         if isinstance(verdict := plan.verdict, Retry):
-            if not (verdict.is_question and verdict.error.kind == "no_object"):
+            if not verdict.is_non_answer:
                 raise ModelRetry(str(verdict.error))
             if not self._is_final:  # A reply that is no answer must not use up the run's retries.
                 ctx.enqueue(str(verdict.error))
