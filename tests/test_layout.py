@@ -2,9 +2,15 @@
 
 import ast
 import inspect
+import os
+import re
+import subprocess
+import sys
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
+
+import pytest
 
 import toolmend
 from tests.data import ROOT
@@ -86,3 +92,35 @@ def test_each_public_name_is_documented():
     values = {name: getattr(toolmend, name) for name in toolmend.__all__}
     described = [v for v in values.values() if inspect.isclass(v) or inspect.isfunction(v)]
     assert [v for v in described if not v.__doc__ or v.__doc__.startswith(f"{v.__name__}(")] == []
+
+
+def test_no_cached_property_takes_a_lock():
+    sources = (
+        path.read_text(encoding="utf-8") for path in SOURCES.values() if path.stem != "_lazy"
+    )
+    assert not any(re.search(r"functools.*cached_property", source) for source in sources)
+
+
+FORK_DURING_IMPORT = """
+import os, signal, sys, threading, time
+from toolmend import Toolbox
+
+def hold_up(event, details):
+    if event == "import" and details[0].startswith("toolmend._search.") and not began.is_set():
+        began.set()
+        time.sleep(0.3)
+
+toolbox, began = Toolbox([{"name": "weather"}]), threading.Event()
+sys.addaudithook(hold_up)
+threading.Thread(target=toolbox.search, args=["weather"]).start()
+assert began.wait(20)
+if not os.fork():
+    signal.alarm(10)
+    os._exit(len(toolbox.search("weather")) - 1)
+sys.exit(bool(os.wait()[1]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_a_module_is_loaded_on_first_use():
+    subprocess.run([sys.executable, "-c", FORK_DURING_IMPORT], check=True, timeout=60)

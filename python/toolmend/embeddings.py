@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from toolmend._lazy import cached_property
 from toolmend.errors import ToolmendError
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from toolmend._vector_cache import VectorCache
 
-T = TypeVar("T")
 
 Embed = Callable[[list[str]], Any]
 """Gives one vector for each text: lists of numbers, or anything else that numpy reads."""
@@ -32,16 +31,6 @@ _PACKAGES = ("huggingface_hub", "onnxruntime", "platformdirs", "tokenizers")
 
 class EmbeddingError(ToolmendError):
     """An embedding model that can't be loaded, or whose vectors can't be used."""
-
-
-def _unlocked_property(load: Callable[[Any], T]) -> "cached_property[T]":
-    """`cached_property` without the lock that it has before Python 3.12.
-
-    A process that was forked while another thread loaded the model would wait for it forever.
-    """
-    cached = cached_property(load)
-    vars(cached)["lock"] = nullcontext()
-    return cached
 
 
 class MiniLM:
@@ -96,7 +85,7 @@ class MiniLM:
         mean = session.run(None, inputs)[0][0].mean(axis=0)
         return np.asarray(mean / np.linalg.norm(mean), np.float32)
 
-    @_unlocked_property
+    @cached_property
     def _saved(self) -> "VectorCache":
         from platformdirs import user_cache_dir
 
@@ -109,7 +98,7 @@ class MiniLM:
             model = [b"%d" % _MAX_TOKENS, *(Path(path).read_bytes() for path in self._paths)]
         return VectorCache(folder or user_cache_dir("toolmend", appauthor=False), model)
 
-    @_unlocked_property
+    @cached_property
     def _model(self) -> tuple[Any, Any]:
         # ONNX Runtime reports to its maker, unless this is set before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -120,7 +109,7 @@ class MiniLM:
             tokenizer = _tokenizer(vocabulary)
             return tokenizer, InferenceSession(weights, providers=["CPUExecutionProvider"])
 
-    @_unlocked_property
+    @cached_property
     def _paths(self) -> list[str]:
         if self.folder is not None:
             return [str(Path(self.folder, file)) for file in _FILES]

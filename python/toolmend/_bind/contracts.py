@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import islice
 from typing import Any, get_args
 
@@ -27,6 +27,7 @@ from toolmend._bind.problems import (
 from toolmend._bind.rewriter import PASSED_OVER, BindingSchemas, build_validator
 from toolmend._bind.screen import find_screen
 from toolmend._bind.shapes import DECIMAL, LAZY, Object, Path, Shape, Shapes
+from toolmend._lazy import cached_property
 from toolmend._redaction import redact
 from toolmend._schema import Schema, standardize_schema
 from toolmend.errors import ToolDefinitionError

@@ -8,11 +8,11 @@ float may have rounded fail too. It is None where the parser has vouched for the
 
 import re
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from toolmend._backend import core
 from toolmend._bind.shapes import LAZY, Shape
+from toolmend._lazy import cached_property
 
 # How the usual date, time, duration or UUID starts.
 _FORMATTED = re.compile(r"[0-9]{4}-[0-9]|[0-9]{2}:|P(?![^T]*[YMym])|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 from toolmend._bind.options import (
@@ -23,6 +22,7 @@ from toolmend._bind.options import (
     validator_of,
 )
 from toolmend._bind.texts import Spellings, fold_member, holds_path, is_case_telling
+from toolmend._lazy import cached_property
 from toolmend._schema import Schema
 from toolmend.names import fold
 from toolmend.parsing import RoundedFloat

@@ -1,8 +1,9 @@
 """Finds what a `$ref` points to. Nothing outside the schema's own document is ever fetched."""
 
-from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
+
+from toolmend._lazy import cached_property
 
 Schema = dict[str, Any]
 

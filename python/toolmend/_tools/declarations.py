@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from inspect import Parameter
 from types import FunctionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
@@ -22,6 +22,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from toolmend._bind import ModelContract, schema_of
+from toolmend._lazy import cached_property
 from toolmend._tools import signatures
 from toolmend._tools.definitions import Json
 from toolmend.errors import ToolDefinitionError

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from copy import copy
-from functools import WRAPPER_ASSIGNMENTS, cached_property, partial, update_wrapper
+from functools import WRAPPER_ASSIGNMENTS, partial, update_wrapper
 from inspect import Parameter, iscoroutinefunction, isroutine
 from types import EllipsisType, FunctionType
 from typing import (
@@ -22,6 +22,7 @@ from pydantic import BaseModel
 from typing_extensions import Unpack
 
 from toolmend._bind import ModelContract, SchemaContract, schema_of
+from toolmend._lazy import cached_property
 from toolmend._tools import foreign, guards, signatures
 from toolmend._tools.declarations import (
     Declaration,

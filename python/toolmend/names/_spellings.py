@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 
 from toolmend._backend import core
+from toolmend._lazy import cached_property
 from toolmend.names._decoration import MAX_ASKED, peel, unrepeated
 from toolmend.names._keys import fold, name_key, sanitize_tool_name, split_words
 from toolmend.names._typos import PREFIXES, is_slip, is_typo

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+
+from toolmend._lazy import cached_property
 
 _PREFIX = "(?:[A-Za-z][A-Za-z0-9]{0,15}[:|_])?"
 _SUFFIX = "(?::[A-Za-z0-9]{1,16})?"

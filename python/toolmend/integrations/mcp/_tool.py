@@ -9,10 +9,11 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar
 
 from toolmend._bind import validator_of
+from toolmend._lazy import cached_property
 from toolmend._run import Image
 from toolmend._tools import Tool
 from toolmend.integrations.mcp._messages import MCPServerError, Message, write_json
