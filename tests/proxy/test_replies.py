@@ -281,6 +281,17 @@ def test_a_call_of_a_tool_without_a_schema_passes(servers, stream):
     tools = [*define("anthropic"), {"type": "bash_20250124", "name": "bash"}]
     assert ask(servers.url, "anthropic", stream, tools=tools).made == [("bash", {"command": "ls"})]
     assert len(servers.bodies) == 1
+    servers.script(Say(calls=[("bash", {"command": "ls"}), BAD]), "Done.")
+    ask(servers.url, "anthropic", stream, tools=tools)
+    assert "since another" in servers.requests[1]["messages"][-1]["content"][0]["content"]
+
+
+def test_a_hosted_tools_work_meets_tool_choice(servers):
+    reply = speak("responses", Say("Rain."), False)
+    reply.body["output"].insert(1, {"type": "web_search_call", "id": "ws"})
+    servers.script(reply)
+    assert ask(servers.url, "responses", False, tool_choice="required").text == "Rain."
+    assert len(servers.bodies) == 1
 
 
 def test_a_fault_of_our_own_passes_the_reply_on(servers, api, stream, monkeypatch):

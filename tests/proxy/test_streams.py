@@ -91,6 +91,13 @@ def test_from_an_error_on_a_stream_passes_as_it_is(servers, api, odd):
     assert after.strip() == b"".join(encode(api, event) for event in last).strip()
 
 
+def test_a_streamed_answer_keeps_its_bytes(servers):
+    chunks = b"".join(encode("chat", e) for e in begin("chat", Say("Søt. Ja."))[0])
+    chunks = b": hello\n\n" + chunks.replace(b'": ', b'":')
+    servers.script(Events([chunks, *begin("chat", Say())[1]]))
+    assert post(servers, "chat", True).read().startswith(chunks)
+
+
 def test_frames_may_be_cut_anywhere(servers, api):
     events = speak(api, Say(f"Blåbær ☂ {CALL}"), True).events
     body = b"".join(encode(api, event) for event in events).replace(b"\n", b"\r\n")

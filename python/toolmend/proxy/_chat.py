@@ -7,7 +7,7 @@ _CALL_KEYS = ("tool_calls", "function_call")
 
 
 class ChatWriter(Writer):
-    """Each chunk passes with its text sifted, so that fields which we don't know pass too."""
+    """A chunk keeps its bytes unless some of its text is held, and even then its other fields."""
 
     shape = CHAT
     path = "/chat/completions"
@@ -34,9 +34,9 @@ class ChatWriter(Writer):
             self.head = self.make_head(event)
         if text and (words := self.sift(text)) != [("text", text)]:
             delta = self._add_words(delta | {"content": ""}, words)
-            event = self.put_delta(event, delta)
+            self.frame = self.write_frame(self.put_delta(event, delta))
         if not (is_last or any(map(delta.get, _CALL_KEYS))):
-            self.send(event)
+            self.frames.append(self.frame)
             return
         said = omit(delta, *_CALL_KEYS)
         if any(said.values()):

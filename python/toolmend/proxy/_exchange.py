@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from aiohttp import ClientError, ClientResponse, web
 
 from toolmend._mend import PlannedCall, make_retry
-from toolmend._wire import DROPPED, Call, Json, Turn, find_rule, load_object, make_id, omit
+from toolmend._wire import DROPPED, Call, Json, Opaque, Turn, find_rule, load_object, make_id, omit
 from toolmend.errors import VetoError
 from toolmend.proxy._journal import Journal
 from toolmend.proxy._link import Link
@@ -115,7 +115,12 @@ class Exchange:
             self.journal.record(logged, omit(turn.response or {}, "tools"))
             if not (plan := request.plan(turn, messages)):
                 break
-            if plan.answer is not None and request.needs_call:
+            # The work of a hosted tool meets the demand too.
+            if (
+                request.needs_call
+                and plan.answer is not None
+                and Opaque not in map(type, turn.parts)
+            ):
                 plan = replace(plan, verdict=make_retry(turn, _MUST_CALL))
             if retries and plan.answer:
                 return Verdict([], True, plan.answer)
@@ -125,7 +130,7 @@ class Exchange:
             if not refused or plan.unanswered or retries == MAX_RETRIES:
                 break
             for each in plan.calls:
-                if each.error:
+                if each in refused:
                     subject = each.tool.name if each.tool else "the reply"
                     kind = type(each.error).__name__
                     self.journal.note("asked again", f"{subject} ({kind})", each.error)

@@ -73,7 +73,8 @@ class Link:
                 for frame in frames:
                     yield bytes(frame + end)
                 await self.flush()
-        yield bytes(unread)
+        if unread:
+            yield bytes(unread + end)
 
     async def flush(self) -> None:
         """Sends the client what is unsent, in one write."""

@@ -17,8 +17,8 @@ class OllamaWriter(ChatWriter):
     def read_data(self, frame: bytes) -> bytes:
         return frame.strip()
 
-    def send(self, event: Json) -> None:
-        self.frames.append(f"{json.dumps(event)}\n".encode())
+    def write_frame(self, event: Json) -> bytes:
+        return f"{json.dumps(event)}\n".encode()
 
     def read_event(self, event: Json) -> tuple[Json, bool]:
         return event["message"], event["done"]

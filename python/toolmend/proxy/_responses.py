@@ -50,8 +50,8 @@ class ResponsesWriter(BlockWriter):
         part: Json = {"type": _STEMS[kind], "text": text}
         if kind == "reasoning":
             return item | {"type": "reasoning", "summary": [], "content": [part]}
-        content = [part | {"annotations": []}]
-        return item | {"type": "message", "role": "assistant", "content": content}
+        part["annotations"] = []
+        return item | {"type": "message", "role": "assistant", "content": [part]}
 
     def write_call(self, call: Call) -> Json:
         item: Json = {"status": "completed", **RESPONSES.write_turn(Turn([call]))[0]}

@@ -44,6 +44,9 @@ def make_app(url: str, access: Access, journal: Journal, tools_in_prompt: bool) 
             cause = getattr(error, "strerror", None) or type(error).__name__
             journal.note("broken off", cause)
             return link.fail(502, f"The server at {url} gave no whole reply: {cause}.")
+        except Exception as error:
+            journal.note_fault(error)
+            return link.fail(500, f"It failed with {type(error).__name__}.")
 
     async def route(link: Link, body: bytes) -> web.StreamResponse:
         for api in _APIS:

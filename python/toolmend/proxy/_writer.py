@@ -38,6 +38,8 @@ class Writer(ABC):
     separator = b"\n\n"
     head: Any = None
     """What the API repeats in its events. None until the reply has begun."""
+    frame = b""
+    """The bytes of the event that is being relayed."""
     _trailer = b""
     _has_text = False
 
@@ -79,9 +81,13 @@ class Writer(ABC):
                 usage[key] += verdict.tokens
 
     def send(self, event: Json) -> None:
-        """Sends an event, under the name of its type if it has one."""
+        """Sends an event."""
+        self.frames.append(self.write_frame(event))
+
+    def write_frame(self, event: Json) -> bytes:
+        """Returns a server-sent event, under the name of its type if it has one."""
         name = f"event: {event['type']}\n" if "type" in event else ""
-        self.frames.append(f"{name}data: {json.dumps(event)}\n\n".encode())
+        return f"{name}data: {json.dumps(event)}\n\n".encode()
 
     def pass_on(self, event: Json) -> None:
         """Sends an event of the server."""
@@ -93,7 +99,7 @@ class Writer(ABC):
 
     def feed(self, frame: bytes) -> None:
         """Takes the server's next frame."""
-        data = self.read_data(frame)
+        self.frame, data = frame, self.read_data(frame)
         if data == b"[DONE]":
             self._trailer = frame
         elif data:
