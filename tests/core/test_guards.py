@@ -3,12 +3,14 @@
 import functools
 import pickle
 import sys
+from collections.abc import Callable
 from typing import Annotated, Literal, NewType, Optional, TypeVar
 
 import pytest
 from pydantic import create_model
 from typing_extensions import TypeAliasType
 
+from tests.routes.table import tagged
 from tests.support.boxes import echo
 from toolmend import CallId, Injected, Tool, Toolbox, ToolDefinitionError, VetoError, tool
 from toolmend._tools.tool import as_tool
@@ -194,3 +196,21 @@ def test_what_only_mentions_a_mark_is_the_models(hint):
 def test_a_mark_is_no_field_of_a_model(hint):
     with pytest.raises(TypeError, match="not a model's field"):
         create_model("Model", user=hint)
+
+
+def test_a_default_counts_as_if_it_had_been_sent():
+    def pay(amount: int = 500):
+        return amount
+
+    assert tool(pay, approval=is_large).needs_approval({})
+    assert not tool(pay, approval=lambda given: given["amount"] > 900).needs_approval({})
+    reply = tagged("pay") + tagged("pay", amount=500)
+    assert [result.ok for result in Toolbox([pay]).run(reply)] == [True, False]
+
+
+def test_a_default_that_json_cannot_show_stops_no_call():
+    def pay(amount: int, log: Callable = print):
+        return amount
+
+    results = Toolbox([pay]).run(tagged("pay", amount=1) + tagged("pay", amount=2))
+    assert [result.output for result in results] == [1, 2]

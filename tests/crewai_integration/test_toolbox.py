@@ -1,10 +1,13 @@
 import json
+import threading
 
 import pytest
 
 from tests.crewai_integration.crew import Scripted, agent_of, crew_of, kickoff
+from tests.mcp_integration.raw_server import entry, tool
 from toolmend import Tool, Toolbox
-from toolmend.integrations.crewai import toolbox_tools, uninstall
+from toolmend.integrations.crewai import agent_tools, toolbox_tools, uninstall
+from toolmend.integrations.mcp import connect
 
 # isort: split
 from crewai.hooks import register_before_tool_call_hook
@@ -83,3 +86,49 @@ def test_plain_functions_under_a_prefix():
     assert (search.name, caller.name) == ("math_search_tools", "math_call_tool")
     assert caller.run(name="double", arguments={"number": 4}) == "8"
     assert caller.run(name="halve", arguments="{}").reason.value == "unknown_tool"
+
+
+def test_equal_calls_behind_call_tool_run_once_only_if_destructive(toolbox, ran):
+    box = Toolbox([*toolbox, Tool("roll", "", ID, lambda: ran.append("roll"))])
+    refunds = [call("refund_payment", {"id": 4}), call("RefundPayment", '{"id": "4"}')]
+    llm = kickoff("native", toolbox_tools(box), [*refunds, call("roll", {}), call("roll", {})])
+    assert ran == [4, "roll", "roll"]
+    assert "equals an earlier one" in llm.observations[1]
+
+
+def test_a_call_tool_after_words_does_not_run(route, toolbox, ran):
+    written = {"name": "call_tool", "arguments": {"name": "refund_payment", "arguments": {"id": 4}}}
+    tagged = f"<tool_call>{json.dumps(written)}</tool_call>"
+    kickoff(route, toolbox_tools(toolbox), f"Ik voer dit niet uit:\n{tagged}")
+    assert ran == []
+    kickoff(route, toolbox_tools(toolbox), tagged)
+    assert ran == [4]
+
+
+@pytest.mark.parametrize(("name", "destructive"), [("zap_pasta", True), ("send_pasta", False)])
+def test_what_a_tool_declares_holds_in_an_agent(route, ran, name, destructive):
+    declared = Tool(name, "", ID, lambda id: ran.append(id), destructive=destructive)
+    kickoff(route, agent_tools([declared]), (name.replace("pasta", "posta"), '{"id": 1}'))
+    assert ran == ([] if destructive else [1])
+
+
+def test_nothing_writes_after_a_call_of_its_reply_has_timed_out(ran):
+    release = threading.Event()
+    tools = [
+        Tool("hang", "", ID, lambda: release.wait(20), timeout=0.05),
+        Tool("look", "", ID, lambda id: ran.append(id), read_only=True),
+        Tool("write", "", ID, lambda id: ran.append(id)),
+    ]
+    first = [("hang", "{}"), ("write", '{"id": 1}'), ("look", '{"id": 2}')]
+    llm = kickoff("native", agent_tools(tools), first, ("write", '{"id": 3}'))
+    release.set()
+    assert ran == [2, 3]
+    assert "`hang` timed out and may still be running" in llm.observations[1]
+
+
+def test_an_agent_goes_on_when_an_mcp_server_takes_a_tool_away(route):
+    with connect({"raw": entry(tools=[tool("old")])}) as toolbox:
+        tools = agent_tools(toolbox)
+        toolbox.call("set_tools", {"tools": []})
+        assert "old" not in toolbox
+        assert len(kickoff(route, tools, ("old", "{}"), ("state", "{}")).observations) == 2

@@ -1,7 +1,7 @@
 """Plans a reply: what in it is a call, and whether each may run. Nothing runs here."""
 
 from toolmend._mend.calls import Held, PlannedCall, Ready, Refused, make_veto, plan_call
-from toolmend._mend.guards import REPEAT_NOTE, needs_repeat_note
+from toolmend._mend.guards import REPEAT_NOTE, needs_repeat_note, refuse_equal_calls
 from toolmend._mend.plan import MAX_ERROR_TEXT, Answer, Calls, Plan, Retry, describe_refusal
 from toolmend._mend.policy import MAX_REPEATS, Policy, TextCalls, make_policy
 from toolmend._mend.reading import UNREADABLE, make_retry, read_turn
@@ -52,4 +52,5 @@ __all__ = [
     "read_sent_id",
     "read_text_calls",
     "read_turn",
+    "refuse_equal_calls",
 ]

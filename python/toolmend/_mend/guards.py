@@ -31,7 +31,7 @@ def refuse_equal_calls(calls: Sequence[PlannedCall]) -> None:
         if (bound := first.bound) is None:
             continue
         if bound.tool.destructive:
-            if (spelling := spell(first.tool_name, bound.arguments)) in seen:
+            if (spelling := spell(first.tool_name, bound.tool.defaults | bound.arguments)) in seen:
                 later.append(first)
             seen.add(spelling)
         elif len(later) < _MOST_IN_A_ROW:

@@ -1,6 +1,6 @@
 """Running, once: limits, order, context, approvals, hooks and events."""
 
-from toolmend._run.batch import Batch, get_progress
+from toolmend._run.batch import Batch, get_progress, make_overdue_error
 from toolmend._run.invoke import Limits
 from toolmend._run.rendering import Image
 from toolmend._run.results import MAX_OUTPUT, Outcome, ToolResult
@@ -18,4 +18,5 @@ __all__ = [
     "ToolResult",
     "get_progress",
     "label_run",
+    "make_overdue_error",
 ]

@@ -153,12 +153,7 @@ class Batch:
     def _admit(self, planned: PlannedCall) -> None:
         """Notes that a call starts, and refuses it if an earlier one could write after it."""
         if self._overdue and planned.tool and not (planned.tool.read_only or planned.error):
-            reason = (
-                f"`{self._overdue}` timed out and may still be running, so this call did not run."
-            )
-            planned.state = Refused(
-                ToolInterruptedError(f"{reason} Check what that one did first.")
-            )
+            planned.state = Refused(make_overdue_error(self._overdue))
         self._started.append(planned)
 
     def _record(self, planned: PlannedCall, result: ToolResult) -> None:
@@ -229,6 +224,12 @@ class Batch:
             planned.freeze()
         for planned in self._pending if event_bus.has_handlers else ():
             self._runner.emit(CallEvents(planned, self._runner.labels).make_held())
+
+
+def make_overdue_error(name: str) -> ToolInterruptedError:
+    """Returns the refusal of a call whose reply had one of this tool that timed out."""
+    reason = f"`{name}` timed out and may still be running, so this call did not run."
+    return ToolInterruptedError(f"{reason} Check what that one did first.")
 
 
 def _write_result(result: ToolResult, call: Call) -> Result:

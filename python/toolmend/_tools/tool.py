@@ -65,7 +65,7 @@ class Tool:
         timeout: Seconds after which a call fails. By default the toolbox's.
         max_output: The most characters of a result's `text`. By default the toolbox's.
         approval: Whether calls are held until the program approves them, or a function that
-            decides from the dict of a call's arguments.
+            decides from the dict of a call's arguments, defaults included.
         read_only: Whether it changes nothing, so that its calls may overlap.
         destructive: Whether its acts can't be taken back, which overrules `read_only`. By
             default its name's verb decides.
@@ -161,7 +161,7 @@ class Tool:
 
     def needs_approval(self, arguments: Json) -> bool:
         """Whether a call with these bound arguments is held until the program approves it."""
-        return guards.is_held(self.approval, arguments)
+        return guards.is_held(self.approval, self.defaults | arguments)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -169,6 +169,15 @@ class Tool:
         if isinstance(self.parameters, dict):
             return self.parameters
         return schema_of(self.name, self.parameters)
+
+    @cached_property
+    def defaults(self) -> Json:
+        """The value that the schema states for each argument that may be left out."""
+        try:
+            properties = (self.schema.get("properties") or {}).items()
+        except (ToolDefinitionError, ValueError):  # A tool that can't be shown may yet be called.
+            return {}
+        return {k: p["default"] for k, p in properties if isinstance(p, dict) and "default" in p}
 
     @cached_property
     def contract(self) -> SchemaContract | ModelContract:
@@ -309,7 +318,9 @@ class ForeignTool(Tool):
     """A CrewAI- or LangChain-shaped tool, run through its own entry point."""
 
     def __init__(self, original: Any) -> None:
-        self._set_up(original.name, original)
+        # A framework's tool that stands for one of ours says what that one declares.
+        acts = getattr(getattr(original, "_original_tool", None) or original, "toolmend_acts", None)
+        self._set_up(original.name, original, acts if isinstance(acts, dict) else None)  # type: ignore[arg-type]
         self.description = getattr(original, "description", None) or ""
         self.original = original
 

@@ -11,12 +11,12 @@ from crewai.utilities import agent_utils
 
 from toolmend import usage
 from toolmend._bind import copied
-from toolmend._mend import Policy, list_distinct_calls, read_turn
+from toolmend._mend import PlannedCall, Policy, list_distinct_calls, read_turn
 from toolmend._redaction import redact
-from toolmend._run import MAX_OUTPUT, ToolResult
+from toolmend._run import MAX_OUTPUT, ToolResult, make_overdue_error
 from toolmend._wire import CHAT, Call, History, Text, Turn, load_object
 from toolmend.errors import ParseError
-from toolmend.integrations.crewai._toolbox import OwnTool, unwrap_tool
+from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools, unwrap_tool
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments
 from toolmend.usage import load_entries, may_cache
@@ -70,6 +70,12 @@ class _NativeCall(ToolUsage):
             call = list_distinct_calls(catalogue, turn).calls[place]
         call.id = self.id
         return call
+
+    def _plan(self, call: Call) -> PlannedCall:
+        planned, overdue = super()._plan(call), overdue_tools.get([])
+        if overdue and planned.bound and not planned.bound.tool.read_only:
+            planned.refuse(make_overdue_error(overdue[0]))
+        return planned
 
     def run(
         self, crewai_run: Callable[[Any], Any], read: Callable[[Any, str], Any]
@@ -155,6 +161,7 @@ def run_for_step(original: Callable[..., Any], tool_call: Any, **step: Any) -> A
 
 def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: list[Any]) -> bool:
     """A tool with a usage limit or a final answer runs in order, however its name was spelt."""
+    overdue_tools.set([])  # CrewAI asks this once for each reply, just before it runs the calls.
     tools = executor._tool_name_mapping
     entries = load_entries(tools.values(), tools)
     resolved = list(tool_calls)

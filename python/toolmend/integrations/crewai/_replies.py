@@ -3,17 +3,28 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from crewai.utilities import agent_utils
 
-from toolmend._mend import UNREADABLE, Policy, Retry, list_distinct_calls, plan_turn, read_turn
+from toolmend._mend import (
+    UNREADABLE,
+    PlannedCall,
+    Policy,
+    Retry,
+    list_distinct_calls,
+    plan_call,
+    read_turn,
+    refuse_equal_calls,
+)
 from toolmend._wire import CHAT, Call, History, Json, Text, Turn, make_id
 from toolmend.errors import VetoError
 from toolmend.integrations.crewai import _answers as answers
 from toolmend.integrations.crewai._native import FOUND_IN, REFUSAL, read_call, write_call
 from toolmend.integrations.crewai._text import Reply
-from toolmend.usage import load_entries
+from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools, unwrap_tool
+from toolmend.usage import Entries, load_entries
 
 _finish_reason: ContextVar[str | None] = ContextVar("toolmend_finish_reason", default=None)
 
@@ -57,6 +68,7 @@ class _StepModel:
         executor = self._executor
         _finish_reason.set(None)
         answer = executor.llm.call(messages, **request)
+        overdue_tools.set([])
         if not request.get("tools"):
             return Reply.of(answer, executor.tools, _finish_reason.get(), messages)
         return _read_native(
@@ -68,7 +80,8 @@ def _read_native(
     answer: Any, tools: Iterable[Any], offered: Iterable[str], history: Sequence[Any]
 ) -> Any:
     """The answer, or its calls: each once, with those that a server left in the text."""
-    catalogue, reason = load_entries(tools, offered).catalogue, _finish_reason.get()
+    entries = load_entries(tools, offered)
+    catalogue, reason = entries.catalogue, _finish_reason.get()
     if isinstance(answer, str):
         natives, written = {}, Turn([Text(answer)], reason)
     elif (
@@ -87,8 +100,9 @@ def _read_native(
     errors: list[Any] = [call.fault for call in turn.calls]
     if len({catalogue.find(call.name) for call in turn.calls}) < len(errors):
         # Some may be equal. Other refusals wait for `ToolUsage`, since a hook may yet mend a call.
-        plan = plan_turn(catalogue, Turn([*turn.calls]), Policy(True), History((), CHAT))
-        errors = [p.error if isinstance(p.error, VetoError) else p.call.fault for p in plan.calls]
+        planned = [_plan_within(entries, call) for call in turn.calls]
+        refuse_equal_calls(planned)
+        errors = [p.error if isinstance(p.error, VetoError) else p.call.fault for p in planned]
     calls = []
     for place, (call, error) in enumerate(zip(turn.calls, errors, strict=True)):
         if error:
@@ -98,6 +112,14 @@ def _read_native(
         else:
             calls.append(natives.get(id(call)) or _write_unchecked(call))
     return calls
+
+
+def _plan_within(entries: Entries, call: Call) -> PlannedCall:
+    """Plans a call in the toolbox that will run it, which knows the tool behind a `call_tool`."""
+    catalogue, entry = entries.catalogue, entries.find(call.name)
+    if entry and isinstance(own := unwrap_tool(entry.given), OwnTool) and own.toolbox is not None:
+        catalogue, call = own.toolbox._catalogue, replace(call, name=own.target)
+    return plan_call(catalogue, call, None, Policy(True))
 
 
 def _write_unchecked(call: Call) -> Json:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 from crewai.tools import BaseTool, base_tool
@@ -12,8 +13,11 @@ from pydantic import BaseModel, BeforeValidator, Field
 from toolmend._run import Context, ToolResult
 from toolmend._schema import sent_parameters
 from toolmend._tools import Tool, ToolLike
-from toolmend.errors import ToolDefinitionError, UnknownToolError
+from toolmend.errors import ToolDefinitionError, ToolTimeoutError, UnknownToolError
 from toolmend.toolbox import Toolbox
+
+overdue_tools: ContextVar[list[str]] = ContextVar("toolmend_overdue_tools")
+"""The tools that timed out in the native reply that is being run, and may still be acting."""
 
 
 def agent_tools(
@@ -25,7 +29,9 @@ def agent_tools(
         toolbox: A `Toolbox`, or what one takes. Its checks and limits apply to each call.
         context: The values of `Injected` parameters, by name.
     """
-    toolbox = toolbox if isinstance(toolbox, Toolbox) else Toolbox(toolbox)
+    if not isinstance(toolbox, Toolbox):
+        toolbox = Toolbox(toolbox)
+    toolbox = toolbox.only(toolbox.names)  # The agent's tools stay, if an MCP server's change.
     shared: dict[str, Any] = {"toolbox": toolbox, "context": context}
     return [
         OwnTool(
@@ -128,24 +134,35 @@ class OwnTool(BaseTool):
             toolbox._runner.parallel or toolbox[self.target].read_only
         )
 
+    @property
+    def toolmend_acts(self) -> dict[str, bool]:
+        """What its tool does. A `call_tool` may hold any call, and so counts as destructive."""
+        if self.toolbox is None:
+            return {}
+        tool = self.toolbox[self.target]
+        is_destructive = tool.destructive or isinstance(self, CallTool)
+        return {"read_only": tool.read_only, "destructive": is_destructive}
+
     def _run(self, /, **arguments: Any) -> str | ToolFailure:
-        return _read_result(self.tools.call(self.target, arguments, context=self.context))
+        return self._read_result(self.tools.call(self.target, arguments, context=self.context))
 
     async def _arun(self, /, **arguments: Any) -> str | ToolFailure:
-        return _read_result(await self.tools.acall(self.target, arguments, context=self.context))
+        result = await self.tools.acall(self.target, arguments, context=self.context)
+        return self._read_result(result)
+
+    def _read_result(self, result: ToolResult) -> str | ToolFailure:
+        if result.ok:
+            return result.text
+        if isinstance(result.error, ToolTimeoutError) and self.must_wait:
+            overdue_tools.get([]).append(result.tool_name)
+        if result.arguments is not None:
+            reason = ToolFailureReason.EXCEPTION
+        elif isinstance(result.error, UnknownToolError):
+            reason = ToolFailureReason.UNKNOWN_TOOL
+        else:
+            reason = ToolFailureReason.INVALID_INPUT
+        return ToolFailure(message=result.text, reason=reason)
 
 
 class CallTool(OwnTool):
     args_schema: type[BaseModel] = CallRequest
-
-
-def _read_result(result: ToolResult) -> str | ToolFailure:
-    if result.ok:
-        return result.text
-    if result.arguments is not None:
-        reason = ToolFailureReason.EXCEPTION
-    elif isinstance(result.error, UnknownToolError):
-        reason = ToolFailureReason.UNKNOWN_TOOL
-    else:
-        reason = ToolFailureReason.INVALID_INPUT
-    return ToolFailure(message=result.text, reason=reason)
