@@ -45,6 +45,9 @@ class AnthropicShape(BlockShape):
         blocks, reason = _drop_declined(self.list_blocks(response)), response.get("stop_reason")
         if blocks and blocks[-1].get("incomplete") and reason in ("end_turn", "tool_use"):
             reason = "incomplete"
+        if reason not in ("pause_turn", "tool_use"):  # After these, the server takes its calls up.
+            answered = {block.get("tool_use_id") for block in blocks}
+            blocks = [b for b in blocks if not _is_servers_call(b) or b.get("id") in answered]
         return Turn(self.read_reply(blocks), reason or DROPPED, None, response)
 
     def start_stream(self) -> "_Assembler":
@@ -130,6 +133,10 @@ def _drop_declined(blocks: list[Json]) -> list[Json]:
     return kept + blocks[end:]
 
 
+def _is_servers_call(block: Json) -> bool:
+    return block.get("type") in ("server_tool_use", "mcp_tool_use")
+
+
 def _write_result(result: Result) -> Json:
     if result.original:
         return {**result.original, "tool_use_id": result.id}
@@ -188,6 +195,7 @@ class _Assembler:
         self._by_index: dict[Any, _Block] = {}
         self._call_count = 0
         self._is_tangled = False
+        self._first_reason: str | None = None
 
     def feed(self, event: Json) -> list[Piece]:
         pieces: list[Piece] = []
@@ -206,12 +214,18 @@ class _Assembler:
                 if event.get("incomplete"):
                     block.fields["incomplete"] = True
             case "message_start":
+                # A relay that tried again sends a second reply, with the same calls.
+                self._is_tangled |= self._call_count > 0
+                self._first_reason = event["message"].get("stop_reason")
                 self._response = omit(event["message"], "stop_reason")
                 for index, fields in enumerate(self._response.get("content") or ()):
                     pieces += self._start_block(index, fields)
             case "message_delta":
                 usage = (self._response.get("usage") or {}) | (event.get("usage") or {})
                 self._response |= {**event["delta"], "usage": usage}
+            case "message_stop" if self._first_reason == "tool_use":
+                # A program's later calls come whole in the first event, and no delta follows.
+                self._response.setdefault("stop_reason", "tool_use")
         return pieces
 
     def finish(self) -> Json:
@@ -219,7 +233,7 @@ class _Assembler:
         for block in self._blocks[: None if reason else -1]:
             block.is_open = False  # Some servers send no event for a block's end.
         if self._is_tangled:
-            reason = "malformed stream: blocks share an index"
+            reason = "malformed stream: blocks share an index, or it starts twice"
         blocks = [block.finish() for block in self._blocks]
         return {**self._response, "content": blocks, "stop_reason": reason or DROPPED}
 

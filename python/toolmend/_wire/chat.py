@@ -229,7 +229,7 @@ _SAID_KEYS = ("refusal", "audio", "images", "function_call", "thinking_blocks", 
 
 def _list_entries(message: Json) -> Sequence[Json]:
     if entries := message.get("tool_calls"):
-        return list(map(as_json, entries))
+        return [as_json(entry) for entry in entries if entry is not None]
     return [{"function": legacy}] if (legacy := message.get("function_call")) else ()
 
 

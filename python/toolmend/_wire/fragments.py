@@ -71,6 +71,11 @@ class PartialCall:
         earlier = self._read_before(piece)
         return earlier is not None and not _restates(piece, earlier, may_grow=has_its_id)
 
+    def is_continued_by(self, name: str, piece: str) -> bool:
+        """Whether a fragment with a new id is more of this call. Some servers give each its own."""
+        is_finished = self._read_before("{") is not None
+        return name == self.name and bool(piece) and not is_finished and load_object(piece) is None
+
     def _read_before(self, piece: str) -> Json | None:
         """Returns the arguments so far, if they are finished and the piece opens others."""
         if self.pieces and self.pieces[-1].rstrip().endswith("}") and piece.lstrip()[:1] == "{":
@@ -106,8 +111,10 @@ class PartialCalls:
             return None
         if not name or not call.name:
             is_new = call_id and not same_id and not piece and call.name
+        elif call_id and not same_id:
+            is_new = not (index == call.index is not None and call.is_continued_by(name, piece))
         else:
-            is_new = (call_id and not same_id) or call.is_followed_by(name, piece, bool(same_id))
+            is_new = call.is_followed_by(name, piece, bool(same_id))
         return None if is_new else call
 
     def _find_last(self, indexes: tuple[object, ...], call_id: object) -> PartialCall | None:

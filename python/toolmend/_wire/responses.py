@@ -1,6 +1,7 @@
 """OpenAI's Responses API."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from toolmend._wire.turn import (
     Turn,
     make_unfinished_error,
 )
-from toolmend._wire.values import load_quickly, make_sendable, omit, read_text
+from toolmend._wire.values import load_object, load_quickly, make_sendable, omit, read_text
 
 _INCOMPLETE = "The call's item was never completed, so it was not run."
 _DELTAS = {
@@ -158,7 +159,8 @@ def _read_item(item: Json) -> Part:
         case "function_call":
             name, arguments = item.get("name") or "", item.get("arguments") or ""
             call = Call(name, arguments, item.get("call_id"), item, item.get("namespace"))
-            if item.get("status") == "incomplete":
+            status = item.get("status")
+            if status == "incomplete" or (status == "in_progress" and not arguments):
                 call.fault = make_unfinished_error(_INCOMPLETE)
             return call
         case "custom_tool_call":
@@ -210,7 +212,7 @@ class _Item:
 
     def take_whole(self, fields: Json) -> None:
         """Takes a finished form of the item. Reasoning stays as first finished, still sealed."""
-        stated = {key: value for key, value in fields.items() if value or key not in self.fields}
+        stated = {k: v for k, v in fields.items() if (v and v != "{}") or not self.fields.get(k)}
         if self.is_done and self.fields["type"] == "reasoning":
             self.fields = stated | self.fields
         else:
@@ -221,12 +223,21 @@ class _Item:
         """Returns the whole item."""
         item, text = dict(self.fields), "".join(self.pieces)
         if item["type"] == "function_call":
-            item["arguments"] = item.get("arguments") or text
+            if item.get("arguments") in (None, "", "{}"):
+                item["arguments"] = text or item.get("arguments") or ""
             if not self.is_done:
-                item["status"] = "incomplete"
+                item["status"] = "incomplete" if load_object(text) is None else "completed"
         elif item["type"] == "message" and not item.get("content"):
             item |= {"role": "assistant", "content": _write_blocks(text)}
         return item
+
+
+def _spell_item(item: Json) -> str:
+    """Returns a text that is equal for two forms of an item, whatever their ids."""
+    arguments = item.get("arguments")
+    if isinstance(arguments, str):
+        arguments = load_object(arguments) or arguments
+    return repr((item["type"], item.get("name"), arguments, read_text(item.get("content"))))
 
 
 class _Assembler:
@@ -263,14 +274,24 @@ class _Assembler:
         return []
 
     def finish(self) -> Json:
-        claimed: set[_Item] = set()
+        """Merges the items of the last event with those streamed. Some servers change all ids."""
+        unclaimed, listed = dict.fromkeys(self._items, True), []
         for index, fields in enumerate(self._response.get("output") or ()):
             item = self._find(fields, index)
-            if item is None or item in claimed:
-                item = self._add(fields, index)
+            listed.append((fields, item if item and unclaimed.pop(item, False) else None))
+        alike: dict[str, list[_Item]] = defaultdict(list)
+        for item in reversed(unclaimed):
+            alike[_spell_item(item.finish())].append(item)
+        items = []
+        for fields, item in listed:
+            if item is None:
+                twins = alike[_spell_item(fields)]
+                item = twins.pop() if twins else self._add(fields, None)
             item.take_whole(fields)
-            claimed.add(item)
-        return {**self._response, "output": make_sendable([i.finish() for i in self._items])}
+            items.append(item)
+        if len(items) < len(self._items):  # Only a full list tells the order.
+            items = self._items
+        return {**self._response, "output": make_sendable([item.finish() for item in items])}
 
     def _add(self, fields: Json, index: Any) -> _Item:
         kind = fields["type"]
