@@ -144,7 +144,7 @@ class _Assembler:
         self._call_count = 0
 
     def feed(self, event: Json) -> list[Piece]:
-        kind, fields = next(iter(event.items()))
+        kind, fields = next(iter(event.items()), ("", {}))
         if kind.endswith("Exception"):
             raise make_reported_error(fields)
         if not kind.startswith("contentBlock"):
