@@ -8,7 +8,7 @@ from itertools import chain
 from operator import is_
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from toolmend._schema import plain_description, sent_parameters
+from toolmend._schema import plain_description
 from toolmend._tools.definitions import list_definitions
 from toolmend._tools.names import ToolNames
 from toolmend._tools.search_tool import DEFAULT_FOUND, describe_found, make_search_tools
@@ -157,7 +157,7 @@ class Catalogue:
         """Returns a tool's `name`, `description`, `parameters` and `strict`. It is shared."""
         known = self._shared.functions
         if (key := (tool.name, strict, bounds)) not in known:
-            parameters, is_strict = sent_parameters(tool.schema, strict=strict, bounds=bounds)
+            parameters, is_strict = tool.build_parameters(strict, bounds)
             name, description = self.get_sent_name(tool), plain_description(tool.description)
             function = {"name": name, "description": description, "parameters": parameters}
             known[key] = function | {"strict": True} if is_strict else function

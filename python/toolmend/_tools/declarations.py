@@ -5,6 +5,7 @@ Those share one `Declaration`, and so one schema and one contract. It never hold
 """
 
 import inspect
+import pickle
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from pydantic_core import to_jsonable_python
 
 from toolmend._bind import ModelContract, schema_of
 from toolmend._lazy import cached_property
+from toolmend._schema import sent_parameters
 from toolmend._tools import signatures
 from toolmend._tools.definitions import Json
 from toolmend.errors import ToolDefinitionError
@@ -58,6 +60,17 @@ class Declaration:
             if schema := self._compose_schema():
                 return schema
         return schema_of(self.name, self.model)
+
+    def build_parameters(self, strict: bool, bounds: bool) -> tuple[Json, bool]:
+        """`sent_parameters` of the schema, worked out once. Each caller gets a copy of its own."""
+        if (strict, bounds) not in self._sent:
+            built = sent_parameters(self.schema, strict=strict, bounds=bounds)
+            self._sent[strict, bounds] = pickle.dumps(built)  # Loading is the quickest deep copy.
+        return pickle.loads(self._sent[strict, bounds])  # type: ignore[no-any-return]
+
+    @cached_property
+    def _sent(self) -> dict[tuple[bool, bool], bytes]:
+        return {}
 
     @cached_property
     def contract(self) -> ModelContract:

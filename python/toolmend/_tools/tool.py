@@ -23,6 +23,7 @@ from typing_extensions import Unpack
 
 from toolmend._bind import ModelContract, SchemaContract, schema_of
 from toolmend._lazy import cached_property
+from toolmend._schema import sent_parameters
 from toolmend._tools import foreign, guards, signatures
 from toolmend._tools.declarations import (
     Declaration,
@@ -170,6 +171,10 @@ class Tool:
             return self.parameters
         return schema_of(self.name, self.parameters)
 
+    def build_parameters(self, strict: bool, bounds: bool) -> tuple[Json, bool]:
+        """Returns the parameters as providers are sent them, and whether they are strict."""
+        return sent_parameters(self.schema, strict=strict, bounds=bounds)
+
     @cached_property
     def defaults(self) -> Json:
         """The value that the schema states for each argument that may be left out."""
@@ -279,6 +284,9 @@ class FunctionTool(Tool, Generic[P, R]):
     @property
     def schema(self) -> Json:
         return self._declaration.schema
+
+    def build_parameters(self, strict: bool, bounds: bool) -> tuple[Json, bool]:
+        return self._declaration.build_parameters(strict, bounds)
 
     @cached_property
     def contract(self) -> ModelContract:
