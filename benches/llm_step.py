@@ -1,14 +1,19 @@
 """What a step of `LLM.run` and `LLM.stream` costs beside a loop written on the bare SDK."""
 
 import json
+import multiprocessing
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 import openai
 from pydantic import BaseModel
 
-from benches import inputs
+from benches import data, inputs
+from benches.describing import _has_python_names, compile_maker
 from benches.harness import Bench, Contender, Result, Table, Target, duration, times
 from benches.scripted_model import Message, ScriptedModel, answer, call
 from toolmend import LLM, Tool, Toolbox
@@ -33,10 +38,12 @@ def write_file(content: str) -> int:
 def history(length: int) -> list[Message]:
     messages: list[Message] = []
     for number in range(length // 4):
+        called = call("look_up", order=number)
+        called["tool_calls"][0]["id"] = call_id = f"earlier_{number}"
         messages += [
             {"role": "user", "content": f"Where is my order {number}?"},
-            call("look_up", order=number),
-            {"role": "tool", "tool_call_id": "call_0", "content": look_up(number)},
+            called,
+            {"role": "tool", "tool_call_id": call_id, "content": look_up(number)},
             answer("It is on its way."),
         ]
     return [*messages, {"role": "user", "content": "And order 7?"}]
@@ -48,8 +55,100 @@ def toolbox_of(size: int) -> Toolbox:
 
 
 def run(bench: Bench) -> Iterator[Result]:
+    yield from _requests(bench)
     yield from _steps(bench)
     yield from _streams(bench)
+
+
+class _Answering(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    body = json.dumps({"choices": [{"message": answer("Done."), "finish_reason": "stop"}]}).encode()
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(self.body)))
+        self.end_headers()
+        self.wfile.write(self.body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _serve(ports: Any) -> None:
+    server = ThreadingHTTPServer(("127.0.0.1", 0), _Answering)
+    ports.put(server.server_port)
+    server.serve_forever()
+
+
+@contextmanager
+def _start_server() -> Iterator[str]:
+    """Gives the URL of a model in another process, whose CPU time is then not counted."""
+    spawning = multiprocessing.get_context("spawn")
+    ports = spawning.Queue()
+    process = spawning.Process(target=_serve, args=[ports])
+    process.start()
+    try:
+        yield f"http://127.0.0.1:{ports.get(timeout=60)}/v1"
+    finally:
+        process.kill()
+        process.join()
+
+
+class _OnCpu(Contender):
+    def seconds(self, passes: int = 1) -> float:
+        start = time.process_time()
+        super().seconds(passes)
+        return (time.process_time() - start) / (passes * len(self.inputs))
+
+
+def _requests(bench: Bench) -> Iterator[Result]:
+    tools = [tool for tool in data.tools() if _has_python_names(tool)]
+    rows, worst = [], {"kept": 0.0, "new": 0.0}
+    with _start_server() as url, openai.OpenAI(base_url=url, api_key="k") as client:
+        llm, messages = LLM("m", base_url=url), history(0)
+
+        def create(definitions: list[Message]) -> str:
+            reply = client.chat.completions.create(model="m", messages=messages, tools=definitions)
+            return reply.choices[0].message.content
+
+        def post(definitions: list[Message]) -> str:
+            body = {"model": "m", "messages": messages, "tools": definitions}
+            reply = client.post("/chat/completions", body=body, cast_to=object)
+            return reply["choices"][0]["message"]["content"]
+
+        ways = {
+            "kept": lambda functions: llm.run(messages, functions).answer,
+            "new": lambda functions: LLM("m", base_url=url).run(messages, functions).answer,
+        }
+        for work, has_models in ("20 functions", False), ("20 with nested models", True):
+            functions = [compile_maker(tool, has_models)() for tool in tools[::90][:20]]
+            expected = ["Done."] * 5
+            contenders = {
+                name: _OnCpu(way, [functions] * 5, expected) for name, way in ways.items()
+            }
+            definitions = Toolbox(functions).definitions("chat")
+            for send in create, post:
+                contenders[send.__name__] = _OnCpu(send, [definitions] * 5, expected)
+            kept, new, usual, bare = bench.race(work, contenders).values()
+            ratios = {"kept": kept / bare, "new": new / bare}
+            rows.append(
+                [work, *map(duration, (kept, new, usual, bare)), *map(times, ratios.values())]
+            )
+            worst = {name: max(worst[name], ratio) for name, ratio in ratios.items()}
+    yield Table(
+        "`LLM.run` with a list of functions",
+        ["Work", "Kept `LLM`", "New `LLM`", "`create`", "`post`", "Kept / `post`", "New / `post`"],
+        rows,
+        "The client's CPU time for one request over loopback, with functions generated from BFCL's "
+        "tools. The `openai` SDK has a kept client and ready-made definitions: `create` is its "
+        "usual method, and `post` the bare request.",
+    )
+    for name, most in ("kept", 1.5), ("new", 3):
+        measure = "CPU time over the SDK's `post`, at worst"
+        yield Target(f"`run` with 20 functions, a {name} `LLM`", measure, worst[name], at_most=most)
 
 
 def _steps(bench: Bench) -> Iterator[Result]:
@@ -105,7 +204,9 @@ def _streams(bench: Bench) -> Iterator[Result]:
         with ScriptedModel(call("write_file", content=content), answer("Done.")).client() as client:
             toolbox = Toolbox([write_file])
             ways = {"toolmend": partial(_previewed, LLM("scripted", client=client), toolbox)}
-            ways["SDK"] = partial(_previewed_by_sdk, client, toolbox.definitions("chat"))
+            ways["SDK"] = partial(
+                _previewed_by_sdk, client, toolbox.definitions("chat", strict=True)
+            )
             work = f"A file of {size:,} characters"
             given = [history(0)]
             contenders = {name: Contender(way, given, [content]) for name, way in ways.items()}

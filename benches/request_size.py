@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator
 from statistics import mean
 
-from toolmend._core.search_tool import SEARCH_NAME
-
 from benches import data
 from benches.harness import Bench, Table, Target, figure, size
 from benches.scripted_model import ScriptedModel, answer, call
@@ -14,11 +12,11 @@ from toolmend import LLM, Tool, Toolbox
 
 def run(bench: Bench) -> Iterator[Table | Target]:
     toolbox = Toolbox(Tool(**tool, function=dict) for tool in data.tools())
-    sent_names = {tool.name: toolbox.sent_name(tool) for tool in toolbox}
+    sent_names = {tool.name: toolbox._catalogue.get_sent_name(tool) for tool in toolbox}
     queries = data.queries()[:: bench.size(2, 40)]
     bench.progress(f"{len(queries)} runs over {len(toolbox)} tools")
-    # A search for an unrelated need, so that it adds as many tools as a search can.
-    model = ScriptedModel(call(SEARCH_NAME, query="translate a document"), answer("Done."))
+    # A search for an unrelated need, whose reply is as long as a search's usually is.
+    model = ScriptedModel(call("search_tools", query="translate a document"), answer("Done."))
     first, second, offered = [], [], []
     with model.client() as client:
         llm = LLM("scripted", client=client)

@@ -53,8 +53,9 @@ def test_it_resumes_in_another_process(server, connect, protocol, shop, ran):
     assert (json.loads(output), ran) == (["Refunded.", BOTH], [])
 
 
-def test_a_stored_run_resumes(server, connect, protocol, shop, ran):
-    sample = json.loads((Path(__file__).parent / "paused" / f"{protocol}.json").read_text())
+@pytest.mark.parametrize("version", ["", "-2"], ids=["plain ids", "ids with digests"])
+def test_a_stored_run_resumes(server, connect, protocol, shop, ran, version):
+    sample = json.loads((Path(__file__).parent / f"paused/{protocol}{version}.json").read_text())
     server.script("Refunded.")
     approvals = dict.fromkeys(sample["pending"], True)
     done = connect().run(sample["messages"], shop, context=ANN, approvals=approvals)
@@ -68,6 +69,31 @@ def test_without_a_verdict_it_stays_paused_and_asks_nothing(server, llm, run, sh
     again = run(llm, stored(paused), shop, context=ANN, approvals={"another": True})
     assert [held.id for held in again.pending] == [paused.pending[0].id]
     assert (again.messages, ran, len(server.requests)) == (paused.messages, [], 1)
+
+
+NEVER_MIND = {"role": "user", "content": "Never mind."}
+
+
+def test_a_user_may_move_on_from_a_pending_call(server, connect, shop, ran):
+    server.script(REPLY, "Fine.")
+    history = [*stored(connect().run("?", shop, context=ANN)), NEVER_MIND]
+    done = connect().run(history, shop, context=ANN, approvals={"another": True})
+    assert (done.answer, done.pending, ran) == ("Fine.", [], [])
+    assert [each["role"] for each in done.messages[2:6]] == ["tool", "tool", "tool", "user"]
+
+
+@pytest.mark.parametrize("start", [0, 1], ids=["whole", "trimmed"])
+@pytest.mark.parametrize(("verdict", "expected"), [(True, BOTH), ("Too late.", BOTH[:1])])
+def test_approvals_count_beside_a_later_message(server, llm, shop, ran, start, verdict, expected):
+    server.script(REPLY, "Done.", "Again?")
+    paused = llm.run("?", shop, context=ANN)
+    orphan = {"role": "tool", "tool_call_id": "gone", "content": "old"}
+    history = [*[orphan] * start, *stored(paused), {"role": "user", "content": "Go ahead."}]
+    approvals = {paused.pending[0].id: verdict}
+    done = llm.run(history, shop, context=ANN, approvals=approvals)
+    assert (ran, server.requests[1]["messages"][-1]) == (expected, history[-1])
+    llm.run([*done.messages, NEVER_MIND], shop, context=ANN, approvals=approvals)
+    assert ran == expected
 
 
 def test_a_declined_call_tells_the_model_why(server, llm, run, shop, ran):

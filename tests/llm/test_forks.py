@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 
 import openai
@@ -9,6 +10,7 @@ import pytest
 
 from toolmend import LLM
 from toolmend.llm import LLMUsageError
+from toolmend.llm._transports import sdk
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
@@ -64,3 +66,38 @@ def test_a_users_client_is_refused_in_a_worker_once_the_parent_has_used_it(serve
         assert llm.call("?") == "Parent."
         assert in_child(lambda: llm.call("?")).startswith(f"{LLMUsageError.__name__}: This client")
     assert len(server.requests) == 2
+
+
+@pytest.fixture
+def contexts(monkeypatch):
+    """The TLS contexts that clients are given."""
+    given, share = [], sdk._share_tls_context
+    monkeypatch.setattr(sdk, "_share_tls_context", lambda *a: given.append(share(*a)) or given[-1])
+    return given
+
+
+def test_a_process_has_one_tls_context_and_a_worker_its_own(server, run, contexts):
+    def is_shared():
+        run(LLM("m", base_url=server.url), "?")
+        return str(contexts[-1] is contexts[0])
+
+    server.script(*["Hi."] * 4)
+    assert [is_shared(), is_shared(), in_child(is_shared), is_shared()] == [
+        "True",
+        "True",
+        "False",
+        "True",
+    ]
+
+
+def test_it_follows_the_certificate_settings(server, contexts, monkeypatch, tmp_path):
+    certifi = pytest.importorskip("certifi")
+    certificates = re.findall(r"(?s)-----BEGIN.*?END CERTIFICATE-----\n", certifi.contents())
+    bundle = tmp_path / "bundle.pem"
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle))
+    for count in (1, 2):
+        bundle.write_text("".join(certificates[:count]))
+        os.utime(bundle, (count, count))
+        server.script("Hi.")
+        LLM("m", base_url=server.url).call("?")
+    assert [each.cert_store_stats()["x509"] for each in contexts] == [1, 2]

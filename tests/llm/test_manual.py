@@ -9,8 +9,7 @@ def test_the_page(server):
     oslo = call("get_weather", city="Oslo", unit=None)
     report = '{"city": "Oslo", "degrees": 4}'
     server.script(oslo, "It is 4 degrees.", oslo, "I may not.", oslo, "It is 4 degrees.")
-    server.script("Hello!", oslo, oslo, report, oslo, report)
-    server.script("Hello!", "Hello!", oslo, "Done.", "Hello!")
+    server.script(oslo, oslo, oslo, report, oslo, "Done.")
     page = run_page("docs/llm.md", URL=server.url)
     assert page["report"].degrees == 4
     assert server.steps == []

@@ -12,7 +12,7 @@ import openai
 import pytest
 from pydantic import BaseModel, Field
 
-from tests.support.protocols import Events, Raw, Say, chunk
+from tests.support.protocols import Events, Raw, Say, chunk, completion
 from tests.support.server import OSLO, call, rejection
 from toolmend import LLM, Tool, Toolbox
 from toolmend.llm import LLMUsageError, ProviderError, RefusalError, ToolCallError
@@ -188,7 +188,8 @@ def test_a_call_that_groq_rejects_is_mended(server, stream, run, tools, ran, wri
 @pytest.mark.parametrize("model", ["groq/m", "openai/m"])
 def test_through_litellm_too(server, stream, tools, ran, model):
     pytest.importorskip("litellm")
-    server.script(groq_failure(TAGGED), "Mild.")
+    whole = Raw({**completion(content="Mild."), "service_tier": "on_demand"})  # as Groq's has
+    server.script(groq_failure(TAGGED), "Mild." if stream else whole)
     llm = LLM(model, base_url=server.url, api_key="k", transport="litellm", stream=stream)
     assert (llm.run("?", tools).answer, ran) == ("Mild.", ["Oslo"])
 

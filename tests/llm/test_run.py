@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.protocols import Raw, Say
 from tests.support.server import OSLO, ROME, call
-from toolmend import LLM, Tool, tool
+from toolmend import LLM, Tool, Toolbox, tool
 from toolmend.llm import ProviderError, StepLimitError, VetoError
 
 
@@ -226,3 +226,15 @@ def test_a_forced_tool_is_offered_and_chosen_under_the_name_that_is_sent(server)
     assert server.offered(0) == ["search_tools", "call_tool", "math_add"]
     assert server.requests[0]["tool_choice"]["function"] == {"name": "math_add"}
     assert (result.calls[0].tool_name, result.calls[0].repairs) == ("math.add", ())
+
+
+def test_what_is_sent_follows_an_edited_schema_and_no_edited_definition(server, llm, tools):
+    schema = {"type": "object", "properties": {"a": {"type": "string"}}}
+    listed = [Tool("act", "", schema, dict), tools[0]]
+    server.script("One.", "Two.")
+    llm.run("?", listed)
+    schema["properties"]["b"] = {"type": "integer"}
+    Toolbox(tools).definitions("chat")[0]["function"]["parameters"]["properties"].clear()
+    llm.run("?", listed)
+    sent = [[*each["function"]["parameters"]["properties"]] for each in server.requests[1]["tools"]]
+    assert sent == [["a", "b"], ["city", "unit"]]

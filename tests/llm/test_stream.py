@@ -77,6 +77,27 @@ def test_a_call_in_the_text_is_announced_before_it_runs(server, llm, watch, tool
     assert (last.type, last.tool_name, last.arguments, ran) == ("checked_call", *OSLO, [])
 
 
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>',
+        '[TOOL_CALLS]get_weather[ARGS]{"city": "Oslo"}',
+        "<function=get_weather><parameter=city>Oslo</parameter></function>",
+    ],
+)
+def test_no_markup_of_a_call_or_of_reasoning_is_shown(server, llm, watch, tools, ran, markup):
+    server.script(f"<think>A secret.</think>Looking.\n{markup}", "<think>Hm.</think>Mild.")
+    events = watch(llm, "?", tools)
+    assert "".join(event.text for event in of("text", events)) == "Looking.\nMild."
+    assert (events[-1].result.answer, ran) == ("Mild.", ["Oslo"])
+
+
+@pytest.mark.parametrize("text", ["a < b, <b>c</b>", 'Use `get_weather(city="Oslo")`', "See [1"])
+def test_what_proves_to_be_no_call_is_shown_whole(server, llm, watch, tools, text):
+    server.script(text)
+    assert "".join(event.text for event in of("text", watch(llm, "?", tools))) == text
+
+
 def test_a_typed_answer_is_previewed_afresh_for_each_reply(server, llm, watch):
     class Report(BaseModel):
         city: str

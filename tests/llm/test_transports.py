@@ -4,6 +4,7 @@ import asyncio
 import copy
 import json
 import pickle
+from contextlib import nullcontext
 
 import pytest
 
@@ -317,3 +318,32 @@ def test_a_used_llm_can_be_copied_and_pickled(server, connect, run):
     copies = [copy.deepcopy(llm), pickle.loads(pickle.dumps(llm))]
     assert [run(each, "?").answer for each in copies] == ["Two.", "Three."]
     assert server.requests == server.requests[:1] * 3
+
+
+@pytest.mark.parametrize("protocol", ["gemini"], indirect=True)
+@pytest.mark.parametrize("reason", [None, "MAX_TOKENS", "STOP"])
+def test_geminis_own_word_decides_whatever_litellm_makes_up(
+    server, connect, run, tools, ran, reason
+):
+    called = PROTOCOLS["gemini"][1](Say(calls=[OSLO]), stream=True).events[0]
+    del called["candidates"][0]["finishReason"]  # Its usage stays, as in each of Gemini's chunks.
+    ending = [{"candidates": [{"finishReason": reason}]}] if reason else []
+    server.script(Events([called, *ending]), "Done.")
+    with nullcontext() if reason else pytest.raises(ProviderError, match=r"finish.reason"):
+        run(connect(stream=True, max_retries=0), "?", tools)
+    assert ran == ["Oslo"] * (reason == "STOP")
+
+
+@pytest.mark.parametrize("transport", ["chat", "litellm"])
+def test_a_stream_with_no_finish_reason_is_whole_only_by_the_servers_own_usage(
+    server, run, tools, ran, transport
+):
+    if transport == "litellm":
+        pytest.importorskip("litellm")
+    *chunks, _, usage, done = PROTOCOLS["chat"][1](Say(calls=[OSLO]), stream=True).events
+    settings = {"base_url": server.url, "stream": True, "max_retries": 0}
+    server.script(Events(chunks), Events([*chunks, usage, done]), "Done.")
+    with pytest.raises(ProviderError):
+        run(LLM("openai/m", transport=transport, **settings), "?", tools)
+    assert ran == []
+    assert (run(LLM("m", **settings), "?", tools).answer, ran) == ("Done.", ["Oslo"])

@@ -20,7 +20,7 @@ from tests.support.server import ModelServer
 USERS, ROUNDS, SECONDS = 50, 3, 60
 SECOND_CALLS = {
     "orders": "orders of {user}",
-    "fail": "OSError: failure of {user}",
+    "fail": "OSError: failure of [redacted]",
     "hang": "timed out",
     "stall": "timed out",
     "fly": "no tool named",

@@ -4,17 +4,18 @@ from toolmend._wire import TokenUsage
 from toolmend.errors import VetoError
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._client import LLM
-from toolmend.llm._errors import (
+from toolmend.llm._results import (
     AnswerError,
     CutOffError,
     LLMError,
     LLMUsageError,
     ProviderError,
     RefusalError,
+    RunResult,
     StepLimitError,
     ToolCallError,
+    result_of,
 )
-from toolmend.llm._results import RunResult, result_of
 from toolmend.llm._streaming import (
     CheckedCallEvent,
     PartialAnswerEvent,

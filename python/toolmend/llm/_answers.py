@@ -1,12 +1,11 @@
 """Asking for an answer of a given type."""
 
 import json
-from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, Literal, TypedDict, get_origin
 
 from toolmend._bind import schema_of
-from toolmend._schema import NotStrictError, portable_schema, strict_schema
+from toolmend._schema import sent_parameters
 from toolmend._wire import Json
 from toolmend.errors import StructuredOutputError
 from toolmend.llm._offer import SchemaMode
@@ -46,14 +45,13 @@ class AnswerType:
 
     def _write_format(self, mode: SchemaMode) -> Json | None:
         """Returns the `response_format` to send. Providers take none but an object's."""
-        shape: Json = {"name": sanitize_tool_name(self.name), "strict": False}
-        if mode.strict and self.schema:  # An empty schema takes anything.
-            with suppress(NotStrictError):
-                shape |= {"schema": strict_schema(self.schema, bounds=mode.bounds), "strict": True}
-        if not shape["strict"]:
-            shape["schema"] = portable_schema(self.schema)
-        is_object = shape["strict"] or self.schema.get("type") == "object"
-        return {"type": "json_schema", "json_schema": shape} if is_object else None
+        if self.schema.get("type") != "object" and "$ref" not in self.schema:
+            return None
+        schema, is_strict = sent_parameters(self.schema, **mode._asdict())
+        if description := self.schema.get("description"):
+            schema["description"] = description
+        shape = {"name": sanitize_tool_name(self.name), "strict": is_strict, "schema": schema}
+        return {"type": "json_schema", "json_schema": shape}
 
 
 def make_answer_type(model: Any) -> AnswerType | None:

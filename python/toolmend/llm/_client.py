@@ -12,11 +12,10 @@ from toolmend._tools import ToolLike, as_tool
 from toolmend._wire import Json
 from toolmend.llm._answers import JsonResponseFormat
 from toolmend.llm._conversation import MAX_STEPS, BeforeCall, Conversation
-from toolmend.llm._errors import LLMUsageError
 from toolmend.llm._history import Messages, load_history
 from toolmend.llm._offer import Functions, Offer, pair_functions, shortlist
 from toolmend.llm._requests import Requests
-from toolmend.llm._results import Answer, RunResult
+from toolmend.llm._results import Answer, LLMUsageError, RunResult
 from toolmend.llm._streaming import StreamEvent, aiterate, iterate
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
@@ -131,7 +130,7 @@ class LLM:
         response_model: Any = None,
         **options: Any,
     ) -> Any: ...
-    def call(  # type: ignore[misc]
+    def call(
         self,
         messages: Messages,
         tools: Tools = None,
@@ -159,7 +158,7 @@ class LLM:
         response_model: Any = None,
         **options: Any,
     ) -> Any: ...
-    async def acall(  # type: ignore[misc]
+    async def acall(
         self,
         messages: Messages,
         tools: Tools = None,
@@ -273,7 +272,7 @@ class LLM:
         toolbox = _make_toolbox(_list_tools(tools))
         shown = toolbox._catalogue
         allowed, most = requests.choice.narrow(shown), min(shortlist_above, self.max_tools)
-        pins = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
+        pins: list[Any] = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
         if shown.get(requests.choice.forced):
             pins.append(requests.choice.forced)
         pins = [shown.resolve(p if isinstance(p, str) else as_tool(p).name) for p in pins]

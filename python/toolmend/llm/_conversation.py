@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,23 +32,34 @@ from toolmend._wire import (
     CUT_OFF,
     DROPPED,
     WHOLE,
-    Call,
     Ending,
     History,
     Json,
     Piece,
     Turn,
-    omit,
 )
 from toolmend.errors import StructuredOutputError
 from toolmend.events import event_bus
-from toolmend.llm import _errors as errors
-from toolmend.llm import _streaming as streaming
 from toolmend.llm._answers import make_answer_type
 from toolmend.llm._offer import Offer, write_matches
 from toolmend.llm._requests import Prompt, Requests
-from toolmend.llm._results import RunResult
-from toolmend.llm._transports.rejected_calls import RejectedTurn
+from toolmend.llm._results import (
+    AnswerError,
+    CutOffError,
+    ProviderError,
+    RefusalError,
+    RunResult,
+    StepLimitError,
+    ToolCallError,
+)
+from toolmend.llm._streaming import (
+    CheckedCallEvent,
+    ReplyScreen,
+    RunFinishedEvent,
+    StreamEvent,
+    ToolResultEvent,
+)
+from toolmend.llm._transports.base import RejectedTurn
 from toolmend.toolbox import Toolbox
 
 BeforeCall = Callable[[ToolCalling], Any]
@@ -81,9 +93,7 @@ class Conversation:
     ) -> None:
         self.requests, self.transport = requests, requests.transport
         self.catalogue = offer.catalogue
-        if response_model is None:
-            response_model = requests.response_model
-        self.answer_type = make_answer_type(response_model)
+        self.answer_type = make_answer_type(response_model or requests.response_model)
         self.result: RunResult[Any] = RunResult(messages=history)
         self.prompt = Prompt(history, offer, self.answer_type, requests.stream)
         self.labels = label_run({})
@@ -106,11 +116,11 @@ class Conversation:
             for watch in events.run_watchers:
                 watchers.enter_context(watch(self.runner.source, self.labels["run_id"]))
             yield from self._report_failure(self._run(approvals))
-        yield from self._show(streaming.RunFinishedEvent, result=self.result)
+        yield from self._show(RunFinishedEvent, result=self.result)
         return self.result
 
     def _call(self, executes: bool) -> Steps[Any]:
-        self._mend_history()
+        self.result.messages[:] = self.requests.mend(self.prompt)
         if not (plan := (yield from self._ask_for_calls())):
             return self.result.answer
         if executes:
@@ -120,10 +130,10 @@ class Conversation:
             self.result.calls += results
         if failed := [result for result in results if not result.ok]:
             if plan.turn.ending is Ending.CUT_OFF and plan.calls[-1].error:
-                raise errors.CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
+                raise CutOffError(f"{CUT_OFF} {_RAISE_LIMIT}")
             causes = "\n".join(f"{each.tool_name}: {each.text}".lstrip(": ") for each in failed)
             message = f"{len(failed)} of {len(plan.calls)} calls failed. {causes}"
-            raise errors.ToolCallError(message) from failed[0].error
+            raise ToolCallError(message) from failed[0].error
         response: Any = [result.output for result in results] or _list_calls(plan)
         if len(results) == 1:
             (response,) = response
@@ -141,7 +151,7 @@ class Conversation:
             yield from self._execute(paused, approvals)
         if result.pending:
             return
-        self._mend_history()
+        result.messages[:] = self.requests.mend(self.prompt)
         if self.catalogue.call_tool:
             result.messages += yield blocking(write_matches, self.catalogue, result.messages)
         while not result.pending and (plan := (yield from self._ask_for_calls())):
@@ -160,9 +170,6 @@ class Conversation:
             messages = messages[: step.start] + last
         return plan_resumed(self.catalogue, History(messages[:], shape), self.policy, approvals)
 
-    def _mend_history(self) -> None:
-        pass
-
     def _ask_for_calls(self) -> Steps[Plan | None]:
         """Asks until a reply has calls, good or bad. Returns None once the model has answered."""
         while self.result.steps < self.max_steps:
@@ -176,7 +183,7 @@ class Conversation:
                     yield from self._execute(plan)
                 case _:
                     return plan
-        raise errors.StepLimitError(f"The model had not answered after max_steps={self.max_steps}.")
+        raise StepLimitError(f"The model had not answered after max_steps={self.max_steps}.")
 
     def _ask(self) -> Steps[Plan]:
         """Makes one request, and returns the plan of its reply."""
@@ -186,9 +193,9 @@ class Conversation:
         yield from self._emit(events.LLMCallStartedEvent, messages=self.sent, tools=tools or None)
         start_time, screen = time.time(), None
         if self.has_reader:
-            screen = streaming.ReplyScreen(self.catalogue, bool(self.answer_type), self._show)
+            screen = ReplyScreen(self.catalogue, bool(self.answer_type), self._show)
         turn = yield from self.requests.send(self.prompt, partial(self._take_piece, screen))
-        self.usage = self.transport.count_tokens(turn)
+        self.usage = self.transport.shape.count_tokens(turn.response or {})
         result.steps += 1
         result.usage += self.usage
         result.finish_reason = turn.finish_reason
@@ -206,19 +213,17 @@ class Conversation:
         return plan
 
     def _plan(self, turn: Turn) -> Plan:
-        policy, history = (
-            self.policy,
-            History(self.result.messages[:], self.transport.history_shape),
-        )
+        policy = self.policy
         if not turn.calls and self.answer_type and self.answer_type.is_in(turn.text):
             policy = policy._replace(text_calls="off")
+        history = History(self.result.messages[:], self.transport.history_shape)
         plan = plan_turn(self.catalogue, turn, policy, history)
         if isinstance(turn, RejectedTurn) and not isinstance(plan.verdict, Calls):
             # The server says that this was a call, so it must not pass for the answer.
             message = f"The server rejected your tool call: {turn.complaint}\nSend the call again."
-            plan.verdict = make_retry(turn, message, "ambiguous")
+            plan = replace(plan, verdict=make_retry(turn, message, "ambiguous"))
         if plan.unanswered:
-            raise errors.ProviderError(
+            raise ProviderError(
                 f"The reply is no answer: it waits on {plan.unanswered[0].get('type')}, and LLM "
                 "answers only function calls. Use your own loop for the provider's other tools."
             )
@@ -230,7 +235,7 @@ class Conversation:
             if self.has_reader and planned.bound:
                 call = {"tool_call_id": planned.id, "tool_name": planned.tool_name}
                 arguments = copied(planned.bound.arguments)
-                yield from self._show(streaming.CheckedCallEvent, arguments=arguments, **call)
+                yield from self._show(CheckedCallEvent, arguments=arguments, **call)
         batch = Batch(plan, self.runner, approvals)
         try:
             with batch:
@@ -244,7 +249,7 @@ class Conversation:
                 self.result.pending = batch.outcome.pending
         messages = list(self.result.messages)
         for result in batch.outcome.results:
-            yield from self._show(streaming.ToolResultEvent, result=result, messages=messages)
+            yield from self._show(ToolResultEvent, result=result, messages=messages)
         return batch.outcome.results
 
     def _consult(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
@@ -262,7 +267,7 @@ class Conversation:
         turn, result = plan.turn, self.result
         if turn.ending is Ending.CUT_OFF and (self.answer_type or not answer.strip()):
             message = f"The reply reached the token limit before its answer did. {_RAISE_LIMIT}"
-            raise errors.CutOffError(message)
+            raise CutOffError(message)
         result.messages += plan.messages
         if self.answer_type:
             is_whole = turn.ending in WHOLE and not self.policy.stop_sequences
@@ -273,7 +278,7 @@ class Conversation:
                 result.messages.append(CHAT.write_user(objection))
                 self.prompt.reasks += 1
                 if (attempts := self.prompt.reasks) > MAX_REASKS:
-                    raise errors.AnswerError(f"After {attempts} attempts: {error}") from error
+                    raise AnswerError(f"After {attempts} attempts: {error}") from error
                 yield from self._complete(plan, turn.text)
                 return False
         result.answer = answer
@@ -307,12 +312,18 @@ class Conversation:
             response_model=whole.get("model"),
         )
 
-    def _take_piece(self, screen: streaming.ReplyScreen | None, piece: Piece) -> Steps[None]:
+    def _take_piece(self, screen: ReplyScreen | None, piece: Piece) -> Steps[None]:
         if piece.kind == "reasoning":
             return
         call = None
         if piece.kind == "call":
-            call = _write_call(Call(piece.name, piece.text), piece.id) | {"index": piece.position}
+            function = {"name": piece.name, "arguments": piece.text}
+            call = {
+                "id": piece.id,
+                "type": "function",
+                "function": function,
+                "index": piece.position,
+            }
         yield from self._emit(events.LLMStreamChunkEvent, chunk=piece.text, tool_call=call)
         if screen:
             yield from screen.feed(piece)
@@ -323,33 +334,27 @@ class Conversation:
             event = event_class(model=self.transport.model, **self.labels, **fields)
             yield either(event_bus.emit, event_bus.aemit, self.runner.source, event)
 
-    def _show(self, event_class: type[streaming.StreamEvent], **fields: Any) -> Steps[None]:
+    def _show(self, event_class: type[StreamEvent], **fields: Any) -> Steps[None]:
         """Hands an event to the stream's reader, if there is one."""
         if self.has_reader:
-            yield streaming.hand_over(event_class(**self.labels, **fields))
+            yield event_class(**self.labels, **fields)  # type: ignore[misc]
 
 
-def _list_calls(plan: Plan) -> list[Json]:
-    """Returns a reply's calls as the model wrote them."""
-    return [_write_call(each.call, each.sent_id) for each in plan.calls if each.tool_name]
-
-
-def _write_call(call: Call, call_id: str | None) -> Json:
-    """Returns a call in the shape of Chat Completions, with any signature that it came with."""
-    signatures = omit(call.original, "index") if "function" in (call.original or ()) else {}
-    function = {"name": call.name, "arguments": call.dump_arguments()}
-    return signatures | {"id": call_id, "type": "function", "function": function}
+def _list_calls(plan: Plan) -> Any:
+    """Returns a reply's calls, if any, as the model wrote them, with their signatures."""
+    calls = [replace(each.call, id=each.sent_id) for each in plan.calls if each.tool_name]
+    return plan.history.shape.write_turn(Turn([*calls]))[0].get("tool_calls")
 
 
 def _raise_if_broken(turn: Turn) -> None:
     """Raises for a reply that the provider broke off, which asking again would not mend."""
     if turn.refusal:
-        raise errors.RefusalError(f"The model refused: {turn.refusal}")
+        raise RefusalError(f"The model refused: {turn.refusal}")
     if turn.ending is Ending.FILTERED:
-        raise errors.RefusalError(f"The provider stopped the reply: {turn.finish_reason}.")
+        raise RefusalError(f"The provider stopped the reply: {turn.finish_reason}.")
     if turn.finish_reason == DROPPED:
-        raise errors.ProviderError(
+        raise ProviderError(
             "The stream ended with no finish reason: it broke, or the server can't stream."
         )
     if turn.ending is Ending.FAILED:
-        raise errors.ProviderError(f"The provider failed to finish: {turn.finish_reason}.")
+        raise ProviderError(f"The provider failed to finish: {turn.finish_reason}.")

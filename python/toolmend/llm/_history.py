@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolmend._wire import CHAT, IMAGES_LABEL, RESPONSES, Call, ChatShape, Json, Turn, read_text
-from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._results import LLMUsageError
 
 Messages = str | Iterable[Mapping[str, Any]]
 

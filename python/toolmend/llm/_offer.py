@@ -20,7 +20,7 @@ from toolmend._tools import (
 )
 from toolmend._wire import CHAT, NOTE_HEADING, Json, join_texts, read_text
 from toolmend.errors import ToolDefinitionError
-from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._results import LLMUsageError
 from toolmend.toolbox import Toolbox
 
 Functions = Mapping[str, Callable[..., Any]] | None
@@ -86,8 +86,7 @@ class ToolChoice:
         """Returns the tools that may run. Servers ignore the setting, so it is enforced here."""
         if self.allowed is None:
             return catalogue
-        named = set(map(catalogue.get, self.allowed))
-        return catalogue.select(named.intersection(catalogue))
+        return catalogue.select(set(catalogue) & set(map(catalogue.get, self.allowed)))
 
     def write(self, offer: Offer, is_first: bool) -> Any:
         """Returns the setting for one request, in the shape of Chat Completions."""
@@ -118,13 +117,14 @@ def shortlist(
 
 
 def write_matches(catalogue: Catalogue, history: list[Json]) -> list[Json]:
-    """Returns a message with more tools for the user's new request, if the history ends in one."""
+    """Returns a message with more tools if the history ends in a later request of the user."""
+    if catalogue.call_tool is None or sum(each["role"] == "user" for each in history) < 2:
+        return []
     role, parts = CHAT.read_message(history[-1])
-    is_ours = join_texts(parts).startswith((_MATCHES_HEADING, NOTE_HEADING))
-    if catalogue.call_tool is None or role != "user" or is_ours:
+    if role != "user" or join_texts(parts).startswith((_MATCHES_HEADING, NOTE_HEADING)):
         return []
     found = _search(catalogue, history[-1], _FOR_LATER_REQUEST)
-    if history[1:] and history[-2]["role"] == "assistant":
+    if history[-2]["role"] == "assistant":
         found += _search(catalogue, history[-2], _FOR_LAST_REPLY)
     if not (new := [tool for tool in dict.fromkeys(found) if tool not in catalogue.pinned]):
         return []
@@ -142,7 +142,7 @@ def pair_functions(tools: Toolbox | list[Any], functions: Functions, mode: Schem
         tools = [each for each in tools if not isinstance(each, dict)]
     elif not functions:
         return Offer(tools._catalogue, mode.define(tools._catalogue, tools._catalogue.offered))
-    unused, runnable, definitions = dict(functions or {}), {}, []
+    unused, runnable, definitions = dict(functions or {}), {}, list[Json]()
     checked: dict[str, Any] = convert_tools_to_openai_schema(tools, strict=mode.strict)[1]
     for entry in given:
         if read := read_definition(entry):  # A provider's own tools only pass.

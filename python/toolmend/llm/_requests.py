@@ -1,16 +1,27 @@
 """Sends a request with the settings that the server takes, and makes up here for the others."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from toolmend._steps import Steps
-from toolmend._wire import CHAT, WHOLE, Ending, Json, Turn, load_object, omit, read_text
+from toolmend._wire import (
+    CHAT,
+    WHOLE,
+    Ending,
+    Json,
+    Turn,
+    find_rule,
+    load_object,
+    mend_history,
+    omit,
+    read_text,
+)
 from toolmend.llm._answers import AnswerType
-from toolmend.llm._errors import ProviderError
 from toolmend.llm._history import drop_result_images
 from toolmend.llm._offer import Offer, SchemaMode, ToolChoice
+from toolmend.llm._results import ProviderError
 from toolmend.llm._transports.base import TakePiece, Transport
 
 # The settings that we can do without, and how a server that rejects one names it.
@@ -64,35 +75,50 @@ class Requests:
         self.mode = SchemaMode(strict, bounds=not _FINE_TUNED.search(transport.model))
         self.choice = ToolChoice(settings.get("tool_choice"))
         self.rejected: set[str] = set()
+        self.rules: frozenset[str] = frozenset()
+        """What the server's chat template asks of the order of messages."""
         self.ignores_format = False
         if _MODELS_WITHOUT_STOP.search(transport.model):
             self.rejected.add("stop")
 
+    def mend(self, prompt: Prompt, rules: Collection[str] = ()) -> list[Json]:
+        """Returns the prompt's messages as any server takes them, or one with these rules."""
+        names = prompt.offer.catalogue.names.registered
+        return mend_history(prompt.messages, "chat", rules=rules, tool_names=names)
+
     def send(self, prompt: Prompt, take_piece: TakePiece) -> Steps[Turn]:
-        """Returns the reply. A request that the server rejects is sent again with less."""
+        """Returns the reply. A request that the server rejects is changed and sent again."""
         choice = "none" if prompt.reasks else self.choice.write(prompt.offer, prompt.is_first)
         keys = _list_dispensable(prompt, choice)
         left_out = {name for name, key in keys.items() if key in self.rejected}
+        rules = self.rules
         while True:
             request = self._write_request(prompt, choice, left_out)
+            request["messages"] = self.mend(prompt, rules) if rules else prompt.messages
+            if prompt.has_images_rejected:
+                request["messages"] = drop_result_images(request["messages"])
             try:
                 turn = yield from self.transport.send(request, take_piece)
                 break
             except ProviderError as error:
                 sent = (keys.keys() & request) - left_out
                 blamed = {name for name in sent if re.search(_DISPENSABLE[name], str(error), re.I)}
-                if blamed and error.status_code in _REJECTIONS:
+                is_rejected, rule = error.status_code in _REJECTIONS, find_rule(str(error))
+                if is_rejected and rule and rule not in rules:
+                    rules |= {rule}
+                elif is_rejected and blamed:
                     left_out |= blamed
                 elif not _drops_images(prompt, error):
                     raise
         prompt.is_first = False
+        self.rules |= rules
         self.rejected |= {keys[name] for name in left_out}
         if "response_format" in request and turn.ending in WHOLE:
             self.ignores_format |= not turn.calls and load_object(turn.text) is None
         return self._apply_limits(turn)
 
     def _write_request(self, prompt: Prompt, choice: Any, left_out: set[str]) -> Json:
-        """Returns a request in the shape of Chat Completions."""
+        """Returns a request in the shape of Chat Completions, but for its messages."""
         tools, answer_type = prompt.offer.definitions, prompt.answer_type
         request = {"model": self.transport.model, **self.settings}
         if prompt.stream:
@@ -112,9 +138,6 @@ class Requests:
             request["response_format"] = answer_type.write_format(self.mode) if is_native else None
             if self.ignores_format or not request["response_format"]:
                 prompt.describe_answer(answer_type.instruction)
-        request["messages"] = prompt.messages
-        if prompt.has_images_rejected:
-            request["messages"] = drop_result_images(prompt.messages)
         self._name_token_limit(request, left_out)
         request = omit(request, *left_out & {"stop", "stream_options"})
         return {name: value for name, value in request.items() if value is not None}
@@ -129,7 +152,7 @@ class Requests:
     def _apply_limits(self, turn: Turn) -> Turn:
         """Returns the turn as `max_tokens` and `stop` leave it, whatever the server says."""
         # llama.cpp's Responses calls a reply completed when its tokens have run out.
-        spent = self.transport.count_tokens(turn).completion_tokens
+        spent = self.transport.shape.count_tokens(turn.response or {}).completion_tokens
         is_broken = turn.ending in (Ending.FAILED, Ending.FILTERED)
         if spent in map(self.settings.get, _TOKEN_LIMITS) and not is_broken:
             turn.finish_reason = "length"

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolmend._mend import Plan, Preview, Screen, Shown
 from toolmend._run import ToolResult
-from toolmend._steps import Step, Steps, adrive, drive
+from toolmend._steps import Steps, adrive, drive
 from toolmend._tools import Catalogue
 from toolmend._wire import Piece
 from toolmend.events import Event
@@ -95,23 +95,6 @@ class StreamClosed(BaseException):
     """Ends a run whose reader has left. Like a cancellation, it passes every `except Exception`."""
 
 
-class _Handover(Step):
-    """A step at which the run stands still while its reader has the event."""
-
-    event: StreamEvent
-
-
-def hand_over(event: StreamEvent) -> Step:
-    """Returns the step that gives a stream's reader an event."""
-    step = _Handover(_refuse_step, _refuse_step)
-    step.event = event
-    return step
-
-
-def _refuse_step() -> Any:
-    raise AssertionError("Only a stream takes events.")
-
-
 def iterate(run: Steps[Any]) -> Generator[StreamEvent, None, None]:
     """Yields the events of a run. Closing the iterator ends the run."""
     try:
@@ -131,15 +114,16 @@ async def aiterate(run: Steps[Any]) -> AsyncGenerator[StreamEvent, None]:
 
 
 def _run_to_event(
-    run: Steps[Any], resume: Callable[[Any], Step], outcome: Any
+    run: Steps[Any], resume: Callable[[Any], Any], outcome: Any
 ) -> Steps[StreamEvent | None]:
+    """Passes a run's steps on, up to the next event that it yields in place of a step."""
     while True:
         try:
             step = resume(outcome)
         except StopIteration:
             return None
-        if isinstance(step, _Handover):
-            return step.event
+        if isinstance(step, StreamEvent):
+            return step
         try:
             outcome, resume = (yield step), run.send
         except GeneratorExit:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._results import LLMUsageError
 from toolmend.llm._transports.base import Transport
 from toolmend.llm._transports.endpoint import Endpoint
 from toolmend.llm._transports.litellm import LiteLLMTransport

@@ -1,11 +1,12 @@
 """The interface of a transport, and what all of them share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Generator
+import re
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from toolmend._steps import Step, Steps, either
+from toolmend._steps import Step, Steps
 from toolmend._wire import (
     CHAT,
     Json,
@@ -13,17 +14,16 @@ from toolmend._wire import (
     ProviderShape,
     Shape,
     Stream,
-    TokenUsage,
+    Text,
     Turn,
     failures,
     load_object,
     omit,
 )
 from toolmend.errors import ToolmendError
-from toolmend.llm._errors import LLMUsageError, ProviderError
 from toolmend.llm._history import OUTPUT_ITEMS
+from toolmend.llm._results import LLMUsageError, ProviderError
 from toolmend.llm._transports.endpoint import Endpoint
-from toolmend.llm._transports.rejected_calls import read_rejected_turn
 
 TakePiece = Callable[[Piece], Steps[None]]
 """Hears each piece of a streamed reply, and may wait."""
@@ -33,21 +33,80 @@ END = object()
 
 _NOT_FOUND = "Check the model's name, and base_url, which often ends in /v1. "
 
+# Groq's and Ollama's words, for where LiteLLM passes on no more than those.
+_COMPLAINTS = re.compile(
+    r"Failed to call a function|tool call validation failed|error parsing tool call"
+    r"|tool call parsing failed",
+    re.IGNORECASE,
+)
+_OLLAMA_CAUSE = re.compile(r"error parsing tool call: raw=.*, err=(.*)", re.DOTALL)
+_MAX_COMPLAINT = 500
+_CLOSERS = ("}", "]", ")", ">", "`")
 
-class Transport(ABC):
+
+@dataclass(slots=True)
+class RejectedTurn(Turn):
+    """An error that stands for a reply: the server could not read or accept the model's call.
+
+    Its text is what the model wrote, if the server passed on all of that.
+    """
+
+    complaint: str = ""
+
+
+class Reply:
+    """Reads the reply to one request, a chunk a step, so that its reader can stop between two."""
+
+    has_begun = has_calls = False
+    reported: Any = None
+    """The error that a response with a good status carried."""
+
+    def __init__(self, shape: ProviderShape, take_piece: TakePiece) -> None:
+        self._shape, self._take_piece = shape, take_piece
+        self.stream = Stream(shape)
+
+    def read_whole(self, response: object) -> Turn:
+        """Returns the turn of a response that is no stream."""
+        return self._shape.read_response(self._check(response))
+
+    def read_chunks(self, receive: Callable[[], Steps[Any]], close: Step) -> Steps[None]:
+        """Feeds `stream` until `receive` gives END, and closes the connection in any case."""
+        try:
+            while (chunk := (yield from receive())) is not END:
+                for piece in self.stream.feed(self._check(chunk)):
+                    self.has_calls |= piece.kind == "call"
+                    yield from self._take_piece(piece)
+        except GeneratorExit:
+            raise
+        except BaseException:
+            with suppress(Exception):  # The first error is the one to tell.
+                yield close
+            raise
+        yield close
+
+    def _check(self, data: object) -> Json:
+        self.has_begun = True
+        if isinstance(data, str):  # The SDK reads JSON only if its content type says so.
+            data = load_object(data)
+        if not isinstance(data, dict):
+            raise ProviderError("The server's reply is no JSON object; check base_url.")
+        if error := data.get("error"):
+            self.reported = error
+            raise failures.make_reported_error(error)
+        return data
+
+
+class Transport:
     """A way to reach a model. Requests come to it in the shape of Chat Completions."""
 
     shape: ProviderShape = CHAT
     history_shape: Shape = CHAT
     """Writes its replies into a run's history."""
+    prefers_max_completion_tokens = False
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         self.model = model
         self.endpoint = endpoint
-
-    @property
-    def prefers_max_completion_tokens(self) -> bool:
-        return False
 
     def takes_format_beside_tools(self, choice: Any) -> bool:
         """Whether a request with tools and this `tool_choice` may set the answer's format."""
@@ -58,15 +117,9 @@ class Transport(ABC):
         messages = [omit(m, OUTPUT_ITEMS) if OUTPUT_ITEMS in m else m for m in request["messages"]]
         return {**request, "messages": messages}
 
-    def count_tokens(self, turn: Turn) -> TokenUsage:
-        return self.shape.count_tokens(turn.response or {})
-
-    @abstractmethod
-    def post(self, body: Json) -> Generator[Any, None, None]:
-        """Yields the response, or each of its chunks."""
-
-    @abstractmethod
-    def apost(self, body: Json) -> AsyncGenerator[Any, None]: ...
+    def exchange(self, body: Json, reply: Reply) -> Steps[Turn]:
+        """Posts a body, and has `reply` read what comes back."""
+        raise NotImplementedError
 
     def pause_before_retry(self, error: Exception, retries: int) -> Step | None:
         """Returns the wait, or None if the request is not to be sent again from here."""
@@ -76,19 +129,17 @@ class Transport(ABC):
         """Returns the reply, or raises a ProviderError that holds no credentials."""
         retries = 0
         while True:
-            exchange = _Exchange(self, self.write_body(request))
+            reply = Reply(self.shape, take_piece)
             try:
-                return (yield from exchange.read(take_piece))
+                return (yield from self.exchange(self.write_body(request), reply))
             except LLMUsageError:
                 raise
             except Exception as error:
-                body = exchange.reported or getattr(error, "body", None) or str(error)
-                if "tools" in request and (
-                    turn := read_rejected_turn(body, not exchange.has_calls)
-                ):
+                body = reply.reported or getattr(error, "body", None) or str(error)
+                if "tools" in request and (turn := _read_rejected_turn(body, not reply.has_calls)):
                     turn.complaint = self._hide_secrets(turn.complaint, error)
                     return turn
-                pause = None if exchange.has_begun else self.pause_before_retry(error, retries)
+                pause = None if reply.has_begun else self.pause_before_retry(error, retries)
                 failure = self._make_failure(error, body)
             if pause is None:
                 raise failure  # Outside the `except` block: the SDK's error holds the key.
@@ -113,51 +164,22 @@ class Transport(ABC):
         return failures.make_presentable(text, self.endpoint.secrets(headers))
 
 
-class _Exchange:
-    """One request, read a chunk a step, so that its reader can stop between any two."""
-
-    has_begun = has_calls = False
-    reported: Any = None
-    """The error that a response with a good status carried."""
-    _response: Any = None
-
-    def __init__(self, transport: Transport, request: Json) -> None:
-        self._transport, self._request = transport, request
-
-    def read(self, take_piece: TakePiece) -> Steps[Turn]:
-        shape, receive = self._transport.shape, Step(self._next, self._anext)
-        stream, whole = Stream(shape), None
-        try:
-            while (data := (yield receive)) is not END:
-                self.has_begun, data = True, self._check(data)
-                if "stream" not in self._request:
-                    whole = shape.read_response(data)
-                    continue
-                for piece in stream.feed(data):
-                    self.has_calls |= piece.kind == "call"
-                    yield from take_piece(piece)
-        except GeneratorExit:
-            raise
-        except BaseException:
-            with suppress(Exception):  # The first error is the one to tell.
-                yield either(lambda: self._response.close(), lambda: self._response.aclose())
-            raise
-        return whole or stream.finish()[1]
-
-    def _next(self) -> Any:
-        self._response = self._response or self._transport.post(self._request)
-        return next(self._response, END)
-
-    async def _anext(self) -> Any:
-        self._response = self._response or self._transport.apost(self._request)
-        return await anext(self._response, END)
-
-    def _check(self, data: object) -> Json:
-        if isinstance(data, str):  # The SDK reads JSON only if its content type says so.
-            data = load_object(data)
-        if not isinstance(data, dict):
-            raise ProviderError("The server's reply is no JSON object; check base_url.")
-        if error := data.get("error"):
-            self.reported = error
-            raise failures.make_reported_error(error)
-        return data
+def _read_rejected_turn(body: Any, may_read: bool) -> RejectedTurn | None:
+    """Returns the turn that an error's body stands for, if it is about the model's call."""
+    if isinstance(body, str):
+        lead, payload = failures.split_payload(body)
+        body = body if _COMPLAINTS.search(lead) else payload  # After those words it is the model's.
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    fields = body if isinstance(body, dict) else {"message": body}
+    complaint = str(fields.get("message"))
+    if fields.get("code") != "tool_use_failed" and not _COMPLAINTS.search(complaint):
+        return None
+    # Ollama quotes the arguments without the tool's name, so they must not be read as a call.
+    if cause := _OLLAMA_CAUSE.search(complaint):
+        complaint = cause[1]
+    written = fields.get("failed_generation")
+    text = written if may_read and isinstance(written, str) else ""
+    # The token limit may be the cause, so a text that stops in the open has an unknown ending.
+    reason = None if text.rstrip().endswith(_CLOSERS) else "rejected_call"
+    return RejectedTurn([Text(text)], reason, complaint=complaint[:_MAX_COMPLAINT])

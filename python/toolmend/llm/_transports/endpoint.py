@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from toolmend._redaction import is_secret_name
-from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._results import LLMUsageError
 
 OPENAI_URL = "https://api.openai.com/v1"
 NO_KEY = "no-key"  # The SDKs insist on one, and would take OPENAI_API_KEY in its place.

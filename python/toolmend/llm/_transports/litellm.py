@@ -2,25 +2,26 @@
 
 import random
 import time
-from collections.abc import AsyncGenerator, Generator
-from contextlib import aclosing, closing, suppress
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from toolmend._steps import Step, either
-from toolmend._wire import DROPPED, Json
-from toolmend.llm._errors import LLMUsageError
-from toolmend.llm._transports.base import END, Transport
+from toolmend._steps import Step, Steps, either
+from toolmend._wire import DROPPED, Json, Turn
+from toolmend.llm._results import LLMUsageError
+from toolmend.llm._transports.base import END, Reply, Transport
 from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
-from toolmend.llm._transports.litellm_state import noting, prepared
+from toolmend.llm._transports.litellm_state import UNSPECIFIED, load_litellm, note_reasons
 
 _PASSING_FAULTS = (408, 409, 429, *range(500, 600))
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED_PAUSE = 0.5, 8, 120
-_NO_REASONS = (None, "", "FINISH_REASON_UNSPECIFIED")
 
 
 class LiteLLMTransport(Transport):
+    """Beside tools it sends no answer's format, which LiteLLM may turn into one more tool."""
+
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         if endpoint.client is not None:
             raise LLMUsageError('A client serves the "chat" and "responses" transports only.')
@@ -32,7 +33,7 @@ class LiteLLMTransport(Transport):
         endpoint = self.endpoint
         options = {
             "api_base": endpoint.base_url,
-            "api_key": endpoint.api_key or self._default_key(),
+            "api_key": endpoint.api_key or self._find_default_key(),
             "extra_headers": endpoint.headers or None,
             "timeout": endpoint.timeout,
             "max_retries": 0,
@@ -41,40 +42,41 @@ class LiteLLMTransport(Transport):
         # LiteLLM edits messages and schemas in place.
         return deepcopy(options | super().write_body(request))
 
-    def post(self, body: Json) -> Generator[Any, None, None]:
-        reasons: list[str] = []
-        with noting(reasons):
-            response = prepared().completion(**body)
-        if body.get("stream"):
-            with closing(response):
-                while True:
-                    with noting(reasons):  # Not across a yield: other streams may run there.
-                        chunk = next(response, END)
-                    if chunk is END:
-                        break
-                    yield _as_json(chunk, [])
-            yield _end_stream(response, reasons)
-        else:
-            yield _as_json(response, reasons)
+    def exchange(self, body: Json, reply: Reply) -> Steps[Turn]:
+        litellm, reasons = load_litellm(), list[str]()
+        with note_reasons(reasons):
+            response = yield Step(
+                partial(litellm.completion, **body), partial(litellm.acompletion, **body)
+            )
+        if "stream" not in body:
+            whole = _dump(response)
+            whole["choices"] += _write_endings(reasons)
+            return reply.read_whole(whole)
 
-    async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
-        reasons: list[str] = []
-        with noting(reasons):
-            response = await prepared().acompletion(**body)
-        if body.get("stream"):
-            async with aclosing(response):
-                while True:
-                    with noting(reasons):
-                        chunk = await anext(response, END)
-                    if chunk is END:
-                        break
-                    yield _as_json(chunk, [])
-            yield _end_stream(response, reasons)
-        else:
-            yield _as_json(response, reasons)
+        def receive() -> Steps[Any]:
+            with note_reasons(reasons):  # Only for this step: other streams may run between two.
+                chunk = yield either(next, anext, response, END)
+            return chunk if chunk is END else _dump(chunk)
+
+        def close() -> None:
+            """Closes the outermost layer that can be. Older releases' wrappers can't."""
+            stream = response.completion_stream
+            for layer in (response, stream, getattr(stream, "streaming_response", stream)):
+                if hasattr(layer, "close"):
+                    layer.close()
+                    break
+
+        yield from reply.read_chunks(receive, Step(close, response.aclose))
+        # LiteLLM makes up a finish reason and a usage for a stream that was dropped, and for Gemini
+        # may give each chunk a reason. Gemini's own are in capitals.
+        has_reason = response.received_finish_reason or response.intermittent_finish_reason
+        if not has_reason or {each for each in reasons if each.isupper()} == {UNSPECIFIED}:
+            reasons = [DROPPED]
+        reply.stream.feed({"choices": _write_endings(reasons)})
+        return reply.stream.finish()[1]
 
     def pause_before_retry(self, error: Exception, retries: int) -> Step | None:
-        """As the `openai` SDK does it for the other transports."""
+        """Waits as the `openai` SDK does for the other transports."""
         import asyncio
 
         status = getattr(error, "status_code", None)
@@ -88,9 +90,9 @@ class LiteLLMTransport(Transport):
         is_bearable = 0 <= seconds <= _LONGEST_ASKED_PAUSE
         return either(time.sleep, asyncio.sleep, seconds) if is_bearable else None
 
-    def _default_key(self) -> str | None:
+    def _find_default_key(self) -> str | None:
         """Left to itself, LiteLLM sends OPENAI_API_KEY to any compatible server without a key."""
-        litellm = prepared()
+        litellm = load_litellm()
         _, provider, own_key, _ = litellm.get_llm_provider(self.model)
         if provider == "openai":
             return self.endpoint.openai_key or NO_KEY
@@ -99,20 +101,10 @@ class LiteLLMTransport(Transport):
         return None
 
 
-def _as_json(response: Any, reasons: list[str]) -> Json:
-    data: Json = response.model_dump(exclude_none=True, warnings=False)
-    data["choices"] += _write_endings(reasons)
-    return data
-
-
-def _end_stream(stream: object, reasons: list[str]) -> Json:
-    """Returns a last chunk. LiteLLM says "stop" of a dropped stream."""
-    sent = ("received_finish_reason", "intermittent_finish_reason")
-    if not any(getattr(stream, name, True) for name in sent):
-        reasons = [DROPPED]
-    return {"choices": _write_endings(reasons)}
+def _dump(response: Any) -> Any:
+    return response.model_dump(exclude_none=True, warnings=False)
 
 
 def _write_endings(reasons: list[str]) -> list[Json]:
     """Returns choices that go on with the reply, and whose first bad reason counts."""
-    return [{"index": 0, "finish_reason": each} for each in reasons if each not in _NO_REASONS]
+    return [{"index": 0, "finish_reason": each} for each in reasons if each != UNSPECIFIED]

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from toolmend.llm._errors import LLMUsageError
+from toolmend.llm._results import LLMUsageError
 
-_reasons: ContextVar[list[str] | None] = ContextVar("finish_reasons", default=None)
+UNSPECIFIED = "FINISH_REASON_UNSPECIFIED"
+"""Gemini's word for no finish reason."""
+
+_reasons: ContextVar[list[str]] = ContextVar("finish_reasons")
 _inherited: list[object] = []  # Closing these would take locks that the fork copied.
 _process = os.getpid()
 _locks: dict[int, threading.Lock] = {}  # by process
@@ -22,13 +26,13 @@ class _WatchedTable(dict[str, str]):
     """LiteLLM's table of finish reasons, with the same answers. It notes what it is asked."""
 
     def get(self, reason: str, default: Any = None) -> Any:
-        if (noted := _reasons.get()) is not None:
-            noted.append(reason)
+        if reason:
+            _reasons.get([]).append(reason)
         return super().get(reason, default)
 
 
 @contextmanager
-def noting(reasons: list[str]) -> Iterator[None]:
+def note_reasons(reasons: list[str]) -> Iterator[None]:
     """Collects the providers' own finish reasons. LiteLLM says "stop" for many a failure."""
     token = _reasons.set(reasons)
     try:
@@ -37,18 +41,23 @@ def noting(reasons: list[str]) -> Iterator[None]:
         _reasons.reset(token)
 
 
-def prepared() -> Any:
-    """The `litellm` module, with its table watched and no connection of another process."""
+def load_litellm() -> Any:
+    """Returns the module, with its finish reasons watched and no connection of another process."""
     global _process
     litellm = import_module("litellm")
-    helpers: Any = import_module("litellm.litellm_core_utils.core_helpers")
-    if not isinstance(table := getattr(helpers, "_FINISH_REASON_MAP", None), _WatchedTable):
-        if table is None:
-            raise LLMUsageError(
-                "This release of LiteLLM hides why a reply ended, so an unfinished call could "
-                "run. Install litellm 1.115, or a newer toolmend."
+    helpers = litellm.litellm_core_utils.core_helpers
+    try:
+        if not isinstance(table := helpers._FINISH_REASON_MAP, _WatchedTable):
+            gemini = litellm.VertexGeminiConfig
+            gemini._process_candidates = staticmethod(
+                partial(_watch_gemini, gemini._process_candidates)
             )
-        helpers._FINISH_REASON_MAP = _WatchedTable(table)
+            helpers._FINISH_REASON_MAP = _WatchedTable(table)
+    except AttributeError:
+        raise LLMUsageError(
+            "This release of LiteLLM hides why a reply ended, so an unfinished call could run. "
+            "Install litellm 1.115, or a newer toolmend."
+        ) from None
     if _process != (pid := os.getpid()):
         with _locks.setdefault(pid, threading.Lock()):
             if _process != pid:
@@ -56,6 +65,12 @@ def prepared() -> Any:
                 _forget_threads()
                 _process = pid
     return litellm
+
+
+def _watch_gemini(process: Any, candidates: list[Any], *args: Any, **options: Any) -> Any:
+    """Notes the reasons that LiteLLM doesn't look up in its table where there are calls."""
+    _reasons.get([]).extend(each.get("finishReason") or UNSPECIFIED for each in candidates)
+    return process(candidates, *args, **options)
 
 
 def _forget_connections(litellm: Any) -> None:

@@ -1,44 +1,35 @@
 """Requests through the `openai` SDK, which owns the retries, time-outs and event streams."""
 
 import os
-import threading
-from collections.abc import AsyncGenerator, Generator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+import weakref
+from collections.abc import AsyncGenerator
+from functools import lru_cache, partial
+from importlib import import_module
+from typing import Any
 
-from toolmend._threads import in_thread
-from toolmend._wire import RESPONSES, Json, omit
-from toolmend.llm._errors import LLMUsageError, ProviderError
+from toolmend._steps import Step, Steps, blocking, either
+from toolmend._wire import RESPONSES, Json, Turn, omit
 from toolmend.llm._history import ChatWithItems, write_items
-from toolmend.llm._transports.base import END, Transport
-from toolmend.llm._transports.endpoint import NO_KEY, TIMEOUT_SECONDS, Endpoint
-
-if TYPE_CHECKING:
-    import openai
+from toolmend.llm._results import LLMUsageError, ProviderError
+from toolmend.llm._transports.base import END, Reply, Transport
+from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
 
 _CONNECT_SECONDS = 5
-
-
-@dataclass
-class _Clients:
-    """Those of one process. An async one is for one event loop: its connections die with it."""
-
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    sync: "openai.OpenAI | None" = None
-    leases: "dict[Any, AsyncGenerator[openai.AsyncOpenAI, None]]" = field(default_factory=dict)
 
 
 class SdkTransport(Transport):
     """Bodies and replies stay plain JSON, so fields that the SDK doesn't know pass unchanged."""
 
-    path: ClassVar[str]
+    path: str
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         super().__init__(model, endpoint)
+        self.prefers_max_completion_tokens = endpoint.is_openai or endpoint.is_azure
         # Processes that shared a socket would read each other's replies. A forked one keeps its
         # parent's clients untouched, since even closing one takes locks that the fork copied.
-        self._by_process: dict[int, _Clients] = {}
+        self._clients: dict[int, Any] = {}
+        self._leases: dict[int, dict[Any, AsyncGenerator[Any, None]]] = {}
+        """By process and event loop, since an async client's connections die with its loop."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy opens connections of its own."""
@@ -48,81 +39,72 @@ class SdkTransport(Transport):
         """On most servers, a format's grammar shuts the calls out."""
         return choice == "none" or self.endpoint.is_openai
 
-    def post(self, body: Json) -> Generator[Any, None, None]:
+    def exchange(self, body: Json, reply: Reply) -> Steps[Turn]:
         import openai
 
-        response = self._client().post(self.path, **self._arguments(body, openai.Stream[object]))
-        if not body.get("stream"):
-            yield response
-            return
-        with response:
-            yield from response
+        client = yield Step(self._open_client, self._open_async_client)
+        stream_class: Any = openai.Stream[object]
+        make_step: Any = blocking
+        read: Any = next
+        if isinstance(client, openai.AsyncOpenAI):
+            stream_class, make_step, read = (
+                openai.AsyncStream[object],
+                partial(either, _refuse),
+                anext,
+            )
+        given = {
+            name: getattr(self.endpoint, name) for name in ("timeout", "max_retries", "headers")
+        }
+        if timeout := given["timeout"]:
+            given["timeout"] = openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        post = partial(
+            client.post,
+            body=body,
+            cast_to=object,
+            stream="stream" in body,
+            stream_cls=stream_class,
+            options={name: each for name, each in given.items() if each is not None},
+        )
+        response = yield make_step(post, self.path)
+        if "stream" not in body:
+            return reply.read_whole(response)
 
-    async def apost(self, body: Json) -> AsyncGenerator[Any, None]:
+        def receive() -> Steps[Any]:
+            return (yield make_step(read, response, END))
+
+        yield from reply.read_chunks(receive, make_step(response.close))
+        return reply.stream.finish()[1]
+
+    def _open_client(self) -> Any:
         import openai
 
-        if isinstance(self.endpoint.client, openai.OpenAI):
-            chunks = self.post(body)
-            try:
-                while (chunk := await in_thread(next, chunks, END)) is not END:
-                    yield chunk
-            finally:
-                with suppress(ValueError):  # It is still reading, and closes when that ends.
-                    chunks.close()
-            return
-        client = await self._async_client()
-        response = await client.post(self.path, **self._arguments(body, openai.AsyncStream[object]))
-        if not body.get("stream"):
-            yield response
-            return
-        async with response:
-            async for chunk in response:
-                yield chunk
-
-    def _arguments(self, body: Json, stream_class: type) -> dict[str, Any]:
-        arguments: dict[str, Any] = {"body": body, "cast_to": object}
-        if body.get("stream"):
-            arguments |= {"stream": True, "stream_cls": stream_class}
-        if self.endpoint.client is not None:
-            names = ("timeout", "max_retries", "headers")
-            given = {name: getattr(self.endpoint, name) for name in names}
-            arguments["options"] = {name: each for name, each in given.items() if each is not None}
-        return arguments
-
-    def _clients(self) -> _Clients:
-        if (pid := os.getpid()) not in self._by_process:
-            if self.endpoint.client is not None and self._by_process.keys() - {pid}:
+        if (pid := os.getpid()) not in self._clients:
+            if self.endpoint.client and self._clients:
                 raise LLMUsageError(
                     "This client was used before the process forked, so its connections are "
                     "shared. Make the client and the LLM in each worker."
                 )
-            self._by_process.setdefault(pid, _Clients())
-        return self._by_process[pid]
+            if not (client := self.endpoint.client):
+                client = openai.OpenAI(**self._make_options(openai.DefaultHttpxClient))
+                weakref.finalize(self, client.close).atexit = False
+            self._clients.setdefault(pid, client)
+        return self._clients[pid]
 
-    def _client(self) -> Any:
-        import openai
-
-        if isinstance(self.endpoint.client, openai.AsyncOpenAI):
-            raise LLMUsageError("An async client serves only acall, arun and astream.")
-        clients = self._clients()
-        with clients.lock:
-            if clients.sync is None:
-                clients.sync = self.endpoint.client or openai.OpenAI(**self._client_options())
-            return clients.sync
-
-    async def _async_client(self) -> Any:
+    async def _open_async_client(self) -> Any:
         import asyncio
 
-        leases, loop = self._clients().leases, asyncio.get_running_loop()
-        if self.endpoint.client is not None:
-            return self.endpoint.client
+        if self.endpoint.client:
+            return self._open_client()
+        leases, loop = self._leases.setdefault(os.getpid(), {}), asyncio.get_running_loop()
         if loop not in leases:
             for closed in [other for other in list(leases) if other.is_closed()]:
                 leases.pop(closed, None)
-            leases[loop] = _lease(self._client_options())
+            leases[loop] = _lease(
+                self._make_options(import_module("openai").DefaultAsyncHttpxClient)
+            )
         return await anext(leases[loop])
 
-    def _client_options(self) -> dict[str, Any]:
+    def _make_options(self, http_class: Any) -> Json:
         import openai
 
         endpoint = self.endpoint
@@ -137,15 +119,13 @@ class SdkTransport(Transport):
             headers = {**dict.fromkeys(inherited, openai.omit), "Authorization": f"Bearer {key}"}
         if endpoint.is_azure and endpoint.openai_key and not key.startswith("eyJ"):
             headers["api-key"] = key  # There a bearer is an Entra token, which starts like that.
-        timeout = endpoint.timeout or TIMEOUT_SECONDS
         return {
             # The SDK would append the path to the query. Azure's portal shows both.
             "base_url": endpoint.url.partition("?")[0].rstrip("/").removesuffix(self.path),
             "default_query": endpoint.query or None,
             "api_key": key,
-            "timeout": openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            "max_retries": endpoint.max_retries,
             "default_headers": headers | endpoint.headers,
+            "http_client": http_class(verify=_share_tls_context(http_class.__base__.__module__)),
         }
 
 
@@ -153,10 +133,6 @@ class ChatTransport(SdkTransport):
     """Chat Completions, which nearly every server speaks."""
 
     path = "/chat/completions"
-
-    @property
-    def prefers_max_completion_tokens(self) -> bool:
-        return self.endpoint.is_openai or self.endpoint.is_azure  # Reasoning models insist.
 
 
 class ResponsesTransport(SdkTransport):
@@ -193,7 +169,26 @@ def _define_tool(tool: Json) -> Json:
     return RESPONSES.define_tools([tool["function"]])[0] if "function" in tool else tool
 
 
-async def _lease(options: dict[str, Any]) -> "AsyncGenerator[openai.AsyncOpenAI, None]":
+def _refuse(*_: object) -> None:
+    raise LLMUsageError("An async client serves only acall, arun and astream.")
+
+
+def _share_tls_context(library: str) -> Any:
+    """Returns the process's TLS context, which takes longer to make than a request to send.
+
+    It is made again in a forked process, and when the certificates that are named have changed.
+    """
+    paths = [os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR")]
+    times = [os.path.getmtime(path) for path in paths if os.path.exists(path)]
+    return _make_tls_context(library, os.getpid(), *paths, *times)
+
+
+@lru_cache(maxsize=4)
+def _make_tls_context(library: str, *settings: object) -> Any:
+    return import_module(library).create_ssl_context()
+
+
+async def _lease(options: Json) -> AsyncGenerator[Any, None]:
     """A loop closes its async generators as it shuts down, and this one closes the client."""
     import openai
 

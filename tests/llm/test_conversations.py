@@ -1,0 +1,150 @@
+"""Non-answers are asked once, loops end, and each request is valid and only grows."""
+
+import json
+from itertools import pairwise
+
+import pytest
+from pydantic import BaseModel
+
+from tests.support.protocols import Raw, Say, completion
+from tests.support.server import OSLO, ROME, call, rejection
+from toolmend import LLM, StuckError, Tool, Toolbox
+from toolmend.llm import CutOffError, ProviderError, StepLimitError, result_of
+
+NON_ANSWERS = {
+    "empty": completion(content=""),
+    "reasoning alone": completion(reasoning_content="Hm."),
+    "reasoning in the text": completion(content="<think>Hm.</think>"),
+    "cut off in its reasoning": completion("length", content="<think>Hm"),
+    "a promised call": completion("tool_calls"),
+    "a colon": completion(content="Let me look:"),
+}
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+@pytest.mark.parametrize("reply", NON_ANSWERS.values(), ids=NON_ANSWERS)
+def test_a_non_answer_is_asked_again(server, llm, run, tools, reply):
+    server.script(*[Raw(reply), "<think>Hm.</think>\nMild."] * 2)
+    assert run(llm, "?", tools).answer == llm.call("?", tools) == "Mild."
+    _, said, asked = server.requests[1]["messages"]
+    assert (bool(said["content"]), asked["role"]) == (True, "user")
+
+
+def test_only_once(server, connect):
+    server.script("", "", Say(cut_off=True), Say(cut_off=True))
+    result = connect().run("?")
+    assert (result.answer, result.steps) == ("", 2)
+    with pytest.raises(CutOffError, match="token limit"):
+        connect().run("?")
+
+
+def test_a_reply_that_only_paused_goes_on_within_max_steps(server, llm):
+    server.script(*[Say("Searching.", reason="pause_turn")] * 2, "Found.")
+    with pytest.raises(StepLimitError) as stopped:
+        llm.run("?", max_steps=1)
+    assert llm.run(stopped.value.result.messages).answer == "Found."
+
+
+def test_a_loop_is_stopped_and_its_history_can_be_sent(server, llm, run, tools, ran):
+    server.script(*[Say(calls=[OSLO])] * 6, "I give up.")
+    with pytest.raises(StuckError) as stopped:
+        run(llm, "?", Toolbox(tools, max_repeats=3), max_steps=50)
+    kept = result_of(stopped.value)
+    assert (len(ran), kept.steps, kept.messages) == (3, 6, stopped.value.messages)
+    assert llm.run(kept.messages, tools).answer == "I give up."
+
+
+@pytest.mark.parametrize("transport", ["chat", "responses"])
+def test_any_slice_of_a_history_is_sent_validly_and_runs_nothing(server, tools, ran, transport):
+    llm = LLM("m", base_url=server.url, transport=transport)
+    server.script(Say(calls=[OSLO, ROME]), Say(calls=[OSLO]), "Mild.")
+    history = llm.run("?", tools).messages
+    for start in range(len(history)):
+        for end in range(start + 1, len(history) + 1):
+            server.script("One.", "Two.")  # The server checks each request.
+            given = [*history[start:end], user("And now?")]
+            assert (llm.run(given, tools).answer, llm.call(given, tools)) == ("One.", "Two.")
+    assert len(ran) == 3
+
+
+def mistral_template(request):
+    roles = [message["role"] for message in request["messages"]]
+    if {("tool", "user"), ("user", "user")} & set(pairwise(roles)):
+        return rejection("Conversation roles must alternate user/assistant/user/assistant/...", 500)
+    if any(len(message.get("tool_calls", ())) > 1 for message in request["messages"]):
+        return rejection("This model only supports single tool-calls at once!")
+    return "Fine."
+
+
+def test_a_templates_demands_are_met_and_remembered(server, tools):
+    llm = LLM("m", base_url=server.url, max_retries=0)
+    server.script(Say(calls=[OSLO, ROME]), *[mistral_template] * 4)
+    with pytest.raises(StepLimitError) as stopped:
+        llm.run("?", tools, max_steps=1)
+    history = [*stopped.value.result.messages, user("Be brief.")]
+    result = llm.run(history, tools)
+    assert (result.messages[:-1], len(server.requests)) == (history, 4)
+    assert llm.run([*result.messages, user("Thanks.")], tools).answer == "Fine."
+    assert server.requests[4]["messages"][:-2] == server.requests[3]["messages"]
+
+
+def test_an_error_that_mending_does_not_end_is_raised_and_teaches_nothing(server, llm):
+    server.script(*[rejection("System role not supported")] * 2, "Fine.")
+    history = [{"role": "system", "content": "Be brief."}, user("?")]
+    with pytest.raises(ProviderError, match="System role"):
+        llm.run(history)
+    llm.run(history)
+    assert server.requests[2]["messages"] == history
+
+
+class Report(BaseModel):
+    degrees: int
+
+
+def bind_to_conversation(server, reply):
+    """Claude's rule: `tools`, the system prompt and the messages ahead of a thinking block stay."""
+
+    def split(request):
+        listed = next(request[key] for key in ("messages", "input", "contents") if key in request)
+        heads = ("tools", "system", "system_instruction", "instructions")
+        tools = request.get("toolConfig", {}).get("tools")
+        return [tools, *map(request.get, heads)], listed
+
+    def step(request):
+        (head, messages), (old_head, old) = split(request), split(server.requests[-2:][0])
+        if head != old_head or messages[: len(old)] != old:
+            server.faults.append("The block is bound to a different conversation")
+            return rejection(server.faults[-1])
+        return reply
+
+    return step
+
+
+def test_a_request_only_grows(server, connect, stream):
+    things = ["invoice", "lease", "photo", "badge"]
+    box = Toolbox(
+        Tool(f"{thing}_{n}", f"Acts on a {thing}.", None, lambda: "Done.")
+        for thing in things
+        for n in range(15)
+    )
+    script = [call("search_tools", query="lease"), call("call_tool", name="lease_3"), "", "Paid."]
+    script += [call("photo_1"), "It is mild.", '{"degrees": 21}', call("badge_2"), "Bye."]
+    server.script(*(bind_to_conversation(server, reply) for reply in script))
+    history, answers = [{"role": "system", "content": "Be brief."}], []
+    for text, model in ("Pay the invoice", None), ("Now a photo", Report), ("And a badge", None):
+        # A new client and a stored history each time, as in a service.
+        result = connect(stream=stream).run([*history, user(text)], box, model)
+        history = json.loads(json.dumps(result.messages))
+        answers.append(result.answer)
+    assert (answers, server.steps) == (["Paid.", Report(degrees=21), "Bye."], [])
+
+
+def test_a_resumed_run_is_not_told_the_schema_twice(server, llm, tools):
+    server.script(Say(calls=[OSLO]), '{"degrees": 21}')
+    with pytest.raises(StepLimitError) as stopped:
+        llm.run("?", tools, Report, max_steps=1)
+    llm.run(stopped.value.result.messages, tools, Report)
+    assert json.dumps(server.requests[1]).count("JSON Schema") == 1
