@@ -39,7 +39,7 @@ EXTRAS = {
         "toolmend.integrations.pydantic_ai",
         ("pydantic-ai-slim[anthropic,openai]",),
     ),
-    "otel": Extra("docs/otel.md", "toolmend.integrations.otel", ("opentelemetry-sdk",)),
+    "otel": Extra("docs/events.md", "toolmend.integrations.otel", ("opentelemetry-sdk",)),
 }
 
 

@@ -1,9 +1,12 @@
-"""OpenTelemetry spans for requests and tool calls, under the conventions for generative AI."""
+"""OpenTelemetry spans for runs, requests and tool calls, by the conventions for generative AI."""
 
 import json
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import urlsplit
 
 if find_spec("opentelemetry") is None:
     raise ModuleNotFoundError(
@@ -17,6 +20,28 @@ from toolmend._run import ToolResult
 
 __all__ = ["instrument", "uninstrument"]
 
+# The conventions' names, by LiteLLM's prefix where that differs, and by a compatible server's host.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+_HOSTS = {
+    "api.anthropic.com": "anthropic",
+    "api.deepseek.com": "deepseek",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral_ai",
+    "api.perplexity.ai": "perplexity",
+    "api.x.ai": "x_ai",
+    "generativelanguage.googleapis.com": "gcp.gemini",
+}
+
 _lock = threading.Lock()
 _installed: list["_Spans"] = []
 
@@ -24,7 +49,7 @@ _installed: list["_Spans"] = []
 def instrument(
     tracer_provider: trace.TracerProvider | None = None, *, capture_content: bool = False
 ) -> None:
-    """Starts making a span for each request of an `LLM` and each tool call, on every route.
+    """Starts making a span for each run and request of an `LLM`, and each tool call on any route.
 
     A second call replaces the first.
 
@@ -37,9 +62,9 @@ def instrument(
     uninstrument()
     with _lock:
         _installed.append(spans)
-        events.event_bus.on(events.ToolUsageEvent, spans.on_tool, everywhere=True)
-        for kind in _REQUEST_EVENTS:
-            events.event_bus.on(kind, spans.on_request, everywhere=True)
+        events.run_watchers.append(spans.trace_run)
+        for kind, handler in spans.handlers.items():
+            events.event_bus.on(kind, handler, everywhere=True)
 
 
 def uninstrument() -> None:
@@ -47,16 +72,9 @@ def uninstrument() -> None:
     with _lock:
         while _installed:
             spans = _installed.pop()
-            events.event_bus.off(events.ToolUsageEvent, spans.on_tool)
-            for kind in _REQUEST_EVENTS:
-                events.event_bus.off(kind, spans.on_request)
-
-
-_REQUEST_EVENTS: tuple[type[events.LLMEvent], ...] = (
-    events.LLMCallStartedEvent,
-    events.LLMCallCompletedEvent,
-    events.LLMCallFailedEvent,
-)
+            events.run_watchers.remove(spans.trace_run)
+            for kind, handler in spans.handlers.items():
+                events.event_bus.off(kind, handler)
 
 
 class _Spans:
@@ -65,66 +83,61 @@ class _Spans:
     def __init__(self, tracer: trace.Tracer, capture_content: bool) -> None:
         self._tracer, self._capture_content = tracer, capture_content
         self._calls: dict[tuple[str | None, str | None], tuple[trace.Span, Any]] = {}
-        self._requests: dict[str | None, trace.Span] = {}
+        self._open: dict[str | None, trace.Span] = {}
+        """The spans of runs by `run_id`, and of requests by `call_id`."""
+        self.handlers: dict[type[events.Event], events.Handler] = {
+            events.ToolUsageEvent: self._trace_tool,
+            events.LLMCallStartedEvent: self._start_request,
+            events.LLMCallCompletedEvent: self._end_request,
+            events.LLMCallFailedEvent: self._fail_request,
+        }
 
-    def on_tool(self, source: object, event: events.ToolUsageEvent) -> None:
+    @contextmanager
+    def trace_run(self, llm: Any, run_id: str) -> Iterator[None]:
+        """Gives a run the parent of its spans.
+
+        It never becomes the current span, since a stream's reader has the thread between events.
+        """
+        span = self._open[run_id] = self._tracer.start_span("invoke_agent")
+        span.set_attribute("gen_ai.operation.name", "invoke_agent")
+        try:
+            with suppress(ValueError):  # A port that is no number fails the request, not the trace.
+                span.set_attributes(_describe_model(llm))
+            yield
+        except BaseException as error:
+            _fail(span, type(error).__name__, None)
+            raise
+        finally:
+            self._open.pop(run_id).end()
+
+    def _trace_tool(self, source: object, event: events.ToolUsageEvent) -> None:
         key = event.run_id, event.tool_call_id
         if isinstance(event, events.ToolUsageStartedEvent):
-            span = self._tool_span(event)
+            span = self._start_tool(event)
             self._calls[key] = span, context.attach(trace.set_span_in_context(span))
             return
-        span, token = self._calls.pop(key, None) or (self._tool_span(event), None)
+        span, token = self._calls.pop(key, None) or (self._start_tool(event), None)
         if token is not None:
             context.detach(token)
-        error = getattr(event, "error", None)
+        error, shown = getattr(event, "error", None), None
         if isinstance(event, events.ToolSelectionErrorEvent | events.ToolValidateInputErrorEvent):
             span.set_attribute("toolmend.refusal", getattr(error, "kind", event.type))
-        output = getattr(event, "output", None)
-        shown = (
-            ToolResult(event.tool_name, {}, output, error).text if self._capture_content else None
-        )
+        if isinstance(event, events.ToolCallHeldEvent):
+            span.set_attribute("toolmend.held", True)
+        elif self._capture_content:
+            result = ToolResult(event.tool_name, {}, getattr(event, "output", None), error)
+            shown = getattr(event, "message", None) or result.text
         if error is not None:
             _fail(span, type(error).__name__, shown)
         elif shown is not None:
             span.set_attribute("gen_ai.tool.call.result", shown)
         span.end()
 
-    def on_request(self, source: object, event: events.LLMEvent) -> None:
-        if isinstance(event, events.LLMCallStartedEvent):
-            model, transport = event.model or "", getattr(source, "transport", None)
-            attributes = {
-                "gen_ai.operation.name": "chat",
-                "gen_ai.provider.name": model.partition("/")[0]
-                if transport == "litellm"
-                else "openai",
-                "gen_ai.request.model": model,
-            }
-            self._requests[event.call_id] = self._tracer.start_span(
-                f"chat {model}", kind=trace.SpanKind.CLIENT, attributes=attributes
-            )
-        elif span := self._requests.pop(event.call_id, None):
-            if isinstance(event, events.LLMCallFailedEvent):
-                _fail(
-                    span,
-                    event.error_type or "_OTHER",
-                    event.error if self._capture_content else None,
-                )
-            elif isinstance(event, events.LLMCallCompletedEvent):
-                found = {
-                    "gen_ai.response.id": event.response_id,
-                    "gen_ai.response.finish_reasons": event.finish_reason and [event.finish_reason],
-                    "gen_ai.usage.input_tokens": event.usage.prompt_tokens,
-                    "gen_ai.usage.output_tokens": event.usage.completion_tokens,
-                }
-                span.set_attributes({name: value for name, value in found.items() if value})
-            span.end()
-
-    def _tool_span(self, event: events.ToolUsageEvent) -> trace.Span:
+    def _start_tool(self, event: events.ToolUsageEvent) -> trace.Span:
         # An unknown name is the model's text, which may hold anything, arguments included.
         is_known = event.tool_name and not isinstance(event, events.ToolSelectionErrorEvent)
         name = event.tool_name if is_known else "unknown"
         attributes: dict[str, Any] = {
-            "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": name,
             "gen_ai.tool.type": "function",
             "gen_ai.tool.description": event.tool_description,
@@ -135,8 +148,58 @@ class _Spans:
             written = event.tool_args
             text = written if isinstance(written, str) else json.dumps(written, default=repr)
             attributes |= {"gen_ai.tool.call.arguments": text, "toolmend.asked": event.asked}
-        given = {key: value for key, value in attributes.items() if value}
-        return self._tracer.start_span(f"execute_tool {name}", attributes=given)
+        return self._start(event, "execute_tool", name, trace.SpanKind.INTERNAL, attributes)
+
+    def _start_request(self, llm: Any, event: events.LLMCallStartedEvent) -> None:
+        span = self._start(event, "chat", event.model, trace.SpanKind.CLIENT, _describe_model(llm))
+        self._open[event.call_id] = span
+
+    def _end_request(self, source: object, event: events.LLMCallCompletedEvent) -> None:
+        if span := self._open.pop(event.call_id, None):
+            found = {
+                "gen_ai.response.id": event.response_id,
+                "gen_ai.response.model": event.response_model,
+                "gen_ai.response.finish_reasons": event.finish_reason and [event.finish_reason],
+                "gen_ai.usage.input_tokens": event.usage.prompt_tokens,
+                "gen_ai.usage.output_tokens": event.usage.completion_tokens,
+            }
+            span.set_attributes(_drop_empty(found))
+            span.end()
+
+    def _fail_request(self, source: object, event: events.LLMCallFailedEvent) -> None:
+        if span := self._open.pop(event.call_id, None):
+            _fail(
+                span, event.error_type or "_OTHER", event.error if self._capture_content else None
+            )
+            span.end()
+
+    def _start(
+        self, event: events.Event, operation: str, name: Any, kind: trace.SpanKind, attributes: Any
+    ) -> trace.Span:
+        """Starts a span under its run's, or in `LLM.call` under its request's."""
+        parent = self._open.get(event.run_id) or self._open.get(event.call_id)
+        within = trace.set_span_in_context(parent) if parent else None
+        attributes = _drop_empty({"gen_ai.operation.name": operation, **attributes})
+        return self._tracer.start_span(f"{operation} {name}", within, kind, attributes)
+
+
+def _describe_model(llm: Any) -> dict[str, Any]:
+    """Returns the attributes of an LLM's model and server. LiteLLM keeps its own URLs to itself."""
+    transport = llm._requests.transport
+    endpoint, prefix = transport.endpoint, transport.model.partition("/")[0]
+    url = urlsplit(endpoint.url)
+    provider = "azure.ai.openai" if endpoint.is_azure else _HOSTS.get(url.hostname, "openai")
+    if llm.transport == "litellm" and "/" in transport.model:
+        provider = _PROVIDERS.get(prefix, prefix)
+    attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": transport.model}
+    if llm.transport != "litellm" or endpoint.base_url:
+        port = url.port or (443 if url.scheme == "https" else 80)
+        attributes |= {"server.address": url.hostname, "server.port": port}
+    return attributes
+
+
+def _drop_empty(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value}
 
 
 def _fail(span: trace.Span, error_type: str, message: str | None) -> None:
