@@ -183,6 +183,8 @@ def test_spaces_that_were_pasted_along_are_dropped():
         ('{"mcpServers": {"a": A}, "servers": {"b": B}}', "'servers' beside"),
         ('{"mcpServers": {"a": A}, "mcp": {"servers": {"b": B}}}', "'mcp' beside"),
         ('{"mcpServers": {"a": A}, "excludeTools": ["drop"]}', "'excludeTools' beside"),
+        ('{"mcpServers": {"a": A}, "mcp": {"excluded": ["a"]}}', "chooses servers in 'mcp'"),
+        ('{"mcpServers": {"a": A}, "disabledMcpServers": ["a"]}', "chooses servers in"),
         ('{"mcpServers": {"mcpServers": {"b": B}}}', "has no meaning there"),
         ('{"mcpServers": {"a": A, "b": B}} and more', "line 1, column .*: this is not valid JSON"),
     ],
@@ -238,3 +240,10 @@ def test_a_folder_in_env_is_shown_and_a_secret_is_not(tmp_path):
         assert config.redact(f"No such file: {folder}/a.txt") == f"No such file: {folder}/a.txt"
     for secret in secrets.values():
         assert config.redact(f"Bad: {secret}") == "Bad: [redacted]"
+
+
+def test_a_tool_is_blocked_by_the_name_that_it_is_offered_under(caplog):
+    blocking = {**entry(tools=[tool("drop")]), "disabledTools": ["my_db__drop"]}
+    with connect({"my db": blocking, "other": entry(tools=[tool("drop")])}) as toolbox:
+        assert ("my_db__drop" in toolbox, "other__drop" in toolbox) == (False, True)
+    assert "has no tool" not in caplog.text

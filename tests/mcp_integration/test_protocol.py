@@ -6,11 +6,13 @@ import logging
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
 from tests.mcp_integration.raw_server import entry, eventually, find, has_ended, running, tool
-from toolmend.integrations.mcp import connect
+from tests.routes.table import tagged
+from toolmend.integrations.mcp import MCPServerError, connect
 from toolmend.integrations.mcp._tool import read_output
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="looks for processes by signal")
@@ -128,6 +130,17 @@ def test_a_time_out_cancels_the_call(server):
         assert "may have run" in toolbox.call("hang").text
         eventually(lambda: state(toolbox)["cancelled"] == before["cancelled"] + 1)
         assert state(toolbox)["calls"].count("hang") == before["calls"].count("hang") + 1
+
+
+def test_nothing_of_a_reply_writes_after_a_time_out():
+    with connect({"raw": entry(tools=[tool("write")])}, call_timeout=0.3) as toolbox:
+        late, refused = toolbox.run(tagged("hang") + tagged("write"))
+    assert isinstance(late.error, MCPServerError)
+    assert "`hang` timed out and may still be running" in refused.text
+
+
+def test_a_long_number_is_shown_without_padding():
+    assert read_output({"structuredContent": [Decimal("0.10")]}) == "[0.10]"
 
 
 def test_a_tool_that_a_call_adds_is_there_when_it_returns():

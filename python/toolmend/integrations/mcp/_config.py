@@ -223,12 +223,22 @@ def _find_servers(document: Any) -> Mapping[str, Any]:
             is_misplaced = _fold_key(key) in ("servers", "excludetools") or _holds_server(value)
             if key != blocks[0] and is_misplaced:
                 raise MCPServerError(f'The MCP config has {key!r} beside "{blocks[0]}": move it in')
+            if "mcp" in str(key).lower() and _lists_server(value, _check_object(servers)):
+                raise MCPServerError(
+                    f'The MCP config chooses servers in {key!r}: give them "disabled" instead'
+                )
     return _check_object(servers)
 
 
 def _holds_server(value: Any) -> bool:
     keys = value if isinstance(value, Mapping) else ()
     return any(_fold_key(key) in ("command", "url", "servers") for key in keys)
+
+
+def _lists_server(value: Any, servers: Mapping[str, Any]) -> bool:
+    """Whether a value is or holds a list with a server's name, as in `mcp.excluded`."""
+    parts = value.values() if isinstance(value, Mapping) else [value]
+    return any(isinstance(part, list) and name in part for part in parts for name in servers)
 
 
 def _check_object(value: Any) -> Mapping[str, Any]:

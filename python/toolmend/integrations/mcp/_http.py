@@ -240,7 +240,7 @@ def _mirror_request(message: Message, tools: dict[str, Message]) -> Iterator[tup
 
 
 def _encode_header(value: Any) -> str:
-    text = value if isinstance(value, str) else write_json(value).decode().strip()
+    text = value if isinstance(value, str) else write_json(value).decode()
     if _PLAIN_HEADER.fullmatch(text):
         return text
     return f"=?base64?{base64.b64encode(text.encode()).decode()}?="

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
-from toolmend.errors import ToolmendError
+from toolmend.errors import ToolmendError, ToolTimeoutError
 from toolmend.parsing import RoundedFloat
 
 Message = dict[str, Any]
@@ -34,6 +34,10 @@ class MCPServerError(ToolmendError):
 
     result: dict[str, Any] | None = None
     protocol_error: dict[str, Any] | None = None
+
+
+class MCPTimeoutError(MCPServerError, ToolTimeoutError):
+    """A call got no answer in time, so its server may still be working on it."""
 
 
 class ProtocolError(Exception):
@@ -120,7 +124,7 @@ def read_messages(
 def write_json(value: Any) -> bytes:
     """Writes a value with every digit of its numbers. Raises if JSON can't carry it."""
     text = json.dumps(mark_numbers(value), allow_nan=False, ensure_ascii=False)
-    return unmark_numbers(text.encode())
+    return _MARKED_NUMBER.sub(rb"\1", text.encode())
 
 
 def mark_numbers(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import anyio
@@ -12,6 +12,7 @@ from toolmend.integrations.mcp._config import Entry, ServerConfig
 from toolmend.integrations.mcp._http import has_valid_headers, open_http
 from toolmend.integrations.mcp._messages import (
     MCPServerError,
+    MCPTimeoutError,
     Message,
     NoAnswerError,
     NotRunError,
@@ -105,6 +106,8 @@ class Server:
             if isinstance(error, NotRunError) and "requestState" not in params:
                 outcome = "did not run"
             failure = self.make_error(f"failed: {error}. The call {outcome}.")
+            if limit.cancelled_caught:
+                failure = MCPTimeoutError(str(failure))
         else:
             self._next_start = self._restart_pause = 0.0
             if session.is_stale.is_set() or self._listing.locked():
@@ -218,13 +221,15 @@ class Server:
                 self.warn(f"lists a tool without a name, as number {number}; it is left out")
                 continue
             self.known_names.add(name)
-            if not self._config.tools.allows(name):
+            if not self._config.tools.allows(*self._list_spellings([name])):
                 continue
             if fault := _find_fault(entry, session.version):
                 self.warn(f"lists {name!r:.100} with {fault}; it is left out")
             else:
                 tools[name] = entry  # Pages overlap when a list changes while it is being read.
-        for pattern in self._config.tools.find_idle_patterns(self.known_names):
+        for pattern in self._config.tools.find_idle_patterns(
+            self._list_spellings(self.known_names)
+        ):
             self.warn(f"has no tool {pattern!r}, which its config names")
         has_changed = tools != self.tools or len(self.known_names) > known
         self.tools = session.tools = tools
@@ -233,6 +238,11 @@ class Server:
             self.instructions = instructions
         if has_changed:
             self._on_change()
+
+    def _list_spellings(self, names: Iterable[str]) -> list[str]:
+        """Lists tools' names with and without the prefix, since a config may give either."""
+        prefix = "_".join(self.name.split())
+        return [spelling for name in names for spelling in (name, f"{prefix}__{name}")]
 
     def _take_end(self, cause: str) -> None:
         if not self._is_closed:
