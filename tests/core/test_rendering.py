@@ -3,15 +3,24 @@
 import json
 from collections import deque
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from itertools import count, repeat
 from math import inf, nan
 from time import monotonic
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, Field, RootModel, SecretStr, computed_field, field_serializer
+from pydantic import (
+    BaseModel,
+    Field,
+    PlainSerializer,
+    RootModel,
+    SecretStr,
+    computed_field,
+    field_serializer,
+)
 
 from toolmend import Image, ToolTimeoutError
 from toolmend._run.rendering import MAX_ITEMS, render
@@ -142,3 +151,28 @@ def test_what_cannot_be_json_is_still_shown():
     assert render(RootModel[str]("a")).text == "root='a'"
     for output in (deep, Unprintable(a=1)):
         assert "can't be shown" in render(output).text
+
+
+class Score(BaseModel):
+    hits: int = 0
+    shares: list[Annotated[int, PlainSerializer(lambda _: inf)]] = [1]
+
+    @field_serializer("hits")
+    def as_rate(self, hits):
+        return nan
+
+
+def test_a_nan_that_a_serializer_makes_is_not_null():
+    assert render([Score()]).text == '[{"hits":NaN,"shares":[Infinity]}]'
+
+
+def test_async_work_that_was_never_done_is_no_output():
+    async def read_rows():
+        yield 1
+
+    async def save(): ...
+
+    with closing(save()) as saving:
+        for undone in (read_rows(), saving):
+            with pytest.raises(TypeError, match="never awaited"):
+                render({"rows": [undone]})

@@ -14,6 +14,7 @@ from math import isfinite
 from operator import attrgetter, is_
 from sys import getsizeof
 from time import monotonic
+from types import AsyncGeneratorType, CoroutineType
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -29,6 +30,7 @@ _PLAIN_TYPES = frozenset({str, int, bool, type(None)})
 _SCALARS = _PLAIN_TYPES | {float}
 _PLAIN_HINTS = (str, int, bool, str | None, int | None)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
+_UNAWAITED = (CoroutineType, AsyncGeneratorType)
 _IMAGE_START = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
@@ -58,8 +60,8 @@ class Rendered(NamedTuple):
 def render(output: Any, deadline: float | None = None) -> Rendered:
     """Shows an output as JSON, or failing that as `str` does.
 
-    Raises only what an iterator in it raises, and ToolTimeoutError if one is still being read at
-    `deadline`, a time of `time.monotonic`.
+    Raises only what an iterator in it raises, ToolTimeoutError if one is still being read at
+    `deadline`, a time of `time.monotonic`, and TypeError for async work that was never done.
     """
     if isinstance(output, str):
         return Rendered(output, list(getattr(output, "images", ())), output)
@@ -136,6 +138,10 @@ def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
 def _find_doubtful(kind: Any) -> list["attrgetter[Any]"] | None:
     """Returns a getter for each part of a class that may not be plain. None if it never is."""
     names = []
+    if kind in _UNAWAITED or "'serialization'" in str(
+        getattr(kind, "__pydantic_core_schema__", "")
+    ):
+        return None  # A serializer of its own may make a NaN of any field.
     if issubclass(kind, BaseModel):
         names = [*kind.model_computed_fields]
         names += [
@@ -170,6 +176,9 @@ class _IteratorReader:
         return self._seen[id(value)][1]
 
     def _replace(self, value: Any) -> Any:
+        if isinstance(value, _UNAWAITED):
+            self.is_in_iterator = True
+            raise TypeError(f"Its output holds {value.__qualname__}(), which it never awaited.")
         if isinstance(value, Iterator):
             return [self.read(item) for item in self._take(value)]
         if isinstance(value, _COLLECTIONS):
