@@ -30,6 +30,11 @@ PEM = "-----BEGIN RSA PRIVATE KEY-----\nMIIE/x+\nswordfish\n-----END RSA PRIVATE
         "load(passphrase='a swordfish')",
         "gpg --passphrase swordfish",
         "DB_PASS=swordfish",
+        "headers['X-Api-Key'] = 'swordfish'",
+        "<wsse:Password>swordfish</wsse:Password>",
+        "curl -u ada:swordfish https://example.com",
+        "Command '['curl', '--user', 'ada:swordfish']' failed",
+        "404 for url: https://hooks.slack.com/services/T0000/B0000/swordfish",
         "{'API_KEY_PROD': 'swordfish'}",
         "GITHUB_TOKEN_2=swordfish",
         f"bad key: {PEM}",
@@ -50,6 +55,7 @@ def test_a_credential_is_taken_out(message):
         "secret = await vault.read(name)",
         "Parser(token=lexer.peek())",
         "if token == end:",
+        "usage: login <token> [-u 1000:1000]",
         "Invalid password: too short",
         "token_ids=[1, 2], TOKEN_FILE=/run/t, max_tokens=5, sort_key=name, bypass=1",
         "missing ['user', 'password', 'email']",
@@ -62,7 +68,15 @@ def test_other_text_stays(message):
 
 @pytest.mark.parametrize(
     "name",
-    ["DB_PASS", "SECRET_KEY_BASE", "API_KEY_PROD", "PGPASSWORD", "apiKeyProd", "GPG_PASSPHRASE"],
+    [
+        "DB_PASS",
+        "SECRET_KEY_BASE",
+        "API_KEY_PROD",
+        "PGPASSWORD",
+        "apiKeyProd",
+        "GPG_PASSPHRASE",
+        "GH_PAT",
+    ],
 )
 def test_a_variables_value_is_taken_out(name, monkeypatch):
     monkeypatch.setenv(name, "swordfish")
@@ -71,7 +85,16 @@ def test_a_variables_value_is_taken_out(name, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["PWD", "OLDPWD", "SSH_AUTH_SOCK", "tokenFile", "max_tokens", "KEYBOARD", "PROXY_BYPASS"],
+    [
+        "PWD",
+        "OLDPWD",
+        "SSH_AUTH_SOCK",
+        "tokenFile",
+        "max_tokens",
+        "KEYBOARD",
+        "LD_PATH",
+        "PROXY_BYPASS",
+    ],
 )
 def test_other_names(name):
     assert not is_secret_name(name)

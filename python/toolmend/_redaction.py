@@ -15,7 +15,7 @@ _LONGEST_PLAIN_VALUE = 11
 
 _SECRET_WORD = (
     r"(?:keys?|token|secrets?|passw(?:or)?d|passphrase|(?<!by)(?<!com)pass|pwd|auth|authorization"
-    r"|credentials?|cookie)"
+    r"|credentials?|cookie|(?<=_)pat)"
 )
 # The last word of a name that only tells about a credential: `TOKEN_FILE`, `SSH_AUTH_SOCK`.
 _ABOUT = (
@@ -44,6 +44,7 @@ _CODE = r"(?:await\ |new\ )?[a-z_.]{1,80}[(\[] | self\. | None\b"
 _NAMED_VALUE = rf"""(?ix)
     ( (?-x:{_CREDENTIAL})
       (?: \\?["']\s{{0,2}}:\s{{0,2}}
+        | ["']\]\ ?=\ ?(?=b?["'])
         | \ =\ (?!{_CODE})
         | (?!\ =\ )\s?=(?!=|[a-z_]{{1,40}}\.[a-z_.]{{1,40}}\()\s?
         | :\s?(?=b?["']|\S{{0,40}}\d) )
@@ -56,7 +57,9 @@ _NAMED_VALUE = rf"""(?ix)
 _SHAPES = (
     r"(?s)(-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----).*?(?=-----END |\Z)",
     r"(://[^\s/:@]{0,200}:)(?!\d+/)\S{1,500}(?=@)|(://)[^\s/:@]{12,500}(?=@)",
+    r"""((?<![\w-])(?:-u|--user)(?:["'], ["']| )[\w.@-]{1,100}:)(?!\d+\b)[^\s"']+""",
     r"(\bBearer )[\w.~+/=%-]{12,}|(/bot\d+:)[\w-]{20,}"
+    r"|((?:hooks\.slack\.com/services|/api/webhooks)/)[\w/-]{20,}"
     r"|\b(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[a-z]-|hf_|gsk_|AKIA|AIza|eyJ)[\w.-]{16,}",
 )
 # These are slower, and tried only on a text that has one of their words.
@@ -67,6 +70,7 @@ _NAMED_SHAPES = (
     r"""(?:"[^"\r\n]+"|'[^'\r\n]+')(?=[)\]])""",
     r"""(?i)(\b(?:authorization|cookie)\\?["']?\s{0,2}[:=]\s{0,2}(?:b?\\?["'])?)[^\r\n"']+""",
     _NAMED_VALUE,
+    rf"(?i)(<[\w:]{{0,40}}?{_CREDENTIAL}>)[^<]{{1,500}}(?=</)",
     rf"""(?i)(--[\w-]{{0,40}}{_SECRET_WORD}(?:["'], ["']| ))[^\s"']+""",
 )
 

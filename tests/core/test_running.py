@@ -10,8 +10,10 @@ import threading
 import time
 from datetime import date
 from decimal import Decimal
+from urllib.parse import quote, urlsplit
 
 import pytest
+from pydantic import TypeAdapter
 
 from tests.routes.table import tagged
 from tests.support.protocols import Say, completion
@@ -324,3 +326,20 @@ def test_a_fork_while_the_search_index_is_built():
     release.set()
     thread.join()
     assert status == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "fail"),
+    [
+        ("swordfish" * 9, TypeAdapter(int).validate_python),
+        ("swordfish@example.com", lambda value: {}[quote(value)]),
+        ("db://ada:swordfish@host/a", lambda value: {}[urlsplit(value).password]),
+    ],
+)
+def test_an_injected_value_is_not_shown_shortened_encoded_or_in_part(value, fail):
+    def look(user: Injected[str]):
+        return fail(user)
+
+    result = Toolbox([look]).call("look", context={"user": value})
+    assert "swordfish" in str(result.error)
+    assert "swordfish" not in result.text

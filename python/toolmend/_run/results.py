@@ -89,7 +89,7 @@ class ToolResult:
         except Exception:
             text = "its message can't be shown"
         if self.arguments is not None:  # A refusal quotes only what the model wrote.
-            text = redact(_mask_values(text, private))
+            text = _redact_private(text, private)
         if not isinstance(self.error, ToolmendError):
             text = f"`{self.tool_name}` failed with {kind}: {text}"
         self._rendered = Rendered(clip(text, MAX_ERROR_TEXT), [], None)
@@ -133,11 +133,12 @@ def _cut_middle(text: str, limit: int) -> str:
     return text[: room - room // 2] + notice + text[len(text) - room // 2 :]
 
 
-def _mask_values(text: str, values: Iterable[Any]) -> str:
+def _redact_private(text: str, values: Iterable[Any]) -> str:
+    """Takes out credentials and these values. One without spaces also goes encoded or in part."""
     forms = {form for value in values for form in _list_forms(value, 2) if form.strip()}
     for form in sorted(filter(text.__contains__, forms), key=len, reverse=True):
         text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", MASK, text)
-    return text
+    return redact(text, [form for form in forms if " " not in form])
 
 
 def _list_forms(value: Any, depth: int) -> Iterator[str]:
