@@ -22,7 +22,9 @@ T = TypeVar("T")
     "name",
     "deleteFile prod__drop_table github-delete_repo files.delete order_cancel SEND_EMAIL "  # noqa: SIM905
     "search__delete_index find_and_remove list_delete todo_list.delete search-drop_index "
-    "delete_list send_search_results".split(),
+    "delete_list send_search_results MakePayment create_refund process_card_payment place_order "
+    "buy_ticket clear_all_tasks delete_tags__tagId_ timestream_query_delete_scheduled_query "
+    "send_status make_payment_to_vendor".split(),
 )
 def test_names_whose_verb_is_destructive(name):
     assert tool(echo, name=name).destructive
@@ -33,7 +35,8 @@ def test_names_whose_verb_is_destructive(name):
 @pytest.mark.parametrize(
     "name",
     "get_refund_status list_transfers get_most_recent_send_time pay__get_balance undelete "  # noqa: SIM905
-    "bank.checkTransfer dropbox_upload transfer.get set_send_time".split(),
+    "bank.checkTransfer dropbox_upload transfer.get set_send_time refund_status payment_methods "
+    "transfer_list_agreements create_payment_link get_order transfer__upload".split(),
 )
 def test_names_whose_verb_is_not(name):
     assert not tool(echo, name=name).destructive

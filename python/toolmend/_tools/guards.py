@@ -1,7 +1,7 @@
 """What holds a tool's calls back: its limits, its name's verb, and its approval."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from inspect import iscoroutinefunction
 from itertools import pairwise
@@ -12,32 +12,52 @@ from toolmend.names import split_words
 
 Approval = bool | Callable[[dict[str, Any]], bool]
 
-_DESTRUCTIVE_VERBS = frozenset(
-    "delete del remove rm drop purge erase wipe destroy truncate kill terminate revoke "  # noqa: SIM905
-    "cancel pay refund transfer withdraw send".split()
+# These are nouns as often as verbs: `create_refund` acts, and `refund_status` doesn't.
+_DEALS = frozenset("pay refund transfer charge purchase".split())  # noqa: SIM905
+_DESTRUCTIVE_VERBS = _DEALS.union(
+    "delete del remove rm drop purge erase wipe clear destroy truncate prune discard kill "  # noqa: SIM905
+    "terminate uninstall revoke cancel withdraw buy sell send".split()
 )
 _OTHER_VERBS = frozenset(
     "get list search find read fetch query check show view describe lookup retrieve count "  # noqa: SIM905
     "calculate compute estimate validate verify preview track set is can has".split()
 )
+_NOUNS_TOO = ("list", "search", "query", "view", "set")
+_DEAL_MADE = re.compile(
+    r"\b(make|create|process|issue|execute|submit|initiate|place) (\w+ )?(payment|payout|order)"
+    r"($| (to|for|from|with|by) )"
+)
+_REPORTS = _OTHER_VERBS.union(("status", "history", "details", "info"))
 
 
 def has_destructive_verb(name: str) -> bool:
     """Whether the name's verb is an act that can't be taken back.
 
-    An object may come before the verb, so the verb is the first word that is known as one. A dot
-    or a slash ends a prefix, as does a hyphen among other separators, and a later part's verb
-    overrules a prefix's. What follows "and" has a verb of its own.
+    A dot, a slash or two underscores end a prefix, as does a hyphen among other separators. A later
+    part's verb overrules a prefix's, and one word before two underscores is a server's name.
     """
-    own = name.rpartition("__")[2]
-    parts = re.split(r"[./:]|-(?=[^-]*[a-z][_A-Z])", own)
-    for words in map(split_words, reversed(parts)):
-        verbs = [word for word in words if word in _DESTRUCTIVE_VERBS or word in _OTHER_VERBS]
-        if verbs:
-            later = [word for before, word in pairwise(words) if before in ("and", "or", "then")]
-            is_of_list = verbs == ["list", "delete"]
-            return is_of_list or not _DESTRUCTIVE_VERBS.isdisjoint([verbs[0], *later])
+    own = re.sub(r"^[^\W_]+__", "", name)
+    for part in reversed(re.split(r"[./:]|__|-(?=[^-]*[a-z][_A-Z])", own)):
+        if (verdict := _judge_words(split_words(part))) is not None:
+            return verdict
     return False
+
+
+def _judge_words(words: Sequence[str]) -> bool | None:
+    """Whether these words name such an act, or None if they have no known verb.
+
+    An object may come first, so the verb is the first word that is known as one and isn't a noun
+    here. What follows "and" has a verb of its own.
+    """
+    pairs = list(pairwise([*words, ""]))
+    if any(word in ("and", "or", "then") and after in _DESTRUCTIVE_VERBS for word, after in pairs):
+        return True
+    for word, after in pairs:
+        if word in _OTHER_VERBS:
+            return word in _NOUNS_TOO and after in ("delete", "remove", "cancel")
+        if word in _DESTRUCTIVE_VERBS:
+            return not (word in _DEALS and after in _REPORTS)
+    return True if _DEAL_MADE.search(" ".join(words)) else None
 
 
 def check_options(options: Mapping[str, Any]) -> None:
