@@ -412,3 +412,9 @@ def test_the_docs_page(server):
     server.script(asked, lambda request: request["messages"][-1]["content"], *coding, asked)
     run_page("docs/own-loop.md", URL=server.url)
     assert server.steps == []
+
+
+def test_the_readme(server):
+    written = '<tool_call>{"name": "GetWeather", "arguments": {\'city\': \'Oslo\',}}'
+    server.script(written, "", lambda request: request["messages"][2]["content"])
+    assert run_page("README.md", URL=server.url)["answer"] == "Rain in Oslo"
