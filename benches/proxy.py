@@ -7,6 +7,7 @@ installs the two peers in environments of their own under .cache, with the `pyth
 import asyncio
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -27,6 +28,7 @@ from benches.harness import Bench, Contender, Result, Speedup, Table, Target, du
 ROOT = Path(__file__).resolve().parents[1]
 PATH = "/v1/chat/completions"
 JSON = {"Content-Type": "application/json"}
+KEY = f"sk-{secrets.token_hex()}"  # LiteLLM's proxy needs one.
 OURS, PLAIN = "`toolmend proxy`", "A plain aiohttp pass-through"
 # Each peer's package, and its program with the options.
 PEERS = {
@@ -38,6 +40,7 @@ PEERS = {
 }
 QUIET = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 QUIET |= {"LITELLM_TELEMETRY": "False", "OPENAI_API_KEY": "any", "HF_HUB_OFFLINE": "1"}
+QUIET |= {"LITELLM_MASTER_KEY": KEY}
 
 PROSE = "The limit is read first, and `count` stays below it (see line 12).\nSo the test passes. "
 TOKENS = [PROSE[start : start + 4] for start in range(0, len(PROSE), 4)]
@@ -89,7 +92,7 @@ class Served:
         if time.monotonic() - self._used > 2:  # Servers close an idle connection.
             self._connection.close()
         self._used = time.monotonic()
-        self._connection.request("POST", PATH, body, JSON)
+        self._connection.request("POST", PATH, body, JSON | {"Authorization": f"Bearer {KEY}"})
         return self._connection.getresponse()
 
     def ask(self, body: bytes) -> bytes:
@@ -165,7 +168,7 @@ def compare_speed(bench: Bench, model: Served, proxies: dict[str, Served]) -> It
         [call] = json.loads(body)["choices"][0]["message"]["tool_calls"]
         return json.loads(call["function"]["arguments"])
 
-    body, chunks = write_request("call", steps=15), bench.size(5000, 100)
+    body, chunks = write_request("call", steps=16), bench.size(5000, 100)
     contenders = {
         name: Contender(each.ask, [body] * 5, [json.loads(ARGUMENTS)] * 5, read_arguments)
         for name, each in {"direct": model, **proxies}.items()
