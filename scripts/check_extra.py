@@ -20,6 +20,8 @@ class Extra(NamedTuple):
     page: str
     module: str = "toolmend"
     companions: tuple[str, ...] = ()
+    test: str = ""
+    """The test of its share of the page, if the page names another's."""
 
 
 EXTRAS = {
@@ -29,15 +31,16 @@ EXTRAS = {
     "mcp": Extra("docs/mcp.md"),
     "gateway": Extra("docs/mcp.md", "toolmend.integrations.mcp._gateway"),
     "langchain": Extra(
-        "docs/langchain.md",
+        "docs/frameworks.md",
         "toolmend.integrations.langchain",
         ("langchain-anthropic", "langchain-openai"),
     ),
     "proxy": Extra("docs/proxy.md", "toolmend.proxy", ("openai-agents",)),
     "pydantic-ai": Extra(
-        "docs/pydantic-ai.md",
+        "docs/frameworks.md",
         "toolmend.integrations.pydantic_ai",
         ("pydantic-ai-slim[anthropic,openai]",),
+        "tests/pydantic_ai_integration/test_capability.py::test_the_page",
     ),
     "otel": Extra("docs/events.md", "toolmend.integrations.otel", ("opentelemetry-sdk",)),
 }
@@ -63,7 +66,7 @@ def main(name: str, *uv: str) -> None:
     for command in (
         [sys.executable, "-c", f"import {extra.module}"],
         [*install, *extra.companions],
-        [*pytest, *tests_of(extra.page)],
+        [*pytest, *([extra.test] if extra.test else tests_of(extra.page))],
     ):
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, errors="replace")
         print(done.stdout, end="")

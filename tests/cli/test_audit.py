@@ -56,7 +56,7 @@ def test_the_sample(audit):
             for n, each in enumerate(RECORDS)
         ),
         lines([RECORDS]),
-        "\n" + json.dumps(RECORDS, indent=2),
+        f"\n// Ours\n```json\n{json.dumps(RECORDS, indent=2)}\n```",
         "[" + ",\n".join(map(json.dumps, RECORDS)) + "]",
         "\n".join(json.dumps(each, indent=1) for each in RECORDS),
         lines([[body for each in RECORDS for body in each.values()]]),

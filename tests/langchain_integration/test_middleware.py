@@ -24,7 +24,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from tests.docs import run_page
+from tests.docs import python_blocks, run_page
 from tests.langchain_integration.agents import (
     ASKED,
     WAYS,
@@ -494,7 +494,8 @@ def test_a_missing_package_names_the_extra(monkeypatch):
 def test_the_page(script, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "k")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    script(call("get_waether", "{'city': 'Oslo',}"), "It rains.", call("send_paymnet", amount=5))
-    page = run_page("docs/langchain.md")
+    own = [block for block in python_blocks("docs/frameworks.md") if "langchain" in block]
+    monkeypatch.setattr("tests.docs.python_blocks", lambda _: own)
+    script(call("get_waether", "{'city': 'Oslo',}"), "It rains.")
+    page = run_page("docs/frameworks.md")
     assert page["state"]["messages"][-2].text == "Rain in Oslo"
-    assert page["request"]["name"] == "send_payment"

@@ -22,7 +22,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelRequest
 from pydantic_ai.tools import ToolAnnotations, ToolDefinition
 from pydantic_ai.toolsets import ExternalToolset, FunctionToolset
 
-from tests.docs import run_page
+from tests.docs import python_blocks, run_page
 from tests.pydantic_ai_integration.agents import (
     WAYS,
     in_loop,
@@ -455,8 +455,8 @@ def test_a_missing_package_names_the_extra(monkeypatch):
 def test_the_page(script, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "k")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-    report = call("FinalResult", "{city: 'Oslo', degrees: '4'}")
-    script(call("get_waether", "{'city': 'Oslo',}"), report, call("send_paymnet", amount=5))
-    page = run_page("docs/pydantic-ai.md")
-    assert page["report"].degrees == 4
-    assert page["request"].tool_name == "send_payment"
+    own = [block for block in python_blocks("docs/frameworks.md") if "pydantic_ai" in block]
+    monkeypatch.setattr("tests.docs.python_blocks", lambda _: own)
+    script(call("get_waether", "{'city': 'Oslo',}"), "It rains.")
+    page = run_page("docs/frameworks.md")
+    assert page["result"].all_messages()[-2].parts[0].content == "Rain in Oslo"

@@ -14,6 +14,7 @@ from toolmend.errors import ToolmendError
 _UNREADABLE = (ToolmendError, ValueError, RecursionError)
 _OPENS_DOCUMENT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{|\[|\[\s*\{.*[^\]\s])\s*")
 """Matches the first line of a file whose JSON runs over many lines."""
+_NO_RECORD = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:#|//|```|\Z)")
 
 
 @click.command()
@@ -94,6 +95,9 @@ def _read_lines(path: str) -> Iterator[tuple[int, bytes]]:
                     return
                 if not continues:
                     yield (number := number + 1), piece
-                continues, is_first = not piece.endswith(b"\n"), is_first and piece.isspace()
+                continues, is_first = (
+                    not piece.endswith(b"\n"),
+                    is_first and bool(_NO_RECORD.match(piece)),
+                )
     except OSError as error:
         raise UnreadableError(f"can't read {path}: {error.strerror}") from None
