@@ -320,6 +320,8 @@ def test_it_is_asked_once_though_a_reminder_follows(agent, script):
 def test_run_stream_keeps_an_answer_that_it_has_shown(agent, script):
     script("It says this:", "Unheard.")
     assert run_stream(agent(), "?")[0] == "It says this:"
+    script("Result:", "Done.")  # This one is held back.
+    assert run_stream(agent(), "?")[0] == "Done."
 
 
 def test_an_empty_reply_is_left_to_pydantic_ai(agent, script):
@@ -328,9 +330,10 @@ def test_an_empty_reply_is_left_to_pydantic_ai(agent, script):
 
 
 @pytest.mark.parametrize("provider", ["anthropic"])
-def test_the_answer_holds_no_reasoning(agent, script):
+@pytest.mark.parametrize("run", [whole, run_stream])
+def test_the_answer_holds_no_reasoning(agent, script, run):
     script(written := "<think>Hm.</think>It rains.")
-    output, messages = whole(agent(), "?")
+    output, messages = run(agent(), "?")
     assert (output, messages[-1].metadata["toolmend_text"]) == ("It rains.", written)
 
 

@@ -1,9 +1,8 @@
 """Tools: what a model is shown of each, what each may do, and which of them a name means."""
 
-from toolmend._tools import langchain_tools
 from toolmend._tools.catalogue import Catalogue, keep_built, share_catalogue
 from toolmend._tools.definitions import list_definitions, read_definition
-from toolmend._tools.foreign import ToolFailedError, is_foreign
+from toolmend._tools.foreign import ToolFailedError, find_parameters, is_foreign
 from toolmend._tools.names import make_legal_names
 from toolmend._tools.prompt import write_prompt
 from toolmend._tools.search_tool import describe_found
@@ -20,9 +19,9 @@ __all__ = [
     "as_tool",
     "check_limits",
     "describe_found",
+    "find_parameters",
     "is_foreign",
     "keep_built",
-    "langchain_tools",
     "list_definitions",
     "make_legal_names",
     "make_tool",

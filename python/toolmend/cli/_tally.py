@@ -68,7 +68,8 @@ class Tally:
         total, cut_off = self.calls["total"], self.cut_off
         yield f"Responses: {self.responses:,}. Calls: {total:,}."
         for verdict in _VERDICTS:
-            yield f"  {self.calls[verdict]:>7,}  {verdict} ({self.calls[verdict] / (total or 1):.1%})"
+            count = self.calls[verdict]
+            yield f"  {count:>7,}  {verdict} ({count / (total or 1):.1%})"
         for key, title in _TITLES.items():
             if groups := vars(self)[key]:
                 yield from ("", title)
@@ -124,7 +125,7 @@ class Tally:
 
 def _name_cause(planned: PlannedCall) -> str:
     if not isinstance(error := planned.error, ParseError):
-        return _CAUSES.get(type(error), "other")  # type: ignore[arg-type]
+        return _CAUSES.get(type(error), "other")
     if error.kind == "truncated":
         return "cut_off"
     return "unreadable_arguments" if planned.tool_name else "unclear_text"

@@ -15,7 +15,7 @@ WRITTEN_TEXT = "toolmend_text"
 
 
 class Declared(NamedTuple):
-    """A framework's tool: its schema or model, and the keywords of the `Tool` that stands for it."""
+    """A framework's tool: its schema or model, and the keywords of its stand-in's `Tool`."""
 
     parameters: Any
     options: Json
@@ -55,6 +55,13 @@ def finish_plan(plan: Plan, source: object) -> Steps[Turn]:
         if repr(written) != repr(planned.arguments):  # To ==, 1, 1.0 and True are the same.
             call.arguments = planned.arguments
     return turn
+
+
+def trim_answer(plan: Plan) -> Any:
+    """Returns the message of an answer without its reasoning and tokens, or None if it has none."""
+    if plan.answer and plan.answer.strip() != plan.turn.text.strip():
+        return plan.history.shape.write_turn(plan.turn.replace_text(plan.answer))[0]
+    return None
 
 
 def raise_if_stuck(plan: Plan, messages: list[Any]) -> None:

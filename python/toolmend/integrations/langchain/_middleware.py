@@ -19,7 +19,13 @@ from toolmend._mend import (
 )
 from toolmend._steps import Steps, adrive, drive, either
 from toolmend._wire import Call, History, Opaque, Result, make_id
-from toolmend.integrations._mending import WRITTEN_TEXT, finish_plan, raise_if_stuck, share_tools
+from toolmend.integrations._mending import (
+    WRITTEN_TEXT,
+    finish_plan,
+    raise_if_stuck,
+    share_tools,
+    trim_answer,
+)
 from toolmend.integrations.langchain._messages import (
     LANGCHAIN,
     count_refused_replies,
@@ -109,9 +115,9 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             later = response.result[places[-1] + 1 :]
             mended = yield from self._write_calls(request, plan, outputs, later)
             return ModelResponse(response.result[: places[-1]] + mended, outputs.value)
-        if plan.answer and plan.answer.strip() != turn.text.strip():
-            [response.result[places[-1]]] = LANGCHAIN.write_turn(turn.replace_text(plan.answer))
-            message.response_metadata[WRITTEN_TEXT] = turn.text
+        if trimmed := trim_answer(plan):
+            trimmed.response_metadata[WRITTEN_TEXT] = turn.text
+            response.result[places[-1]] = trimmed
         return response
 
     def _write_calls(
@@ -130,7 +136,7 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         given = {each.tool_call_id: each for each in later if isinstance(each, ToolMessage)}
         results, kept = [], []
         for planned, call in plan.pair_calls(turn):
-            if call.name not in outputs.specs and (answer := given.pop(planned.call.id, None)):
+            if call.name not in outputs.specs and (answer := given.pop(str(planned.call.id), None)):
                 kept.append(answer.model_copy(update={"tool_call_id": call.id}))
             elif planned.error:
                 results.append(Result(call.id, describe_refusal(planned.error), False, call=call))

@@ -6,11 +6,10 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import OutputToolBinding, ProviderStrategy, ToolStrategy
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, Tool
 from langgraph.prebuilt import ToolNode
-from pydantic import BaseModel
 
-from toolmend._tools import langchain_tools
+from toolmend._tools import find_parameters
 from toolmend._wire import Call, Result
 from toolmend.integrations._mending import Declared, read_guards
 
@@ -69,7 +68,7 @@ class OutputTools:
     def __init__(self, request: ModelRequest[Any], sent_names: Iterable[str]) -> None:
         strategy: Any = request.response_format
         self.specs: dict[str, Any] = {}
-        self.value = None
+        self.value: Any = None
         """The structured response, once `answer` has read one."""
         if strategy is None or isinstance(strategy, ProviderStrategy):
             return
@@ -106,16 +105,13 @@ class OutputTools:
 def _declare_tool(tool: BaseTool) -> Declared:
     if "provider_tool_definition" in (tool.extras or ()):
         return _PROVIDERS_OWN
-    schema = (
-        _ONE_TEXT if langchain_tools.takes_one_text(tool) else langchain_tools.shown_schema(tool)
-    )
-    if isinstance(schema, type) and not issubclass(schema, BaseModel):
-        schema = schema.schema()  # type: ignore[attr-defined]  # Pydantic 1's
-    match (
-        hints := tool.metadata or {}
-    ):  # MCP's annotations, as either of LangChain's clients has them
-        case {"mcp": {"tool": {"annotations": dict(hints)}}}:
-            pass
+    takes_one_text = isinstance(tool, Tool) and not tool.args_schema
+    schema = _ONE_TEXT if takes_one_text else find_parameters(tool)
+    # LangChain's own MCP client nests the annotations, and langchain-mcp-adapters doesn't.
+    hints = tool.metadata or {}
+    match hints:
+        case {"mcp": {"tool": {"annotations": dict(nested)}}}:
+            hints = nested
     read_only = hints.get("read_only_hint", hints.get("readOnlyHint"))
     destructive = hints.get("destructive_hint", hints.get("destructiveHint"))
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)

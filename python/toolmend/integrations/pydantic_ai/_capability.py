@@ -4,7 +4,7 @@ import re
 from collections.abc import AsyncIterable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, UnexpectedModelBehavior
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
@@ -27,7 +27,13 @@ from toolmend._bind import DropUndeclared
 from toolmend._mend import MAX_REPEATS, Retry, TextCalls, describe_refusal, make_policy, plan_turn
 from toolmend._steps import adrive
 from toolmend.errors import StuckError, VetoError
-from toolmend.integrations._mending import WRITTEN_TEXT, finish_plan, raise_if_stuck, share_tools
+from toolmend.integrations._mending import (
+    WRITTEN_TEXT,
+    finish_plan,
+    raise_if_stuck,
+    share_tools,
+    trim_answer,
+)
 from toolmend.integrations.pydantic_ai._messages import (
     PYDANTIC_AI,
     REFUSAL,
@@ -121,11 +127,11 @@ class Toolmend(AbstractCapability[Any]):
         if any(call.name not in declared for call in plan.turn.calls):  # It may be a hidden tool's.
             known = await list_known_names(manager.toolset, ctx)
             plan = plan_turn(share_tools(declared, known, TypedTool), turn, self._policy, history)
-        if not plan.calls:
-            if not plan.answer or plan.answer.strip() == turn.text.strip():
-                return response
+        if trimmed := trim_answer(plan):
+            response, self._is_changed = trimmed, True
             response.metadata = {**(response.metadata or {}), WRITTEN_TEXT: turn.text}
-            return PYDANTIC_AI.write_turn(turn.replace_text(plan.answer))[0]
+        if not plan.calls:
+            return response
         mended = await adrive(finish_plan(plan, self))
         raise_if_stuck(plan, request_context.messages)
         self._is_changed = mended.calls != turn.calls or any(each.error for each in plan.calls)
@@ -136,7 +142,7 @@ class Toolmend(AbstractCapability[Any]):
                 ctx.enqueue(str(verdict.error))
             return response
         self._has_text_calls = not turn.calls
-        [response] = PYDANTIC_AI.write_turn(mended)
+        response = cast(ModelResponse, PYDANTIC_AI.write_turn(mended)[0])
         for planned, part in zip(plan.calls, response.tool_calls, strict=True):
             if planned.error:
                 text = describe_refusal(planned.error)

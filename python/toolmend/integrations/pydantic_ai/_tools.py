@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -17,6 +16,7 @@ from pydantic_ai.toolsets import (
 from pydantic_core import SchemaValidator
 
 from toolmend._bind import SchemaContract, TypeContract, Unfit
+from toolmend._lazy import cached_property
 from toolmend._tools import Tool
 from toolmend._wire import Json
 from toolmend.integrations._mending import Declared, read_guards
@@ -98,7 +98,7 @@ def is_writing(definition: ToolDefinition) -> bool:
 
 
 async def list_known_names(toolset: Any, ctx: RunContext[Any]) -> Iterable[str]:
-    """Returns the names of all a toolset's tools, also of those that a filter or `prepare` hides."""
+    """Returns the names of a toolset's tools, also of those that a filter or `prepare` hides."""
     match toolset:
         case FunctionToolset():
             return toolset.tools
