@@ -174,6 +174,12 @@ def test_a_chain_of_unions_over_shared_references(notes):
     assert "minimum" in refusal(schema, {"x": -1})
 
 
+def test_a_fault_behind_a_chain_of_all_ofs_is_listed_once():
+    steps = {f"d{i}": {"allOf": [{"$ref": f"#/$defs/d{i + 1}"} for _ in "ab"]} for i in range(50)}
+    schema = {**record(x={"$ref": "#/$defs/d0"}), "$defs": {**steps, "d50": INTEGER}}
+    assert "needs an integer" in refusal(schema, {"x": "many"})
+
+
 def test_unknown_keys_are_not_compared_with_every_field(monkeypatch):
     pairs = []
     compare = undeclared.is_misspelling

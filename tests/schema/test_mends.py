@@ -106,6 +106,7 @@ class TestEnums:
             (("mW", "kW"), "MW"),
             (("Mb", "MB"), "mb"),
             (("MB", "GB"), "Mb"),
+            (("Mb", "Gb"), "GB"),
             (("MBps",), "Mbps"),
             (("mg", "g"), "Mg"),
             (("A", "B"), "a-"),

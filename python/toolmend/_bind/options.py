@@ -79,6 +79,9 @@ class Expander:
             raise ToolDefinitionError(f"The schema is nested too deeply: {limit}.")
         included = [self._references.target(schema.get("$ref")), *schema.get("allOf", ())]
         options = _combine([(schema,)], self.expand_all(included, within))
+        # As when two parts of an `allOf` lead to one schema.
+        parts = [part for each in included for part in next(iter(self._expand(each, within)), ())]
+        self.is_tangled |= len(set(map(id, parts))) < len(parts)
         for branches in filter(None, (schema.get("anyOf"), schema.get("oneOf"))):
             either = [option for each in branches for option in self._expand(each, within)]
             # Several ways may lead to the same constraints, through references that they share.

@@ -43,8 +43,10 @@ def is_case_telling(written: str, member: str) -> bool:
     if _WORD_SEPARATOR.sub("", written) == _WORD_SEPARATOR.sub("", member):
         return False
     # Any other mix of cases was chosen, and in a symbol so short it tells mW from MW.
-    is_symbol = (len(member) <= 3 and not _has_plain_case(member)) or _UNIT.fullmatch(written)
-    return bool(is_symbol) or not (_WORD.match(member) and _has_plain_case(written))
+    is_symbol = len(member) <= 3 and not _has_plain_case(member)
+    if is_symbol or _UNIT.fullmatch(written) or _UNIT.fullmatch(member):
+        return True
+    return not (_WORD.match(member) and _has_plain_case(written))
 
 
 def _has_plain_case(text: str) -> bool:
