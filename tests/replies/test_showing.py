@@ -84,6 +84,8 @@ def test_nothing_of_a_call_is_shown(form, lead_in):
     "text",
     [
         "get\\_tides(port='Cork')",
+        "`get_tides(port='Cork')`",
+        'analysisIt is due.assistantcommentary to=functions.pay json{"amount": 5}',
         "[('pay', {'amount': 5})]",
         'pay\n{"amount": 5}',
         '<pay amount="5"/>',
@@ -98,6 +100,20 @@ def test_nothing_is_shown_of_the_shapes_that_have_no_writer(text):
     assert read_reply(text, is_tool=NAMES.__contains__).calls
     for chunks in chunkings(text):
         assert watch(chunks, has_calls=True)[1] == "", chunks
+
+
+@pytest.mark.parametrize("name", ["getTides", "GetTides", "get-tides"])
+def test_nothing_is_shown_of_a_call_in_another_spelling(name):
+    for chunks in chunkings(f"{name}(port='Cork')"):
+        stream = TextFilter(OPENERS, name.__eq__)
+        assert not [*(p for chunk in chunks for p in stream.feed(chunk)), *stream.close(True)]
+
+
+@pytest.mark.parametrize("block", ["<tool_call></tool_call>", "<tool_calls>\n[]\n</tool_calls>"])
+def test_a_block_of_no_calls_is_not_shown(block):
+    assert split_reasoning(f"At four.\n{block}") == ("At four.", "")
+    for chunks in chunkings(f"At four.\n{block}"):
+        assert watch(chunks)[1] == "At four.\n"
 
 
 @pytest.mark.parametrize("text", PLAIN)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 
-from toolmend._mend.calls import PlannedCall, spell
+from toolmend._mend.calls import PlannedCall
 from toolmend._mend.plan import NO_OUTPUT, Plan
-from toolmend._mend.reading import load_reader, spell_call
+from toolmend._mend.reading import load_reader, spell_call, spell_meaning
 from toolmend._wire import Call, History, Part, Step, join_texts
 from toolmend.errors import ParseError, StuckError, VetoError
 
@@ -17,6 +17,10 @@ _FIRST_NOTED = 3
 _REFUSALS_BEFORE_RAISING = 2
 _WINDOW = 32
 """How many replies a repeat is looked for in, beyond those that the limit needs."""
+_EQUAL = (
+    "This call equals an earlier one of your reply, so it was not run again. "
+    "To do it once more, send it alone."
+)
 _STUCK = (
     "You keep making the same calls and getting the same results, so this one was not run. "
     "Do something else, or tell the user what is in the way."
@@ -24,21 +28,13 @@ _STUCK = (
 
 
 def refuse_equal_calls(calls: Sequence[PlannedCall]) -> None:
-    """Leaves one of a destructive tool's equal calls, and of any tool's long row of them."""
-    seen: set[str] = set()
+    """Leaves one of the calls that restate one another, and of any long row of equal calls."""
+    firsts: dict[str, Call] = {}
     for _, equal in groupby(calls, _identify):
-        first, *later = equal
-        if (bound := first.bound) is None:
-            continue
-        if bound.tool.destructive:
-            if (spelling := spell(first.tool_name, bound.tool.defaults | bound.arguments)) in seen:
-                later.append(first)
-            seen.add(spelling)
-        elif len(later) < _MOST_IN_A_ROW:
-            continue
-        for planned in later:
-            message = "This call equals an earlier one of your reply, so it was not run again."
-            planned.refuse(VetoError(f"{message} To do it once more, send it alone."))
+        row = list(equal)
+        for place, planned in enumerate(row):
+            if _restates(planned, firsts) or (place and len(row) > _MOST_IN_A_ROW):
+                planned.refuse(VetoError(_EQUAL))
 
 
 def refuse_loop(plan: Plan) -> None:
@@ -65,6 +61,18 @@ def needs_repeat_note(plan: Plan, messages: list[object]) -> bool:
 def _identify(planned: PlannedCall) -> object:
     """Returns what is equal for equal calls. A refused one equals no other."""
     return (planned.tool, bound.arguments) if (bound := planned.bound) else planned
+
+
+def _restates(planned: PlannedCall, firsts: dict[str, Call]) -> bool:
+    """Whether a call means what an earlier one does, and is destructive or is text in other words.
+
+    A model that wants a thing done twice writes it twice alike. `firsts` collects the meanings.
+    """
+    call, bound = planned.call, planned.bound
+    if bound is None or not (bound.tool.destructive or call.reply):
+        return False
+    first = firsts.setdefault(spell_meaning(planned), call)
+    return first is not call and (bound.tool.destructive or spell_call(first) != spell_call(call))
 
 
 def _find_limit(plan: Plan) -> int | None:
@@ -105,7 +113,7 @@ def _count_repeats(steps: list[Step]) -> int:
     for place, step in enumerate(steps):
         if not _is_repeat(step, islice(steps, place + 1, None)):
             return place
-    return 0
+    return len(steps)
 
 
 def _is_repeat(step: Step, earlier: Iterable[Step]) -> bool:

@@ -6,10 +6,10 @@ from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from toolmend._mend.calls import PlannedCall, Refused, spell
+from toolmend._mend.calls import PlannedCall, Refused, plan_call, spell
 from toolmend._mend.plan import GO_ON, Answer, Retry
 from toolmend._mend.policy import Policy
-from toolmend._mend.wrappers import BUNDLE_NAMES
+from toolmend._mend.wrappers import BUNDLE_NAMES, find_held_call
 from toolmend._tools import Catalogue
 from toolmend._wire import (
     NOTE_HEADING,
@@ -89,6 +89,19 @@ def spell_call(call: Call) -> str:
     return spell(call.name, arguments, getattr(call.arguments, "positional", ()))
 
 
+def spell_meaning(planned: PlannedCall) -> str:
+    """Returns a text that is equal for calls that do the same, however they were written."""
+    if (bound := planned.bound) is None:
+        return spell_call(planned.call)
+    fields = bound.tool.contract.shape.fields
+    given = {
+        key: value
+        for key, value in bound.arguments.items()
+        if key not in fields or value not in fields[key].keyword("default")
+    }
+    return spell(planned.tool_name, given)
+
+
 @cache
 def load_reader() -> ModuleType:
     """Returns the reader of texts. It is slow to load, and native calls do without it."""
@@ -152,6 +165,7 @@ class _TextReader:
             cut_off=is_cut,
             is_destructive=self._is_destructive,
             earlier=self._history or None,
+            unwrap=self._unwrap if self._catalogue.call_tool else None,
         )
         if reading.calls:
             calls = [Call(found.name, found, reply=text) for found in reading.calls]
@@ -184,9 +198,9 @@ class _TextReader:
         fault = ParseError(_BESIDE, "ambiguous", 0)
         if found is None:
             return [Call(UNREADABLE, {}, fault=fault)]
-        made = {self._spell_loosely(call) for call in native} if found else ()
+        made = set(map(self._spell_meaning, native)) if found else ()
         written = (Call(each.name, each, fault=fault, reply=self._text) for each in found)
-        return [call for call in written if self._spell_loosely(call) not in made]
+        return [call for call in written if self._spell_meaning(call) not in made]
 
     def _read_answer(self, thought_calls: "Sequence[FoundCall]") -> tuple[Turn, Verdict]:
         """Judges a turn with no call in its visible text."""
@@ -249,14 +263,16 @@ class _TextReader:
         return name in BUNDLE_NAMES or self._catalogue.find(name) is not None
 
     def _is_destructive(self, name: str) -> bool:
-        """A wrapper may hold any call, so it counts as one that can't be taken back."""
+        """A wrapper that is not unwrapped may hold any call, so it counts as destructive."""
         tool = self._catalogue.find(name)
         if tool is None:
             return name in BUNDLE_NAMES
         return tool.destructive or tool is self._catalogue.call_tool
 
-    def _spell_loosely(self, call: Call) -> str:
-        """Spells a call without quotes, since tags give every value as text."""
-        tool = self._catalogue.find(call.name)
-        spelling = spell_call(replace(call, name=tool.name) if tool else call)
-        return spelling.replace('"', "").replace("\\", "")
+    def _unwrap(self, call: "FoundCall") -> "FoundCall":
+        is_wrapper = self._catalogue.find(call.name) is self._catalogue.call_tool
+        return find_held_call(call, self._text) if is_wrapper else call
+
+    def _spell_meaning(self, call: Call) -> str:
+        policy = self._policy._replace(can_pause=True)
+        return spell_meaning(plan_call(self._catalogue, replace(call, fault=None), None, policy))

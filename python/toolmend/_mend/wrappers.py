@@ -1,10 +1,14 @@
 """Calls that stand in the arguments of another: `call_tool`, and OpenAI's bundles."""
 
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from toolmend._wire import Call
 from toolmend.errors import ArgumentsError, ParseError
 from toolmend.parsing import read_arguments
+
+if TYPE_CHECKING:
+    from toolmend.parsing.replies import FoundCall
 
 BUNDLE_NAMES = ("multi_tool_use.parallel", "multi_tool_use_parallel")
 """OpenAI's models may bundle calls as the arguments of this tool, which doesn't exist."""
@@ -20,6 +24,15 @@ def unwrap_call(call: Call) -> Call:
         f"The call of `{call.name}` was refused: it takes the tool's `name`, and all of that "
         "tool's arguments as one object in `arguments`."
     )
+
+
+def find_held_call(wrapper: "FoundCall", reply: str) -> "FoundCall":
+    """Returns the call that a `call_tool` in a text holds, or the wrapper if that is unreadable."""
+    with suppress(ArgumentsError, ParseError):
+        inner = _parse(unwrap_call(Call(wrapper.name, wrapper, reply=reply)))
+        arguments = getattr(inner.arguments, "arguments", {})
+        return wrapper._replace(name=inner.name, arguments=arguments)
+    return wrapper
 
 
 def unbundle_calls(call: Call) -> list[Call]:

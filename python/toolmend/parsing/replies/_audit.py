@@ -40,8 +40,9 @@ _LINK = re.compile(
     r"(?:(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs"
     r"|payload|json|tool|function|call|name|key|(?P<prose>with|using|the|following|these))"
     r"|[A-Z_]{2,20})(?![\w\\-]|\.\w)"
-    r"|(?<=\n)\w+[:：] ?\{"  # a line's label, in any language
 )
+# A line's label such as "Action Input:", in any language.
+_LABEL = re.compile(r"\n\**(?:\w+ ){0,2}\w+[* ]{0,3}[:：][* ]{0,3}\Z")
 _OPENING = re.compile(
     r"(?:\W|(?i:tool|call|function|use)\b){0,40}(?P<name>[^\W\d][\w.-]{0,199})"
     r"(?P<argument>\s:?\w+[: ] ?[\"']|[ \[]\[?[\"']|\|\w)?"
@@ -89,6 +90,7 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
         words = [*_WORD.finditer(text, max(arguments.pos, position - _REACH), position)]
         if kind in ("keyword", "equation", "member"):
             del words[-1:]  # the key
+        label = kind == "object" and _LABEL.search(text, position - _REACH, position)
         in_prose = False
         for word in reversed(words):
             if word["stop"]:
@@ -105,9 +107,10 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
                 if in_prose and any(call.name == name for call in calls):
                     break
                 return _report_unknown(name, word.start())
-            if not link:
+            if link:
+                in_prose |= bool(link["prose"])
+            elif not (label and label.start() < word.start()):
                 break
-            in_prose |= bool(link["prose"])
     return None
 
 

@@ -1,7 +1,7 @@
 """The reasons to doubt that a reply's calls are meant: its structure, and the conversation."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Protocol
 
@@ -17,7 +17,7 @@ _STOPS = (".", "。", "।")
 _QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n")
 _EARLIER_PARAGRAPHS = re.compile(r"(?s).*\n[ \t\r]*\n(?=\W{0,20}\w)")
 # Inline code is matched to be passed over. In an address, a word follows the mark.
-_QUESTION = re.compile(r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿]|[吗嗎](?!\w))")
+_QUESTION = re.compile(r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿՞]|(?<=[ά-ώ])[;\u037e]|[吗嗎](?!\w))")
 _GARBLED = re.compile(r"<function=[\w.-]+[ {(]|\}/?>\s*(?:</|```)")
 _MARKED_BLOCK = re.compile(rf"[\w-]*\s*(?:Action:|{OPENER})")
 
@@ -122,11 +122,13 @@ def _is_vouched_for(text: str, found: list[Segment], earlier: Earlier | None) ->
 
 def is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
     """Whether a text holds one of the calls. Nearly all texts fail a search for the name."""
-    names = {call.name for call in calls}
+    by_name: dict[str, list[FoundCall]] = {}
+    for call in calls:
+        by_name.setdefault(call.name, []).append(call)
     for text in texts:
-        for name in names:
+        for name, namesakes in by_name.items():
             is_called = name in text and _compile_called_name(name).search(text)
-            if is_called and any(_holds_call(text, call, reply) for call in calls):
+            if is_called and _holds_call(text, namesakes, reply):
                 return True
     return False
 
@@ -139,27 +141,38 @@ def _compile_called_name(name: str) -> re.Pattern[str]:
     )
 
 
-def _holds_call(text: str, call: FoundCall, reply: str) -> bool:
+def _holds_call(text: str, namesakes: list[FoundCall], reply: str) -> bool:
     """Whether a text holds a call word for word, however it is laid out, or equal once parsed."""
-    strings = (value for value in call.arguments.values() if isinstance(value, str))
-    if not all(
-        word in text for word in _PLAIN_WORD.findall(" ".join([*call.arguments, *strings])[:_REACH])
-    ):
+    calls = [call for call in namesakes if all(word in text for word in _list_words(call))]
+    if not calls:
         return False
-    written = reply[call.start : call.end]
-    if _LAYOUT.sub("", written) in _LAYOUT.sub("", text):
+    written, squeezed = [reply[call.start : call.end] for call in calls], _LAYOUT.sub("", text)
+    if any(_LAYOUT.sub("", each) in squeezed for each in written):
         return True
-    identity, reach = identify(call), 2 * len(written) + _REACH
+    identities, reach = set(map(identify, calls)), 2 * max(map(len, written)) + _REACH
+    for segment in _scan_around(text, calls[0].name, reach):
+        for call in segment.calls:
+            # Prose names a function as `f()`.
+            if (call.arguments or segment.kind == "marked") and identify(call) in identities:
+                return True
+    return False
+
+
+def _list_words(call: FoundCall) -> list[str]:
+    strings = (value for value in call.arguments.values() if isinstance(value, str))
+    return _PLAIN_WORD.findall(" ".join([*call.arguments, *strings])[:_REACH])
+
+
+def _scan_around(text: str, name: str, reach: int) -> Iterator[Segment]:
+    """Reads from each place where a call of `name` may start, which leaves out what quotes it."""
     # A result may hold the call in a JSON string.
     for spelling in {text, text.replace('\\"', '"').replace("\\n", "\n")}:
-        for name in _compile_called_name(call.name).finditer(spelling):
-            # Reading from where the call may start leaves out whatever quotes it.
-            starts = _CALL_START.finditer(spelling, max(name.start() - reach, 0), name.start())
-            for start in [*starts, name][-_MOST_TRIED:]:
-                piece = spelling[start.start() : name.end() + reach]
-                for each in scan(piece, is_tool=call.name.__eq__).segments:
-                    # Prose names a function as `f()`.
-                    may_be_copy = call.arguments or each.kind == "marked"
-                    if may_be_copy and identity in map(identify, each.calls):
-                        return True
-    return False
+        tried = 0
+        for called in _compile_called_name(name).finditer(spelling):
+            starts = _CALL_START.finditer(
+                spelling, max(called.start() - reach, tried), called.start()
+            )
+            tried = called.end()
+            for start in [*starts, called][-_MOST_TRIED:]:
+                piece = spelling[start.start() : tried + reach]
+                yield from scan(piece, is_tool=name.__eq__).segments

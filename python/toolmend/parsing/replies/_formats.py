@@ -207,6 +207,8 @@ INNER_MARKERS = [
     r"<\|open\|>argument ",
     rf"<\|?{CALL_TAG}[ :_][^<>\n]{{1,200}}>",
     r"\[ARGS\](?!\{)",
+    # Harmony's recipient, with whatever a model garbled the rest of the header into.
+    rf"=(?<=\bto=)functions\.(?!{NAME}(?: json| code)?\s*\{{)(?={NAME}\s[^{{\n]{{0,80}}\n?\{{)",
     # Harmony's arguments, without a recipient.
     r"<\|channel\|>commentary(?: ?(?:<\|constrain\|>)?json)?<\|message\|>(?=\s*\{)",
 ]

@@ -1,7 +1,7 @@
 """The one decision on a reply's text: calls to run, a fault to report, or an answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from toolmend.errors import ParseError
@@ -34,8 +34,10 @@ _BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n")
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\Z")
 _START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
 _JOINT = re.compile(r"[,;+&，、]")
-# A line's label such as `[Tool call]`, in any language, which a model takes for a marker.
-_LABEL = re.compile(r"(?m)^\W{0,4}[\[<【][^\n]{1,40}[\]>】][:：]?\s*\Z")
+# A line's label such as `[Tool call]` or `[Tool call:`, in any language, meant as a marker.
+_LABEL = re.compile(
+    r"(?m)^\W{0,4}(?:[\[<【]|&lt;)(?:[^\n]{1,40}(?:[\]>】]|&gt;)[:：]?|[\w ]{1,40}[:：])\s*\Z"
+)
 _LONG = 400
 
 
@@ -67,11 +69,13 @@ def read_reply(
     cut_off: bool = False,
     is_destructive: IsTool | None = None,
     earlier: Earlier | None = None,
+    unwrap: Callable[[FoundCall], FoundCall] | None = None,
 ) -> Reading:
     """Decides what in a reply is a call. It raises nothing: faults are in the reading.
 
     `is_tool` and `is_destructive` are asked of names as they were written. `native` means that the
-    model had native tools on offer. `earlier` is read only if needed.
+    model had native tools on offer. `earlier` is read only if needed. `unwrap` gives the call that
+    a call holds, if it holds one: that is the one to be judged.
     """
     if text_calls == "off":
         return _ANSWER
@@ -106,14 +110,15 @@ def read_reply(
         calls += segment.calls
         error, action = error or segment.error, action or segment.action
     if action or not (error and error.kind == "truncated"):
+        meant = list(map(unwrap, calls)) if unwrap else calls
         if text_calls == "strict" and len(reply.segments) > len(found):
             reason = find_doubt(reply, found, earlier)
         if text_calls == "strict" and earlier and not reason:
-            if is_copied(text, calls, earlier.read_results()):
+            if is_copied(text, meant, earlier.read_results()):
                 reason = "it repeats a call that stands in a tool's result"
-            elif words and is_copied(text, calls, earlier.read_user_texts()):
+            elif words and is_copied(text, meant, earlier.read_user_texts()):
                 reason = "it repeats a call that stands in a user's message"
-        if is_destructive and words and any(is_destructive(each.name) for each in calls):
+        if is_destructive and words and any(is_destructive(each.name) for each in meant):
             reason = reason or "what it does can't be undone, and there are words with it"
     if reason:
         return Reading((), _report_doubt(reason, first.start), lead_in, doubtful=True)
@@ -200,7 +205,7 @@ def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Readin
         # No words present this block as a quote, so it may be a call in an unknown format.
         reply.segments = words = [Segment("words", 0, len(text))]
     error = find_unread_call(reply)
-    if native or not error:
+    if not error or (native and not _LABEL.search(text, error.offset - 60, error.offset)):
         if _ENDS_IN_WORDS.search(text.rstrip()[-40:]):
             return _ANSWER
         if not error and len(words) == 1 and words[0].kind == "words":

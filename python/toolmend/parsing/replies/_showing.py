@@ -14,7 +14,7 @@ from toolmend.parsing.markers import (
     closer_of,
 )
 from toolmend.parsing.replies._bodies import FIRST_KEY
-from toolmend.parsing.replies._formats import FORMATS, INNER_MARKERS, NAME
+from toolmend.parsing.replies._formats import CALL_TAG, FORMATS, INNER_MARKERS, NAME
 from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip, unescape
 from toolmend.parsing.replies._scan import Scanner, scan
 
@@ -29,12 +29,13 @@ _GROWTH = 32
 _MARKER = (
     rf"(?P<opener>(?!Here)(?:{REASONING_OPENER})|\Aanalysis(?=[A-Z]))"
     f"|(?P<closer>{REASONING_CLOSER})|{FRAME_TOKEN}|{END_TOKEN}"
+    rf"|<{CALL_TAG}>\s{{0,9}}(?:\[\]\s{{0,9}})?</{CALL_TAG}>"  # a block of no calls
     r"|<s>|<\|channel\|>(?:commentary|final)[^{\n]{0,30}?<\|message\|>"
 )
 _MARKERS = rf"(?=[<\[◁ta])(?:{_MARKER})"
 _MARKER_SIGNS = Scanner([r"<[^\s<>]{1,40}>", r"\[(?:/?THINK|BEGIN |END |e~|\|)", "◁"])
 # What ends harmony's reasoning once a server has stripped its tokens.
-_STRIPPED_CLOSER = "assistant(?:final|(?=commentary|analysis| to=))"
+_STRIPPED_CLOSER = "assistant(?:final|commentary|analysis|(?= to=))"
 # The line before a marker that is one of its words, or is in its inline code or quotation.
 _SPOKEN_OF = re.compile(
     r"(?:[^\W\d][,:]? |\(| ['“‘])\Z"
@@ -47,7 +48,8 @@ _NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
 # What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
 _LEAD = (
     r"(?:```\w{0,20}(?!\w)\s{0,20}(?!\s))?"
-    r"""(?:\[[\[(]?[\s("']{0,20}(?![\s("'])|\(["']|[*#]{1,4}(?![*#]) ?)?(?:print\(|function )?"""
+    r"""(?:\[[\[(]?[\s("']{0,20}(?![\s("'])|\(["']|[*#]{1,4}(?![*#]) ?|(?<![^\n])`)?"""
+    r"(?:print\(|function )?"
 )
 _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
 _OPENERS = "|".join([f"(?:{row.behind})?{row.opener}" for row in FORMATS] + INNER_MARKERS)
@@ -96,14 +98,18 @@ class Openers:
 
     def __init__(self, names: Collection[str]) -> None:
         words = (*names, *_FIRST_WORDS.split(), *(row.behind for row in FORMATS))
-        self._words = sorted(map(str.lower, words))
+        self._words = sorted(map(_fold, words))
         self.may_begin = lru_cache(1024)(self._may_begin)
 
     def _may_begin(self, word: str) -> bool:
         """Whether a growing word may become one of them, or is compound, as a misspelled name."""
-        word = word.lower().rstrip("\\")
-        index = bisect_left(self._words, word) % len(self._words)
-        return "_" in word or self._words[index].startswith(word)
+        index = bisect_left(self._words, start := _fold(word)) % len(self._words)
+        return "_" in word or self._words[index].startswith(start)
+
+
+def _fold(word: str) -> str:
+    """Drops what differs between spellings of one name, such as getTides and get-tides."""
+    return word.lower().rstrip("\\").replace("_", "").replace("-", "")
 
 
 class TextFilter:
