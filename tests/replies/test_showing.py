@@ -85,6 +85,12 @@ def test_nothing_of_a_call_is_shown(form, lead_in):
     [
         "get\\_tides(port='Cork')",
         "`get_tides(port='Cork')`",
+        '"pay"(amount=5)',
+        '{"arguments": {"note": "Run ```a b c d``` or </a> as you see fit to"}, "name": "pay"}',
+        '```json\n{"arguments": {"note": "Some words that fill a line or so"}, "name": "pay"}\n```',
+        '<tools>\n{"name": "pay", "arguments": {}}\n</tools>',
+        '```get_tides\n{"port": "Cork"}\n```',
+        "{“name”: “pay”, “arguments”: {}}",
         'analysisIt is due.assistantcommentary to=functions.pay json{"amount": 5}',
         "[('pay', {'amount': 5})]",
         'pay\n{"amount": 5}',
@@ -102,7 +108,7 @@ def test_nothing_is_shown_of_the_shapes_that_have_no_writer(text):
         assert watch(chunks, has_calls=True)[1] == "", chunks
 
 
-@pytest.mark.parametrize("name", ["getTides", "GetTides", "get-tides"])
+@pytest.mark.parametrize("name", ["getTides", "get-tides", "gteTides", "tools.get_tides"])
 def test_nothing_is_shown_of_a_call_in_another_spelling(name):
     for chunks in chunkings(f"{name}(port='Cork')"):
         stream = TextFilter(OPENERS, name.__eq__)
@@ -125,7 +131,9 @@ def test_a_plain_answer_is_shown_whole_and_flows(text):
     assert watch(longer)[0] == longer
 
 
-@pytest.mark.parametrize("text", ["a < b ", "<p>Hi</p>", "```bash\nmake", "x[1] + f(2) ", "Hello"])
+@pytest.mark.parametrize(
+    "text", ["a < b ", "<p>Hi</p>", "Run:\n```bash\nmake", "x[1] + f(2) ", "Hello"]
+)
 def test_what_can_begin_no_call_is_not_held(text):
     assert watch(text)[0] == text
 

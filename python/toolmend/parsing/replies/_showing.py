@@ -43,12 +43,13 @@ _SPOKEN_OF = re.compile(
     r'|\A(?:[^"]*"[^"]*")*[^"]*"[^"]*\Z'
 )
 _BRACKET = re.compile(r"[({]")
+_QUOTES = " \"'"  # They end a string that is still being written, so that it hides its content.
 _NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
 
 # What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
 _LEAD = (
-    r"(?:```\w{0,20}(?!\w)\s{0,20}(?!\s))?"
-    r"""(?:\[[\[(]?[\s("']{0,20}(?![\s("'])|\(["']|[*#]{1,4}(?![*#]) ?|(?<![^\n])`)?"""
+    r"(?:(?:```\w{0,20}(?!\w)|<(?:json|tools?)>)\s{0,20}(?!\s)|```)?"
+    r"""(?:\[[\[(]?[\s("']{0,20}(?![\s("'])|\(["']|[*#]{1,4}(?![*#]) ?|(?<![^\n])[`"'])?"""
     r"(?:print\(|function )?"
 )
 _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
@@ -57,7 +58,7 @@ _CALL = (
     f"{_OPENERS}|<function>"
     r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.|default_api\.)\w"
     r"|\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]"
-    rf"""|\{{\s*["']?{FIRST_KEY}|\[\s*["']?{NAME}\("""
+    rf"""|\{{\s*\\?["'“]?{FIRST_KEY}|\[\s*["']?{NAME}\("""
 )
 _NAMED_CALL = (
     rf"""(?:<|\{{\s*["'])?(?P<name>{_WORD})"""
@@ -75,7 +76,7 @@ _TAIL = (
     r"|\[[^\s\[\]]{0,200}\[?(?: [A-Z ]{0,20})?|\](?:<\S{0,40} ?\w*)?|◁\S{0,8}|``?|\("
     r"""|(?<![\w"'/])>(?:>|>>\S{0,200}\n?)?"""
     # An object up to its first key.
-    r"""|\{\s{0,40}["']?[\w.-]{0,200}["']?:?\s?"""
+    r"""|\{\s{0,80}\\?["'“]?[\w.-]{0,200}\\?["'”]?:?\s?"""
     # A word, and what may stand between it and its arguments or its colon.
     rf"""|(?P<word>{_WORD})(?:["'],? ?|\r?\n *|[\[<=:]\S{{0,20}}"""
     r"|(?<=(?i:tion))[ *\d]{1,5}|(?<=commentary) (?:t|to=?)?)?"
@@ -109,7 +110,7 @@ class Openers:
 
 def _fold(word: str) -> str:
     """Drops what differs between spellings of one name, such as getTides and get-tides."""
-    return word.lower().rstrip("\\").replace("_", "").replace("-", "")
+    return word.lower().strip("\\\"'").replace("_", "").replace("-", "")
 
 
 class TextFilter:
@@ -149,7 +150,7 @@ class TextFilter:
         if _SIGN.search(text) or self._closer is _STRIPPED_CLOSER:
             return self.sort(text, _MARKUP)
         word = text[-_LONGEST_TAIL:].rpartition(" ")[2]
-        self._held = word if self._openers.may_begin(word) else ""
+        self._held = word if self._may_begin(word) else ""
         text = text.removesuffix(self._held)
         self._context = self._context[-_CONTEXT:] + text
         return self._show(text)
@@ -188,10 +189,10 @@ class TextFilter:
                     self._follow(match)
                     shown = position
             elif match["call"] or (
-                self._openers.may_begin(match["name"]) and self._is_tool(unescape(match["name"]))
+                self._may_begin(match["name"]) and self._is_tool(unescape(match["name"]))
             ):
-                if _BRACKET.search(text, start, position + 1):
-                    position = max(position, find_closing(text, start)[0])
+                if bracket := _BRACKET.search(text, start, position + 1):
+                    position = max(position, find_closing(text + _QUOTES, bracket.start())[0])
                 if offset + skip(_ENOUGH, text, position) >= self._cleared:
                     end, self._start = start, offset + start
                     self._due = self._length + max(len(text) - start, self._length // _GROWTH)
@@ -209,13 +210,18 @@ class TextFilter:
                 self._cleared = min(self._cleared, each.start)
         return self.sort(text[self._start :], _MARKUP)
 
+    def _may_begin(self, word: str) -> bool:
+        """A bare call runs where it opens the reply, so a lower-case first word may be a typo."""
+        is_first = not (self._has_text or self._closer) and "a" <= word[:1] <= "z"
+        return is_first or self._openers.may_begin(word)
+
     def _find_tail(self, text: str, position: int) -> int:
         """Finds where the end that may yet become markup begins."""
         if self._closer is _STRIPPED_CLOSER:  # It is glued to the last word.
             return len(text) - len("assistantcommentary")
         position = max(position, len(text) - _LONGEST_TAIL)
         while tail := _compile(_TAIL).search(text, position):
-            if tail[0].startswith("[") or self._openers.may_begin(tail["word"] or ""):
+            if tail[0].startswith("[") or self._may_begin(tail["word"] or ""):
                 return tail.start()
             position = tail.end("word")
         return len(text)
