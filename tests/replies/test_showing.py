@@ -43,6 +43,7 @@ THOUGHTS = [
     "<mm:think>Is it 7?</mm:think>42",
     "<|channel|>analysis<|message|>Is it 7?<|end|><|start|>assistant<|channel|>final<|message|>42",
     "analysisIs it 7?assistantfinal42",
+    "to=self<|message|>Is it 7?<|eom|><|start|>assistant to=user<|message|>42<|eot|>",
 ]
 
 

@@ -38,7 +38,7 @@ _MARKER_SIGNS = Scanner([r"<[^\s<>]{1,40}>", r"\[(?:/?THINK|BEGIN |END |e~|\|)",
 _STRIPPED_CLOSER = "assistant(?:final|commentary|analysis|(?= to=))"
 # The line before a marker that is one of its words, or is in its inline code or quotation.
 _SPOKEN_OF = re.compile(
-    r"(?:[^\W\d][,:]? |\(| ['“‘])\Z"
+    r"(?:[^\W\d][,:]? |\(| ['“‘])(?<!\|>assistant )\Z"
     r"|\A(?:[^`]|```|`[^`]+`)*`(?!``)[^`]*\Z"
     r'|\A(?:[^"]*"[^"]*")*[^"]*"[^"]*\Z'
 )
@@ -56,7 +56,8 @@ _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
 _OPENERS = "|".join([f"(?:{row.behind})?{row.opener}" for row in FORMATS] + INNER_MARKERS)
 _CALL = (
     f"{_OPENERS}|<function>"
-    r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=\w|\b(?:call:|functions\.|default_api\.)\w"
+    r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=(?!user<|self<)\w"
+    r"|\b(?:call:|functions\.|default_api\.)\w"
     r"|\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]"
     rf"""|\{{\s*\\?["'“]?{FIRST_KEY}|\[\s*["']?{NAME}\("""
 )
