@@ -2,7 +2,7 @@
 
 from toolmend._tools.catalogue import Catalogue, keep_built, share_catalogue
 from toolmend._tools.definitions import list_definitions, read_definition
-from toolmend._tools.foreign import ToolFailedError, find_parameters, is_foreign
+from toolmend._tools.foreign import ToolFailedError, find_parameters, is_foreign, unwrap_tool
 from toolmend._tools.names import make_legal_names
 from toolmend._tools.prompt import write_prompt
 from toolmend._tools.search_tool import describe_found
@@ -27,5 +27,6 @@ __all__ = [
     "make_tool",
     "read_definition",
     "share_catalogue",
+    "unwrap_tool",
     "write_prompt",
 ]

@@ -36,6 +36,11 @@ def is_foreign(candidate: object) -> bool:
     )
 
 
+def unwrap_tool(given: Any) -> Any:
+    """Returns the tool that CrewAI made a structured tool of, or else the tool itself."""
+    return getattr(given, "_original_tool", None) or given
+
+
 def find_parameters(original: Any) -> dict[str, Any] | type[BaseModel]:
     if langchain_tools.is_one(original):
         declared = langchain_tools.shown_schema(original)
@@ -103,7 +108,7 @@ def make_entry_points(
     has_async = iscoroutinefunction(getattr(original, async_entry, None)) and (
         takes_dict or _has_async_code(original)
     )
-    inner = _find_function(getattr(original, "_original_tool", None) or original)
+    inner = _find_function(unwrap_tool(original))
     if iscoroutinefunction(inner):
         # The sync entry is missing, or starts an event loop and so fails inside another.
         only = acall if has_async else call_in_thread

@@ -327,8 +327,8 @@ class ForeignTool(Tool):
 
     def __init__(self, original: Any) -> None:
         # A framework's tool that stands for one of ours says what that one declares.
-        acts = getattr(getattr(original, "_original_tool", None) or original, "toolmend_acts", None)
-        self._set_up(original.name, original, acts if isinstance(acts, dict) else None)  # type: ignore[arg-type]
+        acts: Any = getattr(foreign.unwrap_tool(original), "toolmend_acts", None)
+        self._set_up(original.name, original, acts if type(acts) is dict else None)  # type: ignore[arg-type]
         self.description = getattr(original, "description", None) or ""
         self.original = original
 

@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from toolmend._calling import ToolCalling
+from toolmend._tools import unwrap_tool
 
 logger = logging.getLogger("toolmend")
 
@@ -23,7 +24,7 @@ def check_usage_limit(tool: Any, tool_name: str) -> str | None:
 
 
 def may_cache(tool: Any, arguments: Any, output: Any) -> bool:
-    decide = getattr(getattr(tool, "_original_tool", None) or tool, "cache_function", None)
+    decide = getattr(unwrap_tool(tool), "cache_function", None)
     return decide is None or bool(decide(arguments, output))
 
 

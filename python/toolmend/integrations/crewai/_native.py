@@ -14,9 +14,10 @@ from toolmend._bind import copied
 from toolmend._mend import PlannedCall, Policy, list_distinct_calls, read_turn
 from toolmend._redaction import redact
 from toolmend._run import MAX_OUTPUT, ToolResult, make_overdue_error
+from toolmend._tools import unwrap_tool
 from toolmend._wire import CHAT, Call, History, Text, Turn, load_object
 from toolmend.errors import ParseError
-from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools, unwrap_tool
+from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments
 from toolmend.usage import load_entries, may_cache

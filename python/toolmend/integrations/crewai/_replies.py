@@ -18,12 +18,13 @@ from toolmend._mend import (
     read_turn,
     refuse_equal_calls,
 )
+from toolmend._tools import unwrap_tool
 from toolmend._wire import CHAT, Call, History, Json, Text, Turn, make_id
 from toolmend.errors import VetoError
 from toolmend.integrations.crewai import _answers as answers
 from toolmend.integrations.crewai._native import FOUND_IN, REFUSAL, read_call, write_call
 from toolmend.integrations.crewai._text import Reply
-from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools, unwrap_tool
+from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools
 from toolmend.usage import Entries, load_entries
 
 _finish_reason: ContextVar[str | None] = ContextVar("toolmend_finish_reason", default=None)

@@ -76,11 +76,6 @@ def toolbox_tools(
     ]
 
 
-def unwrap_tool(given: Any) -> Any:
-    """Returns the tool that CrewAI made a structured tool of, or else the tool itself."""
-    return getattr(given, "_original_tool", None) or given
-
-
 def _make_shown_model(tool: Tool) -> type[BaseModel]:
     """CrewAI wants a model. This one shows the tool's schema, and lets the toolbox check."""
 

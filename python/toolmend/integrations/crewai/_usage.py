@@ -19,10 +19,10 @@ from crewai.utilities.i18n import I18N_DEFAULT
 from toolmend import errors, usage
 from toolmend._mend import PlannedCall
 from toolmend._run import ToolResult
-from toolmend._tools import Catalogue, Tool
+from toolmend._tools import Catalogue, Tool, unwrap_tool
 from toolmend._wire import Call
 from toolmend.integrations.crewai._text import WrittenAction
-from toolmend.integrations.crewai._toolbox import CallTool, OwnTool, unwrap_tool
+from toolmend.integrations.crewai._toolbox import CallTool, OwnTool
 from toolmend.usage import NO_CALL, Entry
 
 # Past this many characters, the catalogue is not repeated to the model or copied into events.
