@@ -4,10 +4,10 @@ import json
 import marshal
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import IOBase
 from itertools import chain, islice
 from math import isfinite
@@ -135,13 +135,9 @@ def _are_plain(values: Iterable[Any], depth: int = 0) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _find_doubtful(kind: Any) -> list["attrgetter[Any]"] | None:
+def _find_doubtful(kind: Any) -> list[Callable[[Any], Any]] | None:
     """Returns a getter for each part of a class that may not be plain. None if it never is."""
     names = []
-    if kind in _UNAWAITED or "'serialization'" in str(
-        getattr(kind, "__pydantic_core_schema__", "")
-    ):
-        return None  # A serializer of its own may make a NaN of any field.
     if issubclass(kind, BaseModel):
         names = [*kind.model_computed_fields]
         names += [
@@ -151,9 +147,13 @@ def _find_doubtful(kind: Any) -> list["attrgetter[Any]"] | None:
             names.append("__pydantic_extra__")
     elif is_dataclass(kind):
         names = [each.name for each in fields(kind)]
-    elif issubclass(kind, Iterable) and not issubclass(kind, str):
+    elif kind in _UNAWAITED or (issubclass(kind, Iterable) and not issubclass(kind, str)):
         return None
-    return None if hasattr(kind, "_repr_png_") else list(map(attrgetter, names))
+    getters: list[Callable[[Any], Any]] = list(map(attrgetter, names))
+    if "'serialization'" in str(getattr(kind, "__pydantic_core_schema__", "")):
+        # A serializer may make a NaN of any field. It comes last, when no iterator is left.
+        getters.append(partial(kind.__pydantic_serializer__.to_python, warnings=False))
+    return None if hasattr(kind, "_repr_png_") else getters
 
 
 class _IteratorReader:
