@@ -40,7 +40,11 @@ class LiteLLMTransport(Transport):
             "num_retries": 0,  # LiteLLM would repeat any failure, a wrong key included.
         }
         # LiteLLM edits messages and schemas in place.
-        return deepcopy(options | super().write_body(request))
+        body = deepcopy(options | super().write_body(request))
+        for message in body["messages"]:
+            if message.get("tool_calls"):  # For "", it may put words of its own into the reply.
+                message["content"] = message.get("content") or None
+        return body
 
     def exchange(self, body: Json, reply: Reply) -> Steps[Turn]:
         litellm, reasons = load_litellm(), list[str]()
