@@ -118,10 +118,12 @@ ANTHROPIC = AnthropicShape()
 
 
 def _drop_declined(blocks: list[Json]) -> list[Json]:
-    """Leaves out the thoughts and calls before a `fallback` block, whose model declined."""
+    """Leaves out the thoughts and calls, even in text, of a model that a `fallback` relieved."""
     kinds = [block.get("type") for block in blocks]
     if "fallback" not in kinds:
         return blocks
+    from toolmend.parsing.replies import read_reply  # Slow to load, and seldom needed here.
+
     end = len(kinds) - kinds[::-1].index("fallback")
     answered = {block.get("tool_use_id") for block in blocks[:end]}
     kept = [
@@ -129,6 +131,7 @@ def _drop_declined(blocks: list[Json]) -> list[Json]:
         for block in blocks[:end]
         if "thinking" not in block["type"]
         and ("tool_use" not in block["type"] or block.get("id") in answered)
+        and not read_reply(block.get("text") or "", text_calls="any").calls
     ]
     return kept + blocks[end:]
 

@@ -47,7 +47,8 @@ def find_history_shape(messages: Sequence[Any]) -> ProviderShape:
 
 def is_stream(response: Any) -> bool:
     """Whether this is a series of events or messages, and no single response."""
-    return _is_series(type(response))
+    kind: Any = type(response)
+    return _is_series(kind)
 
 
 @lru_cache(maxsize=64)
