@@ -101,9 +101,11 @@ def main() -> None:
         print(run(interpreter, "--version").strip())
         for purpose, source, env, backend in installs:
             with clean_environment(interpreter, purpose) as programs:
-                run(programs / "python", *pip_install, source, env=env)
+                place = source.as_uri() if isinstance(source, Path) else source
+                run(programs / "python", *pip_install, f"toolmend[proxy] @ {place}", env=env)
                 run(programs / "python", "-c", MAIN_JOB, backend)
-                run(programs / "python", ROOT / "examples" / "quickstart.py")
+                for example in ("quickstart.py", "proxy.py"):
+                    run(programs / "python", ROOT / "examples" / example)
                 assert backend in run(programs / "toolmend", "--version").lower()
         for cause, env in failures:
             with clean_environment(interpreter, f"{cause} names the way out") as programs:

@@ -143,7 +143,9 @@ def require_every_extra() -> None:
 
 
 def dev(group: str) -> Path:
-    return environment("dev", installable(DEV_EXTRAS), f"--group={group}")
+    # LiteLLM is held at the declared floor, as CrewAI's own extra holds it.
+    floor = ["litellm==1.105.3"] if fits("litellm") else []
+    return environment("dev", installable(DEV_EXTRAS), f"--group={group}", *floor)
 
 
 def newest(group: str) -> Path:

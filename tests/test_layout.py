@@ -8,6 +8,7 @@ import subprocess
 import sys
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -76,7 +77,10 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_the_middle_is_reached_only_by_what_it_exports():
     inner = {(m, t) for m, t in crossings() if folder_of(t) in MIDDLE and t.count(".") > 1}
-    assert {pair for pair in inner if pair[0] != "toolmend" and "failures" not in pair[1]} == set()
+    exported = {
+        f"toolmend.{f}.{name}" for f in MIDDLE for name in import_module(f"toolmend.{f}").__all__
+    }
+    assert {pair for pair in inner if pair[0] != "toolmend" and pair[1] not in exported} == set()
 
 
 def test_mending_and_the_proxy_run_nothing():

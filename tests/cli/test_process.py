@@ -49,7 +49,7 @@ def test_a_broken_stream_is_named(redirection, message):
 
 
 def test_the_manual(tmp_path):
-    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     (tmp_path / "tools.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     examples = re.findall(r"^\$ (.*)\n((?:(?![$`]).*\n)*)", page, re.MULTILINE)
