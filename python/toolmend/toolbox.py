@@ -1,6 +1,7 @@
 """The entries through which a program hands a model's calls to its tools."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from typing_extensions import Unpack
@@ -12,6 +13,7 @@ from toolmend._mend import (
     Approvals,
     Plan,
     PlannedCall,
+    Policy,
     TextCalls,
     Watch,
     is_async,
@@ -79,11 +81,10 @@ class Toolbox:
         max_repeats: int | None = MAX_REPEATS,
         parallel: bool = False,
     ) -> None:
-        self._policy = make_policy(text_calls=text_calls, max_repeats=max_repeats, asks_again=False)
-        self._loop_policy = make_policy(
-            text_calls=text_calls, max_repeats=max_repeats, can_pause=True
+        self._policy, self._loop_policy, limits = _read_settings(
+            text_calls, max_repeats, timeout, max_output
         )
-        self._runner = Runner(self, Limits(*check_limits(timeout, max_output)), parallel)
+        self._runner = Runner(self, limits, parallel)
         self._catalogue = tools if isinstance(tools, Catalogue) else Catalogue(tools, embed=embed)
 
     @property
@@ -310,10 +311,12 @@ class Toolbox:
     def _plan_call(
         self, name: str, arguments: Any, ending: Any, drop: Any, null: Any
     ) -> PlannedCall:
-        call = Call(name, arguments)
+        call, policy = Call(name, arguments), self._policy
         if ending is not None and is_cut_off(ending):
             call.fault = make_unfinished_error()
-        return plan_call(self._catalogue, call, ending, self._policy.adjust(drop, null))
+        if drop or null is not None:
+            policy = policy.adjust(drop, null)
+        return plan_call(self._catalogue, call, ending, policy)
 
     def _plan(
         self,
@@ -353,9 +356,20 @@ class Toolbox:
         return Batch(plan, self._runner.start_run(self, context))
 
 
+@lru_cache(maxsize=64, typed=True)
+def _read_settings(
+    text_calls: Any, max_repeats: Any, timeout: Any, max_output: Any
+) -> tuple[Policy, Policy, Limits]:
+    """Returns the policies of single calls and of a loop, and the limits. Each view asks again."""
+    single = make_policy(text_calls=text_calls, max_repeats=max_repeats, asks_again=False)
+    loop = single._replace(can_pause=True, asks_again=True)
+    return single, loop, Limits(*check_limits(timeout, max_output))
+
+
 def _pick_tools(catalogue: Catalogue, selection: Selection) -> list[Tool]:
-    if isinstance(selection, str | Tool):
+    if isinstance(selection, (str, Tool)):
         selection = [selection]
     if callable(selection):
         return list(filter(selection, catalogue))
-    return [catalogue.resolve(getattr(each, "name", each), exactly=True) for each in selection]
+    names = [getattr(each, "name", each) for each in selection]
+    return [catalogue.tools.get(name) or catalogue.resolve(name, exactly=True) for name in names]

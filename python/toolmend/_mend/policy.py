@@ -1,6 +1,5 @@
 """Every intended difference between the entries through which a call can come."""
 
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from toolmend._bind import DropUndeclared
@@ -37,7 +36,6 @@ class Policy(NamedTuple):
         return self
 
 
-@lru_cache(maxsize=64, typed=True)
 def make_policy(**options: Any) -> Policy:
     """Returns the policy with a user's options, or raises ValueError."""
     policy = Policy(**options)

@@ -179,7 +179,7 @@ class Catalogue:
     def _copy(self) -> "Catalogue":
         """`copy.copy` would take longer than all the rest of making a view."""
         view = object.__new__(Catalogue)
-        vars(view).update(vars(self), _functions={})
+        view.__dict__ = {**self.__dict__, "_functions": {}}
         return view
 
     def _answer_search(self, query: str, limit: int = DEFAULT_FOUND) -> str:
@@ -212,7 +212,7 @@ def keep_built(
     _kept[key] = kept
     if len(_kept) > _KEPT_CATALOGUES:
         _kept.pop(list(_kept)[0], None)  # noqa: RUF015, since other threads may change it
-    return kept[2]  # type: ignore[no-any-return]
+    return kept[2]
 
 
 def share_catalogue(
