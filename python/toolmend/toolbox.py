@@ -371,5 +371,5 @@ def _pick_tools(catalogue: Catalogue, selection: Selection) -> list[Tool]:
         selection = [selection]
     if callable(selection):
         return list(filter(selection, catalogue))
-    names = [getattr(each, "name", each) for each in selection]
+    names: list[Any] = [getattr(each, "name", each) for each in selection]
     return [catalogue.tools.get(name) or catalogue.resolve(name, exactly=True) for name in names]
