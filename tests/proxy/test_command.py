@@ -49,8 +49,7 @@ def test_it_reports_mends_and_logs_for_an_audit(servers, tmp_path):
     assert "secret" not in log.read_text()
     assert os.name == "nt" or log.stat().st_mode & 0o077 == 0
     report = json.loads(CliRunner().invoke(main, ["audit", "--json", str(log)]).stdout)
-    assert report["repairs"]["found_in_text"]["example"]["place"] == "line 1"
-    assert report["calls"]["refused"] == 1
+    assert report["calls"] == {"total": 5, "clean": 0, "mended": 4, "refused": 1}
     first = json.loads(log.read_text().splitlines()[0])
     assert first["response"]["choices"][0]["message"]["content"].startswith("<tool_call>")
     assert first["request"]["tools"] == request["tools"]
