@@ -8,8 +8,8 @@ from pydantic import BaseModel
 
 from tests.support.protocols import Raw, Say, completion
 from tests.support.server import OSLO, ROME, call, rejection
-from toolmend import LLM, StuckError, Tool, Toolbox
-from toolmend.llm import CutOffError, ProviderError, StepLimitError, result_of
+from toolmend import LLM, Image, StuckError, Tool, Toolbox, tool
+from toolmend.llm import CutOffError, LLMUsageError, ProviderError, StepLimitError, result_of
 
 NON_ANSWERS = {
     "empty": completion(content=""),
@@ -148,3 +148,141 @@ def test_a_resumed_run_is_not_told_the_schema_twice(server, llm, tools):
         llm.run("?", tools, Report, max_steps=1)
     llm.run(stopped.value.result.messages, tools, Report)
     assert json.dumps(server.requests[1]).count("JSON Schema") == 1
+
+
+class Place(BaseModel):
+    city: str
+
+
+def screenshot() -> Image:
+    return Image(b"\x89PNG\r\n\x1a\n", "image/png")
+
+
+def forcing(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+@pytest.mark.parametrize("answer_type", [Place, dict, str])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>',
+        '<think>Hm.</think><function=get_weather>{"city": "Oslo"}</function>',
+        '[TOOL_CALLS]get_weather[ARGS]{"city": "Oslo"}',
+        'Action: get_weather\nAction Input: {"city": "Oslo"}',
+        '[get_weather(city="Oslo")]',
+    ],
+)
+def test_a_call_that_would_fit_the_answers_type_is_a_call(
+    server, llm, tools, ran, text, answer_type
+):
+    server.script(text, '{"city": "Rome"}')
+    assert "Rome" in str(llm.run("?", tools, answer_type).answer)
+    assert ran == ["Oslo"]
+
+
+def test_a_call_in_tags_is_not_previewed_as_the_answer(server, llm, tools):
+    tagged = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'
+    server.script(tagged, '<think>Hm.</think>{"city": "Rome"}')
+    events = llm.stream("?", tools, Place)
+    previews = [event.value for event in events if event.type == "partial_answer"]
+    assert (previews[-1], "name" in str(previews)) == ({"city": "Rome"}, False)
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>Hm.</think>\n{}", "Here: {}"])
+def test_a_typed_answer_that_looks_like_a_call_does_not_run(server, llm, tools, ran, form):
+    class Suggestion(BaseModel):
+        name: str
+        arguments: dict
+
+    server.script(*[form.format('{"name": "get_weather", "arguments": {"city": "Oslo"}}')] * 2)
+    assert (llm.run("?", tools, Suggestion).answer.name, ran) == ("get_weather", [])
+
+
+@pytest.mark.parametrize("choice", ["required", forcing("refund")])
+def test_a_forced_call_is_not_forced_again_on_resuming(server, choice):
+    @tool(approval=True)
+    def refund(order: int):
+        return "Refunded."
+
+    server.script(call("refund", order=1), "Done.", "Hello.")
+    llm = LLM("m", base_url=server.url, tool_choice=choice)
+    paused = llm.run("?", [refund])
+    done = llm.run(paused.messages, [refund], approvals={paused.pending[0].id: True})
+    llm.run([*done.messages, user("Again.")], [refund])
+    assert [request["tool_choice"] for request in server.requests] == [choice, "auto", choice]
+
+
+def test_a_run_that_is_carried_on_can_force_another_tool(server, llm, tools):
+    server.script(Say(calls=[OSLO]), "Done.")
+    with pytest.raises(StepLimitError) as stopped:
+        llm.run("?", tools, max_steps=1)
+    closer = LLM("m", base_url=server.url, tool_choice=forcing("delete_files"))
+    closer.run(stopped.value.result.messages, tools)
+    assert server.requests[1]["tool_choice"] == forcing("delete_files")
+
+
+def test_a_searchable_toolbox_keeps_its_pins_and_gains_those_of_the_run(server, llm, tools):
+    view = Toolbox([*tools, screenshot]).searchable(["delete_files"])
+    server.script("Hello.", "Hello.")
+    LLM("m", base_url=server.url, tool_choice=forcing("screenshot")).run("?", view)
+    assert server.offered() == ["search_tools", "call_tool", "delete_files", "screenshot"]
+    llm.run("The weather?", view, shortlist_above=1)
+    assert server.offered() == ["search_tools", "call_tool", "delete_files"]
+    with pytest.raises(LLMUsageError, match="use run"):
+        llm.call("?", view, {"screenshot": screenshot})
+
+
+def test_images_do_not_hide_a_loop_or_repeat_the_schema(server, llm):
+    server.script(*[call("screenshot")] * 15)
+    with pytest.raises(StuckError):
+        llm.run("?", [screenshot], Place, max_steps=15)
+    assert json.dumps(server.requests[-1]).count("JSON Schema") == 1
+
+
+def test_images_that_the_server_took_are_not_blamed_later(server, tools):
+    llm = LLM("m", base_url=server.url, max_retries=0)
+    server.script(call("screenshot"), Say(calls=[OSLO]), rejection("Overloaded.", 500))
+    with pytest.raises(ProviderError, match="Overloaded"):
+        llm.run("?", [screenshot, *tools])
+    server.script(call("screenshot"), call("screenshot"), rejection("Too many images."), "Done.")
+    llm.run("?", [screenshot])
+    taken, _, last = (request["messages"] for request in server.requests[-3:])
+    assert last[: len(taken)] == taken
+    assert "could not be shown" in last[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        rejection("Item 'rs_1' not found. Items are not persisted when `store` is false.", 404),
+        rejection("Item 'fc_0' was provided without its required 'reasoning' item."),
+    ],
+)
+def test_items_that_the_server_has_forgotten_are_sent_without_ids(server, tools, refusal):
+    server.script(Say("Looking.", [OSLO]), refusal, "Mild.")
+    assert LLM("m", base_url=server.url, transport="responses").run("?", tools).answer == "Mild."
+    items = server.requests[-1]["input"]
+    assert [item["type"] for item in items[1:]] == [
+        "message",
+        "function_call",
+        "function_call_output",
+    ]
+    assert not any("id" in item for item in items)
+
+
+def test_a_programs_history_is_made_sendable_json(server, llm):
+    from openai.types.chat import ChatCompletionMessageToolCall
+
+    function = {"name": "read", "arguments": "{}"}
+    made = ChatCompletionMessageToolCall(id="a", type="function", function=function)
+    server.script("Hello.", "Hello.")
+    result = llm.run([user("caf\udce9.txt"), {"role": "assistant", "tool_calls": [made]}])
+    assert json.loads(json.dumps(result.messages))[:-1] == server.requests[0]["messages"]
+    assert llm.call("caf\udce9.txt") == "Hello."
+
+
+def test_a_history_of_which_nothing_can_be_sent_is_an_error(server, llm):
+    with pytest.raises(LLMUsageError, match="results without calls"):
+        llm.run([{"role": "tool", "tool_call_id": "a", "content": "Mild."}])
+    assert server.requests == []

@@ -1,6 +1,7 @@
 """Asking for an answer of a given type."""
 
 import json
+import re
 from functools import cache, lru_cache
 from typing import Any, Literal, TypedDict, get_origin
 
@@ -11,6 +12,8 @@ from toolmend.errors import StructuredOutputError
 from toolmend.llm._offer import SchemaMode
 from toolmend.names import sanitize_tool_name
 from toolmend.structured import validate_structured_output
+
+_STARTS_AS_JSON = re.compile(r"\s*(?:```\w*)?[\s\[]*[{\"']")
 
 
 class JsonResponseFormat(TypedDict):
@@ -36,8 +39,16 @@ class AnswerType:
         """Returns the value in a reply, or raises StructuredOutputError."""
         return validate_structured_output(text, self.model, ending="complete" if is_whole else None)
 
-    def is_in(self, text: str) -> bool:
-        """Whether the text is an answer. Any object fits a model whose fields all default."""
+    def is_answer(self, text: str) -> bool:
+        """Whether a text is an answer, even if it looks like a call.
+
+        Only bare JSON can be: a call's arguments often fit the type too, but tags or a name stand
+        before them. And any object fits a model whose fields all default.
+        """
+        from toolmend.parsing.replies import split_reasoning  # It is slow to load.
+
+        if not _STARTS_AS_JSON.match(split_reasoning(text)[0]):
+            return False
         try:
             return bool(getattr(self.read(text), "model_fields_set", True))
         except StructuredOutputError:

@@ -276,8 +276,7 @@ class LLM:
         if shown.get(requests.choice.forced):
             pins.append(requests.choice.forced)
         pins = [shown.resolve(p if isinstance(p, str) else as_tool(p).name) for p in pins]
-        if len(allowed.offered) > most:
-            pins = [tool for tool in dict.fromkeys(pins) if tool.name in allowed.tools]
+        if len(allowed.offered) > most or (pins and shown.call_tool):
             shown = allowed = yield blocking(shortlist, allowed, pins, history, self.max_tools)
         elif len(shown.offered) > most:  # While there is room, barred tools are sent too.
             shown = allowed

@@ -46,6 +46,7 @@ from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import (
     AnswerError,
     CutOffError,
+    LLMUsageError,
     ProviderError,
     RefusalError,
     RunResult,
@@ -120,7 +121,7 @@ class Conversation:
         return self.result
 
     def _call(self, executes: bool) -> Steps[Any]:
-        self.result.messages[:] = self.requests.mend(self.prompt)
+        self._mend_history()
         if not (plan := (yield from self._ask_for_calls())):
             return self.result.answer
         if executes:
@@ -151,12 +152,19 @@ class Conversation:
             yield from self._execute(paused, approvals)
         if result.pending:
             return
-        result.messages[:] = self.requests.mend(self.prompt)
+        self._mend_history()
+        self.prompt.is_first = not self.requests.choice.is_met(self.catalogue, result.messages)
         if self.catalogue.call_tool:
             result.messages += yield blocking(write_matches, self.catalogue, result.messages)
         while not result.pending and (plan := (yield from self._ask_for_calls())):
             yield from self._complete(plan, _list_calls(plan) or plan.turn.text)
             yield from self._execute(plan)
+
+    def _mend_history(self) -> None:
+        messages = self.result.messages
+        messages[:] = self.prompt.mend(messages)
+        if not messages:
+            raise LLMUsageError("messages holds only results without calls, or empty replies.")
 
     def _plan_paused(self, approvals: Approvals | None) -> Plan | None:
         """Returns the plan of the paused turn that the history ends with, if it does.
@@ -214,7 +222,7 @@ class Conversation:
 
     def _plan(self, turn: Turn) -> Plan:
         policy = self.policy
-        if not turn.calls and self.answer_type and self.answer_type.is_in(turn.text):
+        if not turn.calls and self.answer_type and self.answer_type.is_answer(turn.text):
             policy = policy._replace(text_calls="off")
         history = History(self.result.messages[:], self.transport.history_shape)
         plan = plan_turn(self.catalogue, turn, policy, history)

@@ -4,7 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from toolmend._wire import CHAT, IMAGES_LABEL, RESPONSES, Call, ChatShape, Json, Turn, read_text
+from pydantic_core import to_json
+
+from toolmend._wire import (
+    CHAT,
+    IMAGES_LABEL,
+    RESPONSES,
+    Call,
+    ChatShape,
+    Json,
+    Turn,
+    as_json,
+    make_sendable,
+    omit,
+    read_text,
+)
 from toolmend.llm._results import LLMUsageError
 
 Messages = str | Iterable[Mapping[str, Any]]
@@ -38,13 +52,25 @@ def write_items(message: Json) -> list[Json]:
 
 
 def load_history(messages: Messages) -> list[Json]:
-    """Returns what a program gave as a list of our own, since it grows."""
-    if isinstance(messages, str):
-        return [CHAT.write_user(messages)]
-    listed = list(messages or ())
+    """Returns what a program gave as sendable JSON, in a list of our own, since it grows."""
+    listed = [CHAT.write_user(messages)] if isinstance(messages, str) else list(messages or ())
     if not listed or not all(isinstance(each, Mapping) and "role" in each for each in listed):
         raise LLMUsageError("messages must be text, or a list of dicts that have a role.")
-    return list(map(dict, listed))
+    history = list(map(dict, listed))
+    for message in history:
+        if calls := message.get("tool_calls"):  # They are often the SDK's objects.
+            message["tool_calls"] = [call and as_json(call) for call in calls]
+    try:
+        to_json(history, fallback=id)  # The quickest search for a lone surrogate.
+    except ValueError:
+        return list(map(make_sendable, history))
+    return history
+
+
+def drop_item_ids(message: Json) -> Json:
+    """Returns a message whose kept items refer to nothing that the server may have forgotten."""
+    items = [omit(i, "id") for i in message.get(OUTPUT_ITEMS, ()) if i["type"] != "reasoning"]
+    return {**message, OUTPUT_ITEMS: items}
 
 
 def drop_result_images(history: Sequence[Json]) -> list[Json]:

@@ -18,7 +18,7 @@ from toolmend._tools import (
     is_foreign,
     read_definition,
 )
-from toolmend._wire import CHAT, NOTE_HEADING, Json, join_texts, read_text
+from toolmend._wire import CHAT, NOTE_HEADING, History, Json, join_texts, read_text
 from toolmend.errors import ToolDefinitionError
 from toolmend.llm._results import LLMUsageError
 from toolmend.toolbox import Toolbox
@@ -88,6 +88,19 @@ class ToolChoice:
             return catalogue
         return catalogue.select(set(catalogue) & set(map(catalogue.get, self.allowed)))
 
+    def is_met(self, catalogue: Catalogue, history: list[Json]) -> bool:
+        """Whether the call that is forced was made since the user last spoke.
+
+        A resumed run must not force it again: each approval would lead to another call.
+        """
+        for step in History(history, CHAT).read_steps() if self.mode else ():
+            if step.has_user:
+                break
+            for call in step.calls:
+                if not self.forced or catalogue.find(call.name) is catalogue.find(self.forced):
+                    return True
+        return False
+
     def write(self, offer: Offer, is_first: bool) -> Any:
         """Returns the setting for one request, in the shape of Chat Completions."""
         if self.mode in (None, "none"):
@@ -107,13 +120,19 @@ class ToolChoice:
 def shortlist(
     catalogue: Catalogue, pinned: list[Tool], history: list[Json], most: int
 ) -> Catalogue:
-    """Returns a searchable view that also shows the best tools for the first user message."""
+    """Returns a searchable view that also shows the best tools for the first user message.
+
+    A view that the program made searchable keeps its own pinned tools in their place.
+    """
+    pinned = [t for t in dict.fromkeys([*catalogue.pinned, *pinned]) if t.name in catalogue.tools]
     if (room := most - 2 - len(pinned)) < 0:
         raise LLMUsageError(
             f"max_tools={most} is too few for the two search tools and {len(pinned)} pinned ones."
         )
-    first = next((message for message in history if message["role"] == "user"), {})
-    return catalogue.make_searchable(pinned + _search(catalogue, first, _FOR_FIRST_REQUEST)[:room])
+    if not catalogue.call_tool:
+        first = next((message for message in history if message["role"] == "user"), {})
+        pinned += _search(catalogue, first, _FOR_FIRST_REQUEST)[:room]
+    return catalogue.make_searchable(pinned)
 
 
 def write_matches(catalogue: Catalogue, history: list[Json]) -> list[Json]:
@@ -142,6 +161,8 @@ def pair_functions(tools: Toolbox | list[Any], functions: Functions, mode: Schem
         tools = [each for each in tools if not isinstance(each, dict)]
     elif not functions:
         return Offer(tools._catalogue, mode.define(tools._catalogue, tools._catalogue.offered))
+    elif tools._catalogue.call_tool:
+        raise LLMUsageError("A searchable toolbox takes no available_functions: use run().")
     unused, runnable, definitions = dict(functions or {}), {}, list[Json]()
     checked: dict[str, Any] = convert_tools_to_openai_schema(tools, strict=mode.strict)[1]
     for entry in given:

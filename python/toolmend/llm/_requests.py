@@ -8,18 +8,19 @@ from typing import Any
 from toolmend._steps import Steps
 from toolmend._wire import (
     CHAT,
+    NOTE_HEADING,
     WHOLE,
     Ending,
+    History,
     Json,
     Turn,
     find_rule,
     load_object,
     mend_history,
     omit,
-    read_text,
 )
 from toolmend.llm._answers import AnswerType
-from toolmend.llm._history import drop_result_images
+from toolmend.llm._history import drop_item_ids, drop_result_images
 from toolmend.llm._offer import Offer, SchemaMode, ToolChoice
 from toolmend.llm._results import ProviderError
 from toolmend.llm._transports.base import TakePiece, Transport
@@ -33,8 +34,8 @@ _DISPENSABLE = {
     "max_tokens": r"use .?max_completion_tokens",
     "max_completion_tokens": r"(?:unrecognized|unknown|unsupported) .{0,40}max_completion_tokens",
 }
-_REJECTIONS = (400, 422, 500)  # Some local servers answer a bad request with 500.
-_IMAGE_REJECTIONS = (*_REJECTIONS, 404, 413, 415)  # OpenRouter finds no endpoint for them.
+# Local servers may answer a bad request with 500, and OpenRouter finds no endpoint for it.
+_REJECTIONS = (400, 404, 413, 415, 422, 500)
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MODELS_WITHOUT_STOP = re.compile(r"(?:^|/)(?:o[1-9]|gpt-[5-9])(?:$|[-.])")
 _FINE_TUNED = re.compile(r"(?:^|/)ft:|\.ft-")  # as OpenAI and Azure name them
@@ -51,14 +52,31 @@ class Prompt:
     stream: bool
     is_first: bool = True
     reasks: int = 0
+    accepted: int = 0
+    """How many messages the server has taken with their images. Those stay as they are."""
     has_images_rejected: bool = False
     """Kept for one run only: the fault may be one picture's, and others share the `LLM`."""
 
     def describe_answer(self, instruction: str) -> None:
-        """Appends the answer's schema, unless it is the last thing that the user said."""
-        said = [each.get("content") for each in self.messages if each["role"] == "user"]
-        if not (said and read_text(said[-1]).endswith(instruction)):
+        """Appends the answer's schema, unless it is the last thing that the user said.
+
+        Notes and images don't count: each schema that followed them would hide a loop.
+        """
+        texts = History(self.messages, CHAT).read_user_texts()
+        said = next((text for text in texts if not text.startswith(NOTE_HEADING)), "")
+        if not said.endswith(instruction):
             self.messages.append(CHAT.write_user(instruction))
+
+    def mend(self, messages: list[Json], rules: Collection[str] = ()) -> list[Json]:
+        """Returns messages as any server takes them, or one with these rules."""
+        if "no_item_ids" in rules:
+            messages = list(map(drop_item_ids, messages))
+        names = self.offer.catalogue.names.registered
+        return mend_history(messages, "chat", rules=rules, tool_names=names)
+
+    def drop_new_images(self) -> list[Json]:
+        """Returns the messages without those images of results that the server has yet to take."""
+        return self.messages[: self.accepted] + drop_result_images(self.messages[self.accepted :])
 
 
 class Requests:
@@ -81,11 +99,6 @@ class Requests:
         if _MODELS_WITHOUT_STOP.search(transport.model):
             self.rejected.add("stop")
 
-    def mend(self, prompt: Prompt, rules: Collection[str] = ()) -> list[Json]:
-        """Returns the prompt's messages as any server takes them, or one with these rules."""
-        names = prompt.offer.catalogue.names.registered
-        return mend_history(prompt.messages, "chat", rules=rules, tool_names=names)
-
     def send(self, prompt: Prompt, take_piece: TakePiece) -> Steps[Turn]:
         """Returns the reply. A request that the server rejects is changed and sent again."""
         choice = "none" if prompt.reasks else self.choice.write(prompt.offer, prompt.is_first)
@@ -94,22 +107,26 @@ class Requests:
         rules = self.rules
         while True:
             request = self._write_request(prompt, choice, left_out)
-            request["messages"] = self.mend(prompt, rules) if rules else prompt.messages
-            if prompt.has_images_rejected:
-                request["messages"] = drop_result_images(request["messages"])
+            messages = prompt.drop_new_images() if prompt.has_images_rejected else prompt.messages
+            request["messages"] = prompt.mend(messages, rules) if rules else messages
             try:
                 turn = yield from self.transport.send(request, take_piece)
                 break
             except ProviderError as error:
+                if error.status_code not in _REJECTIONS:
+                    raise
                 sent = (keys.keys() & request) - left_out
                 blamed = {name for name in sent if re.search(_DISPENSABLE[name], str(error), re.I)}
-                is_rejected, rule = error.status_code in _REJECTIONS, find_rule(str(error))
-                if is_rejected and rule and rule not in rules:
+                if (rule := find_rule(str(error))) and rule not in rules:
                     rules |= {rule}
-                elif is_rejected and blamed:
+                elif blamed:
                     left_out |= blamed
-                elif not _drops_images(prompt, error):
+                elif prompt.drop_new_images() != messages:  # Servers have no common words for this.
+                    prompt.has_images_rejected = True
+                else:
                     raise
+        if not prompt.has_images_rejected:
+            prompt.accepted = len(messages)
         prompt.is_first = False
         self.rules |= rules
         self.rejected |= {keys[name] for name in left_out}
@@ -173,11 +190,3 @@ def _list_dispensable(prompt: Prompt, choice: Any) -> dict[str, str]:
     if kind in ("none", "allowed_tools"):  # Planning enforces these in any case.
         keys["tool_choice"] = f"tool_choice={kind}"
     return keys
-
-
-def _drops_images(prompt: Prompt, error: ProviderError) -> bool:
-    """Whether to try again without the results' images. Servers have no common words for this."""
-    if prompt.has_images_rejected or error.status_code not in _IMAGE_REJECTIONS:
-        return False
-    prompt.has_images_rejected = drop_result_images(prompt.messages) != prompt.messages
-    return prompt.has_images_rejected

@@ -146,11 +146,14 @@ class ReplyScreen:
         self._screen, self._show = Screen(catalogue), show
         self._answer = Preview() if is_typed else None
         self._last_call: Shown | None = None
+        self._first_character = ""
 
     def feed(self, piece: Piece) -> Steps[None]:
         """Shows what a piece adds, but for what may be a call or reasoning."""
+        text = ""
         for shown in self._screen.feed(piece):
             if shown.kind == "text":
+                text += shown.text
                 yield from self._show(TextEvent, text=shown.text)
             elif shown.kind == "call" and (call := shown._replace(text="")) != self._last_call:
                 self._last_call = call
@@ -161,7 +164,11 @@ class ReplyScreen:
                     tool_name=call.tool_name,
                     arguments=call.arguments,
                 )
-        if piece.kind == "text" and self._answer and self._answer.feed(piece.text):
+        if piece.kind != "text" or not self._answer:
+            return
+        # The screen holds back JSON that may be a call, but such JSON may be the typed answer.
+        self._first_character = self._first_character or piece.text.lstrip()[:1]
+        if self._answer.feed(piece.text if self._first_character in ("{", "`") else text):
             yield from self._show(PartialAnswerEvent, value=self._answer.value)
 
     def close(self, plan: Plan) -> Steps[None]:
