@@ -2,6 +2,8 @@ import asyncio
 import runpy
 import sys
 import time
+from datetime import date, datetime
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -499,3 +501,33 @@ def test_the_page(script, server, monkeypatch):
     script(call("get_waether", "{'city': 'Oslo',}"), "It rains.")
     page = run_page("docs/frameworks.md")
     assert page["state"]["messages"][-2].text == "Rain in Oslo"
+
+
+@pytest.mark.parametrize("provider", ["chat", "anthropic"])
+@pytest.mark.parametrize(
+    ("kind", "value", "got"),
+    [
+        (int | Path, "007", []),
+        (int | Path, "./007", [Path("007")]),
+        (int | Path, 7, [7]),
+        (dict[str, list[bool | Path]], {"a": ["b", "no"]}, []),
+        (date | datetime, "2030-01-02T00:00:00", []),
+        (date | datetime, "2030-01-02", [date(2030, 1, 2)]),
+    ],
+)
+def test_a_union_is_never_read_as_another_member(agent, script, ran, kind, value, got):
+    def keep(value: kind, times: int = 1) -> str:
+        """Keeps a value."""
+        ran.append(value)
+        return "Kept"
+
+    script(call("keep", value=value), "Done.")
+    said = whole(agent(tools=[keep]), ASKED)
+    assert repr(ran) == repr(got)
+    assert got or "would reach the tool as" in refusals(said)[0]
+
+
+def test_half_a_character_is_refused_and_the_run_goes_on(agent, script, ran):
+    script(call("get_weather", '{"city": "\\ud83d"}'), "Done.")
+    assert "half a character" in refusals(whole(agent(), ASKED))[0]
+    assert ran == []

@@ -1,6 +1,8 @@
 import asyncio
 import runpy
 import sys
+from datetime import date, datetime
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -463,3 +465,37 @@ def test_the_page(script, server, monkeypatch):
     script(call("get_waether", "{'city': 'Oslo',}"), "It rains.")
     page = run_page("docs/frameworks.md")
     assert page["result"].all_messages()[-2].parts[0].content == "Rain in Oslo"
+
+
+@pytest.mark.parametrize("provider", ["chat", "anthropic"])
+@pytest.mark.parametrize(
+    ("kind", "value", "got"),
+    [
+        (int | Path, "007", [Path("007")]),
+        (int | Path, 7, [7]),
+        (dict[str, list[bool | Path]], {"a": ["no"]}, [{"a": [Path("no")]}]),
+        (date | datetime, "2030-01-02T00:00:00", [datetime(2030, 1, 2)]),
+        (datetime | Path, "2020", []),
+    ],
+)
+def test_a_union_is_never_read_as_another_member(agent, script, ran, kind, value, got):
+    def keep(value: kind, times: int = 1) -> str:
+        """Keeps a value."""
+        ran.append(value)
+        return "Kept"
+
+    script(call("keep", value=value), "Done.")
+    said = whole(agent(tools=[keep]), "?")[1]
+    assert repr(ran) == repr(got)
+    assert got or "would reach the tool as" in refusals(said)[0]
+
+
+def test_half_a_character_is_refused_and_the_run_goes_on(agent, script, ran):
+    script(call("get_weather", '{"city": "\\ud83d"}'), "Done.")
+    assert "half a character" in refusals(whole(agent(), "?")[1])[0]
+    assert ran == []
+
+
+def test_run_stream_takes_no_restated_call_for_the_answer(agent, script, ran):
+    script(Say(tagged("get_weather", city="Oslo"), [("get_weather", {"city": "Oslo"})]), "Rain.")
+    assert (run_stream(agent(), "?")[0], ran) == ("Rain.", [OSLO])

@@ -1,14 +1,20 @@
 """What the adapters share. Their frameworks run the tools, so a reply is only planned here."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 
+from pydantic import BaseModel
+
+from toolmend._bind import Problem, TypeContract, Unfit
+from toolmend._lazy import cached_property
 from toolmend._mend import Plan
 from toolmend._run import Limits, Runner
 from toolmend._steps import Steps, either
 from toolmend._tools import Catalogue, Tool, keep_built
-from toolmend._wire import Json, Turn, load_object
-from toolmend.errors import StuckError
+from toolmend._wire import Json, Turn, load_object, make_sendable
+from toolmend.errors import ArgumentsError, StuckError
 
 WRITTEN_TEXT = "toolmend_text"
 """The key of an answer's metadata that has its text as written, if reasoning was taken from it."""
@@ -21,6 +27,35 @@ class Declared(NamedTuple):
     options: Json
 
 
+class RereadContract(TypeContract):
+    """Checks arguments that a framework validates again, with the guesses of Pydantic's lax mode.
+
+    Those may choose another member of a union, as when `int | Path` makes 7 of "007".
+    """
+
+    @cached_property
+    def has_union(self) -> bool:
+        """Whether some value may be of several types, None apart."""
+        return "'type': 'union'" in repr(self._adapter.core_schema)
+
+    def reread(self, arguments: Json) -> Any:
+        """Returns what the framework will make of the arguments."""
+        return self._adapter.validate_python(arguments)
+
+    def keywords(self, arguments: Json, misfits: Sequence[Any], is_large: bool) -> Json:
+        """Returns the arguments. Raises Unfit, also if the tool would get another value."""
+        meant = self.validate(arguments, misfits, is_large)
+        try:
+            given = _list_types(self.reread(arguments)) if self.has_union else ()
+        except Exception:  # The framework will reject them itself.
+            return arguments
+        for (path, other), (_, kind) in zip(given, _list_types(meant), strict=False):
+            if other is not kind:
+                misreading = f"would reach the tool as {other.__name__}, not {kind.__name__}"
+                raise Unfit([Problem(path, f"{misreading}: write it another way")])
+        return arguments
+
+
 def read_guards(function: Any, read_only: Any, destructive: Any) -> Json:
     """Returns a tool's guards: those of toolmend's `@tool`, or else the framework's hints."""
     if isinstance(function, Tool):
@@ -31,7 +66,7 @@ def read_guards(function: Any, read_only: Any, destructive: Any) -> Json:
 
 
 def share_tools(
-    declared: dict[str, Declared], known: Iterable[str], make_tool: Callable[..., Tool] = Tool
+    declared: dict[str, Declared], known: Iterable[str], make_tool: Callable[..., Tool]
 ) -> Catalogue:
     """Returns the catalogue of a request's tools. Other `known` names are of hidden ones."""
     labels = [[each.options for each in declared.values()], (make_tool, *declared, *known)]
@@ -45,15 +80,22 @@ def finish_plan(plan: Plan, source: object) -> Steps[Turn]:
     both become the checked ones. Arguments that are those already stay the same object.
     """
     runner = Runner(source, Limits(None, None)).start_run(source, None)
+    for planned in plan.calls:
+        if make_sendable(planned.arguments) != planned.arguments:  # No request could hold it.
+            complaint = "a text holds half a character (a lone surrogate)."
+            planned.refuse(
+                ArgumentsError(f"The call of `{planned.tool_name}` was refused: {complaint}")
+            )
     turn = plan.mend_turn()
     for planned, call in plan.pair_calls(turn):
+        written = load_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
         if planned.error:
             yield either(runner.run_call, runner.arun_call, planned)
-            continue
-        written = load_object(call.arguments) if isinstance(call.arguments, str) else call.arguments
-        call.name = planned.tool_name
-        if repr(written) != repr(planned.arguments):  # To ==, 1, 1.0 and True are the same.
-            call.arguments = planned.arguments
+            checked = make_sendable(written)
+        else:
+            call.name, checked = planned.tool_name, planned.arguments
+        if repr(written) != repr(checked):  # To ==, 1, 1.0 and True are the same.
+            call.arguments = checked
     return turn
 
 
@@ -70,6 +112,20 @@ def raise_if_stuck(plan: Plan, messages: list[Any]) -> None:
         if isinstance(error := planned.error, StuckError) and error.is_final:
             error.messages = list(messages)
             raise error
+
+
+def _list_types(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, type]]:
+    """Yields the type at each path. Values won't do: a default may differ each time it is made."""
+    yield path, type(value)
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value):
+        value = {each.name: getattr(value, each.name, None) for each in fields(value)}
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        value = dict(enumerate(value))
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield path, type(key)
+        yield from _list_types(item, (*path, key))
 
 
 def _build_catalogue(labels: Any, parameters: list[Any]) -> Catalogue:

@@ -34,6 +34,7 @@ from toolmend.integrations.langchain._messages import (
 from toolmend.integrations.langchain._recording import record_exchanges
 from toolmend.integrations.langchain._tools import (
     OutputTools,
+    RereadTool,
     admit_toolsets,
     declare_tools,
     list_known_names,
@@ -109,7 +110,7 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             return response
         admit_toolsets(turn.calls, declared)
         history = History([*filter(None, [request.system_message]), *messages], LANGCHAIN)
-        catalogue = share_tools(declared, list_known_names(handler))
+        catalogue = share_tools(declared, list_known_names(handler), RereadTool)
         plan = plan_turn(catalogue, turn, self._policy, history)
         if plan.calls:
             later = response.result[places[-1] + 1 :]

@@ -9,14 +9,25 @@ from langchain.agents.structured_output import OutputToolBinding, ProviderStrate
 from langchain_core.tools import BaseTool, Tool
 from langgraph.prebuilt import ToolNode
 
-from toolmend._tools import find_parameters
+from toolmend import _tools
+from toolmend._bind import SchemaContract
+from toolmend._lazy import cached_property
 from toolmend._wire import Call, Result
-from toolmend.integrations._mending import Declared, read_guards
+from toolmend.integrations._mending import Declared, RereadContract, read_guards
 
 _PROVIDERS_OWN = Declared({"type": "object"}, {})
 """The model goes by the provider's schema, which isn't known here."""
 _ONE_TEXT = {"type": "object", "properties": {"__arg1": {"type": "string"}}, "required": ["__arg1"]}
 _UNTITLED = "response_format_"
+
+
+class RereadTool(_tools.Tool):
+    """Stands for a tool whose model, if it has one, LangChain validates by again."""
+
+    @cached_property
+    def contract(self) -> Any:
+        kind = SchemaContract if isinstance(self.parameters, dict) else RereadContract
+        return kind(self.name, self.parameters)
 
 
 def declare_tools(tools: list[Any]) -> dict[str, Declared]:
@@ -106,7 +117,7 @@ def _declare_tool(tool: BaseTool) -> Declared:
     if "provider_tool_definition" in (tool.extras or ()):
         return _PROVIDERS_OWN
     takes_one_text = isinstance(tool, Tool) and not tool.args_schema
-    schema = _ONE_TEXT if takes_one_text else find_parameters(tool)
+    schema = _ONE_TEXT if takes_one_text else _tools.find_parameters(tool)
     # LangChain's own MCP client nests the annotations, and langchain-mcp-adapters doesn't.
     hints = tool.metadata or {}
     match hints:

@@ -134,7 +134,9 @@ class Toolmend(AbstractCapability[Any]):
             return response
         mended = await adrive(finish_plan(plan, self))
         raise_if_stuck(plan, request_context.messages)
-        self._is_changed = mended.calls != turn.calls or any(each.error for each in plan.calls)
+        is_refused = any(each.error for each in plan.calls)
+        # A text beside calls is no answer either.
+        self._is_changed = is_refused or bool(turn.text) or mended.calls != turn.calls
         if isinstance(verdict := plan.verdict, Retry):
             if not verdict.is_non_answer:
                 raise ModelRetry(str(verdict.error))
@@ -153,6 +155,8 @@ class Toolmend(AbstractCapability[Any]):
                     ToolFailed if isinstance(planned.error, StuckError | VetoError) else ModelRetry
                 )
                 self._refusals[part.tool_call_id] = kind(text)
+            elif planned.tool and getattr(planned.tool.contract, "has_union", False):
+                part.args = part.args_as_json_str()  # Of a dict, Pydantic guesses more.
         return response
 
     async def before_tool_validate(

@@ -1,5 +1,6 @@
 """The tools that a request offers or hides, with the types that their schemas were made from."""
 
+import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -15,11 +16,11 @@ from pydantic_ai.toolsets import (
 )
 from pydantic_core import SchemaValidator
 
-from toolmend._bind import SchemaContract, TypeContract, Unfit
+from toolmend._bind import SchemaContract, Unfit
 from toolmend._lazy import cached_property
 from toolmend._tools import Tool
 from toolmend._wire import Json
-from toolmend.integrations._mending import Declared, read_guards
+from toolmend.integrations._mending import Declared, RereadContract, read_guards
 
 
 class TypedTool(Tool):
@@ -42,7 +43,7 @@ class TypedTool(Tool):
         return shown
 
 
-class _Contract(TypeContract):
+class _Contract(RereadContract):
     """Checks by the schema that the model was shown, and by the types behind it.
 
     Only those tell what Pydantic would guess or lose: a date from a number, a nested model's
@@ -60,12 +61,15 @@ class _Contract(TypeContract):
 
     def keywords(self, arguments: Json, misfits: Sequence[Any], is_large: bool) -> Json:
         try:
-            self.validate(arguments, misfits, is_large)
+            super().keywords(arguments, misfits, is_large)
         except Unfit:
             # What Pydantic itself rejects is for pydantic-ai, which has the validators' context.
             if misfits or self._is_accepted(arguments):
                 raise
         return self._shown.keywords(arguments, misfits, is_large)
+
+    def reread(self, arguments: Json) -> Any:
+        return self._validator.validate_json(json.dumps(arguments))
 
     def _is_accepted(self, arguments: Json) -> bool:
         try:
