@@ -8,7 +8,7 @@ import pytest
 from tests.replies.test_templates import environment, templates
 from tests.routes.table import ROWS, check, make_tools, tagged
 from tests.wire.histories import damage, make_history
-from toolmend import Toolbox, mend_history, tool
+from toolmend import Image, Toolbox, mend_history, tool
 from toolmend._wire import find_rule
 
 ASKED = [{"role": "user", "content": "Go"}]
@@ -111,3 +111,11 @@ def test_damaged_histories_render_once_mended(with_tools):
             if (text := render_by_its_rules(template, messages)).startswith("ERROR"):
                 failed[family] = text[:200]
     assert [*failed] == ["meetkai-functionary-medium-v3.2"], failed  # It takes arguments as text.
+
+
+def test_the_model_is_told_of_an_image_that_it_cannot_see():
+    def photograph():
+        return Image(b"\x89PNG", "image/png")
+
+    outcome = Toolbox([photograph]).handle(tagged("photograph"), provider="template")
+    assert "can't be shown" in outcome.messages[-1]["content"]

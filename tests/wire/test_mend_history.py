@@ -10,7 +10,7 @@ import pytest
 from tests.support.history_rules import CHECKS
 from tests.wire.histories import damage, make_history, write_reply, write_results, write_user
 from toolmend import ResponseError, extract_calls, mend_history
-from toolmend._wire import find_rule, get_shape
+from toolmend._wire import Call, Result, find_rule, get_shape
 from toolmend._wire.mending import _is_plainly_valid
 from toolmend._wire.orders import RULES
 
@@ -224,3 +224,33 @@ def test_bad_input_is_named():
         mend_history(write_user("chat", "Go"), "gemini")
     with pytest.raises(ResponseError, match="not in the shape of anthropic"):
         mend_history(write_reply("chat", "", [A]) + write_results("chat", [SEEN_A]), "anthropic")
+
+
+def test_images_leave_chats_tool_messages():
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    said = [*write_reply("chat", "", [A, B]), *write_results("chat", [SEEN_A, SEEN_B])]
+    said[1]["content"] = [{"type": "text", "text": "seen a"}, image]
+    said[2]["content"] = [image]
+    mended = mend_history(said, "chat")
+    assert [each["content"] for each in mended[1:3]] == ["seen a", "[image]"]
+    assert (mended[3]["role"], mended[3]["content"][1:]) == ("user", [image, image])
+    assert_kept(mended, "chat")
+
+
+def test_a_server_tools_result_needs_its_use():
+    use = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    text = {"type": "text", "text": "Found."}
+    paused, rest = ({"role": "assistant", "content": c} for c in ([use], [found, text]))
+    assert_kept([paused, rest], "anthropic")
+    assert mend_history([rest], "anthropic") == [{"role": "assistant", "content": [text]}]
+
+
+@pytest.mark.parametrize("images", [[], [("image/png", "AAAA")]])
+@pytest.mark.parametrize("provider", [each for each in CHECKS if each != "chat"])
+def test_calls_as_text_says_that_images_are_lost(provider, images):
+    result = Result("a", "seen a", images=images, call=Call("first", {}, "a"))
+    said = write_user(provider, "Go") + write_reply(provider, "", [A])
+    said += get_shape(provider).write_results([result])
+    mended = mend_history(said, provider, rules=["calls_as_text"])
+    assert ("can't be shown" in json.dumps(mended)) == bool(images)

@@ -111,3 +111,15 @@ def test_a_servers_call_goes_back_only_if_it_will_be_answered(toolbox, reason, i
     search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
     outcome = toolbox.handle({"content": [search], "stop_reason": reason})
     assert ("server_tool_use" in json.dumps(outcome.messages)) == is_kept
+
+
+def test_geminis_second_candidate_is_no_part_of_the_reply(toolbox, ran):
+    def candidate(city, **fields):
+        part = {"functionCall": {"name": "get_weather", "args": {"city": city}}}
+        return {"content": {"parts": [part]}, "finishReason": "STOP", **fields}
+
+    first, second = candidate("Oslo"), candidate("Rome", index=1)
+    for rows in ([[first], [second]], [[second], [first]], [[second, first]]):
+        ran.clear()
+        toolbox.handle([{"candidates": row} for row in rows])
+        assert ran == [OSLO]

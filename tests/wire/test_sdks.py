@@ -8,8 +8,8 @@ import pytest
 
 from tests.docs import run_page
 from tests.routes.table import make_tools, tagged
-from tests.support.native_servers import NativeServer
-from tests.support.protocols import Say
+from tests.support.native_servers import SPEAKERS, NativeServer, speak
+from tests.support.protocols import Raw, Say
 from tests.support.server import OSLO, ROME, call
 from tests.wire.histories import write_user
 from tests.wire.test_shapes import book
@@ -167,3 +167,21 @@ def test_async_streams(provider, ran):
         server.script(Say(calls=[OSLO]))
         outcome = asyncio.run(converse(server.url.removesuffix("/v1")))
     assert [result.output for result in outcome.results] == ["Rain in Oslo"]
+
+
+@pytest.mark.parametrize("running", ["bedrock"], indirect=True)
+def test_bedrocks_rarer_blocks(server, monkeypatch):
+    cited = {"citationsContent": {"content": [{"text": "Blue."}], "citations": [{"title": "Sky"}]}}
+    body = speak("bedrock", Say())
+    body["output"]["message"]["content"] = [{"ofNextYear": {}}, cited]
+    toolbox, messages = Toolbox([book]), write_user("bedrock", "Go")
+    server.script(body, speak("bedrock", call("book")), body)
+    monkeypatch.setitem(SPEAKERS, "bedrock", lambda step, _: Raw(step))
+    for answer in ("Blue.", None, "Blue."):
+        outcome = toolbox.handle(server.ask(messages, toolbox.definitions("bedrock"), False))
+        messages += outcome.messages + (write_user("bedrock", "More") if answer else [])
+        assert outcome.answer == answer
+    assert messages[1]["content"] == [cited]
+    failed = messages[4]["content"][0]["toolResult"]
+    assert "status" not in failed
+    assert failed["content"][0]["text"].startswith("Error: ")

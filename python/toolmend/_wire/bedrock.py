@@ -20,7 +20,7 @@ from toolmend._wire.turn import (
     Text,
     Turn,
 )
-from toolmend._wire.values import load_object, make_sendable, omit
+from toolmend._wire.values import load_object, make_sendable, omit, read_text
 
 
 class BedrockShape(BlockShape):
@@ -64,6 +64,8 @@ class BedrockShape(BlockShape):
         match block:
             case {"text": text}:
                 return Text(text, block)
+            case {"citationsContent": cited}:
+                return Text(read_text(cited.get("content")), block)
             case {"reasoningContent": {"reasoningText": thought}}:
                 return Reasoning(thought.get("text", ""), block)
             case {"toolUse": call} if call.get("type") != "server_tool_use":
@@ -83,7 +85,11 @@ class BedrockShape(BlockShape):
             content = fields["content"] or [{"text": "(no output)"}]
             return {"toolResult": fields | {"toolUseId": part.id, "content": content}}
         if type(part) is Text:
-            return {"text": part.text} if part.text.strip() else None
+            if not part.text.strip():
+                return None
+            return block if self.read_block(block) == part else {"text": part.text}
+        if "SDK_UNKNOWN_MEMBER" in block:  # All that boto3 keeps of a block that is newer than it.
+            return None
         # Only Claude signs its reasoning, so no signature is fine, and an empty one is not.
         thought = block.get("reasoningContent", {}).get("reasoningText", {})
         return None if thought.get("signature") == "" else block
@@ -96,12 +102,12 @@ BEDROCK = BedrockShape()
 
 
 def _write_result(result: Result) -> Json:
-    # Most models don't see the status, so the text says it too.
+    # Models other than Claude and Nova reject a `status`, so only the text tells of a failure.
     content: list[Json] = [{"text": result.text if result.ok else f"Error: {result.text}"}]
     for kind, data in result.images:
         image = {"format": kind.removeprefix("image/"), "source": {"bytes": b64decode(data)}}
         content.append({"image": image})
-    return {"content": content} if result.ok else {"content": content, "status": "error"}
+    return {"content": content}
 
 
 class _Block:

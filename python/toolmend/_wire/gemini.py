@@ -185,7 +185,9 @@ class _Assembler:
         self._call_count = 0
 
     def feed(self, event: Json) -> list[Piece]:
-        turn = GEMINI.read_response(event)
+        # Further candidates are alternatives to the reply, and may come in chunks of their own.
+        first = [each for each in event.get("candidates") or () if not as_json(each).get("index")]
+        turn = GEMINI.read_response(event | {"candidates": first})
         self._response |= turn.response or {}
         if turn.finish_reason != DROPPED:
             self._reason = turn.finish_reason

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from toolmend._wire.chat import CHAT, IMAGES_LABEL
 from toolmend._wire.orders import GO_ON, RULES, apply_rules
 from toolmend._wire.providers import MISSHAPEN, get_shape
 from toolmend._wire.shape import ProviderShape
+from toolmend._wire.template import UNSHOWN
 from toolmend._wire.text import write_calls_text, write_results_text
 from toolmend._wire.turn import Call, Json, Message, Opaque, Part, Result, Text, Turn, join_texts
-from toolmend._wire.values import load_object
+from toolmend._wire.values import load_object, read_text
 from toolmend.errors import ParseError, ResponseError
 from toolmend.parsing import parse_arguments
 
@@ -81,8 +83,32 @@ def _is_plainly_valid(messages: Sequence[Any], shape: Any) -> bool:
                 and len(set(answered)) == len(calls)
                 and all(map(shape.legal_id.fullmatch, answered))
                 and all(map(shape.legal_name.fullmatch, {name for _, name, _ in calls}))
+                and not any(_list_attached(each) for each in messages if each.get("role") == "tool")
             )
     return False
+
+
+def _list_attached(result: Json) -> list[Any]:
+    """Returns the images and files in a result's message or block, in any shape."""
+    blocks = result.get("content") or result.get("output")
+    if type(blocks) is list:
+        return [each for each in blocks if "text" not in each and "json" not in each]
+    inner = result.get("toolResult") or result.get("functionResponse")
+    return _list_attached(inner) if inner else result.get("images") or result.get("parts") or []
+
+
+def _move_images(messages: list[Json]) -> Iterator[Json]:
+    """Yields Chat's messages with the images of each row of results in a user's message."""
+    for role, row in groupby(messages, lambda message: message.get("role")):
+        moved = []
+        for message in row:
+            content = message.get("content")
+            if role == "tool" and type(content) is list and (images := _list_attached(message)):
+                moved += images
+                message = {**message, "content": read_text(content) or "[image]"}
+            yield message
+        if moved:
+            yield {"role": "user", "content": [dict(IMAGES_LABEL), *moved]}
 
 
 @dataclass(slots=True)
@@ -111,6 +137,7 @@ class _Mender:
         self._is_continued = is_continued
         self._legal_id = _SHORT_ID if "short_ids" in rules else shape.legal_id
         self._ids: set[str | None] = set()
+        self._servers_ids: set[str | None] = {None}
         self._open: dict[Any, deque[tuple[_Entry, int]]] = {}
         """Calls by their ids, and by pairs: a name ("" for any), and whether the id is lacking.
 
@@ -122,6 +149,7 @@ class _Mender:
         shape, entries = self._shape, list(self._read_entries(messages))
         for entry in entries:
             if entry.role == "assistant":
+                entry.parts = [p for p in entry.parts if type(p) is not Opaque or self._pair(p)]
                 self._open_calls(entry)
             else:
                 entry.parts = [p for p in entry.parts if type(p) is not Result or self._place(p)]
@@ -135,6 +163,8 @@ class _Mender:
                 mended.append(shape.write_user(GO_ON))
             results = self._write_entry(entry, mended)
         mended += shape.write_results(results) if results else ()
+        if shape is CHAT:
+            mended = list(_move_images(mended))
         return apply_rules(mended, shape, self._rules) if self._rules else mended
 
     def _read_entries(self, messages: list[Json]) -> Iterator[_Entry]:
@@ -147,6 +177,11 @@ class _Mender:
             if role == "assistant" and (shape.spreads_reply or shape.needs_user_before(parts)):
                 row = [_Entry(row[0].message, role, parts)]
             yield from row
+
+    def _pair(self, part: Opaque) -> bool:
+        """Notes a use of the server's own tool. Returns False for a result of one that has none."""
+        self._servers_ids.add(part.original.get("id"))
+        return part.original.get("tool_use_id") in self._servers_ids
 
     def _open_calls(self, entry: _Entry) -> None:
         """Notes a reply's calls under the ids that they came with, and then mends them."""
@@ -209,6 +244,9 @@ class _Mender:
         if calls and "calls_as_text" in rules:
             text = (join_texts(others) + write_calls_text(calls)).lstrip()
             mended += shape.write_turn(Turn([Text(text)]))
+            for result in results:
+                if _list_attached(result.original or {}):
+                    result.text += UNSHOWN
             mended.append(shape.write_user(write_results_text(results)))
             return []
         if len(calls) == len(results) > 1 and "one_call" in rules:

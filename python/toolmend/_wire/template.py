@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from toolmend._wire.chat import ChatShape
 from toolmend._wire.turn import Json, Result, Turn
 
+UNSHOWN = "\n(This result's images or files can't be shown to you.)"
+"""Ends a result that has lost them, lest the model make up what they show."""
+
 
 class TemplateShape(ChatShape):
     """A reply is text, but is written with its calls apart, for the template to spell again."""
@@ -26,8 +29,11 @@ class TemplateShape(ChatShape):
         return super().write_turn(Turn(turn.parts))
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
-        # Without images: a text model's template fails on a list for content.
-        return [{**self.write_result(result), "name": result.name} for result in results]
+        messages = [{**self.write_result(result), "name": result.name} for result in results]
+        for message, result in zip(messages, results, strict=True):
+            if result.images:  # A text model's template fails on a list for content.
+                message["content"] += UNSHOWN
+        return messages
 
 
 TEMPLATE = TemplateShape()
