@@ -582,3 +582,9 @@ def test_ollamas_client_keeps_all_that_is_built_for_it():
         kept = tool.model_dump(exclude_none=True)["function"]["parameters"]["properties"]
         assert kept == built["properties"]
         assert all("type" in each for each in kept.values())
+
+
+@pytest.mark.parametrize("values", [[[1], [2]], [[1], "all"]])
+def test_an_enum_of_arrays_has_items(values):
+    schema = {"type": "object", "properties": {"x": {"enum": values}}}
+    assert schema_fault(sent_parameters(schema, strict=False)[0], strict=False) is None

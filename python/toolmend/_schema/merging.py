@@ -35,6 +35,8 @@ def split_types(schema: Schema) -> Schema:
         branches = split_enum(schema["enum"], types)
     if not branches:
         return schema
+    if "array" in branches:
+        outer.setdefault("items", {})  # OpenAI wants them even beside an enum.
     if len(branches) == 1:
         return branches.popitem()[1] | outer
     for kind, branch in branches.items():
