@@ -6,6 +6,7 @@ import pytest
 from tests.cli.test_commands import toolmend  # noqa: F401
 from tests.data import ROOT
 from tests.routes.table import DELETE, WEATHER, make_tools, tagged
+from tests.support.native_servers import speak
 from tests.support.protocols import PROTOCOLS, Say
 from tests.support.replies import calling, play, respond
 from toolmend import Toolbox
@@ -264,3 +265,20 @@ def test_no_damaged_record_stops_the_audit(audit):
             records += [make_record(provider, say, stream, history) for stream in (False, True)]
     report = audit(lines(damage(record, rng) for record in records * 50))
     assert min(report["responses"], report["unreadable"]["count"]) > 100
+
+
+@pytest.mark.parametrize("provider", ["ollama", "gemini"])
+def test_a_stream_with_a_line_for_each_chunk(audit, provider):
+    request = {"messages": [], "tools": Toolbox(make_tools([])).definitions(provider)}
+    chunks = speak(provider, Say("Looking.", [("get_weather", {"city": "Oslo"})]), stream=True)
+    report = audit(lines([request, *chunks[:-1], request, *chunks, request, *chunks, chunks[0]]))
+    assert (report["responses"], report["calls"]["clean"], report["causes"]) == (2, 2, {})
+    assert report["unreadable"]["count"] == 2
+
+
+def test_geminis_batches_are_joined_by_key(audit):
+    request = {"contents": [], "tools": Toolbox(make_tools([])).definitions("gemini")}
+    response = speak("gemini", Say(calls=[("get_weather", {"city": "Oslo"})]))
+    bodies = {"request": request, "response": response}
+    report = audit(lines({"key": key, side: bodies[side]} for side in bodies for key in "ab"))
+    assert (report["calls"]["clean"], report["unreadable"]["count"]) == (2, 0)

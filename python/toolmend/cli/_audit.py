@@ -51,7 +51,7 @@ def audit(logs: tuple[str, ...], tools: str | None, as_json: bool) -> bool:
             except _UNREADABLE as error:
                 tally.add_unreadable(place, str(error).removeprefix("line 1, "))
     for place in reader.list_lone_requests():
-        tally.add_unreadable(place, "it is a request with no response")
+        tally.add_unreadable(place, "it is a request with no response, or its stream has no end")
     if not tally.responses:
         first = "".join(map("; {place}: {reason}".format_map, tally.unreadable["first"][:1]))
         raise UnreadableError(f"the log holds no response that can be read{first}")

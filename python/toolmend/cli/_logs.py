@@ -15,7 +15,7 @@ from toolmend.errors import ResponseError
 _REQUEST_KEYS = ("request", "req", "request_body", "params", "body")
 _RESPONSE_KEYS = ("response", "res", "resp", "response_body", "result", "chunks", "events")
 _INNER_KEYS = ("body", "json", "message", "stream")  # of an HTTP record, a batch's result, or boto3
-_ID_KEYS = ("custom_id", "request_id", "requestId", "correlation_id", "trace_id")
+_ID_KEYS = ("custom_id", "request_id", "requestId", "correlation_id", "trace_id", "key")
 _HISTORY_KEYS = ("messages", "input", "contents")
 _SETTINGS_KEYS = ("model_parameters", "optional_params", "toolConfig", "config")
 _EVENT_STREAM = re.compile(r"^(?:data|event):", re.M)
@@ -37,19 +37,29 @@ class LogReader:
         self._catalogue = catalogue
         self._waiting: dict[str, tuple[Json, str]] = {}
         self._lone: list[str] = []
+        self._chunks: dict[str, list[Json]] = {}
 
     def list_lone_requests(self) -> list[str]:
-        """Returns the place of each request that has had no response."""
+        """Returns the place of each request that has had no whole response."""
         return self._lone + [place for _, place in self._waiting.values()]
 
     def read_record(self, record: Any, place: str) -> Exchange | None:
-        """Returns the exchange that a record completes, or None if it is only a request."""
+        """Returns the exchange that a record completes, or None if more is to come."""
         request = _unwrap(_pick(record, _REQUEST_KEYS))
         if not isinstance(request, dict):
             request = record if isinstance(record, dict) else {}
         response = None if _is_event(record) else _unwrap(_pick(record, _RESPONSE_KEYS))
         pair_id = str(_pick(record, _ID_KEYS))
+        chunks = self._chunks.pop(pair_id, [])
         if _pick(request, _HISTORY_KEYS) is None:
+            if SHAPES["ollama"].is_event(request) or SHAPES["gemini"].is_event(request):
+                # Their streams may have a line for each chunk, which looks like a response.
+                chunks.append(record)
+                if _is_event(record):
+                    self._chunks[pair_id] = chunks
+                    self._waiting.setdefault(pair_id, ({}, place))
+                    return None
+                response = chunks if chunks[1:] else record
             request = self._waiting.pop(pair_id, [request])[0]
         elif response is None and "output" not in record:
             if pair_id in self._waiting:
