@@ -473,6 +473,8 @@ def test_the_page(script, server, monkeypatch):
     [
         (int | Path, "007", [Path("007")]),
         (int | Path, 7, [7]),
+        (Path | str, "a", ["a"]),
+        (date | str, "2030-01-02", ["2030-01-02"]),
         (dict[str, list[bool | Path]], {"a": ["no"]}, [{"a": [Path("no")]}]),
         (date | datetime, "2030-01-02T00:00:00", [datetime(2030, 1, 2)]),
         (datetime | Path, "2020", []),

@@ -38,22 +38,28 @@ class RereadContract(TypeContract):
         """Whether some value may be of several types, None apart."""
         return "'type': 'union'" in repr(self._adapter.core_schema)
 
-    def reread(self, arguments: Json) -> Any:
+    def reread(self, arguments: Any) -> Any:
         """Returns what the framework will make of the arguments."""
         return self._adapter.validate_python(arguments)
 
     def keywords(self, arguments: Json, misfits: Sequence[Any], is_large: bool) -> Json:
         """Returns the arguments. Raises Unfit, also if the tool would get another value."""
         meant = self.validate(arguments, misfits, is_large)
+        if self.has_union and (problem := self.find_misreading(arguments, meant)):
+            raise Unfit([problem])
+        return arguments
+
+    def find_misreading(self, arguments: Any, meant: Any) -> Problem | None:
+        """Returns the first value to which the framework would give another type."""
         try:
-            given = _list_types(self.reread(arguments)) if self.has_union else ()
+            given = self.reread(arguments)
         except Exception:  # The framework will reject them itself.
-            return arguments
-        for (path, other), (_, kind) in zip(given, _list_types(meant), strict=False):
+            return None
+        for (path, other), (_, kind) in zip(_list_types(given), _list_types(meant), strict=False):
             if other is not kind:
                 misreading = f"would reach the tool as {other.__name__}, not {kind.__name__}"
-                raise Unfit([Problem(path, f"{misreading}: write it another way")])
-        return arguments
+                return Problem(path, f"{misreading}: write it another way")
+        return None
 
 
 def read_guards(function: Any, read_only: Any, destructive: Any) -> Json:

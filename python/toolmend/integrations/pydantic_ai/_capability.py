@@ -41,6 +41,7 @@ from toolmend.integrations.pydantic_ai._messages import (
     get_refusal,
 )
 from toolmend.integrations.pydantic_ai._tools import (
+    TypedContract,
     TypedTool,
     declare_tool,
     is_writing,
@@ -155,8 +156,10 @@ class Toolmend(AbstractCapability[Any]):
                     ToolFailed if isinstance(planned.error, StuckError | VetoError) else ModelRetry
                 )
                 self._refusals[part.tool_call_id] = kind(text)
-            elif planned.tool and getattr(planned.tool.contract, "has_union", False):
-                part.args = part.args_as_json_str()  # Of a dict, Pydantic guesses more.
+            elif bound := planned.bound:
+                contract = bound.tool.contract
+                if isinstance(contract, TypedContract) and contract.has_union:
+                    part.args = contract.choose_form(bound.arguments)
         return response
 
     async def before_tool_validate(

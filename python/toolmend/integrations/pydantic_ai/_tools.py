@@ -16,7 +16,7 @@ from pydantic_ai.toolsets import (
 )
 from pydantic_core import SchemaValidator
 
-from toolmend._bind import SchemaContract, Unfit
+from toolmend._bind import Problem, SchemaContract, Unfit
 from toolmend._lazy import cached_property
 from toolmend._tools import Tool
 from toolmend._wire import Json
@@ -36,14 +36,14 @@ class TypedTool(Tool):
         for wrapped in ("validator", "_schema_validator"):  # by pydantic-ai, and for plugins
             validator = getattr(validator, wrapped, validator)
         if isinstance(validator, SchemaValidator) and shown.shape.fields:
-            typed = _Contract(self.name, validator, shown)
+            typed = TypedContract(self.name, validator, shown)
             # They differ if the tool has only a schema, or `prepare` has changed its parameters.
             if typed.shape.fields.keys() == shown.shape.fields.keys():
                 return typed
         return shown
 
 
-class _Contract(RereadContract):
+class TypedContract(RereadContract):
     """Checks by the schema that the model was shown, and by the types behind it.
 
     Only those tell what Pydantic would guess or lose: a date from a number, a nested model's
@@ -68,8 +68,25 @@ class _Contract(RereadContract):
                 raise
         return self._shown.keywords(arguments, misfits, is_large)
 
-    def reread(self, arguments: Json) -> Any:
-        return self._validator.validate_json(json.dumps(arguments))
+    def reread(self, arguments: Any) -> Any:
+        if isinstance(arguments, str):
+            return self._validator.validate_json(arguments)
+        return self._validator.validate_python(arguments)
+
+    def find_misreading(self, arguments: Any, meant: Any) -> Problem | None:
+        return super().find_misreading(self.choose_form(arguments), meant)
+
+    def choose_form(self, arguments: Json) -> Json | str:
+        """Returns the arguments as text or as a dict, whichever Pydantic reads as they are meant.
+
+        As text, "007" stays a path for `int | Path`. In a dict, "a" stays a text for `Path | str`.
+        """
+        text = json.dumps(arguments)
+        with suppress(Unfit):
+            is_misread = super().find_misreading(text, self.validate(arguments, (), False))
+            if is_misread and self._is_accepted(arguments):
+                return arguments
+        return text
 
     def _is_accepted(self, arguments: Json) -> bool:
         try:
