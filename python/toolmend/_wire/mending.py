@@ -83,9 +83,14 @@ def _is_plainly_valid(messages: Sequence[Any], shape: Any) -> bool:
                 and len(set(answered)) == len(calls)
                 and all(map(shape.legal_id.fullmatch, answered))
                 and all(map(shape.legal_name.fullmatch, {name for _, name, _ in calls}))
-                and not any(_list_attached(each) for each in messages if each.get("role") == "tool")
+                and not (shape is CHAT and _has_tool_images(messages))
             )
     return False
+
+
+def _has_tool_images(messages: Sequence[Json]) -> bool:
+    with_blocks = [m for m in messages if m["role"] == "tool" and type(m["content"]) is list]
+    return any(map(_list_attached, with_blocks))
 
 
 def _list_attached(result: Json) -> list[Any]:
