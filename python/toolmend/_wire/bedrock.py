@@ -150,6 +150,7 @@ class _Assembler:
         self._call_count = 0
 
     def feed(self, event: Json) -> list[Piece]:
+        fields: Json
         kind, fields = next(iter(event.items()), ("", {}))
         if kind.endswith("Exception"):
             raise make_reported_error(fields)

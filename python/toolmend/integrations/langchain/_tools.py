@@ -26,8 +26,9 @@ class RereadTool(_tools.Tool):
 
     @cached_property
     def contract(self) -> Any:
-        kind = SchemaContract if isinstance(self.parameters, dict) else RereadContract
-        return kind(self.name, self.parameters)
+        if isinstance(self.parameters, dict):
+            return SchemaContract(self.name, self.parameters)
+        return RereadContract(self.name, self.parameters)
 
 
 def declare_tools(tools: list[Any]) -> dict[str, Declared]:
