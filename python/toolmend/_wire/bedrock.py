@@ -150,8 +150,8 @@ class _Assembler:
         self._call_count = 0
 
     def feed(self, event: Json) -> list[Piece]:
-        fields: Json
-        kind, fields = next(iter(event.items()), ("", {}))
+        kind = next(iter(event), "")
+        fields = event.get(kind, {})
         if kind.endswith("Exception"):
             raise make_reported_error(fields)
         if not kind.startswith("contentBlock"):
