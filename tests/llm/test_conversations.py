@@ -181,6 +181,12 @@ def test_a_call_that_would_fit_the_answers_type_is_a_call(
     assert ran == ["Oslo"]
 
 
+def test_a_call_after_a_typed_answer_runs_but_not_one_inside_it(server, llm, tools, ran):
+    tagged = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'
+    server.script(f'{{"city": "Rome"}}\n{tagged}', json.dumps({"city": tagged}))
+    assert (llm.run("?", tools, Place).answer.city, ran) == (tagged, ["Oslo"])
+
+
 def test_a_call_in_tags_is_not_previewed_as_the_answer(server, llm, tools):
     tagged = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'
     server.script(tagged, '<think>Hm.</think>{"city": "Rome"}')

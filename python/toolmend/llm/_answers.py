@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, get_origin
 
 from toolmend._bind import schema_of
 from toolmend._schema import sent_parameters
+from toolmend._tools import Catalogue
 from toolmend._wire import Json
 from toolmend.errors import StructuredOutputError
 from toolmend.llm._offer import SchemaMode
@@ -39,15 +40,17 @@ class AnswerType:
         """Returns the value in a reply, or raises StructuredOutputError."""
         return validate_structured_output(text, self.model, ending="complete" if is_whole else None)
 
-    def is_answer(self, text: str) -> bool:
+    def is_answer(self, text: str, catalogue: Catalogue) -> bool:
         """Whether a text is an answer, even if it looks like a call.
 
         Only bare JSON can be: a call's arguments often fit the type too, but tags or a name stand
         before them. And any object fits a model whose fields all default.
         """
-        from toolmend.parsing.replies import split_reasoning  # It is slow to load.
+        from toolmend.parsing.replies import find_marked_calls, split_reasoning  # slow to load
 
         if not _STARTS_AS_JSON.match(split_reasoning(text)[0]):
+            return False
+        if find_marked_calls(text, lambda name: catalogue.find(name) is not None) != []:
             return False
         try:
             return bool(getattr(self.read(text), "model_fields_set", True))

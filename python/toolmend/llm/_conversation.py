@@ -221,8 +221,8 @@ class Conversation:
         return plan
 
     def _plan(self, turn: Turn) -> Plan:
-        policy = self.policy
-        if not turn.calls and self.answer_type and self.answer_type.is_answer(turn.text):
+        policy, answer_type = self.policy, self.answer_type
+        if not turn.calls and answer_type and answer_type.is_answer(turn.text, self.catalogue):
             policy = policy._replace(text_calls="off")
         history = History(self.result.messages[:], self.transport.history_shape)
         plan = plan_turn(self.catalogue, turn, policy, history)
