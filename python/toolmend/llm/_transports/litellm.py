@@ -31,7 +31,7 @@ class LiteLLMTransport(Transport):
 
     def write_body(self, request: Json) -> Json:
         endpoint = self.endpoint
-        options = {
+        options: Json = {
             "api_base": endpoint.base_url,
             "api_key": endpoint.api_key or self._find_default_key(),
             "extra_headers": endpoint.headers or None,
