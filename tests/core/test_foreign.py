@@ -286,3 +286,18 @@ def test_the_signature_of_invoke_is_read_once(monkeypatch):
     assert box.call("echo", {"n": 1}).ok
     monkeypatch.setattr("inspect.signature", lambda *_: pytest.fail("It was read again."))
     assert box.call("echo", {"n": 2}).output == {"n": 2}
+
+
+def test_a_langchain_tool_gets_the_member_of_a_union_that_was_written():
+    from datetime import date, datetime
+
+    @pytest.importorskip("langchain_core.tools").tool
+    def note(when: date | datetime) -> str:
+        """Notes a time."""
+        return type(when).__name__
+
+    outputs = [
+        Toolbox([note]).call("note", {"when": w}).output
+        for w in ("2020-01-02", "2020-01-02T00:00:00")
+    ]
+    assert outputs == ["date", "datetime"]

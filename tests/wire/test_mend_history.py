@@ -254,3 +254,44 @@ def test_calls_as_text_says_that_images_are_lost(provider, images):
     said += get_shape(provider).write_results([result])
     mended = mend_history(said, provider, rules=["calls_as_text"])
     assert ("can't be shown" in json.dumps(mended)) == bool(images)
+
+
+USER = {"role": "user", "content": "?"}
+SAID = {"type": "message", "id": "m", "role": "assistant", "content": "Hi."}
+TEXT = {"type": "text", "text": "Hm."}
+SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
+USE = {"type": "tool_use", "id": "t", "name": "f", "input": {}}
+
+
+def reply(*blocks):
+    return {"role": "assistant", "content": list(blocks)}
+
+
+@pytest.mark.parametrize(
+    ("provider", "given", "mended"),
+    [
+        ("responses", [USER, SAID, SAID, USER], [USER, SAID, USER]),
+        ("responses", [USER, {"type": "shell_call", "call_id": "c"}, USER], [USER, USER]),
+        ("anthropic", [USER, reply(TEXT, SEARCH), USER], [USER, reply(TEXT), USER]),
+        ("anthropic", [USER, reply(TEXT, SEARCH)], [USER, reply(TEXT, SEARCH)]),
+        (
+            "anthropic",
+            [USER, reply(USE, {"type": "fallback"}, TEXT)],
+            [USER, reply({"type": "fallback"}, TEXT)],
+        ),
+        (
+            "chat",
+            [{"role": "user", "content": "a\ud83c"}],
+            [{"role": "user", "content": "a\\ud83c"}],
+        ),
+    ],
+)
+def test_what_no_result_can_mend(provider, given, mended):
+    assert mend_history(given, provider) == mended == mend_history(mended, provider)
+
+
+def test_a_tools_content_becomes_text():
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    result = {"role": "tool", "tool_call_id": "a", "content": {"n": 1}}
+    mended = mend_history([USER, {"role": "assistant", "tool_calls": [call]}, result], "chat")
+    assert mended[-1]["content"] == '{"n": 1}'

@@ -213,7 +213,7 @@ class ModelContract(TypeContract):
 
 
 def _pin_members(value: Any, validated: Any, shape: Shape) -> Any:
-    """Put the validated scalar wherever Pydantic might make a number or a boolean of the JSON."""
+    """Put the validated scalar wherever Pydantic might take the JSON for another member."""
     if type(value) is dict:
         shape = shape.narrow(value, closed=True)
         fields = validated if isinstance(validated, dict) else getattr(validated, "__dict__", {})
@@ -226,8 +226,7 @@ def _pin_members(value: Any, validated: Any, shape: Shape) -> Any:
             return value
         pairs = enumerate(zip(value, validated, strict=True))
         return [_pin_members(*pair, shape.item(index)) for index, pair in pairs]
-    is_contested = shape.is_union and not shape.kinds.isdisjoint(("integer", "boolean"))
-    return validated if is_contested and type(validated) not in KINDS else value
+    return validated if shape.is_union and type(validated) not in KINDS else value
 
 
 def _would_be_guessed(misfit: Misfit) -> bool:
@@ -261,6 +260,8 @@ def schema_of(
         return _build_adapter(name, type_).json_schema(schema_generator=generator)
     except PydanticUserError as error:
         raise _report_undescribable(name, error) from error
+    except UnicodeError:
+        raise ToolDefinitionError(f"{name!r} has a default that is no text in UTF-8.") from None
     except RecursionError:
         raise ToolDefinitionError(f"{name!r} has a type that is nested too deeply.") from None
 

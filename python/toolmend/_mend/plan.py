@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic_core import to_json
-
 from toolmend._bind import clip
 from toolmend._mend.calls import Held, PlannedCall
 from toolmend._mend.policy import Policy
@@ -22,6 +20,7 @@ from toolmend._wire import (
     Result,
     Turn,
     load_object,
+    make_messages_sendable,
     make_sendable,
 )
 from toolmend.errors import ToolmendError
@@ -167,12 +166,7 @@ class Plan:
         shape = self.history.shape
         if not shape.writes_calls and self.is_paused:
             return []  # Text can't say which of its calls are still open.
-        messages = shape.write_turn(mended)
-        try:
-            to_json(messages, fallback=id)  # The quickest search for a lone surrogate.
-        except ValueError:
-            return make_sendable(messages)  # type: ignore[no-any-return]
-        return messages
+        return make_messages_sendable(shape.write_turn(mended))
 
     def write_results(self, results: Sequence[Result]) -> list[Any]:
         """Returns the messages that tell the model of some results."""

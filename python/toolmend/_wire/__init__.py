@@ -42,7 +42,14 @@ from toolmend._wire.turn import (
     make_id,
     make_unfinished_error,
 )
-from toolmend._wire.values import as_json, load_object, make_sendable, omit, read_text
+from toolmend._wire.values import (
+    as_json,
+    load_object,
+    make_messages_sendable,
+    make_sendable,
+    omit,
+    read_text,
+)
 
 __all__ = [
     "ANTHROPIC",
@@ -88,6 +95,7 @@ __all__ = [
     "judge_ending",
     "load_object",
     "make_id",
+    "make_messages_sendable",
     "make_sendable",
     "make_unfinished_error",
     "mend_history",

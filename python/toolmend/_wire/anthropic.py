@@ -91,6 +91,20 @@ class AnthropicShape(BlockShape):
         is_unsigned = type(part) is Reasoning and not block.get("signature")
         return None if is_unsigned or block.get("incomplete") else block
 
+    def prune(self, messages: list[Json]) -> list[Json]:
+        """Drops what a declining model left, and a server's call that the user has spoken past."""
+        listed = list(map(self.list_blocks, messages))
+        answered = {block.get("tool_use_id") for blocks in listed for block in blocks}
+        pruned, is_waiting = [], True
+        for message, blocks in zip(messages[::-1], listed[::-1], strict=True):
+            kept = _drop_declined(blocks)
+            if not is_waiting:
+                kept = [b for b in kept if not _is_servers_call(b) or b.get("id") in answered]
+            if message.get("role") == "user":
+                is_waiting &= any(block.get("type") == "tool_result" for block in blocks)
+            pruned.append(message if kept == blocks else {**message, "content": kept})
+        return pruned[::-1]
+
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
         for message in messages:
             content, role, due = message["content"], message["role"], len(calls)

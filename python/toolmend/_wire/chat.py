@@ -159,8 +159,11 @@ class ChatShape(ProviderShape):
         message: Json = result.original or {"role": "tool", "content": result.text}
         if result.id or message.get("tool_call_id"):
             message = {**message, "tool_call_id": result.id}
-        if message.get("content") is None and self.needs_ids:
+        content = message.get("content")
+        if content is None and self.needs_ids:
             message = {**message, "content": ""}
+        elif not (content is None or isinstance(content, (str, list)) or self.holds_objects):
+            message = {**message, "content": json.dumps(content, default=str)}
         return message
 
     def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
@@ -182,9 +185,9 @@ class ChatShape(ProviderShape):
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
         for message in messages:
             content, entries = message.get("content"), message.get("tool_calls")
-            if message["role"] == "tool" and content is not None:
+            if message["role"] == "tool" and type(content) in (str, list):
                 answered.append(message["tool_call_id"])
-            elif len(calls) != len(answered):
+            elif len(calls) != len(answered) or message["role"] == "tool":
                 return False
             elif entries and message["role"] == "assistant":
                 for entry in entries:

@@ -15,7 +15,7 @@ from toolmend._wire.shape import ProviderShape
 from toolmend._wire.template import UNSHOWN
 from toolmend._wire.text import write_calls_text, write_results_text
 from toolmend._wire.turn import Call, Json, Message, Opaque, Part, Result, Text, Turn, join_texts
-from toolmend._wire.values import load_object, read_text
+from toolmend._wire.values import load_object, make_messages_sendable, read_text
 from toolmend.errors import ParseError, ResponseError
 from toolmend.parsing import parse_arguments
 
@@ -52,6 +52,7 @@ def mend_history(
     shape = get_shape(provider)
     if unknown := set(rules) - RULES.keys():
         raise ValueError(f"A rule is one of {', '.join(RULES)}, not {min(unknown)!r}")
+    messages = make_messages_sendable(list(messages))
     if not rules and _is_plainly_valid(messages, shape):
         return list(messages)
     try:
@@ -151,7 +152,7 @@ class _Mender:
         """
 
     def mend(self, messages: list[Json]) -> list[Json]:
-        shape, entries = self._shape, list(self._read_entries(messages))
+        shape, entries = self._shape, list(self._read_entries(self._shape.prune(messages)))
         for entry in entries:
             if entry.role == "assistant":
                 entry.parts = [p for p in entry.parts if type(p) is not Opaque or self._pair(p)]

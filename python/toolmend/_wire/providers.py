@@ -41,7 +41,7 @@ def find_message_shape(message: Json) -> ProviderShape:
 
 def find_history_shape(messages: Sequence[Any]) -> ProviderShape:
     """Returns the shape of a history, by its newest message that shows one."""
-    shapes = (find_message_shape(as_json(message)) for message in reversed(messages))
+    shapes = (find_message_shape(as_json(m)) for m in reversed(messages) if type(m) is not str)
     return next((shape for shape in shapes if shape is not CHAT), CHAT)
 
 
@@ -109,6 +109,8 @@ class Stream:
 
 def is_history(first: Any) -> bool:
     """Whether a series that starts with this holds messages, and not events."""
+    if isinstance(first, str):  # Gemini takes a text for the user's message.
+        return True
     data = as_json(first)
     return not any(_find_event_shapes(data)) and any(s.is_message(data) for s in SHAPES.values())
 

@@ -24,6 +24,7 @@ from toolmend._wire.turn import (
 from toolmend._wire.values import load_object, load_quickly, make_sendable, omit, read_text
 
 _INCOMPLETE = "The call's item was never completed, so it was not run."
+_HOST_CALLS = ("shell_call", "local_shell_call", "computer_call", "apply_patch_call")
 _DELTAS = {
     "response.output_text.delta": "message",
     "response.reasoning_text.delta": "reasoning",
@@ -110,6 +111,23 @@ class ResponsesShape(ProviderShape):
         kept = [p for p in parts if type(p) is not Text or p.text or p.original.get("content")]
         return self.write_turn(Turn(kept))
 
+    def prune(self, messages: list[Json]) -> list[Json]:
+        """Drops an item that a reply has twice, and an open call that only the host can answer."""
+        answered = {
+            item.get("call_id") for item in messages if item.get("type", "").endswith("_output")
+        }
+        pruned: list[Json] = []
+        by_id: dict[str, Json] = {}
+        for item in messages:
+            if self.read_message(item).role != "assistant":
+                by_id.clear()  # A server that numbers each reply's items uses their ids again.
+            is_hosts = item.get("type") in _HOST_CALLS and item.get("call_id") not in answered
+            is_double = item.get("id") and by_id.get(item["id"]) == item
+            if not (is_hosts or is_double):
+                pruned.append(item)
+                by_id[item.get("id") or ""] = item
+        return pruned
+
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
         last = None
         for item in messages:
@@ -124,7 +142,8 @@ class ResponsesShape(ProviderShape):
             elif is_due or not item["content"] or (last == "reasoning" and kind != "assistant"):
                 return False
             last = kind
-        return last != "reasoning"
+        ids = [item["id"] for item in messages if "id" in item]
+        return last != "reasoning" and len(set(ids)) == len(ids)
 
     def write_user(self, text: str) -> Json:
         return {"type": "message", "role": "user", "content": text}

@@ -99,6 +99,10 @@ class ProviderShape(Shape, Protocol):
         """
         return False
 
+    def prune(self, messages: list[Json]) -> list[Json]:
+        """Returns a history without what only this provider rejects, and no result can mend."""
+        return messages
+
     def takes_results(self, message: Message) -> bool:
         """Whether the results of the reply before may stand at the start of this message."""
         return False

@@ -6,6 +6,7 @@ from typing import Any
 
 from toolmend._wire.providers import find_message_shape
 from toolmend._wire.shape import Shape
+from toolmend._wire.template import UNSHOWN
 from toolmend._wire.turn import Call, Json, Message, Result, Text, Turn
 
 RESULT_HEADING = "Result of `"
@@ -44,7 +45,12 @@ def write_calls_text(calls: Sequence[Call]) -> str:
 
 def write_results_text(results: Sequence[Result]) -> str:
     """Returns results as the text of one message."""
-    return "\n\n".join(f"{RESULT_HEADING}{result.name}`:\n{result.text}" for result in results)
+    texts = []
+    for result in results:
+        texts.append(
+            f"{RESULT_HEADING}{result.name}`:\n{result.text}{UNSHOWN if result.images else ''}"
+        )
+    return "\n\n".join(texts)
 
 
 def read_text_turn(text: str, finish_reason: str | None = None) -> Turn:

@@ -1,12 +1,12 @@
 """The JSON that all shapes read and write."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from math import isfinite
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from toolmend._wire.turn import Json
 from toolmend.errors import ResponseError
@@ -62,6 +62,15 @@ def make_sendable(value: Any) -> Any:
         return value
     joined = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return joined.encode(errors="backslashreplace").decode()
+
+
+def make_messages_sendable(messages: Sequence[Any]) -> list[Any]:
+    """Returns `make_sendable` of each message, as the same object where nothing changes."""
+    try:
+        to_json(messages, fallback=id)  # The quickest search for a surrogate.
+    except ValueError:
+        return [each if (sent := make_sendable(each)) == each else sent for each in messages]
+    return list(messages)
 
 
 def read_text(content: Any) -> str:

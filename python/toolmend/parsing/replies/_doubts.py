@@ -160,6 +160,7 @@ def _holds_call(text: str, namesakes: list[FoundCall], reply: str) -> bool:
 
 def _list_words(call: FoundCall) -> list[str]:
     strings = (value for value in call.arguments.values() if isinstance(value, str))
+    strings = (text for text in strings if text.lower() not in ("true", "false", "none", "null"))
     return _PLAIN_WORD.findall(" ".join([*call.arguments, *strings])[:_REACH])
 
 

@@ -79,12 +79,17 @@ class FoundCall(NamedTuple):
     """The strings among the values that were written without quotes, as a variable would be."""
 
 
+_KEYWORDS = {"True": "true", "False": "false", "None": "null"}
+
+
 def identify(call: FoundCall) -> str:
     """Gives the text that two calls share if one restates the other, in whatever format.
 
-    Some formats write every value as text, so 1 and "1" are the same here.
+    Some formats write every value as text, so 1 and "1" are the same here, as are "True" and true.
     """
-    texts = {k: v if isinstance(v, str) else spelling(v) for k, v in call.arguments.items()}
+    texts = {}
+    for key, value in call.arguments.items():
+        texts[key] = _KEYWORDS.get(value, value) if isinstance(value, str) else spelling(value)
     return spelling((call.name, texts, call.positional))
 
 
