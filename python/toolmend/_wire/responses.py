@@ -130,7 +130,14 @@ class ResponsesShape(ProviderShape):
 
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
         last = None
+        ids: set[str] = set()
         for item in messages:
+            if "id" not in item:
+                ids.clear()
+            elif item["id"] in ids:
+                return False
+            else:
+                ids.add(item["id"])
             kind, is_due = item.get("role") or item["type"], len(answered) < len(calls)
             if kind == "function_call" and (last == kind or not is_due):
                 calls.append((item["call_id"], item["name"], load_quickly(item["arguments"])))
@@ -142,8 +149,7 @@ class ResponsesShape(ProviderShape):
             elif is_due or not item["content"] or (last == "reasoning" and kind != "assistant"):
                 return False
             last = kind
-        ids = [item["id"] for item in messages if "id" in item]
-        return last != "reasoning" and len(set(ids)) == len(ids)
+        return last != "reasoning"
 
     def write_user(self, text: str) -> Json:
         return {"type": "message", "role": "user", "content": text}
