@@ -33,7 +33,7 @@ def write_reply(provider, text, calls=()):
             content = [{"type": "output_text", "text": text, "annotations": []}]
             items.append({"type": "message", "id": "msg", "role": "assistant", "content": content})
         for key, name, value in calls:
-            call = {"id": "fc", "call_id": key, "name": name, "arguments": dump(value)}
+            call = {"id": f"fc_{key}", "call_id": key, "name": name, "arguments": dump(value)}
             items.append({"type": "function_call", **call})
         return items
     if provider == "anthropic":
