@@ -39,6 +39,28 @@ def test_broken_arguments_in_the_history_are_mended_the_same_each_time(servers):
     assert servers.requests[0]["messages"] == make_history("chat")
 
 
+def test_unsigned_thinking_reaches_the_client_and_goes_back_to_the_server(servers, stream):
+    def unsign(say):
+        reply = speak("anthropic", say, stream)
+        for each in reply.events if stream else reply.body["content"]:
+            holder = each.get("delta") or each.get("content_block") or each
+            holder.update({"signature": ""} if "signature" in holder else {})
+        return reply
+
+    servers.script(unsign(Say(calls=[("get_weather", {})])), unsign(Say(calls=[OSLO])))
+    blocks = ask(servers.url, "anthropic", stream).raw.to_dict(exclude_none=True)["content"]
+    assert (blocks[0]["signature"], bool(blocks[0]["thinking"])) == ("", True)
+    assert servers.requests[1]["messages"][1]["content"][0] == blocks[0]
+
+    history = make_history("anthropic")
+    history[1]["content"][0] = blocks[0]
+    body = json.dumps(write_request("anthropic", False, history), indent=1).encode()
+    servers.script("Hi.", "Hi.")
+    send(servers.url + PATHS["anthropic"], body)
+    post(servers, "anthropic", False, messages=history[:2])  # Its call is given a result.
+    assert (servers.bodies[0], servers.requests[1]["messages"][:2]) == (body, history[:2])
+
+
 def test_results_of_a_stored_response_are_kept(servers):
     servers.script(speak("responses", Say("Hi."), False))
     results = make_history("responses")[-1:]

@@ -1,10 +1,10 @@
 """The shapes in which tools, replies and histories travel. Nothing here does I/O."""
 
 from toolmend._wire import failures
-from toolmend._wire.anthropic import ANTHROPIC
+from toolmend._wire.anthropic import AnthropicShape
 from toolmend._wire.chat import CHAT, IMAGES_LABEL, ChatShape
 from toolmend._wire.history import NOTE_HEADING, History, Step
-from toolmend._wire.mending import mend_history
+from toolmend._wire.mending import mend_history, mend_messages
 from toolmend._wire.ollama import OLLAMA
 from toolmend._wire.orders import find_rule
 from toolmend._wire.providers import (
@@ -52,7 +52,6 @@ from toolmend._wire.values import (
 )
 
 __all__ = [
-    "ANTHROPIC",
     "CHAT",
     "CUT_OFF",
     "DROPPED",
@@ -65,6 +64,7 @@ __all__ = [
     "TEMPLATE",
     "TEXT",
     "WHOLE",
+    "AnthropicShape",
     "Call",
     "ChatShape",
     "Ending",
@@ -99,6 +99,7 @@ __all__ = [
     "make_sendable",
     "make_unfinished_error",
     "mend_history",
+    "mend_messages",
     "omit",
     "read_text",
     "read_text_turn",

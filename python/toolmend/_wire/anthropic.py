@@ -27,6 +27,8 @@ class AnthropicShape(BlockShape):
     name = "anthropic"
     token_keys = ("input_tokens", "output_tokens")
     legal_id = re.compile(r"[A-Za-z0-9_-]+")
+    needs_signatures = True
+    """Anthropic rejects thinking without one. Local servers write none, and want it back."""
 
     def define_tools(self, functions: Sequence[Json]) -> list[Json]:
         return [omit(f, "parameters") | {"input_schema": f["parameters"]} for f in functions]
@@ -89,7 +91,7 @@ class AnthropicShape(BlockShape):
                 block = {"type": "text", "text": part.text}  # Citations are of the old text.
             return omit(block, "incomplete", "parsed_output") if part.text.strip() else None
         is_unsigned = type(part) is Reasoning and not block.get("signature")
-        return None if is_unsigned or block.get("incomplete") else block
+        return None if (is_unsigned and self.needs_signatures) or block.get("incomplete") else block
 
     def prune(self, messages: list[Json]) -> list[Json]:
         """Drops what a declining model left, and a server's call that the user has spoken past."""
@@ -116,9 +118,9 @@ class AnthropicShape(BlockShape):
                     return False
                 elif kind == "tool_use" and role == "assistant":
                     calls.append((block["id"], block["name"], block["input"]))
-                elif (
-                    kind != "image" and not block["text" if kind == "text" else "signature"].strip()
-                ):
+                elif kind == "image" or (kind == "thinking" and not self.needs_signatures):
+                    continue
+                elif not block["text" if kind == "text" else "signature"].strip():
                     return False
             if len(answered) != due or not content or "tool_calls" in message:
                 return False

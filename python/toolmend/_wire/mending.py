@@ -49,9 +49,19 @@ def mend_history(
             Results that have no call here are then kept.
         tool_names: Names that calls keep even if the provider's own server wouldn't take them.
     """
-    shape = get_shape(provider)
     if unknown := set(rules) - RULES.keys():
         raise ValueError(f"A rule is one of {', '.join(RULES)}, not {min(unknown)!r}")
+    return mend_messages(messages, get_shape(provider), rules, is_continued, tool_names)
+
+
+def mend_messages(
+    messages: Sequence[Any],
+    shape: ProviderShape,
+    rules: Collection[str],
+    is_continued: bool,
+    tool_names: Container[str],
+) -> list[Any]:
+    """Is `mend_history` for a shape that need not be a named provider's."""
     messages = make_messages_sendable(list(messages))
     if not rules and _is_plainly_valid(messages, shape):
         return list(messages)
@@ -65,7 +75,7 @@ def mend_history(
                 break
     except MISSHAPEN as error:
         raise ResponseError(
-            f"The messages are not in the shape of {provider} ({error!r})."
+            f"The messages are not in the shape of {shape.name} ({error!r})."
         ) from None
     if mended == given:
         return list(messages)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from toolmend._wire import ANTHROPIC, Call, Json, Turn, load_object
+from toolmend._wire import AnthropicShape, Call, Json, Turn, load_object
 from toolmend.proxy._blocks import BlockWriter
 from toolmend.proxy._writer import Verdict
 
@@ -14,10 +14,14 @@ _DELTAS = {
 """The type of each kind of delta, and the field of its text."""
 
 
+class _LocalShape(AnthropicShape):
+    needs_signatures = False
+
+
 class AnthropicWriter(BlockWriter):
     """Its `head` has the type of each of the server's blocks, by index."""
 
-    shape = ANTHROPIC
+    shape = _LocalShape()
     path = "/messages"
     system_key = "system"
     parts_key, block_key, index_key = "content", "content_block", "index"
@@ -48,7 +52,7 @@ class AnthropicWriter(BlockWriter):
 
     def write_call(self, call: Call) -> Json:
         arguments = load_object(call.dump_arguments()) or {}  # A stream gets them as written.
-        return ANTHROPIC.write_block(replace(call, arguments=arguments)) or {}
+        return self.shape.write_block(replace(call, arguments=arguments)) or {}
 
     def send_start(self, block: Json) -> None:
         empty = block | {"input": {}} if self.kind == "call" else block

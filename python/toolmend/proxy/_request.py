@@ -7,7 +7,7 @@ from typing import Any
 
 from toolmend._mend import Plan, PlannedCall, Policy, plan_turn
 from toolmend._tools import Catalogue, Tool, as_tool, read_definition, share_catalogue, write_prompt
-from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Turn, mend_history, omit
+from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Turn, mend_messages, omit
 from toolmend.errors import ToolDefinitionError
 from toolmend.proxy._journal import Journal
 from toolmend.proxy._writer import Writer
@@ -56,13 +56,8 @@ class Request:
             data = omit(data, "tools", "tool_choice", "parallel_tool_calls")
             if self.catalogue.tools:
                 messages = self._add_prompt(data, messages)
-        mended = mend_history(
-            messages,
-            self.api.shape.name,
-            rules=self.rules,
-            is_continued=bool(data.get("previous_response_id") or data.get("conversation")),
-            tool_names=self._names,
-        )
+        is_continued = bool(data.get("previous_response_id") or data.get("conversation"))
+        mended = mend_messages(messages, self.api.shape, self.rules, is_continued, self._names)
         if mended != messages and not self.rules:
             journal.note("mended", "the history")
         if data is self._data and mended == self._given:
