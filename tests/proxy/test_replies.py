@@ -102,6 +102,7 @@ def test_the_first_reply_is_sent_when_retries_fail(servers, api, stream):
 def test_a_retry_that_breaks_leaves_the_first_reply(servers, api, stream, failure):
     servers.script(Say(calls=[BAD]), failure)
     assert ask(servers.url, api, stream).made == [BAD]
+    assert servers.lines[-1].startswith("broken off")
 
 
 @pytest.mark.parametrize(
@@ -226,6 +227,46 @@ def test_custom_and_hosted_tools_pass(servers, stream):
     got = ask(servers.url, "responses", stream, tools=tools)
     assert [item.id for item in got.raw.output] == ["rs_1", "ws", "ct", "fc_0"]
     assert (got.made, servers.requests[0]["tools"]) == ([OSLO], tools)
+
+
+@pytest.mark.parametrize("calls", [[], [OSLO]])
+def test_a_custom_call_of_a_retry_is_delivered(servers, stream, calls):
+    patch = {"type": "custom_tool_call", "call_id": "c", "name": "patch", "input": "*"}
+    reply = speak("responses", Say(calls=calls), False)
+    reply.body["output"].append(patch)
+    servers.script(Say(calls=[BAD]), reply)
+    tools = [*define("responses"), {"type": "custom", "name": "patch"}]
+    got = ask(servers.url, "responses", stream, tools=tools)
+    assert (got.made, got.raw.output[-1].input) == (calls, "*")
+
+
+def test_a_custom_call_of_a_retry_ends_a_chat_reply_as_a_call(servers, stream):
+    patch = {"id": "c", "type": "custom", "custom": {"name": "patch", "input": "*"}}
+    servers.script(Say(calls=[BAD]), Raw(completion("tool_calls", tool_calls=[patch])))
+    sent = post(servers, "chat", stream).read().decode()
+    assert (sent.count(json.dumps(patch)[:-1]), "get_weather" in sent) == (1, False)
+    assert '"finish_reason": "tool_calls"' in sent
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_only_allowed_tools_are_called(servers, api, stream):
+    allowed = {"mode": "auto", "tools": define(api)[:1]}
+    choice = {"type": "allowed_tools"} | ({"allowed_tools": allowed} if api == "chat" else allowed)
+    servers.script(tagged("delete_files", path="/"), tagged("get_weather", city="Oslo"), "Hi.")
+    assert ask(servers.url, api, stream, tool_choice=choice).made == [OSLO]
+    assert ask(servers.url, api, stream, tool_choice=choice).text == "Hi."
+
+
+def test_a_native_call_that_stands_in_the_text_too_is_sent_once(servers, api, stream):
+    servers.script(Say(f"Now.\n{tagged('get_weather', city='Oslo')}", [OSLO]))
+    got = ask(servers.url, api, stream)
+    assert (got.text.strip(), got.made) == ("Now.", [OSLO])
+
+
+def test_any_change_of_arguments_has_its_line(servers):
+    servers.script(Say(calls=[("get_weather", {"city": "Oslo", "days": 2.0})]))
+    assert ask(servers.url, "chat", False).calls[0][1] == '{"city": "Oslo", "days": 2}'
+    assert servers.lines == ["mended: get_weather (arguments)"]
 
 
 def test_what_only_the_last_event_of_responses_holds_is_sent(servers):

@@ -9,6 +9,7 @@ from tests.proxy.servers import PATHS, Servers, speak
 from tests.routes.table import make_tools, tagged
 from tests.support.protocols import Raw, Say
 from toolmend import Toolbox
+from toolmend.proxy import _request
 
 OSLO = ("get_weather", {"city": "Oslo"})
 
@@ -68,6 +69,43 @@ def test_results_of_a_stored_response_are_kept(servers):
     assert servers.requests[0]["input"] == results
 
 
+def go_on(servers, stream, response_id, *says, **fields):
+    """Returns a response with this id, and the first request that the server got for it."""
+    replies = [speak("responses", say, stream) for say in says]
+    (replies[0].events[-1]["response"] if stream else replies[0].body)["id"] = response_id
+    servers.script(*replies)
+    return ask(servers.url, "responses", stream, **fields).raw, servers.requests[0]
+
+
+@pytest.mark.parametrize(
+    "says",
+    [[Say(tagged("get_weather", city="Oslo"))], [Say(calls=[("no", {})]), Say(calls=[OSLO])]],
+)
+def test_going_on_from_a_mended_response_sends_what_the_client_saw(servers, stream, says):
+    got, _ = go_on(servers, stream, "mended", *says, previous_response_id="clean")
+    call_id = got.output[-1].call_id
+    result = {"type": "function_call_output", "call_id": call_id, "output": "Rain."}
+    fields = {"messages": [result], "previous_response_id": "mended"}
+    _, sent = go_on(servers, stream, "good", Say(calls=[OSLO]), **fields)
+    first, *_, call, last = sent["input"]
+    assert (sent["previous_response_id"], first, last) == ("clean", QUESTION, result)
+    assert (call["call_id"], call["name"]) == (call_id, "get_weather")
+
+
+def test_only_recent_mended_responses_that_are_stored_are_remembered(stream, monkeypatch):
+    call = Say(tagged("get_weather", city="Oslo"))
+    monkeypatch.setattr(_request, "MAX_REMEMBERED", 1)
+    with Servers() as servers:
+        go_on(servers, stream, "old", call)
+        go_on(servers, stream, "new", call)
+        go_on(servers, stream, "unstored", call, store=False)
+        go_on(servers, stream, "good", Say(calls=[OSLO]))
+        for name in ("old", "new", "unstored", "good"):
+            _, sent = go_on(servers, stream, "last", Say("Hi."), previous_response_id=name)
+            assert sent.get("previous_response_id", "new") == name
+            assert (sent["input"] == [QUESTION]) == (name != "new")
+
+
 def test_input_as_text_can_be_asked_again(servers):
     servers.script("", "Hi.")
     reply = json.load(post(servers, "responses", False, input="?"))
@@ -99,6 +137,10 @@ def test_an_error_that_stays_reaches_the_client(servers):
     servers.script(error, error, error)
     response = post(servers, "chat", True, model="stubborn")
     assert (response.status, json.load(response), len(servers.bodies)) == (500, error.body, 2)
+    history = [QUESTION, {"role": "system", "content": "Be brief."}]
+    servers.script("Hi.")
+    post(servers, "chat", False, model="stubborn", messages=history)
+    assert servers.requests[0]["messages"] == history  # A rule that didn't help is forgotten.
 
 
 def test_a_namespace_is_flat_for_the_server_only(servers, stream):

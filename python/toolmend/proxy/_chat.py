@@ -65,7 +65,9 @@ class ChatWriter(Writer):
         super().amend_ending(data, verdict)
         for choice in data.get("choices", ()):
             if verdict.is_mended and choice.get("finish_reason"):
-                choice["finish_reason"] = "tool_calls" if verdict.calls else "stop"
+                choice["finish_reason"] = (
+                    "tool_calls" if verdict.calls or verdict.requests else "stop"
+                )
 
     def _send_delta(self, delta: Json) -> None:
         self.send(self.put_delta(self.head, delta))

@@ -9,6 +9,7 @@ from aiohttp import ClientError, ClientResponse, web
 from toolmend._mend import PlannedCall, make_retry
 from toolmend._wire import DROPPED, Call, Json, Opaque, Turn, find_rule, load_object, make_id, omit
 from toolmend.errors import VetoError
+from toolmend.parsing.replies import find_marked_calls
 from toolmend.proxy._journal import Journal
 from toolmend.proxy._link import Link
 from toolmend.proxy._request import IN_PROMPT, Request
@@ -46,25 +47,30 @@ class Exchange:
         with self.journal.catch_faults():
             turn = request.api.shape.read_response(json.loads(body))
             verdict = await self._judge(turn)
-            if verdict.tokens or verdict.answer or verdict.calls != turn.calls:
+            if verdict.tokens or verdict.changes(turn):
                 writer = request.api(request.catalogue, [])
                 body = json.dumps(writer.end_whole(turn, verdict)).encode()
+                request.remember(writer.ending)
         return link.answer(upstream, body)
 
     async def _ask(self, messages: list[Json]) -> ClientResponse:
         """Sends a history, and sends it again while errors show what else the model needs."""
         request = self.request
+        request.rules |= self.learnt.get(request.model, set())
         while True:
-            request.rules |= self.learnt.get(request.model, set())
             body = request.body
             with self.journal.catch_faults():
                 body = request.write(messages, self.journal)
             upstream = await self.link.ask(body)
-            error = "" if upstream.ok else await upstream.text(errors="replace")
-            rule = IN_PROMPT if "does not support tools" in error else error and find_rule(error)
+            if upstream.ok:
+                if request.rules:  # Only now, since an error may merely quote such words.
+                    self.learnt[request.model] = request.rules
+                return upstream
+            error = await upstream.text(errors="replace")
+            rule = IN_PROMPT if "does not support tools" in error else find_rule(error)
             if not rule or rule in request.rules:
                 return upstream
-            self.learnt.setdefault(request.model, set()).add(rule)
+            request.rules = request.rules | {rule}
             self.journal.note("sent again", f"{request.model} needs {rule}")
 
     async def _mend_stream(self, upstream: ClientResponse) -> web.StreamResponse:
@@ -80,7 +86,10 @@ class Exchange:
             if turn.finish_reason == DROPPED:
                 writer.give_up()
             else:
-                writer.end_stream(turn, await self._judge(turn))
+                writer.end_stream(turn, verdict := await self._judge(turn))
+                if verdict.changes(turn):
+                    with self.journal.catch_faults():
+                        self.request.remember(writer.ending)
         except ClientError:
             writer.give_up()
             raise
@@ -100,6 +109,10 @@ class Exchange:
         verdict = Verdict(first.calls)
         with self.journal.catch_faults():
             verdict = await self._settle(first) or verdict
+            # Beside native calls, only a marked one is more than a mention.
+            verdict.hides_markup = verdict.is_mended and (
+                not first.calls or find_marked_calls(first.text, self.request.is_tool) != []
+            )
         calls: dict[str, Call] = {}
         for call in map(self.request.restore_namespace, verdict.calls):
             call.id = call.id if call.id and call.id not in calls else make_id()
@@ -125,8 +138,9 @@ class Exchange:
             if retries and plan.answer:
                 return Verdict([], True, plan.answer)
             refused = [each for each in plan.calls if each.error and request.can_judge(each)]
-            if plan.calls and not refused:
-                return Verdict(list(map(self._mend_call, plan.calls)), True)
+            requests = [Opaque(each) for each in plan.unanswered if retries]
+            if (plan.calls or requests) and not refused:
+                return Verdict(list(map(self._mend_call, plan.calls)), True, requests=requests)
             if not refused or plan.unanswered or retries == MAX_RETRIES:
                 break
             for each in plan.calls:
@@ -167,6 +181,7 @@ class Exchange:
         # Not ==, to which 1, 1.0 and True are the same.
         if call.reply or repr(load_object(text)) != repr(planned.arguments):
             call.arguments = json.dumps(planned.arguments, ensure_ascii=False)
+            mends = mends or ["arguments"]
         if mends:
             self.journal.note("mended", f"{call.name} ({', '.join(mends)})", text)
         return call

@@ -8,7 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TextIO
 
+from aiohttp import ClientError
+
 from toolmend._wire import Json
+from toolmend.errors import ResponseError
 
 
 @dataclass
@@ -26,9 +29,13 @@ class Journal:
         self.report(f"{kind}: {detail} {arguments if self.shows_arguments else ''}".rstrip())
 
     def note_fault(self, error: Exception) -> None:
-        """Logs an error's type and place, since its message may quote the reply."""
+        """Logs an error's type and place, since its message may quote the reply.
+
+        A fault is our own; the rest is the server's.
+        """
         place = traceback.extract_tb(error.__traceback__)[-1]
-        self.note("fault", f"{type(error).__name__} in {place.name}", error)
+        kind = "broken off" if isinstance(error, ClientError | ResponseError) else "fault"
+        self.note(kind, f"{type(error).__name__} in {place.name}", error)
 
     @contextmanager
     def catch_faults(self) -> Iterator[None]:

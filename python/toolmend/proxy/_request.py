@@ -15,6 +15,9 @@ from toolmend.proxy._writer import Writer
 IN_PROMPT = "calls_as_text"
 """The rule of `mend_history` for a model whose tools are in its prompt."""
 
+MAX_REMEMBERED = 100
+
+_PREVIOUS = "previous_response_id"
 _FINISHED = (*WHOLE, Ending.STOPPED, Ending.UNSTATED)
 _NO_TOOLS = Catalogue(())
 
@@ -25,27 +28,38 @@ class Request:
     Attributes:
         rules: What the model's template demands, as rules of `mend_history`.
         catalogue: The tools whose calls are mended. It is empty if the reply is not to be read.
+
+    A server stores a response unmended. So `mended` has, for the id of each recent response that
+    we changed, the request's fields that say what the client saw, and these are sent instead.
     """
 
-    def __init__(self, api: type[Writer], body: bytes, data: Json, rules: set[str]) -> None:
-        self.api, self.body, self._data, self.rules = api, body, data, rules
+    def __init__(
+        self, api: type[Writer], body: bytes, data: Json, rules: set[str], mended: dict[str, Json]
+    ) -> None:
+        self.api, self.rules, self._mended = api, rules, mended
         self.model = str(data.get("model"))
         self._given = data.get(api.history_key) or []
         if isinstance(self._given, str):
             self._given = [api.shape.write_user(self._given)]
+        if earlier := mended.get(data.get(_PREVIOUS, "")):
+            self._given = earlier["input"] + self._given
+            data = omit(data, _PREVIOUS) | earlier | {"input": self._given}
+            body = json.dumps(data).encode()
+        self.body, self._data = body, data
         self.messages = list(map(_flatten_call, self._given))
         self._namespaces: dict[str, tuple[str, str]] = {}
         self.tools = [each for tool in data.get("tools") or () for each in self._flatten(tool)]
-        named = (tool.get("function") or tool.get("custom") or tool for tool in self.tools)
-        self._names = [each["name"] for each in named if "name" in each]
+        self._names = _list_names(self.tools)
         mode, self._chosen = _read_choice(data.get("tool_choice"))
-        self.needs_call = self._chosen or mode in ("required", "any")
+        self.needs_call = mode in ("required", "any")
         self.catalogue = _NO_TOOLS
         is_one_reply = data.get("n") in (None, 1)
         if mode != "none" and is_one_reply and len(set(self._names)) == len(self._names):
             with suppress(ToolDefinitionError):
                 read = filter(None, map(read_definition, self.tools))
-                functions = {f["name"]: f for f in read if self._chosen in (None, f["name"])}
+                functions = {
+                    f["name"]: f for f in read if f["name"] in (self._chosen or self._names)
+                }
                 absent = [name for name in self._names if name not in functions]
                 self.catalogue = share_catalogue(functions, _make_tool, absent)
 
@@ -56,7 +70,7 @@ class Request:
             data = omit(data, "tools", "tool_choice", "parallel_tool_calls")
             if self.catalogue.tools:
                 messages = self._add_prompt(data, messages)
-        is_continued = bool(data.get("previous_response_id") or data.get("conversation"))
+        is_continued = bool(data.get(_PREVIOUS) or data.get("conversation"))
         mended = mend_messages(messages, self.api.shape, self.rules, is_continued, self._names)
         if mended != messages and not self.rules:
             journal.note("mended", "the history")
@@ -64,10 +78,25 @@ class Request:
             return self.body
         return json.dumps(data | {self.api.history_key: mended}).encode()
 
+    def remember(self, response: Json) -> None:
+        """Keeps a response as the client got it, if the client may go on from its id."""
+        data, mended = self._data, self._mended
+        if "output" in response and data.get("store") is not False and not data.get("conversation"):
+            previous = {_PREVIOUS: data[_PREVIOUS]} if data.get(_PREVIOUS) else {}
+            mended[response.get("id") or "?"] = previous | {
+                "input": self._given + response["output"]
+            }
+            if len(mended) > MAX_REMEMBERED:
+                del mended[next(iter(mended))]
+
+    def is_tool(self, name: str) -> bool:
+        """Whether a name is, or resembles, that of a tool whose calls are mended."""
+        return bool(self.catalogue.find(name))
+
     def can_judge(self, planned: PlannedCall) -> bool:
         """Whether a call is not a native one of a tool that has no usable schema here."""
         call = planned.call
-        is_hosted = call.name in self._names and not (planned.tool or self._chosen)
+        is_hosted = not planned.tool and call.name in (self._chosen or self._names)
         is_invalid = isinstance(planned.error, ToolDefinitionError)
         return not (call.original and (call.namespace or is_hosted or is_invalid))
 
@@ -124,12 +153,19 @@ def _flatten_call(item: Json) -> Json:
     return item
 
 
-def _read_choice(choice: Any) -> tuple[Any, str | None]:
-    """Returns the mode of a `tool_choice`, and the tool that it names."""
+def _read_choice(choice: Any) -> tuple[Any, list[str]]:
+    """Returns the mode of a `tool_choice`, and the only tools that it allows, if it names any."""
     if not isinstance(choice, dict):
-        return choice, None
+        return choice, []
     inner = choice.get(choice.get("type")) or choice
-    return inner.get("mode") or choice.get("type"), inner.get("name")
+    if "name" in inner:
+        return "required", [inner["name"]]
+    return inner.get("mode") or choice.get("type"), _list_names(inner.get("tools", ()))
+
+
+def _list_names(tools: list[Json]) -> list[str]:
+    named = (tool.get("function") or tool.get("custom") or tool for tool in tools)
+    return [each["name"] for each in named if "name" in each]
 
 
 def _make_tool(_name: str, function: Json) -> Tool:

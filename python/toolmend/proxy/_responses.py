@@ -91,8 +91,9 @@ class ResponsesWriter(BlockWriter):
         for part in turn.parts:
             is_ours = type(part) is Call or (type(part) is Text and not turn.refusal)
             if not is_ours and part.original.get("id") not in sent:
+                item = {"id": f"item_{make_id()}"} | part.original
                 for stage in ("added", "done"):
-                    self.pass_on({"type": f"response.output_item.{stage}", "item": part.original})
+                    self.pass_on({"type": f"response.output_item.{stage}", "item": item})
         last = [event for event in super().send_calls(turn) if "response" in event]
         return [each | {"response": each["response"] | {"output": self.blocks}} for each in last]
 

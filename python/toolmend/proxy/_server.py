@@ -32,6 +32,7 @@ def make_app(url: str, access: Access, journal: Journal, tools_in_prompt: bool) 
     """Returns a proxy for the server at `url`, which may end in `/v1` or not."""
     url = _check_url(url)
     learnt: dict[str, set[str]] = {}
+    mended: dict[str, Json] = {}
 
     async def answer(request: web.Request) -> web.StreamResponse:
         link = Link(app[_SESSION], url, request, access.list_token_headers(request))
@@ -53,7 +54,8 @@ def make_app(url: str, access: Access, journal: Journal, tools_in_prompt: bool) 
             if link.request.method == "POST" and link.request.path.endswith(api.path):
                 data, request = _load_json(body), None
                 with journal.catch_faults():
-                    request = Request(api, body, data, {IN_PROMPT} if tools_in_prompt else set())
+                    rules = {IN_PROMPT} if tools_in_prompt else set()
+                    request = Request(api, body, data, rules, mended)
                 if request:
                     return await Exchange(link, request, journal, learnt).run()
         return await link.pass_on(await link.ask(body))

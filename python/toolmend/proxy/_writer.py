@@ -9,7 +9,6 @@ from typing import Any
 from toolmend._mend import make_text_filter
 from toolmend._tools import Catalogue
 from toolmend._wire import Call, Json, Part, ProviderShape, Reasoning, Stream, Text, Turn
-from toolmend.parsing.replies import find_marked_calls
 
 Words = Sequence[tuple[str, str]]
 """What the text filter gives: pieces of "text" or "reasoning"."""
@@ -23,8 +22,16 @@ class Verdict:
     is_mended: bool = False
     answer: str = ""
     """The answer that the model gave when it was asked again."""
+    requests: Sequence[Part] = ()
+    """What else it then asked of the client, such as a custom tool's call."""
     tokens: int = 0
     """The output of the retries."""
+    hides_markup: bool = False
+    """Whether the text has calls that were dealt with."""
+
+    def changes(self, first: Turn) -> bool:
+        """Whether the client gets another reply than the server wrote."""
+        return self.hides_markup or self.calls != first.calls
 
 
 class Writer(ABC):
@@ -40,6 +47,8 @@ class Writer(ABC):
     """What the API repeats in its events. None until the reply has begun."""
     frame = b""
     """The bytes of the event that is being relayed."""
+    ending: Json
+    """The response or last event as the client got it."""
     _trailer = b""
     _has_text = False
 
@@ -75,7 +84,8 @@ class Writer(ABC):
 
         Only the output's count grows, since clients take the prompt's for the context's size.
         """
-        usage = data.get("response", data).get("usage") or data
+        self.ending = data.get("response", data)
+        usage = self.ending.get("usage") or data
         for key in (self.shape.token_keys[1], "total_tokens"):
             if isinstance(usage.get(key), int):
                 usage[key] += verdict.tokens
@@ -131,7 +141,7 @@ class Writer(ABC):
     def end_stream(self, turn: Turn, verdict: Verdict) -> None:
         """Sends the rest of the text, the calls, and the last events."""
         self.show(self._conclude_text(turn, verdict))
-        for event in self.send_calls(_replace_calls(turn, *verdict.calls)):
+        for event in self.send_calls(_replace_calls(turn, *verdict.calls, *verdict.requests)):
             self.amend_ending(event, verdict)
             self.send(event)
         self.frames.append(self._trailer)
@@ -146,7 +156,7 @@ class Writer(ABC):
             turn = turn.replace_text("")
             new = Reasoning(texts["reasoning"]), Text(texts["text"].strip())
             parts += [part for part in new if part.text]
-        turn = _replace_calls(turn, *parts, *verdict.calls)
+        turn = _replace_calls(turn, *parts, *verdict.calls, *verdict.requests)
         response = self.write_whole(turn, turn.response or {})
         self.amend_ending(response, verdict)
         return response
@@ -157,13 +167,8 @@ class Writer(ABC):
         said, answer = "".join(self._said).lstrip(), verdict.answer.lstrip()
         if answer and answer.startswith(said):
             return [*words, ("text", answer.removeprefix(said))]
-        # Beside native calls, only a marked one is more than a mention.
-        has_markup = not turn.calls or find_marked_calls(turn.text, self._is_tool) != []
-        words += self.take_held_text(verdict.is_mended and has_markup)
+        words += self.take_held_text(verdict.hides_markup)
         return [*words, ("text", f"\n\n{answer}")] if answer else words
-
-    def _is_tool(self, name: str) -> bool:
-        return bool(self._catalogue.find(name))
 
 
 def _replace_calls(turn: Turn, *parts: Part) -> Turn:
