@@ -237,7 +237,8 @@ def test_a_custom_call_of_a_retry_is_delivered(servers, stream, calls):
     servers.script(Say(calls=[BAD]), reply)
     tools = [*define("responses"), {"type": "custom", "name": "patch"}]
     got = ask(servers.url, "responses", stream, tools=tools)
-    assert (got.made, got.raw.output[-1].input) == (calls, "*")
+    inputs = [item.input for item in got.raw.output if item.type == "custom_tool_call"]
+    assert (got.made, inputs) == (calls, ["*"])
 
 
 def test_a_custom_call_of_a_retry_ends_a_chat_reply_as_a_call(servers, stream):

@@ -72,7 +72,8 @@ def test_results_of_a_stored_response_are_kept(servers):
 def go_on(servers, stream, response_id, *says, **fields):
     """Returns a response with this id, and the first request that the server got for it."""
     replies = [speak("responses", say, stream) for say in says]
-    (replies[0].events[-1]["response"] if stream else replies[0].body)["id"] = response_id
+    for event in replies[0].events if stream else [{"response": replies[0].body}]:
+        event.get("response", {})["id"] = response_id
     servers.script(*replies)
     return ask(servers.url, "responses", stream, **fields).raw, servers.requests[0]
 

@@ -101,12 +101,13 @@ class Request:
         return not (call.original and (call.namespace or is_hosted or is_invalid))
 
     def plan(self, turn: Turn, messages: list[Json]) -> Plan | None:
-        """Returns the plan of a reply, or None if it was cut off, filtered or paused."""
+        """Returns the plan of a reply, or None if it was cut off, filtered or broken off."""
         data, history = self._data, History(messages, self.api.shape)
         # llama.cpp's Responses says "completed" at the limit too.
         limit = data.get("max_output_tokens")
         used = self.api.shape.count_tokens(turn.response or {}).completion_tokens
-        if turn.ending not in _FINISHED or (limit and used >= limit):
+        awaits_client = turn.ending is Ending.PAUSED and not turn.calls  # As for a custom call.
+        if not (turn.ending in _FINISHED or awaits_client) or (limit and used >= limit):
             return None
         if IN_PROMPT in self.rules and not turn.calls:
             turn, history = replace(turn, original=turn.text), History(messages, TEXT)
