@@ -276,7 +276,7 @@ def test_responses_is_sent_the_images_of_a_tools_message(server, image):
     server.script("I see it.")
     history = [{"role": "assistant", "tool_calls": [asked]}, told]
     LLM("m", base_url=server.url, transport="responses").call(history)
-    assert server.requests[0]["input"][-1]["output"][0]["image_url"] == "data:,"
+    assert server.requests[0]["input"][-1]["content"][-1]["image_url"] == "data:,"
 
 
 @pytest.mark.parametrize(

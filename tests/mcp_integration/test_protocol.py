@@ -114,6 +114,7 @@ def test_the_toolbox_follows_the_list(toolbox):
 
 @pytest.mark.parametrize("stateless", [False, True])
 def test_a_key_in_the_url_is_not_logged(stateless, caplog):
+    caplog.set_level(logging.DEBUG, "httpx")  # Importing LiteLLM silences it.
     caplog.set_level(logging.DEBUG)
     with (
         running("http", stateless=stateless) as config,
