@@ -44,7 +44,10 @@ def draw_questions(*, tuning: bool) -> list[Question]:
         rows = leaderboard.records("BFCL_TASKS", f"{leaderboard.STEM}{kind}.json")
         questions += zip([row["question"] for row in rows], leaderboard.tasks(kind), strict=True)
     random.Random(SEED).shuffle(questions)
-    return questions[-TUNING:] if tuning else questions[:SCORED]
+    if not tuning:
+        return questions[:SCORED]
+    scored = {text for text, _ in questions[:SCORED]}  # The two kinds share questions.
+    return [(text, task) for text, task in questions if text not in scored][-TUNING:]
 
 
 def quantize_model(programs: Path) -> Path:
@@ -58,8 +61,13 @@ def quantize_model(programs: Path) -> Path:
 
 def locate_reply(body: bytes) -> Path:
     """Returns the file for a request's reply. Nested keys keep their order: the model sees it."""
-    fields = sorted((DEFAULTS | json.loads(body)).items())
-    return REPLIES / f"{hashlib.sha256(json.dumps(fields).encode()).hexdigest()}.json"
+    request = DEFAULTS | json.loads(body)
+    for message in request["messages"]:  # Calls get random ids, which the template leaves out.
+        message.pop("tool_call_id", None)
+        for call in message.get("tool_calls") or ():
+            call.pop("id", None)
+    key = json.dumps(sorted(request.items())).encode()
+    return REPLIES / f"{hashlib.sha256(key).hexdigest()}.json"
 
 
 @contextmanager
