@@ -8,12 +8,13 @@ import pickle
 import random
 import threading
 import time
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 from urllib.parse import quote, urlsplit
 
 import pytest
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from tests.routes.table import tagged
 from tests.support.protocols import Say, completion
@@ -343,3 +344,27 @@ def test_an_injected_value_is_not_shown_shortened_encoded_or_in_part(value, fail
     result = Toolbox([look]).call("look", context={"user": value})
     assert "swordfish" in str(result.error)
     assert "swordfish" not in result.text
+
+
+class Cart(BaseModel):
+    items: list[str]
+
+
+class Feed(BaseModel):
+    rows: Iterable[int]
+
+
+def test_a_model_is_shown_as_it_was_returned():
+    cart = Cart(items=[])
+
+    def add(item: str):
+        cart.items.append(item)
+        return cart
+
+    results = Toolbox([add]).run("[add(item='a'), add(item='b')]")
+    assert [each.text for each in results] == ['{"items":["a"]}', '{"items":["a","b"]}']
+
+
+def test_a_models_iterator_is_part_of_the_call():
+    toolbox = Toolbox([Tool("f", "", None, lambda: [Feed(rows=(1 // n for n in (1, 0)))])])
+    assert not toolbox.call("f").ok

@@ -158,6 +158,8 @@ class Batch:
 
     def _record(self, planned: PlannedCall, result: ToolResult) -> None:
         self._results[planned] = result
+        if planned is not self._waiting[-1] and type(result.output) not in (str, int):
+            result.render_once()  # A later call may change the object that this one returned.
         is_late = isinstance(result.error, ToolTimeoutError) and not self._runner.parallel
         if is_late and planned.tool and not planned.tool.read_only:
             self._overdue = planned.tool_name

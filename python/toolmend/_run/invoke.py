@@ -10,7 +10,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolmend._bind import BoundCall
-from toolmend._run.rendering import MAX_ITEMS
+from toolmend._run.rendering import MAX_ITEMS, is_inert
 from toolmend._run.results import MAX_OUTPUT, ToolResult
 from toolmend._steps import run_coroutine, start_task
 from toolmend._threads import start_thread
@@ -93,7 +93,8 @@ def _start(bound: BoundCall, limits: Limits, function: Any, deadline: float | No
 
 def _read_output(result: ToolResult, deadline: float | None) -> None:
     """Reads iterators and renders, within the call's limits: a generator works while it is read."""
-    output = result.output
+    if is_inert(output := result.output):
+        return
     if isinstance(output, Iterator) and not isinstance(output, IOBase):
         items = _Items(result, deadline)
         with closing(output) if type(output) is GeneratorType else nullcontext():

@@ -31,6 +31,10 @@ _SCALARS = _PLAIN_TYPES | {float}
 _PLAIN_HINTS = (str, int, bool, str | None, int | None)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 _UNAWAITED = (CoroutineType, AsyncGeneratorType)
+_INERT_SCHEMAS = frozenset(
+    "model model-fields model-field definitions definition-ref default nullable union list "  # noqa: SIM905
+    "dict literal enum str int float bool none date datetime decimal uuid".split()
+)
 _IMAGE_START = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
@@ -93,6 +97,19 @@ def render(output: Any, deadline: float | None = None) -> Rendered:
     except Exception as error:
         text = f"The tool ran and its output can't be shown ({type(error).__name__})."
     return Rendered(text, [], output)
+
+
+def is_inert(output: Any) -> bool:
+    """Whether an output is models whose types leave no room for an iterator, so it can wait."""
+    kinds = set(map(type, output)) if type(output) is list else [type(output)]
+    return all(map(_is_inert_model, kinds))
+
+
+@lru_cache(maxsize=256)
+def _is_inert_model(kind: Any) -> bool:
+    schema = str(kind.__pydantic_core_schema__) if issubclass(kind, BaseModel) else ""
+    used = set(re.findall(r"'type': '([\w-]+)'", schema))
+    return bool(used) and used <= _INERT_SCHEMAS and "'allow'" not in schema
 
 
 def _write_quickly(output: Any) -> str | None:

@@ -62,7 +62,7 @@ class ToolResult:
         if type(text) is int and -_SHORT < text < _SHORT:
             text = str(text)
         elif type(text) is not str or self.error is not None:
-            text = self._render().text
+            text = self.render_once().text
         if self.max_output is not None and len(text) > self.max_output and self.error is None:
             text = _cut_middle(text, self.max_output)
         if self.dropped:
@@ -74,7 +74,7 @@ class ToolResult:
     @property
     def images(self) -> list[Image]:
         """The pictures in the output, which `text` only names."""
-        return [] if type(self.output) in (str, int) else self._render().images
+        return [] if type(self.output) in (str, int) else self.render_once().images
 
     def render_output(self, deadline: float | None) -> None:
         """Works out the text now, so that it can't change. Raises what reading the output does."""
@@ -98,7 +98,8 @@ class ToolResult:
         outcome = f"output={self.output!r}" if self.ok else f"error={self.text!r}"
         return f"ToolResult({self.tool_name!r}, arguments={self.arguments!r}, {outcome})"
 
-    def _render(self) -> Rendered:
+    def render_once(self) -> Rendered:
+        """Returns the text and images, which are worked out when first asked for."""
         if self._rendered is None and self.error is not None:
             self.describe_error()
         self._rendered = self._rendered or render(self.output)
