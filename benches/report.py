@@ -35,6 +35,7 @@ HEADLINES = (
     "A turn",
     "A whole call",
     "The proxy",
+    "Search: recall@10",
 )
 """The tables on the page. A run prints all the others too."""
 
