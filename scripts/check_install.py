@@ -101,8 +101,9 @@ def main() -> None:
         print(run(interpreter, "--version").strip())
         for purpose, source, env, backend in installs:
             with clean_environment(interpreter, purpose) as programs:
-                place = source.as_uri() if isinstance(source, Path) else source
-                run(programs / "python", *pip_install, f"toolmend[proxy] @ {place}", env=env)
+                # In two steps, since older pips refuse `name[extra] @` before a local git URL.
+                run(programs / "python", *pip_install, source, env=env)
+                run(programs / "python", *pip_install, "toolmend[proxy]", env=env)
                 run(programs / "python", "-c", MAIN_JOB, backend)
                 for example in ("quickstart.py", "proxy.py"):
                     run(programs / "python", ROOT / "examples" / example)
