@@ -203,6 +203,14 @@ class TestUndeclared:
         assert received(schema, {"a": "b", "x_1": "2"}) == {"a": "b", "x_1": 2}
         assert "`other`" in refusal(schema, {"x_1": 2, "other": "c"})
 
+    @pytest.mark.parametrize("keyword", ["additionalProperties", "unevaluatedProperties"])
+    @pytest.mark.parametrize("count", [1, 6000])
+    def test_a_nested_key_that_a_schema_forbids_is_named(self, keyword, count):
+        job = {"anyOf": [{**DELETE, keyword: False}, {"type": "null"}]}
+        jobs = [{"path": "a"}] * count + [{"path": "a", "force": True}]
+        message = refusal(record(jobs={"type": "array", "items": job}), {"jobs": jobs})
+        assert f"`jobs[{count}].force` is not declared" in message
+
     def test_nested_keys_that_a_schema_allows_are_passed_on(self):
         arguments = {"job": {"path": "a", "more": 1}}
         assert received(record(job=DELETE), arguments) == arguments

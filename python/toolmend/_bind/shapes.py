@@ -259,6 +259,16 @@ class Shape:
         """Whether the schema asks for properties that it doesn't name."""
         return any(map(is_open, self._objects)) or self.has_patterns
 
+    @cached_property
+    def forbids_others(self) -> bool:
+        """Whether the schema itself refuses every property that it doesn't name."""
+        # What an `if` names is not among the fields, and yet counts as evaluated.
+        keywords = EXTRA_KEYWORDS[:1] if self.keyword("if") else EXTRA_KEYWORDS
+        return all(
+            any(part.get(keyword) is False for part in option for keyword in keywords)
+            for option in self._objects
+        )
+
     def field(self, name: str) -> "Shape | None":
         """The shape of a property, or None if the schema doesn't ask for it."""
         if declared := self.fields.get(self.aliases.get(name, name)):

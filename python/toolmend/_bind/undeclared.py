@@ -33,7 +33,7 @@ def judge_keys(given: Object, shape: Shape, rule: Rule) -> tuple[list[str], list
     strays = [name for name in given if shape.field(name) is None]
     if rule == "all":
         return strays, []
-    if not (rule and strays):
+    if not (rule and strays) or (rule == "pass_on" and shape.forbids_others):
         return [], strays
     unset = set(shape.unset(given))
     if rule not in ("keep", "pass_on"):
