@@ -18,6 +18,7 @@ from tests.data import ROOT
 
 PACKAGE = Path(toolmend.__file__).parent
 LAYERS = [
+    {"_markers"},
     {"errors", "_native", "_fallback", "_backend", "_redaction", "_threads", "_steps", "_lazy"},
     {"parsing", "names", "events", "_files", "_calling"},
     {"_schema"},

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from toolmend import ParseError, parse, parse_arguments
-from toolmend.parsing import markers
+from toolmend import _markers as markers
 from toolmend.parsing._arguments import Reader, callee, ends_open, read_arguments, read_values
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from toolmend.parsing.markers import END_MARKERS, LONE_CLOSERS, REASONING_PAIRS, answer_text
+from toolmend._markers import END_MARKERS, LONE_CLOSERS, REASONING_PAIRS, answer_text
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.replies.test_properties import FRAGMENTS
 from tests.replies.writers import BARE, WRITERS
-from toolmend.parsing.markers import END_MARKERS, REASONING_PAIRS
+from toolmend._markers import END_MARKERS, REASONING_PAIRS
 from toolmend.parsing.replies import Openers, TextFilter, read_reply, split_reasoning
 
 NAMES = ["get_tides", "files.delete", "pay", "Read"]

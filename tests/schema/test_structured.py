@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from toolmend import StructuredOutputError, ToolDefinitionError, validate_structured_output
-from toolmend.parsing.markers import REASONING_PAIRS
+from toolmend._markers import REASONING_PAIRS
 
 
 class Book(BaseModel):

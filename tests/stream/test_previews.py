@@ -5,7 +5,7 @@ import json
 import pytest
 
 from toolmend import ParseError, StreamParser, parse
-from toolmend.parsing import markers
+from toolmend import _markers as markers
 
 
 def fed(*pieces):

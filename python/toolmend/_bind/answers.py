@@ -13,8 +13,8 @@ from toolmend._bind.conversions import read_bare_text
 from toolmend._bind.envelopes import echoes_schema
 from toolmend._bind.problems import Unfit, refuse
 from toolmend._bind.shapes import Shape
+from toolmend._markers import answer_text
 from toolmend.errors import ParseError
-from toolmend.parsing.markers import answer_text
 
 _CONTAINERS = frozenset({"object", "array"})
 _FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)

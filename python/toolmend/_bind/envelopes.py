@@ -8,10 +8,10 @@ from toolmend._bind.conversions import is_item, is_whole, read_text
 from toolmend._bind.options import KINDS
 from toolmend._bind.problems import listing, name_field, refuse, show_value
 from toolmend._bind.shapes import Object, Path, Shape
+from toolmend._markers import ARGUMENT_KEYS, NAME_KEYS
 from toolmend.errors import ParseError
 from toolmend.names import arguments_in_name, split_words
 from toolmend.parsing import MAX_DEPTH, Reader
-from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS
 
 WRAPPERS = ARGUMENT_KEYS | {"function", "function_call", "properties", "tool_call"}
 ANSWER_WRAPPERS = WRAPPERS | {"answer", "data", "items", "output", "response", "result", "results"}

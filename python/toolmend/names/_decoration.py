@@ -81,7 +81,9 @@ def unrepeated(text: str) -> str:
 
 @cache
 def _tokens() -> re.Pattern[str]:
-    from toolmend.parsing import markers  # Exact names, the usual case, need none of the parser.
+    from toolmend import (
+        _markers as markers,  # Exact names, the usual case, need none of the parser.
+    )
 
     ends = map(re.escape, markers.END_MARKERS)
     return re.compile(

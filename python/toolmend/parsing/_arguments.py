@@ -9,9 +9,9 @@ from itertools import pairwise
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+from toolmend import _markers as markers
 from toolmend._backend import core
 from toolmend.errors import ParseError
-from toolmend.parsing import markers
 from toolmend.parsing._exact import EXACT, same
 from toolmend.parsing._lenient import guesses
 from toolmend.parsing._refusals import refusal

@@ -6,9 +6,9 @@ The backend follows one value. Finding it among words and reasoning is done here
 import re
 from functools import cache
 
+from toolmend import _markers as markers
 from toolmend._backend import core
 from toolmend.errors import ParseError
-from toolmend.parsing import markers
 from toolmend.parsing._arguments import MAX_DEPTH, MAX_LENGTH, Parsed, is_footnote, parse
 from toolmend.parsing._refusals import refusal
 

@@ -2,7 +2,7 @@
 
 import re
 
-from toolmend.parsing.markers import (
+from toolmend._markers import (
     CLOSER_PATTERNS,
     OPENER_PATTERNS,
     VENDOR_PREFIX,

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from toolmend._markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair
-from toolmend.parsing.markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
 from toolmend.parsing.replies._formats import KIMI_K3, MINICPM, MINIMAX, NAME, Parameters
 from toolmend.parsing.replies._reply import (
     STRING,

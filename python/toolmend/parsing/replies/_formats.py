@@ -6,7 +6,7 @@ Patterns here are the sources of expressions.
 import re
 from typing import NamedTuple
 
-from toolmend.parsing.markers import END_TOKEN, FRAME_TOKEN, VENDOR_PREFIX, VENDOR_SUFFIX
+from toolmend._markers import END_TOKEN, FRAME_TOKEN, VENDOR_PREFIX, VENDOR_SUFFIX
 
 # Markdown writers escape underscores, hence the backslash.
 NAME = r"[^\W\d][\w.\\/:-]{0,199}"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from toolmend._markers import END_TOKEN
 from toolmend.errors import ParseError
 from toolmend.parsing._arguments import ends_open, read_arguments
-from toolmend.parsing.markers import END_TOKEN
 from toolmend.parsing.replies._asides import (
     TAG,
     add_rest,

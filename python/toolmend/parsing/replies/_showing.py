@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
 
-from toolmend.parsing.markers import (
+from toolmend._markers import (
     END_TOKEN,
     FRAME_TOKEN,
     REASONING_CLOSER,
