@@ -114,10 +114,8 @@ class PlannedCall:
     def name_approval(self) -> None:
         """Gives a held call the id under which it, and no other call, can be approved."""
         if isinstance(self.state, Held):
-            self.approval_id = None
-            self.approval_id = (
-                self.id + KEY_MARK + digest(self.tool_name, self.state.bound.arguments)
-            )
+            mark = KEY_MARK + digest(self.tool_name, self.state.bound.arguments)
+            self.approval_id = f"{self.sent_id}{mark}"
 
     def check_edit(self, catalogue: Catalogue, policy: Policy) -> None:
         """Checks the call again if its name or arguments were edited.

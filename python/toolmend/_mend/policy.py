@@ -32,7 +32,7 @@ class Policy(NamedTuple):
     def adjust(self, drop_undeclared: DropUndeclared, null_is_absent: bool | None) -> "Policy":
         """Returns the policy with the options of one call."""
         if drop_undeclared or null_is_absent is not None:
-            return Policy(drop_undeclared, null_is_absent, *self[2:])
+            return self._replace(drop_undeclared=drop_undeclared, null_is_absent=null_is_absent)
         return self
 
 

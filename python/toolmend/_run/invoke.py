@@ -42,10 +42,7 @@ def invoke(bound: BoundCall, limits: Limits) -> ToolResult:
     """Runs the call to its end, from sync code."""
     if seconds := bound.tool.timeout or limits.timeout:
         return _invoke_within(seconds, bound, limits)
-    result = _start(bound, limits, bound.tool.function, None)
-    if type(result.output) not in _SCALARS and isinstance(result.output, _PENDING):
-        _finish_now(result, None)
-    return result
+    return _run_to_end(bound, limits, None)
 
 
 async def ainvoke(bound: BoundCall, limits: Limits) -> ToolResult:
@@ -73,6 +70,20 @@ def fail_call(bound: BoundCall, error: Exception) -> ToolResult:
     return ToolResult(bound.tool.name, bound.arguments, None, error, bound.repairs, bound.dropped)
 
 
+def _run_to_end(bound: BoundCall, limits: Limits, seconds: float | None) -> ToolResult:
+    """Calls the function in this thread, and awaits what it returns on a loop of its own."""
+    deadline = seconds and monotonic() + seconds
+    result = _start(bound, limits, bound.tool.function, deadline)
+    if type(result.output) not in _SCALARS and isinstance(result.output, _PENDING):
+        import asyncio
+
+        try:
+            run_coroutine(asyncio.wait_for(_finish(result, deadline), seconds))
+        except asyncio.CancelledError as error:  # Nobody else could cancel it.
+            _take_error(result, error)
+    return result
+
+
 def _start(bound: BoundCall, limits: Limits, function: Any, deadline: float | None) -> ToolResult:
     """Calls the function, and reads its output unless that must be awaited."""
     tool = bound.tool
@@ -82,18 +93,14 @@ def _start(bound: BoundCall, limits: Limits, function: Any, deadline: float | No
         result.output = output = function(**bound.keywords)
         if type(output) not in _SCALARS and not isinstance(output, _PENDING):
             _read_output(result, deadline)
-    except Exception as error:
-        result.output, result.error = None, error
     except BaseException as error:
-        if not _is_cancellation(error):  # Nobody cancels sync code from outside.
-            raise
-        result.output, result.error = None, _make_cancelled_error(tool.name)
+        _take_error(result, error)  # Nobody cancels sync code from outside.
     return result
 
 
 def _read_output(result: ToolResult, deadline: float | None) -> None:
     """Reads iterators and renders, within the call's limits: a generator works while it is read."""
-    if is_inert(output := result.output):
+    if type(output := result.output) in _SCALARS or is_inert(output):
         return
     if isinstance(output, Iterator) and not isinstance(output, IOBase):
         items = _Items(result, deadline)
@@ -107,17 +114,9 @@ def _read_output(result: ToolResult, deadline: float | None) -> None:
 def _invoke_within(seconds: float, bound: BoundCall, limits: Limits) -> ToolResult:
     from concurrent.futures import wait
 
-    def work() -> ToolResult:
-        if bound.tool.async_function is bound.tool.function:
-            return run_coroutine(ainvoke(bound, limits))
-        result = _start(bound, limits, bound.tool.function, monotonic() + seconds)
-        if isinstance(result.output, _PENDING):
-            _finish_now(result, seconds)
-        return result
-
     if refusal := _refuse_if_overloaded(bound):
         return refusal
-    future = start_thread(work)
+    future = start_thread(_run_to_end, bound, limits, seconds)
     if wait([future], seconds).done and type(future.exception()).__name__ != "TimeoutError":
         return future.result()
     _abandon(future, bound.tool)
@@ -143,15 +142,6 @@ async def _await_tool(bound: BoundCall, limits: Limits, deadline: float | None) 
     return result
 
 
-def _finish_now(result: ToolResult, seconds: float | None) -> None:
-    import asyncio
-
-    try:
-        run_coroutine(asyncio.wait_for(_finish(result, seconds and monotonic() + seconds), seconds))
-    except asyncio.CancelledError:  # The loop is this call's own, so nobody else cancelled it.
-        result.output, result.error = None, _make_cancelled_error(result.tool_name)
-
-
 async def _finish(result: ToolResult, deadline: float | None) -> None:
     """Awaits an output, and then reads it."""
     try:
@@ -163,14 +153,20 @@ async def _finish(result: ToolResult, deadline: float | None) -> None:
                 if not items.add(item):
                     break
             await generator.aclose()
-        if type(result.output) not in _SCALARS:
-            _read_output(result, deadline)
-    except Exception as error:
-        result.output, result.error = None, error
+        _read_output(result, deadline)
     except BaseException as error:
-        if not _is_cancellation(error) or _is_cancelled_from_outside():
+        if _is_cancellation(error) and _is_cancelled_from_outside():
             raise
-        result.output, result.error = None, _make_cancelled_error(result.tool_name)
+        _take_error(result, error)
+
+
+def _take_error(result: ToolResult, error: BaseException) -> None:
+    """Makes a tool's exception its result. One that ends the program is raised again."""
+    if _is_cancellation(error):
+        error = _make_cancelled_error(result.tool_name)
+    if not isinstance(error, Exception):
+        raise error
+    result.output, result.error = None, error
 
 
 class _Items:

@@ -88,10 +88,8 @@ class Runner:
         if type(bound := planned.state) is not BoundCall:
             return ToolResult(planned.tool_name, error=planned.error, _id=planned.id)
         if bound.tool.hidden:
-            return self._hide_injected(invoke(self._supply(bound, planned), self.limits), planned)
-        result = invoke(bound, self.limits)
-        result._id = planned.approval_id or planned.sent_id
-        return result
+            bound = self._supply(bound, planned)
+        return self._hide_injected(invoke(bound, self.limits), planned)
 
     async def ainvoke(self, planned: PlannedCall) -> ToolResult:
         """`invoke` for async code."""
