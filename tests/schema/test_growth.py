@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from tests.support.boxes import INTEGER, STRING, box_of, received, record, refusal
-from toolmend import ToolDefinitionError
+from toolmend import ArgumentsError, ToolDefinitionError
 from toolmend._bind import Shape, bind, undeclared, written
 from toolmend.parsing.replies import FoundCall
 
@@ -172,6 +172,21 @@ def test_a_chain_of_unions_over_shared_references(notes):
     schema = {**record(x={"$ref": "#/$defs/d0"}), "$defs": {**steps, "d50": last}}
     assert received(schema, {"x": "1"}) == {"x": 1}
     assert "minimum" in refusal(schema, {"x": -1})
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf", "allOf"])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_chain_whose_branches_differ_in_constraints(keyword, is_nested):
+    def branch(step, **constraints):
+        onward = {"$ref": f"#/$defs/d{step + 1}"}
+        return {**(record(x=onward) if is_nested else onward), **constraints}
+
+    steps = {f"d{i}": {keyword: [branch(i, minimum=0), branch(i, maximum=9)]} for i in range(40)}
+    last = {**INTEGER, "multipleOf": 2}
+    box = box_of({**record(x={"$ref": "#/$defs/d0"}), "$defs": {**steps, "d40": last}})
+    even, odd = ({"x": tree(leaf) if is_nested else leaf} for leaf in (2, 3))
+    assert box.call("act", even).ok == (keyword != "oneOf")
+    assert isinstance(box.call("act", odd).error, ArgumentsError)
 
 
 def test_a_fault_behind_a_chain_of_all_ofs_is_listed_once():

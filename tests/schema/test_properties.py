@@ -144,8 +144,8 @@ def test_the_screen_passes_only_what_fitting_would_leave(case, is_model, data):
     contract = tool.contract
     for value in data.draw(st.lists(case[1], min_size=3, max_size=3)):
         source = written.record_decoded(json.loads(spelled({"x": value})))
-        if source.is_clean(contract.screen, contract.has_decimals):
+        if source.is_clean(contract.shape, contract.has_decimals):
             source.has_doubts = True  # So that the fitter asks no screen itself.
             fitter = Fitter(source, contract.shape, Policy(False, None, frozenset(), bool))
-            assert repr(fitter.fit(source.value, False)) == repr(source.value)
+            assert repr(fitter.fit(True)) == repr(source.value)
             assert (fitter.adjustments, fitter.misfits) == ([], [])

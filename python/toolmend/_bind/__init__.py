@@ -4,7 +4,7 @@ from toolmend._bind.answers import read_answer
 from toolmend._bind.binding import BoundCall, Ending, Repairs, bind, is_cut_off
 from toolmend._bind.contracts import ModelContract, SchemaContract, TypeContract, schema_of
 from toolmend._bind.fitting import Adjustment
-from toolmend._bind.options import validator_of
+from toolmend._bind.keywords import validator_of
 from toolmend._bind.problems import Problem, Unfit, clip, listing
 from toolmend._bind.shapes import Shape
 from toolmend._bind.undeclared import DropUndeclared

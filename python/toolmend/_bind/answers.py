@@ -7,14 +7,16 @@ from typing import Any
 from toolmend import parsing
 from toolmend._backend import core
 from toolmend._bind import written
-from toolmend._bind.binding import Ending, bind_answer, is_cut_off
+from toolmend._bind.binding import Ending, is_cut_off
 from toolmend._bind.contracts import TypeContract
 from toolmend._bind.conversions import read_bare_text
-from toolmend._bind.envelopes import echoes_schema
+from toolmend._bind.envelopes import ANSWER_WRAPPERS, echoes_schema
+from toolmend._bind.fitting import Fitter, Policy
 from toolmend._bind.problems import Unfit, refuse
 from toolmend._bind.shapes import Shape
 from toolmend._markers import answer_text
 from toolmend.errors import ParseError
+from toolmend.names import fold
 
 _CONTAINERS = frozenset({"object", "array"})
 _FENCE = re.compile(r"```\w*\r?\n(.*)\n```", re.DOTALL)
@@ -44,7 +46,7 @@ def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any
         if len(found) == 1:
             value, repairs, start, _ = found[0]
             is_plain = not (repairs or start or contract.has_decimals)
-            if is_plain and core.is_clean(value, contract.screen, written.choose_test(text)):
+            if is_plain and core.is_clean(value, shape, written.choose_test(text)):
                 return contract.validate(value, (), len(text) > written.LARGE_TEXT)
         return _pick_answer(text, found, contract, ending)
     if shape.kinds & _CONTAINERS and ("{" in text or "[" in text):
@@ -53,7 +55,7 @@ def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any
             return _pick_answer(text, found, contract, ending)
     if cut_off:
         raise _report_cut_off(text)
-    return bind_answer(_read_scalar(text, shape), contract, ending)
+    return _bind_answer(_read_scalar(text, shape), contract, ending)
 
 
 def _pick_answer(
@@ -74,7 +76,7 @@ def _pick_answer(
         if type(value) is list and len(value) == 1 and "array" not in shape.kinds:
             source.value = value[0] if type(value[0]) is dict else value
         try:
-            instance = bind_answer(source, contract, ending)
+            instance = _bind_answer(source, contract, ending)
         except Unfit as failure:
             is_rival = _is_attempt(value, shape) or (bool(fitting) and type(value) is dict)
             failures.append(((is_rival, shape.allows(value)), failure))
@@ -97,6 +99,16 @@ def _pick_answer(
     return fitting[0][1]
 
 
+def _bind_answer(source: written.Written, contract: TypeContract, ending: Ending | None) -> Any:
+    """Build the instance that one value of a reply stands for."""
+    if source.is_clean(contract.shape, contract.has_decimals):
+        return contract.validate(source.value, (), source.is_large)
+    titles = set(map(fold, contract.shape.keyword("title")))
+    policy = Policy("keep", True, ANSWER_WRAPPERS, lambda name: fold(name) in titles)
+    fitter = Fitter(source, contract.shape, policy)
+    return contract.validate(fitter.fit(ending == "complete"), fitter.misfits, source.is_large)
+
+
 def _is_attempt(value: Any, shape: Shape) -> bool:
     """Whether a value that doesn't fit may be meant to: it is of the kind, or has a field."""
     if type(value) is dict and echoes_schema(value.get("properties")):
@@ -106,7 +118,7 @@ def _is_attempt(value: Any, shape: Shape) -> bool:
         return True
     parts = [value]
     for part in parts:
-        if type(part) is dict and any(k in record.fields or record.respell_key(k) for k in part):
+        if type(part) is dict and any(map(record.find_field, part)):
             return True
         if type(part) is list and "array" in shape.kinds:
             return True

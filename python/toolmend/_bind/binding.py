@@ -1,4 +1,4 @@
-"""Binds a tool's arguments, or a typed answer: fits them without loss, then validates them."""
+"""Binds a tool's arguments: fits them without loss, then validates them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from toolmend import parsing
 from toolmend._backend import core
 from toolmend._bind import envelopes, written
-from toolmend._bind.contracts import ModelContract, SchemaContract, TypeContract
-from toolmend._bind.fitting import ESCAPE_ADVICE, Adjustment, Fitter, Policy
+from toolmend._bind.contracts import ModelContract, SchemaContract
+from toolmend._bind.fitting import Adjustment, Fitter, Policy
 from toolmend._bind.problems import Misfit, Unfit, clip, refuse, show_value
-from toolmend._bind.shapes import Shape
 from toolmend._bind.undeclared import DropUndeclared
 from toolmend.errors import ArgumentsError, UnknownToolError
-from toolmend.names import NameIndex, fold
 
 if TYPE_CHECKING:
     from toolmend.parsing.replies import FoundCall
@@ -55,7 +53,7 @@ def bind(
     drop_undeclared: DropUndeclared = False,
     null_is_absent: bool | None = None,
     reply: str = "",
-    resolve: Callable[[str], str] | None = None,
+    resolve: Callable[[str], str] = str,
 ) -> BoundCall:
     """Bind arguments to a tool, or raise ParseError or ArgumentsError.
 
@@ -84,7 +82,7 @@ def bind(
             test = written.choose_test(arguments)
             # The usual call is clean, and then no record of its writing is needed.
             is_odd = read or (contract.has_decimals and written.may_hide_digits(arguments))
-            if is_odd or "" in value or not core.is_clean(value, contract.screen, test):
+            if is_odd or "" in value or not core.is_clean(value, contract.shape, test):
                 source = written.record_text(value, read, arguments, 0, len(arguments))
                 if read and (callee := parsing.callee(arguments, read)):
                     envelopes.check_name(callee, _build_name_test(tool, asked, resolve))
@@ -96,12 +94,13 @@ def bind(
             raise refuse(f"the arguments must be an object, not {show_value(arguments)}")
         if source is not None:
             value, repairs, is_large = source.value, source.repairs, source.is_large
-            if not source.is_clean(contract.screen, contract.has_decimals) or "" in value:
+            if not source.is_clean(contract.shape, contract.has_decimals) or "" in value:
                 is_own_name = _build_name_test(tool, asked, resolve)
                 policy = Policy(
                     drop_undeclared, null_is_absent, envelopes.WRAPPERS, is_own_name, tool.name
                 )
-                value, fitter = _fit(source, contract.shape, ending, policy)
+                fitter = Fitter(source, contract.shape, policy)
+                value = fitter.fit(ending == "complete")
                 repairs = (*repairs, *fitter.adjustments)
                 misfits, dropped = fitter.misfits, tuple(fitter.dropped)
         if asked != tool.name:
@@ -117,16 +116,6 @@ def bind(
     return BoundCall(tool, asked, value, keywords, repairs, dropped)
 
 
-def bind_answer(source: written.Written, contract: TypeContract, ending: Ending | None) -> Any:
-    """Build the instance that a value in a reply stands for. Raises Unfit or ParseError."""
-    if source.is_clean(contract.screen, contract.has_decimals):
-        return contract.validate(source.value, (), source.is_large)
-    titles = set(map(fold, contract.shape.keyword("title")))
-    policy = Policy("keep", True, envelopes.ANSWER_WRAPPERS, lambda name: fold(name) in titles)
-    value, fitter = _fit(source, contract.shape, ending, policy)
-    return contract.validate(value, fitter.misfits, source.is_large)
-
-
 def is_cut_off(ending: Ending | None) -> bool:
     """Whether text was lost. Raises ValueError for another word, lest "length" pass as whole."""
     if ending not in (None, "complete", "cut_off"):
@@ -134,40 +123,12 @@ def is_cut_off(ending: Ending | None) -> bool:
     return ending == "cut_off"
 
 
-def _fit(
-    source: written.Written, shape: Shape, ending: Ending | None, policy: Policy
-) -> tuple[Any, Fitter]:
-    """Mend the value as a whole and then part by part. The fitter tells how that went."""
-    value = source.value
-    fitter = Fitter(source, shape, policy)
-    if source.positional:
-        value = envelopes.name_positional(source.positional, value, shape)
-        fitter.note("positional_named")
-    inner, is_decoded = envelopes.unwrap(value, shape, policy.is_own_name, policy.wrappers)
-    if inner is not value:
-        fitter.note("wrapper_removed")
-        if source.untyped:
-            source.untyped = frozenset(() if is_decoded else inner)
-    if parameter := envelopes.find_parameter(inner, shape):
-        fitter.note("wrapper_added")
-        inner = {parameter: inner}
-        if source.untyped:
-            source.untyped = frozenset(inner)
-    if source.ends_open and ending != "complete":
-        text = source.text[source.start : source.end]
-        envelopes.check_nothing_lost(inner, shape, text, added=parameter is not None)
-    value = fitter.fit(inner, is_decoded)
-    if source.has_doubtful_escape:
-        raise refuse(f"a backslash was read as an escape: {ESCAPE_ADVICE}")
-    return value, fitter
-
-
 def _build_name_test(
-    tool: Bindable, asked: str, resolve: Callable[[str], str] | None
-) -> Callable[[str], bool]:
+    tool: Bindable, asked: str, resolve: Callable[[str], str]
+) -> envelopes.NameTest:
     def is_own_name(name: str) -> bool:
         try:
-            return name == asked or (resolve or NameIndex([tool.name]).resolve)(name) == tool.name
+            return name == asked or resolve(name) == tool.name
         except UnknownToolError:
             return False
 

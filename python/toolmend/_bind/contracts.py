@@ -1,7 +1,5 @@
 """Validation against a JSON Schema, or against any type that Pydantic takes."""
 
-import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -11,7 +9,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ErrorType
 
-from toolmend._bind.options import KINDS, validator_of
+from toolmend._bind.keywords import KINDS, validator_of
 from toolmend._bind.problems import (
     MAX_FAULTS,
     Misfit,
@@ -22,14 +20,12 @@ from toolmend._bind.problems import (
     is_cheap_to_list,
     locate_error,
     report_missing,
-    show_value,
 )
 from toolmend._bind.rewriter import PASSED_OVER, BindingSchemas, build_validator
-from toolmend._bind.screen import find_screen
-from toolmend._bind.shapes import DECIMAL, LAZY, Object, Path, Shape, Shapes
+from toolmend._bind.shapes import DECIMAL, LAZY, Object, Shape, Shapes
 from toolmend._lazy import cached_property
 from toolmend._redaction import redact
-from toolmend._schema import Schema, standardize_schema
+from toolmend._schema import Schema, copy_data, standardize_schema
 from toolmend.errors import ToolDefinitionError
 
 # Any other message is a user's, and may quote a password.
@@ -49,37 +45,30 @@ class SchemaContract:
         except (ValueError, RecursionError) as error:
             reason = clip(str(error), 400)
             raise ToolDefinitionError(f"The schema of tool {name!r} is invalid: {reason}") from None
-        shapes = Shapes(schema, closed=False)
-        self.shape, self._expander = shapes.root, shapes.expander
-        self.screen = find_screen(self.shape)
+        self.shape = Shapes(schema, closed=False).root
 
     def keywords(self, arguments: Object, misfits: Sequence[Misfit], is_large: bool) -> Object:
         """Validate the arguments, and return what to call the function with. Raises Unfit."""
         # To the validator 1e23 is an integer, though its last digits are not those written.
         if misfits and any(isinstance(each.value, float) for each in misfits):
             raise Unfit((), misfits)
-        if self._expander.is_tangled and next(find_problems(arguments, self.shape), None):
-            raise self._build_refusal(arguments, misfits, is_large)
         try:
             try:
                 if not self._validator.is_valid(arguments):
                     raise self._build_refusal(arguments, misfits, is_large)
-            except UnicodeEncodeError:
-                self.keywords(_replace_surrogates(arguments), misfits, is_large)
+            except UnicodeEncodeError:  # A copy has the same lengths, but no lone surrogates.
+                self.keywords(copy_data(arguments), misfits, is_large)
         except (TypeError, ValueError) as error:
             complaint = f"the arguments are not JSON, or are nested too deeply ({error})"
             raise Unfit([Problem((), complaint)], misfits) from None
         return arguments
 
     def _build_refusal(self, arguments: Any, misfits: Sequence[Misfit], is_large: bool) -> Unfit:
-        if not (is_large or self._expander.is_tangled) and is_cheap_to_list(arguments, self.shape):
-            return Unfit(
-                self._read_errors(self._validator.iter_errors(arguments), arguments), misfits
-            )
-        if misfits:
-            return Unfit((), misfits)
-        problems = list(islice(find_problems(arguments, self.shape), MAX_FAULTS))
-        return Unfit(problems or [Problem((), "the arguments fit none of the allowed forms")])
+        is_slow = is_large or self.shape.shapes.expander.is_tangled
+        if not is_slow and is_cheap_to_list(arguments, self.shape):
+            errors = self._validator.iter_errors(arguments)
+            return Unfit(self._read_errors(errors, arguments), misfits)
+        return Unfit(() if misfits else find_problems(arguments, self.shape), misfits)
 
     def _read_errors(self, errors: Iterable[Any], root: Any) -> Iterator[Problem]:
         for error in errors:
@@ -92,16 +81,7 @@ class SchemaContract:
             elif error.schema_path[-1:] == ["required"]:
                 yield report_missing((*path, kind.property), self.shape)
             else:
-                yield self._read_error(error, path, root)
-
-    def _read_error(self, error: Any, path: Path, value: Any) -> Problem:
-        for step in path:
-            value = value[step]
-        if isinstance(value, float) and not math.isfinite(value):
-            return Problem(path, f"needs a finite number, not {show_value(value)}")
-        if (shape := self.shape.at(path)) and not shape.allows(value):
-            return Misfit(path, shape, value).problem
-        return Problem(path, f"is invalid: {error.message}")
+                yield Problem(path, f"is invalid: {error.message}")
 
 
 def _is_other_type(branch: list[Any], union: Any) -> bool:
@@ -109,20 +89,14 @@ def _is_other_type(branch: list[Any], union: Any) -> bool:
     return any(error.schema_path[-1:] == ["type"] for error in here)
 
 
-def _replace_surrogates(value: Any) -> Any:
-    """Build a stand-in of the same lengths for the validator, which refuses lone surrogates."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-
-
 class TypeContract:
     """Validation by Pydantic, without the guesses of its lax mode."""
 
     def __init__(self, name: str, type_: Any) -> None:
-        self._adapter = _build_adapter(name, type_)
         schema = schema_of(name, type_, BindingSchemas)
+        self._adapter: TypeAdapter[Any] = TypeAdapter(type_)
         self.shape = Shapes(schema, closed=True).root
         self.has_decimals = DECIMAL in repr(schema)
-        self.screen = find_screen(self.shape)
         own = self._adapter.validator.validate_python  # This builds a schema that was deferred.
         exact = build_validator(self._adapter.core_schema, fail_fast=False)
         self._has_gates = exact is not None
@@ -153,12 +127,9 @@ class TypeContract:
 
     def _build_refusal(self, misfits: Sequence[Misfit]) -> Unfit:
         """Refuse misfits. If a container fits no member of its union, its parts say best why."""
-        mistyped = [each for each in misfits if not each.error]
-        whole = next((each for each in misfits if each.error), None)
-        if whole is None:
-            return Unfit((), misfits)
-        if mistyped:
+        if mistyped := [each for each in misfits if not each.error]:
             return Unfit((), mistyped)
+        whole = misfits[0]
         problems = list(islice(find_problems(whole.value, whole.shape, whole.path), MAX_FAULTS))
         return Unfit(problems or [whole.problem])
 
@@ -218,7 +189,9 @@ def _pin_members(value: Any, validated: Any, shape: Shape) -> Any:
         shape = shape.narrow(value, closed=True)
         fields = validated if isinstance(validated, dict) else getattr(validated, "__dict__", {})
         return {
-            key: _pin_members(item, fields.get(key, item), shape.field(key) or shape.anything)
+            key: _pin_members(
+                item, fields.get(key, item), shape.field(key) or shape.shapes.anything
+            )
             for key, item in value.items()
         }
     if type(value) is list:
@@ -243,28 +216,18 @@ def _build_lax_scalar() -> TypeAdapter[Any]:
     return TypeAdapter(bool | int | float)
 
 
-def _build_adapter(name: str, type_: Any) -> TypeAdapter[Any]:
-    if isinstance(type_, dict):  # Pydantic would read it as a schema of its own.
-        raise ToolDefinitionError("Give a type, such as a Pydantic model, not a dict.")
-    try:
-        return TypeAdapter(type_)
-    except PydanticUserError as error:
-        raise _report_undescribable(name, error) from error
-
-
 def schema_of(
     name: str, type_: Any, generator: type[GenerateJsonSchema] = GenerateJsonSchema
 ) -> Schema:
     """Describe a type as a JSON Schema. Raises ToolDefinitionError, which names it `name`."""
+    if isinstance(type_, dict):  # Pydantic would read it as a schema of its own.
+        raise ToolDefinitionError("Give a type, such as a Pydantic model, not a dict.")
     try:
-        return _build_adapter(name, type_).json_schema(schema_generator=generator)
+        return TypeAdapter(type_).json_schema(schema_generator=generator)
     except PydanticUserError as error:
-        raise _report_undescribable(name, error) from error
+        complaint = f"{name!r} has a type that JSON can't express: {error.message}"
+        raise ToolDefinitionError(complaint) from error
     except UnicodeError:
         raise ToolDefinitionError(f"{name!r} has a default that is no text in UTF-8.") from None
     except RecursionError:
         raise ToolDefinitionError(f"{name!r} has a type that is nested too deeply.") from None
-
-
-def _report_undescribable(name: str, error: PydanticUserError) -> ToolDefinitionError:
-    return ToolDefinitionError(f"{name!r} has a type that JSON can't express: {error.message}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from toolmend._bind.options import KINDS
+from toolmend._bind.keywords import KINDS
 from toolmend._bind.problems import show_value
 from toolmend._bind.shapes import DECIMAL, READS, Object, Path, Shape, get_name
 from toolmend._bind.written import Written, is_doubtful_decoded
@@ -19,7 +19,9 @@ NOTHING: Any = object()
 EXACT_FLOATS = 2**53
 """Below this, a float holds every integer."""
 
-_NO_MEND = "", NOTHING
+Mend = tuple[str, Any]
+"""The name of a repair, and its result."""
+
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 # "1.000" is a thousand in much of the world, so it is no way to write the integer 1.
 _INTEGER = re.compile(r"([+-]?[0-9]{1,4300})(?:\.00?)?")
@@ -100,27 +102,28 @@ def _read_container(text: str) -> Any:
 # Mends
 
 
-def mend(value: Any, shape: Shape, path: Path, written: Written) -> tuple[str, Any]:
-    """Find the one reading of a misfit: the repair's name and its result, or NOTHING."""
-    step, mended = _convert(value, shape, get_name(path), written)
-    if mended is NOTHING and _is_lone_item(value, shape, path, written):
+def mend(value: Any, shape: Shape, path: Path, written: Written) -> Mend | None:
+    """Find the one reading of a misfit."""
+    converted = _convert(value, shape, get_name(path), written)
+    if not converted and _is_lone_item(value, shape, path, written):
         return "item_to_array", [value]
-    return step, mended
+    return converted
 
 
-def _convert(value: Any, shape: Shape, name: str, written: Written) -> tuple[str, Any]:
+def _convert(value: Any, shape: Shape, name: str, written: Written) -> Mend | None:
     kind = type(value)
     if kind is str:
         return _convert_text(value, shape, name)
     if kind is int and value.bit_length() < 10_000 and not written.is_respelt(value):
-        return ("integer_to_text", str(value)) if shape.fits(str(value)) else _NO_MEND
+        return ("integer_to_text", str(value)) if shape.fits(str(value)) else None
     # As text, 3.10 is not 3.1.
-    if kind is bool or (kind is float and written.find_spellings(value) == {repr(value)}):
-        return "enum_respelled", shape.respell_member(json.dumps(value)) or NOTHING
-    return _NO_MEND
+    is_plain = kind is bool or (kind is float and written.find_spellings(value) == {repr(value)})
+    if is_plain and (member := shape.respell_member(json.dumps(value))):
+        return "enum_respelled", member
+    return None
 
 
-def _convert_text(text: str, shape: Shape, name: str) -> tuple[str, Any]:
+def _convert_text(text: str, shape: Shape, name: str) -> Mend | None:
     if text.startswith('"'):  # It may have been encoded as JSON once too often.
         with suppress(ValueError):
             text = json.loads(text)
@@ -129,10 +132,10 @@ def _convert_text(text: str, shape: Shape, name: str) -> tuple[str, Any]:
     if shape.texts:
         member = text if text in shape.texts else shape.respell_member(text)
     if not shape.fits(converted):
-        return _NO_MEND if member is None else ("enum_respelled", member)
+        return None if member is None else ("enum_respelled", member)
     # "None" may be null as well as the member "none".
-    if member or (type(converted) is int and not holds(shape, converted)):
-        return _NO_MEND
+    if member or not holds(shape, converted):
+        return None
     kind = "number" if type(converted) is int else KINDS[type(converted)]
     return f"text_to_{kind}", converted
 
@@ -141,9 +144,9 @@ def _is_lone_item(value: Any, shape: Shape, path: Path, written: Written) -> boo
     # In an array of arrays, the lone items might belong together.
     if "array" not in shape.kinds or (path and isinstance(path[-1], int)):
         return False
-    inner = shape.only_item
+    inner, *others = shape.positions
     # A whole reply that is one word is more likely an apology than an item.
-    if not inner or shape.keyword(READS) or not (path or type(value) is dict):
+    if others or shape.keyword(READS) or not (path or type(value) is dict):
         return False
     if type(value) is str and value.lstrip().startswith("{") and not inner.allows(value):
         value = read_text(value, "")
@@ -154,7 +157,7 @@ def _is_lone_item(value: Any, shape: Shape, path: Path, written: Written) -> boo
     return (
         inner.fits(value)
         or (type(value) is float and is_whole(value, inner))
-        or _convert(value, inner, get_name(path), written)[1] is not NOTHING
+        or _convert(value, inner, get_name(path), written) is not None
     )
 
 
@@ -163,9 +166,7 @@ def is_item(value: Object, shape: Shape) -> bool:
     if not value or shape.kinds - {"null"} != {"object"}:
         return False
     if shape.fields:
-        return all(
-            key in shape.fields or key in shape.aliases or shape.respell_key(key) for key in value
-        )
+        return all(map(shape.find_field, value))
     return not all(str(key).isdigit() or type(item) in (dict, list) for key, item in value.items())
 
 
@@ -198,7 +199,7 @@ def _spell_decimal(number: float, shape: Shape, written: Written) -> Any:
     if len(spellings) > 1 or (is_long and written.is_doubtful is is_doubtful_decoded):
         raise ValueError("may have been rounded: write its digits as a string")
     [spelling] = spellings
-    if str in shape.settled and shape.is_union:  # As text, it would go to another member.
+    if str in shape.free_types and shape.is_union:  # As text, it would go to another member.
         return number
     return spelling if is_long or spelling != repr(number) else number
 
@@ -207,12 +208,12 @@ def _makes_decimal(shape: Shape) -> bool:
     return all(each.keyword(DECIMAL) for each in shape.branches if "number" in each.kinds)
 
 
-def holds(shape: Shape, integer: int) -> bool:
-    """False if the shape would make a float of the integer, and that is another number."""
-    if abs(integer) <= EXACT_FLOATS or not _makes_float(shape, integer):
+def holds(shape: Shape, value: Any) -> bool:
+    """False of an integer that the shape would make a float of, if that is another number."""
+    if type(value) is not int or abs(value) <= EXACT_FLOATS or not _makes_float(shape, value):
         return True
     try:
-        return integer in (float(integer), Decimal(repr(float(integer))))
+        return value in (float(value), Decimal(repr(float(value))))
     except OverflowError:
         return False
 
@@ -221,18 +222,17 @@ def _makes_float(shape: Shape, integer: int) -> bool:
     """Whether a member of the shape is a float, and none is an integer that takes this one."""
     has_float = False
     for branch in shape.branches:
-        stated = ([each] if isinstance(each, str) else each for each in branch.keyword("type"))
-        types = {kind for kinds in stated for kind in kinds}
-        if "integer" in types and branch.accepts(integer):
+        if "number" not in branch.kinds and branch.accepts(integer):
             return False
-        has_float = has_float or ("number" in types and not branch.keyword(DECIMAL))
+        if "number" in branch.kinds and branch.keyword("type") and not branch.keyword(DECIMAL):
+            has_float = True
     return has_float
 
 
 def _fit_rounded(number: RoundedFloat, shape: Shape) -> Any:
     """Let digits far behind the point go, as they do in any float, but no others."""
     if shape.keyword(DECIMAL):
-        if str in shape.settled and shape.is_union:  # As text, it would go to another member.
+        if str in shape.free_types and shape.is_union:  # As text, it would go to another member.
             raise _report_too_long(number)
         return number.literal
     if math.isinf(number) or not number:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from toolmend._bind.conversions import is_item, is_whole, read_text
-from toolmend._bind.options import KINDS
+from toolmend._bind.keywords import KINDS
 from toolmend._bind.problems import listing, name_field, refuse, show_value
 from toolmend._bind.shapes import Object, Path, Shape
 from toolmend._markers import ARGUMENT_KEYS, NAME_KEYS
@@ -20,7 +20,9 @@ _CARRIERS = frozenset({"data", "payload", "request"})
 _ENVELOPE_TYPES = ("function", "function_call", "object", "tool_call", "tool_use")
 _SCHEMA_KEYS = frozenset({"$schema", "additionalProperties", "description", "required", "title"})
 _FLATTENED = re.compile(r"[\w-]{1,99}(?:\.[\w-]{1,99}|\[\w{1,99}\]){1,32}")
-_TRAILING_BRACES = re.compile(r"[\s}]*")
+
+NameTest = Callable[[str], bool]
+"""Says whether a name is that of the tool, or of the answer's type."""
 
 
 # Wrappers, such as {"name": ..., "arguments": {...}}
@@ -31,7 +33,7 @@ def is_wrapper(name: str, wrappers: frozenset[str] = WRAPPERS) -> bool:
 
 
 def unwrap(
-    value: Any, shape: Shape, is_own_name: Callable[[str], bool], wrappers: frozenset[str]
+    value: Any, shape: Shape, is_own_name: NameTest, wrappers: frozenset[str]
 ) -> tuple[Any, bool]:
     """Take the value out of every needless wrapper, and say whether it was in a string.
 
@@ -62,35 +64,30 @@ def find_parameter(value: Any, shape: Shape) -> str | None:
     for key, item in value.items():
         if not isinstance(key, str):
             return None
-        if name in (key, shape.aliases.get(key), shape.respell_key(key)):
+        if shape.find_field(key):
             # The parameter has a field of its own name.
-            is_object = type(item) is dict or (type(item) is str and item.lstrip()[:1] == "{")
+            is_object = type(item) is dict or (isinstance(item, str) and item.lstrip()[:1] == "{")
             if is_object or inner.allows(item):
                 return None
     return name if inner.fields and is_item(value, inner) else None
 
 
-def check_name(written: str, is_own_name: Callable[[str], bool]) -> None:
+def check_name(written: str, is_own_name: NameTest) -> None:
     if not is_own_name(written):
         raise refuse(f"it names something else, {show_value(written)}: name one tool, once")
 
 
 def _find_inside(
-    value: Object,
-    shape: Shape,
-    is_own_name: Callable[[str], bool],
-    wrappers: frozenset[str],
+    value: Object, shape: Shape, is_own_name: NameTest, wrappers: frozenset[str]
 ) -> Any:
     for key, inner in value.items():
-        if type(inner) is str:
+        if isinstance(inner, str):
             inner = read_text(inner, "") if inner.lstrip()[:1] in ("{", "[") else None
-        is_container = type(inner) is dict or (type(inner) is list and "array" in shape.kinds)
-        if not (is_container and isinstance(key, str) and shape.allows(inner)):
+        if not (type(inner) in (dict, list) and isinstance(key, str) and shape.allows(inner)):
             continue
-        if key == "properties" and echoes_schema(inner):
-            continue
-        if _may_be_meant(key, value, shape):
-            _check_hides_no_field(key, inner, value, shape)
+        if (key == "properties" and echoes_schema(inner)) or _may_be_meant(
+            key, inner, value, shape
+        ):
             continue
         is_packaging = is_wrapper(key, wrappers) or _carries_call(key, inner, shape)
         if not (is_packaging or key in shape.keyword("title") or is_own_name(key)):
@@ -111,23 +108,18 @@ def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
     return is_wrapper(key, _CARRIERS) and shape.required <= inner.keys()
 
 
-def _may_be_meant(key: str, value: Object, shape: Shape) -> bool:
-    """Whether the schema takes the key, with this value, as an argument."""
-    name = shape.respell_key(key) or key
-    inner = shape.field(name)
-    if inner is None:
+def _may_be_meant(key: str, inner: Any, value: Object, shape: Shape) -> bool:
+    """Whether the schema takes the key as an argument.
+
+    Refuses a wrapper that a tool which takes any key would get as one, beside its defaults.
+    """
+    if name := shape.find_field(key):
+        return "object" in shape.fields[name].kinds or shape.fields[name].allows(value[key])
+    if not (shape.field(key) and shape.required <= value.keys()):
         return False
-    if name in shape.fields or name in shape.aliases:
-        return "object" in inner.kinds or inner.allows(value[key])
-    return shape.required <= value.keys()
-
-
-def _check_hides_no_field(key: str, inner: Any, value: Object, shape: Shape) -> None:
-    """Refuse a wrapper that a tool which takes any key would get as one, beside its defaults."""
-    if key in shape.fields or key in shape.aliases or shape.respell_key(key) or not is_wrapper(key):
-        return
-    if type(inner) is dict and inner and inner.keys() <= set(shape.unset(value)):
+    if type(inner) is dict and inner and is_wrapper(key) and inner.keys() <= {*shape.unset(value)}:
         raise refuse("is not declared: give what it holds at the top level", key)
+    return True
 
 
 def _is_envelope(key: str, value: Any, wrapper: str, is_named: bool, shape: Shape) -> bool:
@@ -269,11 +261,11 @@ def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> N
         inner = inner.narrow(value, closed=False)
         unclosed.append((path, value, inner))
         last = next(reversed(value), "")
-        field = inner.field(inner.respell_key(last) or last)
+        field = inner.field(inner.find_field(last) or last)
         path, value, inner = (*path, last), value.get(last), field
-    closed = _TRAILING_BRACES.match(text[::-1])[0].count("}")  # type: ignore[index]
+    closed = re.split(r"[^\s}]", text[::-1], maxsplit=1)[0].count("}")
     for path, value, inner in unclosed[: max(len(unclosed) - closed, 1 + added)]:
-        given = {inner.respell_key(key) or key: item for key, item in value.items()}
+        given = {inner.find_field(key) or key: item for key, item in value.items()}
         unset = [f"`{name_field((*path, name))}`" for name in inner.unset(given)]
         if unset or inner.is_open:
             raise ParseError(

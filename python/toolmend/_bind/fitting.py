@@ -1,13 +1,12 @@
 """Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolmend._backend import core
 from toolmend._bind import conversions, envelopes, texts, undeclared, unions
-from toolmend._bind.options import KINDS
+from toolmend._bind.keywords import KINDS, BareText
 from toolmend._bind.problems import (
     MAX_FAULTS,
     Misfit,
@@ -18,13 +17,12 @@ from toolmend._bind.problems import (
     refuse,
     show_value,
 )
-from toolmend._bind.screen import find_screen
 from toolmend._bind.shapes import READS, Object, Path, Shape, get_name
 from toolmend._bind.written import Written, is_doubtful_decoded
 from toolmend.names import fold
 from toolmend.parsing import MAX_DEPTH, RoundedFloat
 
-ESCAPE_ADVICE = "double each backslash, or write a real control character like \\u0009"
+_ESCAPE_ADVICE = "double each backslash, or write a real control character like \\u0009"
 
 _MAX_READINGS = 4096
 # Pydantic makes thirty days of a duration's month, and 365 of its year.
@@ -48,7 +46,7 @@ class Policy:
     rule: undeclared.Rule
     null_is_absent: bool | None
     wrappers: frozenset[str]
-    is_own_name: Callable[[str], bool]
+    is_own_name: envelopes.NameTest
     tool_name: str = ""
 
 
@@ -66,24 +64,42 @@ class Fitter:
         self._written = written
         self._root = root
         self._policy = policy
-        self._most_misfits: float = MAX_FAULTS
         self._is_doomed = False
         self._screened_depth = 0 if written.has_doubts else _SCREENED_DEPTH
         # These describe the part that is being fitted.
         self._is_doubtful = written.is_doubtful
-        self._is_bare = False
         self._readings = 1
         self._objects: list[tuple[Object, Shape]] = []
 
-    def fit(self, value: Any, is_decoded: bool) -> Any:
-        """Fit the whole value, which `is_decoded` if it was in a string. Raises Unfit."""
-        fit = self._fit_decoded if is_decoded else self._fit_value
-        value = fit(value, self._root, ())
+    def fit(self, is_complete: bool) -> Any:
+        """Mend the value as a whole, and then part by part. Raises Unfit or ParseError.
+
+        `is_complete` is the provider's word that no text was lost.
+        """
+        written, shape, policy = self._written, self._root, self._policy
+        outer = written.value
+        if written.positional:
+            outer = envelopes.name_positional(written.positional, outer, shape)
+            self._note("positional_named")
+        value, is_decoded = envelopes.unwrap(outer, shape, policy.is_own_name, policy.wrappers)
+        if value is not outer:
+            self._note("wrapper_removed")
+        if is_decoded:
+            self._is_doubtful = is_doubtful_decoded
+        if parameter := envelopes.find_parameter(value, shape):
+            self._note("wrapper_added")
+            value = {parameter: value}
+        if written.ends_open and not is_complete:
+            text = written.text[written.start : written.end]
+            envelopes.check_nothing_lost(value, shape, text, added=bool(parameter))
+        value = self._fit_value(value, shape, ())
         if self._problems:
             raise Unfit(self._problems)
+        if written.has_doubtful_escape:
+            raise refuse(f"a backslash was read as an escape: {_ESCAPE_ADVICE}")
         return value
 
-    def note(self, repair: str, path: Path = ()) -> None:
+    def _note(self, repair: str, path: Path = ()) -> None:
         self.adjustments.append(_new(Adjustment, (repair, name_field(path))))
 
     def _fit_value(self, value: Any, shape: Shape, path: Path) -> Any:
@@ -92,8 +108,10 @@ class Fitter:
             raise refuse(f"is nested more than {MAX_DEPTH} levels deep", path[0])
         if kind is dict and shape.is_record:
             return self._fit_object(value, shape, path)
-        if kind is str and self._is_bare:
-            return self._fit_bare(value, shape, path)
+        if kind is BareText:
+            read = conversions.read_bare_text(str(value), shape, get_name(path))
+            fit = self._fit_value if type(read) is str else self._fit_decoded
+            return fit(read, shape, path)
         if kind is str:
             self._check_text(value, shape, path)
         elif kind in (int, float, RoundedFloat):
@@ -108,24 +126,11 @@ class Fitter:
             value = self._fit_member(value, shape, path)
         elif kind is list:
             value = self._fit_array(value, shape, path)
-        if shape.is_loose and shape.closed and type(value) not in shape.settled:
-            self._check_in_full(value, shape, path)
-        return value
-
-    def _check_in_full(self, value: Any, shape: Shape, path: Path) -> None:
-        if self._is_doomed or self._problems:
-            return
-        if error := unions.find_complaint(value, shape):
+        is_unchecked = shape.is_loose and shape.closed and type(value) not in shape.free_types
+        is_refused = self._is_doomed or self._problems
+        if is_unchecked and not is_refused and (error := unions.find_complaint(value, shape)):
             self.misfits.append(Misfit(path, shape, value, error))
             self._is_doomed = True
-
-    def _fit_bare(self, text: str, shape: Shape, path: Path) -> Any:
-        """Fit text from a format that writes every value bare, whatever its type."""
-        self._is_bare = False
-        value = conversions.read_bare_text(text, shape, get_name(path))
-        fit = self._fit_value if value is text else self._fit_decoded
-        value = fit(value, shape, path)
-        self._is_bare = True
         return value
 
     def _fit_decoded(self, value: Any, shape: Shape, path: Path) -> Any:
@@ -138,13 +143,14 @@ class Fitter:
     def _mend(self, value: Any, shape: Shape, path: Path) -> Any:
         if type(value) is float and conversions.is_whole(value, shape):
             return self._fit_value(int(value), shape, path)  # To JSON they are one number.
-        repair, mended = conversions.mend(value, shape, path, self._written)
-        if mended is conversions.NOTHING:
+        found = conversions.mend(value, shape, path, self._written)
+        if not found:
             self.misfits.append(Misfit(path, shape, value))
-            if len(self.misfits) > self._most_misfits:
-                self._give_up()
+            if len(self.misfits) == MAX_FAULTS and not any(map(self._may_pass, self.misfits)):
+                raise Unfit(self._problems, self.misfits)
             return value
-        self.note(repair, path)
+        repair, mended = found
+        self._note(repair, path)
         if repair in ("text_to_array", "text_to_object"):
             return self._fit_decoded(mended, shape, path)
         return self._fit_value(mended, shape, path)
@@ -169,11 +175,11 @@ class Fitter:
         if shape.closed and "duration" in shape.keyword("format") and _CALENDAR.match(text):
             self._refuse(path, "has months or years, which vary in length: write days, as P30D")
         if text in self._written.bare_words:
-            listed = shape.items[0] if "array" in shape.kinds and not shape.texts else shape
+            listed = shape.item(0) if "array" in shape.kinds and not shape.texts else shape
             if text not in listed.texts and (shape.allows(text) or not listed.respell_member(text)):
                 self._refuse(path, f"is {text}, which is no literal value: put text in quotes")
             elif text in shape.texts:
-                self.note("bare_word", path)
+                self._note("bare_word", path)
 
     def _check_controls(self, text: str, shape: Shape, path: Path) -> None:
         is_decoded = self._is_doubtful is is_doubtful_decoded
@@ -183,23 +189,21 @@ class Fitter:
             self._refuse(path, f"{complaint}: double each backslash")
         elif may_have_lost and texts.has_lost_backslash(text):
             complaint = f"has a backslash that was read as an escape, {show_value(text)}"
-            advice = "double each backslash" if is_decoded else ESCAPE_ADVICE
+            advice = "double each backslash" if is_decoded else _ESCAPE_ADVICE
             self._refuse(path, f"{complaint}: {advice}")
 
     def _fit_array(self, value: list[Any], shape: Shape, path: Path) -> list[Any]:
-        screen, test = find_screen(shape, shape.holds_path(get_name(path))), self._is_doubtful
-        if len(screen.items) != 1 or len(path) >= self._screened_depth or self._is_bare:
+        if len(shape.items) != 1 or len(path) >= self._screened_depth:
             return [
                 self._fit_value(each, shape.item(n), (*path, n)) for n, each in enumerate(value)
             ]
-        fitted = value.copy()
-        [inner], label = screen.items, name_field(path)
-        for index, item in find_suspect_items(value, lambda run: core.is_clean(run, screen, test)):
-            if type(item) is dict and inner.shape.is_record:
-                prefix = f"{label}[{index}]."
-                fitted[index] = self._fit_object(item, inner.shape, (*path, index), prefix)
+        fitted, test = value.copy(), self._is_doubtful
+        [inner], label = shape.items, name_field(path)
+        for index, item in find_suspect_items(value, lambda run: core.is_clean(run, shape, test)):
+            if type(item) is dict and inner.is_record:
+                fitted[index] = self._fit_object(item, inner, (*path, index), f"{label}[{index}].")
             elif not core.is_clean(item, inner, test):
-                fitted[index] = self._fit_value(item, inner.shape, (*path, index))
+                fitted[index] = self._fit_value(item, inner, (*path, index))
         return fitted
 
     def _fit_member(self, value: Object, union: Shape, path: Path) -> Any:
@@ -226,15 +230,12 @@ class Fitter:
             if not (path or value.keys() <= shape.fields.keys()):
                 value = self._mend_keys(value, shape)
             fitted = self._drop_undeclared(value, shape, path)
-        untyped = () if path else self._written.untyped
-        may_screen = len(path) < self._screened_depth and not (self._is_bare or untyped)
-        screens = find_screen(shape).fields if may_screen else {}
+        screened = shape.fields if len(path) < self._screened_depth else {}
         self._objects.append((value, shape))
         test = self._is_doubtful
         for name, item in value.items():
-            if name in screens:
-                screen = screens[name]
-                inner = screen.shape
+            if name in screened:
+                inner = screened[name]
                 # The commonest mend, a number in quotes, takes a shortcut.
                 if type(item) is str and inner.is_number:
                     if number := conversions.read_short_number(item, inner):
@@ -243,18 +244,14 @@ class Fitter:
                             prefix = f"{name_field(path)}."
                         self.adjustments.append(_new(Adjustment, ("text_to_number", prefix + name)))
                         continue
-                elif (not test and type(item) in screen.settled) or core.is_clean(
-                    item, screen, test
-                ):
+                elif (not test and type(item) in inner.settled) or core.is_clean(item, inner, test):
                     continue
             elif name in fitted:
-                inner = shape.field(name) or shape.anything
-                if untyped:
-                    self._is_bare = name in untyped
+                inner = shape.field(name) or shape.shapes.anything
             else:
                 continue
             if item is None and self._is_absent(name, inner, shape, value):
-                self.note("null_left_out", (*path, name))
+                self._note("null_left_out", (*path, name))
                 del fitted[name]
             else:
                 fitted[name] = self._fit_value(item, inner, (*path, name))
@@ -269,7 +266,7 @@ class Fitter:
         for key in value:
             if not isinstance(key, str):
                 raise refuse(f"has a key that is not a string, {show_value(key)}", *path)
-            if unset and (name := shape.respell_key(key)) in unset:
+            if unset and (name := shape.find_field(key)) in unset:
                 meant[key] = name
                 unset.remove(name)
         return self._rename(value, meant, path)
@@ -278,9 +275,7 @@ class Fitter:
         """Mend the top level's keys that are flattened, or are a form of a missing one."""
         nested = envelopes.nest_keys(value, shape)
         if nested is not value:
-            self.note("keys_nested")
-            if self._written.untyped:
-                self._written.untyped |= nested.keys() - value.keys()
+            self._note("keys_nested")
         if not self._policy.tool_name:
             return nested
         return self._rename(
@@ -288,10 +283,8 @@ class Fitter:
         )
 
     def _rename(self, value: Object, meant: dict[str, str], path: Path) -> Any:
-        for key, name in meant.items():
-            self.note("key_renamed", (*path, name))
-            if not path and key in self._written.untyped:
-                self._written.untyped |= {name}
+        for name in meant.values():
+            self._note("key_renamed", (*path, name))
         return {meant.get(key, key): item for key, item in value.items()} if meant else value
 
     def _drop_undeclared(self, given: Object, shape: Shape, path: Path) -> Any:
@@ -302,7 +295,7 @@ class Fitter:
         for name in dropped + refused:
             del fitted[name]
         for name in dropped:
-            self.note("undeclared_dropped", (*path, name))
+            self._note("undeclared_dropped", (*path, name))
             self.dropped.append(self.adjustments[-1].field)
         self._add(undeclared.report_keys(refused, given, shape, path))
         return fitted
@@ -325,13 +318,7 @@ class Fitter:
         if len(self._problems) > MAX_FAULTS:
             raise Unfit(self._problems)
 
-    def _give_up(self) -> None:
-        """Stop at so many misfits, unless a validator may yet take them."""
-        if self._root.closed:
-            places = (m.path[:end] for m in self.misfits for end in range(len(m.path) + 1))
-            is_sure = not any(s.keyword(READS) for s in map(self._root.at, places) if s)
-        else:
-            is_sure = not any(each.shape.allows(each.value) for each in self.misfits)
-        if is_sure:
-            raise Unfit(self._problems, self.misfits)
-        self._most_misfits = float("inf")
+    def _may_pass(self, misfit: Misfit) -> bool:
+        """Whether a validator may yet take it, so that the rest of the value must be fitted too."""
+        around = (self._root.at(misfit.path[:end]) for end in range(len(misfit.path) + 1))
+        return misfit.shape.allows(misfit.value) or any(s and s.keyword(READS) for s in around)

@@ -27,7 +27,6 @@ _STRETCH = 512
 """How many items of a long array are judged at once."""
 _MAX_VISITS = 256
 _MAX_PLACES = 5000
-_Place = tuple[Path, Any, Shape, int]
 
 
 class Problem(NamedTuple):
@@ -61,6 +60,7 @@ class Unfit(Exception):
     """A value's problems, for the caller to put into its own kind of error."""
 
     def __init__(self, problems: Iterable[Problem], misfits: Sequence[Misfit] = ()) -> None:
+        """Reads no more of `problems` than it needs."""
         # A misfit says best what its field needs, so a validator's view of it is left out.
         covered = {misfit.path for misfit in misfits}
         others = (problem for problem in problems if problem.path not in covered)
@@ -68,7 +68,9 @@ class Unfit(Exception):
         unique = list(dict.fromkeys(islice(every, MAX_FAULTS)))
         lines = [clip(str(problem), 280).rstrip(".") for problem in unique[:_MAX_PROBLEMS]]
         more = "; and more" if len(unique) > _MAX_PROBLEMS else ""
-        super().__init__("; ".join(lines) + more + ".")
+        super().__init__(
+            ("; ".join(lines) or "the arguments fit none of the allowed forms") + more + "."
+        )
 
 
 def clip(text: str, limit: int) -> str:
@@ -158,54 +160,37 @@ def locate_error(value: Any, location: Iterable[str | int]) -> Path:
 # So the first few are then found place by place.
 
 
-def is_cheap_to_list(value: Any, shape: Shape) -> bool:
+def is_cheap_to_list(value: Any, root: Shape) -> bool:
     """Whether a validator's whole list of errors is sure to be short."""
-    return all(
-        count < _MAX_PLACES and visits <= _MAX_VISITS
-        for count, (*_, visits) in enumerate(_walk_places(value, shape, (), 1, skips=False))
-    )
+    places = [(value, root, 1)]
+    for part, shape, outer in places:
+        visits = outer * len(shape.nestings)  # Each of these goes through the items again.
+        parts = shape.list_parts(part, closed=False)
+        places += ((item, inner, visits) for item, inner in parts if inner)
+        if outer > _MAX_VISITS or len(places) > _MAX_PLACES:
+            return False
+    return True
 
 
-def find_problems(value: Any, root: Shape, start: Path = ()) -> Iterator[Problem]:
-    """Yield the missing fields, bad scalars and wrong lengths of the value at `start`."""
-    for path, part, shape, _ in _walk_places(value, root, start, 1, skips=True):
-        if type(part) is list and shape.allows(part):
-            most = min(shape.keyword("maxItems"), default=len(part))
-            if len(part) > most:
-                yield Problem(path, f"has too many items: the most is {most}")
-        elif type(part) is dict and shape.allows(part):
-            if not shape.required <= part.keys():
-                unset = shape.required.intersection(shape.unset(part))
-                for name in sorted(unset):
-                    yield Problem((*path, name), report_missing((name,), shape).complaint)
-        elif not shape.accepts(part):
-            if errors := shape.allows(part) and shape.find_errors(part):
-                yield Problem(path, f"is invalid: {errors[0]}")
-            else:
-                yield Misfit(path, shape, part).problem
-
-
-def _walk_places(
-    value: Any, shape: Shape, path: Path, visits: int, *, skips: bool
-) -> Iterator[_Place]:
-    """Yield each part of a value, with how often listing all errors would come by it.
-
-    With `skips`, the valid stretches of a long array are left out.
-    """
-    visits *= max(len(shape.options), 1) if type(value) in (dict, list) else 1
-    if type(value) is dict:
+def find_problems(value: Any, shape: Shape, path: Path = ()) -> Iterator[Problem]:
+    """Yield the missing fields, bad scalars and wrong lengths of the value at `path`."""
+    if type(value) is dict and shape.allows(value):
         shape = shape.narrow(value, closed=False)
-    yield path, value, shape, visits
-    if type(value) is dict and dict not in shape.settled:
+        for name in sorted(shape.required.intersection(shape.unset(value))):
+            yield Problem((*path, name), report_missing((name,), shape).complaint)
         for name, item in value.items():
             if inner := shape.field(name):
-                yield from _walk_places(item, inner, (*path, name), visits, skips=skips)
-    elif type(value) is list and list not in shape.settled:
-        may_skip = skips and shape.only_item
-        for index, item in (
-            find_suspect_items(value, shape.accepts) if may_skip else enumerate(value)
-        ):
-            yield from _walk_places(item, shape.item(index), (*path, index), visits, skips=skips)
+                yield from find_problems(item, inner, (*path, name))
+    elif type(value) is list and shape.allows(value):
+        most = min(shape.keyword("maxItems"), default=len(value))
+        if len(value) > most:
+            yield Problem(path, f"has too many items: the most is {most}")
+        for index, item in find_suspect_items(value, shape.accepts):
+            yield from find_problems(item, shape.item(index), (*path, index))
+    elif not shape.accepts(value):
+        yield Misfit(
+            path, shape, value, shape.explain(value) if shape.allows(value) else ""
+        ).problem
 
 
 def find_suspect_items(

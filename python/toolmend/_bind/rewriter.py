@@ -23,7 +23,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticCustomError, SchemaValidator, core_schema
 
 from toolmend._bind.conversions import holds, read_text
-from toolmend._bind.options import KINDS
+from toolmend._bind.keywords import KINDS
 from toolmend._bind.problems import describe_need, show_value
 from toolmend._bind.shapes import ALIASES, DECIMAL, LAZY, READS, Shape, Shapes
 from toolmend._bind.unions import find_best_members
@@ -105,7 +105,7 @@ def build_validator(schema: CoreSchema, *, fail_fast: bool) -> SchemaValidator |
         described = BindingSchemas().generate(
             core_schema.definitions_schema(whole, _get_definitions(schema))
         )
-        rewriter.shapes += Shapes(described, closed=True).root.items
+        rewriter.shapes += Shapes(described, closed=True).root.positions
     return SchemaValidator(rewritten, config)
 
 
@@ -199,7 +199,7 @@ def _validate_keys(shape: Shape, value: Any, validate: Callable[[Any], Any]) -> 
         for key in value:
             if type(key) is str and not shape.fits(key):
                 read = read_text(key, "")
-                if not shape.fits(read) or (type(read) is int and not holds(shape, read)):
+                if not (shape.fits(read) and holds(shape, read)):
                     raise ValueError(f"a key needs {describe_need(shape)}, not {show_value(key)}")
     return result
 

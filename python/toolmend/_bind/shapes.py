@@ -1,16 +1,13 @@
 """What a JSON Schema says about one place in a value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from toolmend._bind.options import (
-    COMBINING_KEYWORDS,
+from toolmend._backend import core
+from toolmend._bind.keywords import (
     EXTRA_KEYWORDS,
     KINDS,
-    Expander,
-    Option,
-    index_options,
     is_open,
     match_patterns,
     read_choices,
@@ -23,7 +20,8 @@ from toolmend._bind.options import (
 )
 from toolmend._bind.texts import Spellings, fold_member, holds_path, is_case_telling
 from toolmend._lazy import cached_property
-from toolmend._schema import Schema
+from toolmend._schema import COMBINING_KEYWORDS, Expander, Option, Schema
+from toolmend._schema import KINDS as JSON_KINDS
 from toolmend.names import fold
 from toolmend.parsing import RoundedFloat
 
@@ -38,10 +36,10 @@ DECIMAL = "x-toolmend-decimal"
 READS = "x-toolmend-reads"
 """Marks where a user's validator gets the value first, and may take more than the schema says."""
 
-_FORMATS = ("date", "date-time", "duration", "time", "uuid")
-_PATH_FORMATS = ("directory-path", "file-path", "path")
 _NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
-_INNER_KEYWORDS = ("properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS)
+# How the usual date, time, duration or UUID starts.
+_FORMATTED = re.compile(r"[0-9]{4}-[0-9]|[0-9]{2}:|P(?![^T]*[YMym])|[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-")
+_INNER_KEYWORDS = {"properties", "patternProperties", "items", "prefixItems", *EXTRA_KEYWORDS}
 _PLAIN_KEYWORDS = {"anyOf", "default", "description", "title", "type"}
 
 
@@ -51,12 +49,6 @@ def get_name(path: Path) -> str:
         if isinstance(step, str):
             return step
     return ""
-
-
-def _list_deletions(name: str) -> set[str]:
-    """List the name as it is folded, and without each of its letters in turn."""
-    form = fold(name[:100])
-    return {form[:at] + form[at + 1 :] for at in range(len(form) + 1)}
 
 
 class Shapes:
@@ -69,57 +61,62 @@ class Shapes:
         self.document = document
         self.closed = closed
         self.expander = Expander(document)
-        self._known: dict[tuple[tuple[int, ...], ...], Shape] = {}
+        self._known: dict[object, Shape] = {}
         self.root = self.build([[document]])
+        self.anything = self.build([[]])
 
-    def build(self, alternatives: Iterable[Iterable[Any]]) -> "Shape":
+    def build(self, alternatives: Iterable[Iterable[Any]], name: str = "") -> "Shape":
         """Get the shape of values that meet every schema of any one alternative."""
-        return self.share(
-            option for each in alternatives for option in self.expander.expand_all(each)
-        )
+        options = (option for each in alternatives for option in self.expander.expand_all(each))
+        return self.share(options, name)
 
-    def share(self, options: Iterable[Option]) -> "Shape":
-        by_identity = index_options(options)
-        key = tuple(by_identity)
+    def share(self, options: Iterable[Option], name: str) -> "Shape":
+        distinct = {tuple(map(id, option)): option for option in options}
+        key = name, *distinct
         if key not in self._known:
-            self._known[key] = Shape(list(by_identity.values()), self)
+            self._known[key] = Shape(list(distinct.values()), self, name)
         return self._known[key]
 
 
-class Shape:
-    """The union of some options."""
+class Shape(core.ScreenBase):
+    """The union of some options. `name` is the declared field that it belongs to, if any."""
 
-    def __init__(self, options: list[Option], shapes: Shapes) -> None:
+    def __init__(self, options: list[Option], shapes: Shapes, name: str) -> None:
         self.options = options
+        self.shapes = shapes
         self.closed = shapes.closed
-        self.screens: dict[bool, Any] = {}
-        """Kept here by `find_screen`, so that they live as long as the shape."""
-        self._shapes = shapes
+        self._name = name
         self._parts = [part for option in options for part in option]
-        self._kinds_and_choices = [(read_kinds(each), read_choices(each)) for each in options]
-        self.kinds = frozenset[str]().union(*(kinds for kinds, _ in self._kinds_and_choices))
-        self.is_union = sum(bool(kinds - {"null"}) for kinds, _ in self._kinds_and_choices) > 1
+        self._readings = [(each, read_kinds(each), read_choices(each)) for each in options]
+        self.kinds = {kind for _, kinds, _ in self._readings for kind in kinds}
+        self.is_union = sum(bool(kinds - {"null"}) for _, kinds, _ in self._readings) > 1
         """Whether there are several options besides null."""
         self.is_loose = self.is_union or bool(self.keyword(LAZY))
         """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
-        self.is_formatted = self._has_only(_FORMATS)
+        self.is_formatted = self._has_only("date", "date-time", "duration", "time", "uuid")
         """Whether the only strings allowed are dates, times, durations or UUIDs."""
-        self.is_path_object = self._has_only(_PATH_FORMATS)
+        self.is_path_object = self._has_only("directory-path", "file-path", "path")
         """Whether Pydantic makes a `Path` of every string: of "", the working directory."""
         self.notes = " ".join(map(str, self.keyword("format") + self.keyword("description")))
         self._objects = self._select("object")
-        self.has_patterns = bool(self.keyword("patternProperties"))
+        self._has_patterns = bool(self.keyword("patternProperties"))
+        self.nestings = [part for part in self._parts if part.keys() & _INNER_KEYWORDS]
+        """The schemas here that say something of a container's parts."""
 
     @cached_property
     def branches(self) -> list["Shape"]:
         """A shape for each option."""
-        return [self._shapes.share([option]) for option in self.options]
+        return [self.shapes.share([option], self._name) for option in self.options]
 
     def _select(self, kind: str) -> list[Option]:
         """List the options that allow a type."""
-        if kind not in self.kinds:
-            return []
-        return [option for option in self.options if kind in read_kinds(option)]
+        return [option for option, kinds, _ in self._readings if kind in kinds]
+
+    def _has_only(self, *formats: str) -> bool:
+        texts = self._select("string")
+        return bool(texts) and all(
+            any(part.get("format") in formats for part in option) for option in texts
+        )
 
     def keyword(self, name: str) -> list[Any]:
         """List every value that the schemas here give this keyword."""
@@ -128,7 +125,7 @@ class Shape:
     def allows(self, value: Any) -> bool:
         """Whether the value's type, and the value itself where there is an enum, is allowed."""
         kind = KINDS.get(type(value))
-        for kinds, choices in self._kinds_and_choices:
+        for _, kinds, choices in self._readings:
             if kind in kinds and (
                 choices is None or (value in choices and type(value) is not RoundedFloat)
             ):
@@ -137,7 +134,7 @@ class Shape:
 
     def fits(self, value: Any) -> bool:
         """`allows`, but not digits for a format: Pydantic would make a date of "20240115"."""
-        if type(value) is str and self.is_formatted and _NUMBER.fullmatch(value):
+        if self.is_formatted and type(value) is str and _NUMBER.fullmatch(value):
             return len(value) == 32 and "uuid" in self.keyword("format")
         return self.allows(value)
 
@@ -148,18 +145,16 @@ class Shape:
         except ValueError:  # A Python object, or a pattern in Python's dialect.
             return True
 
-    def find_errors(self, value: Any) -> list[str]:
-        """For each option of the value's type a complaint, or none if the shape accepts it."""
-        if self.accepts(value):
-            return []
-        if isinstance(value, dict | list):
-            return ["it fits none of the allowed forms"]
-        of_its_kind = (branch for branch in self.branches if branch.allows(value))
-        return [next(each._validator.iter_errors(value)).message for each in of_its_kind]
+    def explain(self, value: Any) -> str:
+        """Say why it doesn't accept a value of a type that it allows."""
+        for branch in self.branches:
+            if branch.allows(value) and type(value) not in (dict, list):
+                return str(next(branch._validator.iter_errors(value)).message)
+        return "it fits none of the allowed forms"
 
     @cached_property
     def _validator(self) -> Any:
-        shared = {k: v for k, v in self._shapes.document.items() if k in ("$defs", "definitions")}
+        shared = {k: v for k, v in self.shapes.document.items() if k in ("$defs", "definitions")}
         own = [
             {k: v for k, v in part.items() if k not in COMBINING_KEYWORDS} for part in self._parts
         ]
@@ -168,14 +163,15 @@ class Shape:
     @cached_property
     def choices(self) -> list[Any] | None:
         """All the allowed values, if they are listed."""
-        listed = [[None] if k == {"null"} else choices for k, choices in self._kinds_and_choices]
+        listed = [[None] if kinds == {"null"} else each for _, kinds, each in self._readings]
         return None if None in listed else [choice for each in listed for choice in each or ()]
 
     @cached_property
-    def texts(self) -> frozenset[str]:
+    def texts(self) -> set[str]:
         """The strings that an enum lists."""
-        listed = (choices or () for _, choices in self._kinds_and_choices)
-        return frozenset(each for choices in listed for each in choices if type(each) is str)
+        return {
+            each for *_, choices in self._readings for each in choices or () if type(each) is str
+        }
 
     def respell_member(self, text: str) -> str | None:
         """Find the one string of an enum that a text differs from only in case or separators."""
@@ -186,26 +182,15 @@ class Shape:
     def _members(self) -> Spellings:
         return Spellings(self.texts, fold_member)
 
-    def _has_only(self, formats: tuple[str, ...]) -> bool:
-        texts = self._select("string")
-        return bool(texts) and all(
-            any(part.get("format") in formats for part in option) for option in texts
-        )
-
     @cached_property
     def is_number(self) -> bool:
         """Whether it takes any integer, and no text."""
-        return int in self.settled and "string" not in self.kinds and not self.is_union
+        return int in self.free_types and "string" not in self.kinds and not self.is_union
 
     @cached_property
-    def anything(self) -> "Shape":
-        """The shape that allows every value."""
-        return self._shapes.build([[]])
-
-    @cached_property
-    def settled(self) -> frozenset[type]:
-        """The types whose values binding need not look at."""
-        kinds = set(self.kinds)
+    def free_types(self) -> set[type]:
+        """The types of which every value fits as it is."""
+        kinds = self.kinds.copy()
         if self.is_union:
             plain = (o for o in self.options if all(part.keys() <= _PLAIN_KEYWORDS for part in o))
             kinds = {kind for option in plain for kind in read_kinds(option)}
@@ -213,13 +198,9 @@ class Shape:
             kinds &= {"null"}
         if self.is_formatted or self.is_path_object:
             kinds.discard("string")
-        if any(self.keyword(each) for each in _INNER_KEYWORDS):
+        if self.nestings:
             kinds -= {"array", "object"}
-        return frozenset(each for each, kind in KINDS.items() if kind in kinds) - {RoundedFloat}
-
-    def holds_path(self, name: str) -> bool:
-        """Whether a parameter of this name and shape is a file system path."""
-        return holds_path(name[-100:], self.notes)
+        return {each for each, kind in JSON_KINDS.items() if kind in kinds}
 
     def at(self, path: Path) -> "Shape | None":
         shape: Shape | None = self
@@ -227,6 +208,16 @@ class Shape:
             if shape is not None:
                 shape = shape.item(step) if isinstance(step, int) else shape.field(step)
         return shape
+
+    def list_parts(self, value: Any, *, closed: bool) -> Iterator[tuple[Any, "Shape | None"]]:
+        """Yield a container's items with their shapes. For `closed` see `narrow`."""
+        if type(value) in self.free_types:
+            return
+        if type(value) is list:
+            yield from zip(value, map(self.item, range(len(value))), strict=True)
+        elif type(value) is dict:
+            form = self.narrow(value, closed=closed)
+            yield from zip(value.values(), map(form.field, value), strict=True)
 
     # Objects
 
@@ -244,20 +235,17 @@ class Shape:
     def fields(self) -> dict[str, "Shape"]:
         """The declared properties."""
         names = dict.fromkeys(name for option in self._objects for name in read_declared(option))
-        return {name: self._build_property(name) for name in names}
+        return {name: self._build_property(name, name) for name in names}
 
     @cached_property
-    def required(self) -> frozenset[str]:
-        each = [
-            frozenset(name for part in option for name in part.get("required", ()))
-            for option in self._objects
-        ]
-        return frozenset.intersection(*each) if each else frozenset()
+    def required(self) -> set[str]:
+        each = [{name for part in o for name in part.get("required", ())} for o in self._objects]
+        return set.intersection(*each) if each else set()
 
     @cached_property
     def is_open(self) -> bool:
         """Whether the schema asks for properties that it doesn't name."""
-        return any(map(is_open, self._objects)) or self.has_patterns
+        return any(map(is_open, self._objects)) or self._has_patterns
 
     @cached_property
     def forbids_others(self) -> bool:
@@ -273,31 +261,19 @@ class Shape:
         """The shape of a property, or None if the schema doesn't ask for it."""
         if declared := self.fields.get(self.aliases.get(name, name)):
             return declared
-        if not self.has_patterns:
-            return self.unnamed
-        asked = any(is_open(option) or match_patterns(option, name) for option in self._objects)
-        return self._build_property(name) if asked else None
+        return self._build_property(name) if self._matches_pattern(name) else self._other_fields
 
-    def respell_key(self, key: str) -> str | None:
-        """Find the one field that an undeclared key differs from only in case or separators."""
-        if not self.fields or key in self.fields or key in self.aliases:
-            return None
-        if self.has_patterns and any(match_patterns(option, key) for option in self._objects):
+    def find_field(self, key: str) -> str | None:
+        """Find the one field that a key names, also by an alias or in another case or separator."""
+        if key in self.fields or key in self.aliases:
+            return self.aliases.get(key, key)
+        if not self.fields or self._matches_pattern(key):
             return None
         name = self._keys.find(key)
         return name and self.aliases.get(name, name)
 
-    def find_neighbours(self, key: str) -> set[str]:
-        """Find the fields within about one edit of a key, without comparing it with each."""
-        return {name for form in _list_deletions(key) for name in self._deletions.get(form, ())}
-
-    @cached_property
-    def _deletions(self) -> dict[str, list[str]]:
-        index: dict[str, list[str]] = {}
-        for name in self.fields:
-            for form in _list_deletions(name):
-                index.setdefault(form, []).append(name)
-        return index
+    def _matches_pattern(self, key: str) -> bool:
+        return self._has_patterns and any(match_patterns(option, key) for option in self._objects)
 
     @cached_property
     def _keys(self) -> Spellings:
@@ -306,30 +282,27 @@ class Shape:
         return Spellings([*self.fields, *aliases], fold)
 
     @cached_property
-    def unnamed(self) -> "Shape | None":
-        """The shape of the properties that an open object takes besides the declared ones."""
-        if not self.is_open:
-            return None
+    def _other_fields(self) -> "Shape | None":
+        """The shape of the properties that an open object takes without naming or matching them."""
         taking = filter(is_open, self._objects)
-        return self._shapes.build([part.get("additionalProperties") for part in o] for o in taking)
+        others = [[part.get("additionalProperties") for part in option] for option in taking]
+        return self.shapes.build(others) if others else None
 
     def unset(self, value: Object) -> list[str]:
         """List the declared properties that the object doesn't give."""
         aliased = {name for alias, name in self.aliases.items() if alias in value}
         return [name for name in self.fields if name not in value and name not in aliased]
 
-    def _build_property(self, name: str) -> "Shape":
-        asking = [
-            option
+    def _build_property(self, key: str, name: str = "") -> "Shape":
+        alternatives = [
+            [schema for part in option for schema in read_property(part, key)]
             for option in self._objects
-            if any(name in part.get("properties", ()) for part in option)
+            if any(key in part.get("properties", ()) for part in option)
             or is_open(option)
-            or match_patterns(option, name)
-            or name in read_declared(option)
+            or match_patterns(option, key)
+            or key in read_declared(option)
         ]
-        return self._shapes.build(
-            [schema for part in option for schema in read_property(part, name)] for option in asking
-        )
+        return self.shapes.build(alternatives, name)
 
     def narrow(self, value: Object, *, closed: bool) -> "Shape":
         """Keep the options of a union that this object may be meant for.
@@ -338,7 +311,7 @@ class Shape:
         """
         if len(self.options) < 2 or not self._objects:
             return self
-        branches = [each for each in self.branches if "object" in each.kinds]
+        branches = [each for each in self.branches if each._objects]
         tagged = [each for each in branches if each.has_tags(value)]
         tagged = tagged or [each for each in branches if each.has_tags(value, respelled=True)]
         whole = [each for each in tagged if each.required.isdisjoint(each.unset(value))]
@@ -347,34 +320,94 @@ class Shape:
             strays = {each: sum(each.field(name) is None for name in value) for each in branches}
             exact = [each for each in branches if not strays[each]]
             branches = exact or [min(branches, key=strays.__getitem__)]
-        return self._shapes.share(each.options[0] for each in branches)
+        return self.shapes.share((each.options[0] for each in branches), self._name)
 
     def has_tags(self, value: Object, *, respelled: bool = False) -> bool:
         """Whether each enum among its fields lists the object's value."""
         return all(
             shape.choices is None
             or tag in shape.choices
-            or (respelled and type(tag) is str and shape.respell_member(tag))
+            or (respelled and isinstance(tag, str) and shape.respell_member(tag))
             for name, shape in self.fields.items()
             if (tag := value.get(name)) is not None
         )
 
     # Arrays
 
-    @cached_property
-    def only_item(self) -> "Shape | None":
-        """The shape of every item, unless it is a tuple."""
-        return self.items[0] if len(self.items) == 1 else None
-
     def item(self, index: int) -> "Shape":
-        return self.items[min(index, len(self.items) - 1)]
+        return self.positions[min(index, len(self.positions) - 1)]
 
     @cached_property
-    def items(self) -> list["Shape"]:
-        """A shape for each position of a tuple, and a last one for all the rest."""
+    def positions(self) -> list["Shape"]:
+        """A shape for each position of a tuple, and a last one for all the other items."""
         arrays = self._select("array")
         length = max((len(read_leading_items(part)) for part in self._parts), default=0)
         return [
-            self._shapes.build([read_item(part, index) for part in option] for option in arrays)
-            for index in range(length + 1)
+            self.shapes.build(([read_item(part, n) for part in o] for o in arrays), self._name)
+            for n in range(length + 1)
         ]
+
+    # The screen: what may pass unfitted, which is the usual case.
+    #
+    # `core.is_clean(value, shape, is_doubtful)` walks a value beside these attributes, `fields` and
+    # `required`. It is true only of values that fitting would leave as they are, with no complaint,
+    # and false is always safe. `is_doubtful` judges the strings that have a `<` or a control
+    # character; with it, numbers that a float may have rounded fail too. It is None where the
+    # parser has vouched for the scalars.
+
+    @cached_property
+    def settled(self) -> set[type]:
+        """The types whose values pass without a test."""
+        is_path = holds_path(self._name, self.notes)
+        return self.free_types - {str, list} if is_path else self.free_types
+
+    def takes_scalar(self, value: Any) -> bool:
+        if type(value) is str and not (value and value.isprintable()):
+            return False
+        return not (self.closed and self.is_loose) and self.fits(value)
+
+    @cached_property
+    def takes_text(self) -> Callable[[str], object]:
+        """`takes_scalar` for a string, as a built-in function where one will do."""
+        if str in self.free_types:
+            return str.isprintable
+        if self.texts and not self.is_loose:
+            return self.texts.__contains__
+        if self.is_formatted and not self.is_loose:
+            return _FORMATTED.match
+        return self.takes_scalar
+
+    @cached_property
+    def items(self) -> list["Shape"]:
+        """The `positions`, or none if no array passes."""
+        return self._list_screened("array") and self.positions
+
+    @cached_property
+    def forms(self) -> list["Shape"]:
+        """Each form of object that may pass."""
+        return self._list_screened("object")
+
+    @cached_property
+    def unnamed(self) -> "Shape | None":
+        """The shape of any key. Beside fields there is none: the key may be one, misspelt."""
+        return None if self.fields or self._has_patterns else self._other_fields
+
+    def _list_screened(self, kind: str) -> list["Shape"]:
+        members = [each for each in self.branches if kind in each.kinds]
+        if self.keyword(LAZY) or any(each.choices is not None for each in members):
+            return []
+        # Pydantic forces what fails one member's constraints into another that may take it.
+        if self.closed and len(members) > 1 and not _has_tag(members):
+            return []
+        return members
+
+
+def _has_tag(members: list[Shape]) -> bool:
+    """Whether an enum among the fields of these objects tells them all apart."""
+    for name in members[0].fields:
+        if all(name in each.required or each.keyword("discriminator") for each in members):
+            tags = [name in each.fields and each.fields[name].choices for each in members]
+            listed = [repr(tag) for choices in tags for tag in choices or ()]
+            if all(tags) and len(set(listed)) == len(listed):
+                return True
+    return False

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 
 from toolmend.names import fold, split_words
 from toolmend.parsing import has_doubtful_escape
@@ -77,14 +76,14 @@ _TEXT_WORDS = frozenset({"body", "code", "content", "contents", "data", "message
 
 def is_mangled_path(text: str, name: str, notes: str) -> bool:
     """Whether the parameter is a path, and its value has lost a backslash to an escape."""
-    if not holds_path(name[-100:], notes):
+    if not holds_path(name, notes):
         return False
     if _MANGLED.match(text):
         return True
     if not (_NAMES.fullmatch(text) and _BEFORE_NAME.search(text)):
         return False
     # Without a drive, the value is weak evidence: the notes must open by calling it a path.
-    if not holds_path(name[-100:], " ".join(notes.split(maxsplit=3)[:3])):
+    if not holds_path(name, " ".join(notes.split(maxsplit=3)[:3])):
         return False
     extensions = _EXTENSION.findall(text)
     if any(each.endswith("\n") for each in extensions) and not re.search(r"[\t\f\b]", text):
@@ -92,10 +91,9 @@ def is_mangled_path(text: str, name: str, notes: str) -> bool:
     return " " not in text or bool(extensions)
 
 
-@lru_cache(maxsize=1024)
 def holds_path(name: str, notes: str) -> bool:
     """Whether a parameter's name, or its format and description, say that it is a path."""
-    words = [word for word in split_words(name) if word != "name" and not word.isdigit()]
+    words = [word for word in split_words(name[-100:]) if word != "name" and not word.isdigit()]
     if words and words[-1] in _TEXT_WORDS:
         return False
     return any(map(_PATH_WORD.fullmatch, words)) or _PATH_NOTE.search(notes) is not None

@@ -22,8 +22,6 @@ _COMMENTARY = (
     "thought",
     "thoughts",
 )
-# Among more fields than this, only those one letter away are tried as a key's meaning.
-_FEW_FIELDS = 32
 # CrewAI has put these among the arguments, and models copy them from their history.
 _BOOKKEEPING = frozenset({"agentfingerprint", "securitycontext", "taskfingerprint"})
 
@@ -35,7 +33,7 @@ def judge_keys(given: Object, shape: Shape, rule: Rule) -> tuple[list[str], list
         return strays, []
     if not (rule and strays) or (rule == "pass_on" and shape.forbids_others):
         return [], strays
-    unset = set(shape.unset(given))
+    unset = {name: fold(name) for name in shape.unset(given)}
     if rule not in ("keep", "pass_on"):
         harmless = {name for name in strays if _is_harmless(name, given[name], unset)}
         return [n for n in strays if n in harmless], [n for n in strays if n not in harmless]
@@ -45,7 +43,7 @@ def judge_keys(given: Object, shape: Shape, rule: Rule) -> tuple[list[str], list
     return [], [name for name in strays if _hides_field(name, given, shape, unset, rule)]
 
 
-def _is_harmless(name: str, value: Any, unset: set[str]) -> bool:
+def _is_harmless(name: str, value: Any, unset: Object) -> bool:
     """Whether it can't change the act: a null, commentary or CrewAI's bookkeeping."""
     folded = fold(name)
     is_commentary = folded in _COMMENTARY and isinstance(value, str)
@@ -54,17 +52,27 @@ def _is_harmless(name: str, value: Any, unset: set[str]) -> bool:
     return value is None
 
 
-def _hides_field(name: str, given: Object, shape: Shape, unset: set[str], rule: Rule) -> bool:
-    """Whether the key is a field's typo, gives one a second value, or wraps some."""
+def _hides_field(name: str, given: Object, shape: Shape, unset: Object, rule: Rule) -> bool:
+    """Whether the key is a field's typo, gives one a second value, or wraps some.
+
+    `unset` has the fields that the object doesn't give, each with its folded name.
+    """
     value = given[name]
-    if (field := shape.respell_key(name)) and given.get(field, given) != value:
+    if (field := shape.find_field(name)) and given.get(field, given) != value:
         return True
-    near = unset if len(unset) <= _FEW_FIELDS else unset & shape.find_neighbours(name)
-    if rule == "pass_on":
-        near = {field for field in near if abs(len(fold(field)) - len(fold(name))) < 2}
-    elif is_wrapper(name) and isinstance(value, dict) and value.keys() & shape.fields.keys():
+    is_around_fields = isinstance(value, dict) and value.keys() & shape.fields.keys()
+    if rule == "keep" and is_around_fields and is_wrapper(name):
         return True
-    return any(is_misspelling(name, field) for field in near)
+    from rapidfuzz import fuzz, process
+
+    # No misspelling is less alike than this, and the search is far quicker than the full test.
+    form = fold(name)
+    near = process.extract(form, unset, scorer=fuzz.ratio, score_cutoff=66)
+    return any(
+        is_misspelling(name, field)
+        for folded, _, field in near
+        if rule == "keep" or abs(len(folded) - len(form)) < 2
+    )
 
 
 def _stands_for(written: str, field: str) -> bool:

@@ -24,10 +24,11 @@ def find_best_members(value: Any, members: list[Shape]) -> list[Shape]:
 def find_complaint(value: Any, union: Shape) -> str | None:
     """Say why no one member takes the whole value, if none does."""
     best = find_best_members(value, union.branches)
-    if errors := (best[0] if best else union).find_errors(value):
-        return errors[0]
+    member = best[0] if best else union
+    if not member.accepts(value):
+        return member.explain(value)
     rivals = sum(_is_of_kind(value, each) for each in union.branches)
-    if rivals > 1 and _count_strays(value, best[0]) > _count_strays(value, union):
+    if rivals > 1 and _count_strays(value, member) > _count_strays(value, union):
         return f"it {MIXED}"
     return None
 
@@ -35,7 +36,7 @@ def find_complaint(value: Any, union: Shape) -> str | None:
 def is_mixed(value: Object, member: Shape, union: Shape) -> bool:
     """Whether the member would ignore a value that another form of the union has a field for."""
     return any(
-        item is not None and not member.field(key) and (key in form.fields or form.respell_key(key))
+        item is not None and not member.field(key) and form.find_field(key)
         for form in (union, union.item(0))
         for key, item in value.items()
     )
@@ -59,12 +60,5 @@ def _rank(value: Any, shape: Shape) -> tuple[int, bool, bool]:
 
 def _count_strays(value: Any, shape: Shape) -> int:
     """Count the keys, at any depth, that the shape would ignore."""
-    if type(value) is list and list not in shape.settled:
-        return sum(_count_strays(item, shape.item(index)) for index, item in enumerate(value))
-    if type(value) is not dict or dict in shape.settled:
-        return 0
-    shape = shape.narrow(value, closed=True)
-    return sum(
-        _count_strays(item, inner) if (inner := shape.field(key)) else 1
-        for key, item in value.items()
-    )
+    parts = shape.list_parts(value, closed=True)
+    return sum(_count_strays(item, inner) if inner else 1 for item, inner in parts)

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from toolmend._backend import core
-from toolmend._bind.screen import Screen
+from toolmend._bind.keywords import BareText
+from toolmend._bind.shapes import Shape
 from toolmend._bind.texts import has_lost_backslash, may_hold_markup
 from toolmend.parsing import Repair, ends_open
 
@@ -30,7 +31,7 @@ _HIDDEN_DIGITS = re.compile(r"\.\d*0(?!\d)|[\d.]{16}|\A\Z")
 
 @dataclass(slots=True)
 class Written:
-    """`value` was read from `text[start:end]`, if from any. For the last four see `FoundCall`."""
+    """`value` was read from `text[start:end]`, if from any. For the last three see `FoundCall`."""
 
     value: Any
     is_doubtful: Callable[[str], bool] | None = None
@@ -46,17 +47,16 @@ class Written:
     has_escaped_quote: bool = False
     """A string in double quotes has `\\'`, which the parser read as `'`."""
     ends_open: bool = False
-    untyped: frozenset[str] = frozenset()
     bare_words: frozenset[str] = frozenset()
     positional: tuple[Any, ...] = ()
 
-    def is_clean(self, screen: Screen, has_decimals: bool) -> bool:
+    def is_clean(self, shape: Shape, has_decimals: bool) -> bool:
         """Whether the value needs no fitting. A `Decimal` keeps digits that a float has lost."""
         if has_decimals and may_hide_digits(self.text[self.start : self.end]):
             self.has_doubts = True
-        if self.has_doubts or self.ends_open or self.untyped or self.positional:
+        if self.has_doubts or self.ends_open or self.positional:
             return False
-        return core.is_clean(self.value, screen, self.is_doubtful)
+        return core.is_clean(self.value, shape, self.is_doubtful)
 
     def find_spellings(self, number: float) -> set[str]:
         """Find each way in which the text writes the number, such as 3.10 or +4930123."""
@@ -68,50 +68,55 @@ class Written:
             return False
         return bool(self.find_spellings(number) - {str(number)})
 
-    def take_repairs(self, repairs: tuple[Repair, ...]) -> None:
-        """Keep the parser's repairs, and draw from its notes what to doubt."""
-        self.repairs, variables = repairs, set()
-        for name, offset in repairs:
-            if name == "doubtful_escape":
-                self.has_doubtful_escape = True
-            elif name == "non_json_escape" and not self.text.startswith("'", offset):
-                self.has_escaped_quote = True
-            elif name == "unquoted_value" and (variable := _VARIABLE.match(self.text, offset)):
-                variables.add(variable[0])
-            elif name != "inexact_number":
-                continue
-            self.has_doubts = True
-        if self.has_escaped_quote:  # The repair may have been for another escape.
-            self.has_escaped_quote = self.text.find("\\'", self.start, self.end) >= 0
-        if self.has_doubts:
-            self.bare_words |= variables
-            self.repairs = tuple(each for each in repairs if each.name not in _NOTES)
-
 
 def record_text(
     value: Any, repairs: tuple[Repair, ...], text: str, start: int, end: int
 ) -> Written:
-    """Record a value that our parser read."""
+    """Record a value that our parser read, and draw from the parser's notes what to doubt."""
     test = choose_test(text[start:end])
     written = Written(value, test, end - start > LARGE_TEXT, text, start, end)
-    if repairs:
-        written.ends_open = ends_open(text, repairs)
-        written.take_repairs(repairs)
+    if not repairs:
+        return written
+    written.ends_open = ends_open(text, repairs)
+    written.repairs = tuple(each for each in repairs if each.name not in _NOTES)
+    variables = set()
+    for name, offset in repairs:
+        if name == "doubtful_escape":
+            written.has_doubtful_escape = True
+        elif name == "non_json_escape" and not text.startswith("'", offset):
+            written.has_escaped_quote = True
+        elif name == "unquoted_value" and (variable := _VARIABLE.match(text, offset)):
+            variables.add(variable[0])
+        elif name != "inexact_number":
+            continue
+        written.has_doubts = True
+    # The repair may have been for another escape.
+    written.has_escaped_quote = written.has_escaped_quote and "\\'" in text[start:end]
+    written.bare_words |= variables
     return written
 
 
 def record_call(call: Any, reply: str) -> Written:
     """Record a `FoundCall` of a reply."""
-    is_large = call.end - call.start > LARGE_TEXT
-    written = Written(call.arguments, may_hold_markup, is_large, reply, call.start, call.end)
+    written = record_text(call.arguments, call.repairs, reply, call.start, call.end)
+    written.is_doubtful = may_hold_markup
     written.ends_open = call.ends_open
-    written.untyped = call.untyped
     written.positional = call.positional
-    written.bare_words = call.bare_words
-    written.has_doubts = bool(call.bare_words)
-    if call.repairs:
-        written.take_repairs(tuple(call.repairs))
+    if call.untyped or call.bare_words:
+        written.has_doubts = True
+        written.bare_words |= call.bare_words
+        written.value = {
+            k: _mark_bare(v) if k in call.untyped else v for k, v in call.arguments.items()
+        }
     return written
+
+
+def _mark_bare(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _mark_bare(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_mark_bare, value))
+    return BareText(value) if type(value) is str else value
 
 
 def record_decoded(value: Any) -> Written:

@@ -1,4 +1,4 @@
-"""Tells in one walk that a value needs no fitting. See `_bind/screen.py`.
+"""Tells in one walk that a value needs no fitting. See `_bind/shapes.py`.
 
 False is always a safe answer, so this need not match the Rust core: it leaves tuples to the fitter.
 """

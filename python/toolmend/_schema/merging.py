@@ -1,15 +1,17 @@
 """Joins and splits schemas for sending. A result may allow more than its source, never less."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from toolmend._schema.keywords import COUNTS, KINDS, NUMBER_BOUNDS
+from toolmend._schema.options import COMBINING_KEYWORDS, Expander
 from toolmend._schema.references import Schema
 
 # Where two schemas differ in one of these, either value may stand for both.
 _REPLACEABLE = {"title", "default", "example", "examples", "format", "pattern", "multipleOf"}
 _REPLACEABLE |= {*NUMBER_BOUNDS, *COUNTS}
-_REFUSED_AT_THE_TOP = ("$ref", "allOf", "anyOf", "oneOf", "enum", "const", "not")
+_REFUSED_AT_THE_TOP = (*COMBINING_KEYWORDS, "enum", "const", "not")
 _OF_NUMBERS = (*NUMBER_BOUNDS, "multipleOf")
 _KEYWORDS_BY_TYPE = {
     "string": ("format", "pattern", "minLength", "maxLength"),
@@ -100,35 +102,23 @@ def flatten_root(root: Schema) -> Schema:
     flat["type"] = "object"
     if len(flat) == len(root):
         return flat
-    flat["properties"], required = _gather_members(root, root.get("$defs", {}))
-    if required:
-        flat["required"] = required
-    forms = [
-        ", ".join(_gather_members(branch, root.get("$defs", {}))[1])
-        for branch in root.get("anyOf") or root.get("oneOf", ())
-    ]
-    if all(forms) and len(distinct := dict.fromkeys(forms)) > 1:
-        flat["description"] = f"Give one of these sets of arguments: {'; or '.join(distinct)}."
+    members: dict[str, list[Schema]] = {}
+    forms: list[list[str]] = []
+    for option in Expander(root).expand_all([root]):
+        if any(part.get("type") == "null" for part in option):
+            continue
+        declared: Schema = {}
+        for part in option:
+            for name, member in part.get("properties", {}).items():
+                declared[name] = declared.get(name) or member
+        for name, member in declared.items():
+            members.setdefault(name, []).append(member)
+        forms.append([name for part in option[1:] for name in part.get("required", ())])
+    flat["properties"] = {name: unite_schemas(each) for name, each in members.items()}
+    common = [name for name in chain(*forms[:1]) if all(name in form for form in forms)]
+    if common:
+        flat["required"] = list(dict.fromkeys(root.get("required", []) + common))
+    sets = dict.fromkeys(", ".join(dict.fromkeys(form)) for form in forms)
+    if all(sets) and len(sets) > 1:
+        flat["description"] = f"Give one of these sets of arguments: {'; or '.join(sets)}."
     return flat
-
-
-def _gather_members(schema: Schema, definitions: Schema) -> tuple[Schema, list[str]]:
-    """List the properties that an object may have, and those that it must have."""
-    properties: dict[str, Any] = dict(schema.get("properties", {}))
-    required: list[str] = [*schema.get("required", ())]
-    groups = [[_gather_members(part, definitions)] for part in schema.get("allOf", ())]
-    if target := definitions.get(schema.get("$ref", "").removeprefix("#/$defs/")):
-        groups.append([_gather_members(target, {})])  # One step, so that cycles end.
-    for keyword in ("anyOf", "oneOf"):
-        branches = [each for each in schema.get(keyword, ()) if each.get("type") != "null"]
-        groups.append([_gather_members(branch, definitions) for branch in branches])
-    for group in filter(None, groups):
-        alternatives: dict[str, list[Schema]] = {}
-        for declared, _ in group:
-            for name, member in declared.items():
-                alternatives.setdefault(name, []).append(member)
-        for name, members in alternatives.items():
-            if not properties.get(name):
-                properties[name] = unite_schemas(members)
-        required += [name for name in group[0][1] if all(name in names for _, names in group)]
-    return properties, list(dict.fromkeys(required))

@@ -7,8 +7,6 @@ from toolmend._lazy import cached_property
 
 Schema = dict[str, Any]
 
-_NAMING_KEYWORDS = (("$id", ""), ("id", ""), ("$anchor", "#"))
-
 
 class References:
     """The references of one document: JSON pointers, anchors and the ids of its parts."""
@@ -25,30 +23,24 @@ class References:
         if fragment and not fragment.startswith("/"):
             return self._named.get(f"#{fragment}")
         target: Any = self._named.get(base) if base else self._document
-        for step in fragment.split("/")[1:]:
-            target = _child(target, step.replace("~1", "/").replace("~0", "~"))
+        try:
+            for step in fragment.split("/")[1:]:
+                key = step.replace("~1", "/").replace("~0", "~")
+                target = target[int(key) if isinstance(target, list) else key]
+        except (LookupError, TypeError, ValueError):
+            return None
         return target if isinstance(target, dict | bool) else None
 
     @cached_property
     def _named(self) -> dict[str, Schema]:
         named: dict[str, Schema] = {}
-        seen: set[int] = set()
         values: list[Any] = [self._document]
         for value in values:  # Breadth first, so that the outermost of a name wins.
-            if not isinstance(value, dict | list) or id(value) in seen:
-                continue
-            seen.add(id(value))
             if isinstance(value, list):
                 values += value
-                continue
-            values += value.values()
-            for keyword, prefix in _NAMING_KEYWORDS:
-                if isinstance(name := value.get(keyword), str):
-                    named.setdefault(prefix + name.removesuffix("#"), value)
+            elif isinstance(value, dict):
+                values += value.values()
+                for keyword, prefix in (("$id", ""), ("id", ""), ("$anchor", "#")):
+                    if isinstance(name := value.get(keyword), str):
+                        named.setdefault(prefix + name.removesuffix("#"), value)
         return named
-
-
-def _child(parent: Any, step: str) -> Any:
-    if isinstance(parent, list):
-        return parent[int(step)] if step.isdecimal() and int(step) < len(parent) else None
-    return parent.get(step) if isinstance(parent, dict) else None
