@@ -6,6 +6,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benches import chart, data, report
@@ -54,14 +56,10 @@ def main() -> None:
 
     os.environ.update(NO_TELEMETRY)
     sys.stdout.reconfigure(errors="replace")
-    sections = options.sections or SECTIONS
-    results = []
-    for number, name in enumerate(sections, 1):
-        print(f"[{number}/{len(sections)}] {name}", flush=True)
-        start = time.perf_counter()
-        backend = "python" if name == "fallback" else "rust"
-        results += isolated(report.collect, name, Bench(options.quick), backend=backend)
-        print(f"  took {time.perf_counter() - start:.0f} s", flush=True)
+    # A quick run keeps no times, so its sections may share the machine.
+    with ThreadPoolExecutor(os.cpu_count() if options.quick else 1) as pool:
+        run = partial(_run_section, quick=options.quick)
+        results = [each for found in pool.map(run, options.sections or SECTIONS) for each in found]
 
     if options.quick:
         print("Every answer was right. A quick run keeps no times.")
@@ -75,6 +73,15 @@ def main() -> None:
     else:
         _write(results, data.ROOT / "docs")
         print("Wrote docs/benchmarks.md and docs/benchmarks.png")
+
+
+def _run_section(name: str, quick: bool) -> Sequence[Result]:
+    print(name, flush=True)
+    start = time.perf_counter()
+    backend = "python" if name == "fallback" else "rust"
+    results = isolated(report.collect, name, Bench(quick), backend=backend)
+    print(f"  {name} took {time.perf_counter() - start:.0f} s", flush=True)
+    return results
 
 
 def _write(results: Sequence[Result], folder: Path) -> None:

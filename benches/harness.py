@@ -11,6 +11,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,8 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 
 T = TypeVar("T")
+
+_ENVIRONMENT_LOCK = threading.Lock()
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -142,11 +145,10 @@ class Bench:
 
 def isolated(function: Callable[..., T], *arguments: object, backend: str = "rust") -> T:
     """Calls a module-level function in a fresh interpreter, on the given backend."""
-    with (
-        patch.dict(os.environ, TOOLMEND_BACKEND=backend),
-        ProcessPoolExecutor(1, get_context("spawn")) as pool,
-    ):
-        return pool.submit(function, *arguments).result()
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        with _ENVIRONMENT_LOCK, patch.dict(os.environ, TOOLMEND_BACKEND=backend):
+            future = pool.submit(function, *arguments)
+        return future.result()
 
 
 def in_newest(function: Callable[..., T], *arguments: object) -> T:
