@@ -57,7 +57,7 @@ class NameFilter(NamedTuple):
     included: Sequence[str]
     excluded: Sequence[str] = ()
 
-    def allows(self, *names: str) -> bool:
+    def allows(self, names: list[str]) -> bool:
         """Whether a tool that goes by these names passes."""
         return _matches(names, self.included) and not _matches(names, self.excluded)
 

@@ -10,15 +10,15 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 import anyio
 from mcp.shared._httpx_utils import create_mcp_http_client, stream_within_origin
 
-from toolmend.integrations.mcp._config import ServerConfig
 from toolmend.integrations.mcp._messages import (
+    DisconnectedError,
     Message,
     NoAnswerError,
     NotRunError,
@@ -48,31 +48,21 @@ _HEADER_TYPES = ("string", "integer", "boolean")
 _log_redaction: ContextVar[Callable[[str], str]] = ContextVar("log_redaction")
 
 
-@asynccontextmanager
-async def open_http(config: ServerConfig, session: Session) -> AsyncIterator[None]:
-    """Carries a session's messages to a URL. Afterwards the server is told that it is over."""
-    async with create_mcp_http_client(config.headers) as client:
-        client.timeout = None  # The caller's time-outs apply.
-        async with aclosing(_Transport(config, client, session)) as transport:
-            session.send = transport.send
-            yield
-
-
 class _Stream:
     """What a server sends for one request, or unasked, over one response or several.
 
     `position` holds the header that resumes it, and `pause` the seconds to wait before that.
     """
 
-    def __init__(self, session: Session, number: object) -> None:
+    pause = 1.0
+    is_answered = False
+
+    def __init__(self, number: object) -> None:
         self.number = number
         self.position: dict[str, str] = {}
-        self.pause = 1.0
-        self.is_answered = False
-        self._session = session
 
-    async def read(self, response: Any) -> None:
-        """Hands the session the messages of a JSON body, or of server-sent events."""
+    async def split(self, response: Any) -> AsyncIterator[bytearray]:
+        """Yields a JSON body, or the data of each server-sent event."""
         has_events = "text/event-stream" in response.headers.get("Content-Type", "")
         content = bytearray()
         async for line in split_lines(_read_until_broken(response)):
@@ -86,19 +76,10 @@ class _Stream:
             elif field == b"retry" and value.strip().isdigit():
                 self.pause = max(int(value) / 1000, 0.05)
             elif not line.strip():
-                self._take(content)
+                yield content
+                content.clear()
             check_size(len(content))
-        self._take(content)
-
-    def _take(self, content: bytearray) -> None:
-        for message in read_messages(bytes(content)):
-            if self.number and "method" not in message:
-                message["id"] = self.number  # It answers this request, even under a null id.
-                self.is_answered = True
-                if task := asyncio.current_task():  # Not every server closes the stream now.
-                    task.get_loop().call_later(_CLOSING_SECONDS, task.cancel)
-            self._session.receive(message)
-        content.clear()
+        yield content
 
 
 async def _read_until_broken(response: Any) -> AsyncIterator[bytes]:
@@ -108,105 +89,96 @@ async def _read_until_broken(response: Any) -> AsyncIterator[bytes]:
             yield chunk
 
 
-class _Transport:
-    """Posts each message in a task of its own, which also reads the response."""
+class HttpSession(Session):
+    """Posts each message to a URL, and reads the response."""
 
-    def __init__(self, config: ServerConfig, client: Any, session: Session) -> None:
-        self._config = config
-        self._client = client
-        self._session = session
-        # By the id of the request, where the message is one.
-        self._posts: dict[object, asyncio.Task[None]] = {}
-        self._handshake = asyncio.Lock()
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        """Holds the HTTP client. Afterwards the server is told that the session is over."""
+        async with create_mcp_http_client(self.config.headers) as self._client:
+            self._client.timeout = None  # The caller's time-outs apply.
+            yield
+            if _SESSION_ID in self._client.headers:
+                with suppress(Exception), anyio.move_on_after(_CLOSING_SECONDS):
+                    async with self._ask("DELETE", {}):
+                        pass
 
-    def send(self, message: Message, content: bytes) -> None:
-        if message.get("method") == "notifications/cancelled":
-            if post := self._posts.get(message["params"]["requestId"]):
-                post.cancel()
-            if self._session.version == STATELESS_VERSION:
-                return  # There, closing the response is how a request is cancelled.
-        stream = _Stream(self._session, message.get("id") if "method" in message else None)
-        key = stream.number or stream
-        self._posts[key] = asyncio.create_task(self._post(message, content, stream))
-        self._posts[key].add_done_callback(lambda _: self._posts.pop(key))
-
-    async def aclose(self) -> None:
-        for post in self._posts.values():
-            post.cancel()
-        if _SESSION_ID in self._client.headers:
-            with suppress(Exception), anyio.move_on_after(_CLOSING_SECONDS):
-                async with self._open("DELETE", {}):
-                    pass
-
-    async def _post(self, message: Message, content: bytes, stream: _Stream) -> None:
+    async def post(self, message: Message, content: bytes) -> None:
         """Sends one message, and reads what comes back. A request without an answer is failed."""
+        method = message.get("method")
+        if method == "notifications/cancelled" and self.version == STATELESS_VERSION:
+            return  # There, closing the response is how a request is cancelled.
+        stream = _Stream(method and message.get("id"))
         failure = NoAnswerError("the response ended without an answer")
         try:
-            if message.get("method") == "notifications/initialized":
-                async with self._handshake:
-                    await self._exchange(message, content, stream)
-                if _SESSION_ID in self._client.headers:
-                    await self._follow(stream)
-            else:
-                async with self._handshake:  # No request may overtake its end.
-                    pass
-                await self._exchange(message, content, stream)
-                if stream.position and not stream.is_answered:
-                    await asyncio.sleep(stream.pause)
-                    await self._follow(stream)
+            await self._exchange(message, content, stream)
+            if method == "notifications/initialized" and _SESSION_ID in self._client.headers:
+                self.start(self._follow(stream, 0))
+            elif stream.position:
+                await self._follow(stream, stream.pause)
+        except NoAnswerError as error:
+            failure = error
         except Exception as error:
             failure = NoAnswerError(describe_error(error))
             # httpx and httpx2 each have a class of this name.
             if type(error).__name__ == "ConnectError" and not stream.position:
-                self._session.deliver(stream.number, NotRunError(failure))
-                self._session.end(str(failure))
-        self._session.deliver(stream.number, failure)
+                failure = DisconnectedError(failure)
+        self.deliver(stream.number, failure)
 
     async def _exchange(self, message: Message, content: bytes, stream: _Stream) -> None:
         headers = {"Content-Type": "application/json"}
         if VERSION_KEY in message.get("params", {}).get("_meta", ()):
-            headers.update(_mirror_request(message, self._session.tools))
-        async with self._open("POST", headers, content) as response:
+            headers.update(_mirror_request(message, self.tools))
+        async with self._ask("POST", headers, content) as response:
+            status = response.status_code
+            cause = f"HTTP {status} {response.reason_phrase}"
+            if status in _SESSION_LOST and _SESSION_ID in self._client.headers:
+                raise DisconnectedError(cause)
             if message.get("method") == "initialize" and _SESSION_ID in response.headers:
                 self._client.headers[_SESSION_ID] = response.headers[_SESSION_ID]
-            status = response.status_code
-            is_lost = status in _SESSION_LOST and _SESSION_ID in self._client.headers
             # The stateless era sends JSON-RPC errors with 400.
-            if stream.number and (response.is_success or status == 400) and not is_lost:
-                await stream.read(response)
+            if stream.number and (response.is_success or status == 400):
+                await self._read(response, stream)
+        if status in _REJECTIONS:
+            raise NotRunError(cause)
         if not response.is_success:
-            cause = f"HTTP {status} {response.reason_phrase}"
-            kind = NotRunError if status in _REJECTIONS else NoAnswerError
-            self._session.deliver(stream.number, kind(cause))
-            if is_lost:
-                self._session.end(cause)
+            raise NoAnswerError(cause)
 
-    async def _follow(self, stream: _Stream) -> None:
+    async def _read(self, response: Any, stream: _Stream) -> None:
+        async for content in stream.split(response):
+            for message in read_messages(content):
+                if stream.number and "method" not in message:
+                    message["id"] = stream.number  # It answers this request, even under a null id.
+                    stream.is_answered = True
+                    if task := asyncio.current_task():  # Not every server closes the stream now.
+                        task.get_loop().call_later(_CLOSING_SECONDS, task.cancel)
+                self.receive(message)
+
+    async def _follow(self, stream: _Stream, pause: float) -> None:
         """Reads on from a stream's last event, while the server allows it. It sends no call.
 
         The stream on which the server speaks unasked is followed through outages too.
         """
-        pause = stream.pause
         while not stream.is_answered:
+            await asyncio.sleep(pause)
             try:
-                async with self._open("GET", stream.position) as response:
+                async with self._ask("GET", stream.position) as response:
                     if response.is_client_error:
                         return
-                    await stream.read(response.raise_for_status())
+                    await self._read(response.raise_for_status(), stream)
                 pause = stream.pause
             except Exception:
                 if stream.number:
                     raise
-                pause = min(2 * pause, LONGEST_PAUSE)
-            await asyncio.sleep(pause)
+                pause = min(2 * pause or 1, LONGEST_PAUSE)
 
-    def _open(self, method: str, headers: dict[str, str], content: bytes | None = None) -> Any:
+    def _ask(self, method: str, headers: dict[str, str], content: bytes | None = None) -> Any:
         """Starts an HTTP request. It follows no redirect to another host, which would get keys."""
-        _log_redaction.set(self._config.redact)
+        _log_redaction.set(self.config.redact)
         headers = {"Accept": "application/json, text/event-stream", **headers}
-        if self._session.version:
-            headers["MCP-Protocol-Version"] = self._session.version
-        url = self._config.url
+        if self.version:
+            headers["MCP-Protocol-Version"] = self.version
+        url = self.config.url
         return stream_within_origin(self._client, method, url, headers=headers, content=content)
 
 

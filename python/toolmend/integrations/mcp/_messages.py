@@ -4,20 +4,23 @@ import json
 import re
 import secrets
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from toolmend.errors import ToolmendError, ToolTimeoutError
-from toolmend.parsing import RoundedFloat
+from toolmend._backend import BACKEND
+from toolmend.errors import ParseError, ToolmendError, ToolTimeoutError
+from toolmend.parsing import RoundedFloat, read_arguments
 
 Message = dict[str, Any]
 
 REPEATED_KEY = "toolmend/repeatedKey"
-"""Under this key, a message that was read names a key to which it gives two values."""
+"""Under this key, a message that was read names a key to which it gives two values, if any."""
 
 _MAX_MESSAGE_BYTES = 64 * 2**20
 _MAX_FALSE_STARTS = 20  # Each costs a pass over the line.
 _OBJECT_START = re.compile(r'\{\s*"')
+_MESSAGE_START = re.compile(r'\{\s*(?:"id":[^,]*,\s*)?"(?:jsonrpc|result|method)"')
 # Escaped backslashes and whole pairs come first, so that they are passed over.
 _LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 # Random, so that no text of a model or a server is ever taken for a number.
@@ -56,6 +59,10 @@ class NotRunError(NoAnswerError):
     """A request never reached the server, or was turned away before the server acted."""
 
 
+class DisconnectedError(NotRunError):
+    """The server can't be reached or has forgotten the session, so a new one is needed."""
+
+
 def describe_error(error: BaseException) -> str:
     """Words a cause so that it fits into a sentence."""
     return str(error).rstrip(".") or type(error).__name__
@@ -73,7 +80,7 @@ async def split_lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     async for chunk in chunks:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            yield bytes(line + end)
+            yield b"".join((line, end))
             line.clear()
         line += rest
         check_size(len(line))
@@ -81,7 +88,7 @@ async def split_lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 
 def read_messages(
-    content: bytes, long_number: Callable[[str], Any] = RoundedFloat
+    content: bytes | bytearray, long_number: Callable[[str], Any] = RoundedFloat
 ) -> Iterator[Message]:
     """Yields the JSON-RPC messages in a line or a body, whatever was printed around them.
 
@@ -102,23 +109,29 @@ def read_messages(
             repeated.extend(key for key, value in pairs if repr(value) != repr(members[key]))
         return members
 
-    decoder = json.JSONDecoder(parse_float=read_number, object_pairs_hook=read_object)
     text = content.decode(errors="replace")
     if re.search(r"\\u[dD]", text):  # Ten times as quick as the full search.
         text = _LONE_SURROGATE.sub(lambda found: found[1] or "?", text)
+    if BACKEND == "rust":  # The core checks numbers thirty times as fast as these hooks.
+        with suppress(ParseError):
+            message, repairs = read_arguments(text)
+            if "jsonrpc" in message and not repairs:
+                yield message
+                return
+    decoder = json.JSONDecoder(parse_float=read_number, object_pairs_hook=read_object)
     position = false_starts = 0
     while false_starts < _MAX_FALSE_STARTS and (start := _OBJECT_START.search(text, position)):
         repeated.clear()
         try:
             message, position = decoder.raw_decode(text, start.start())
         except (ValueError, ArithmeticError, RecursionError) as error:
-            # Whatever lies within a broken message is no message.
-            position = getattr(error, "pos", len(text))
             false_starts += 1
+            position = start.end()  # A print may have left an object open.
+            if _MESSAGE_START.match(text, start.start()):  # What lies within one is no message.
+                position = getattr(error, "pos", len(text))
             continue
         if "jsonrpc" in message:
-            message[REPEATED_KEY] = min(repeated, default=None)
-            yield message
+            yield {**message, REPEATED_KEY: min(repeated, default=None)}
 
 
 def write_json(value: Any) -> bytes:

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import anyio
 
 from toolmend.integrations.mcp._config import Entry, ServerConfig
-from toolmend.integrations.mcp._http import has_valid_headers, open_http
+from toolmend.integrations.mcp._http import HttpSession, has_valid_headers
 from toolmend.integrations.mcp._messages import (
+    DisconnectedError,
     MCPServerError,
     MCPTimeoutError,
     Message,
@@ -26,10 +27,11 @@ from toolmend.integrations.mcp._session import (
     OnProgress,
     Session,
 )
-from toolmend.integrations.mcp._stdio import open_stdio
+from toolmend.integrations.mcp._stdio import StdioSession
 
 _LISTING_PAUSE = 0.05  # lest a server that announces changes without end keep the loop busy
 _LONGEST_WAIT_FOR_LIST = 2.0
+_MAY_HAVE_RUN = "The call was not sent again, and may have run."
 _NOT_PROSE = ("type", "mimeType", "data", "blob")
 
 logger = logging.getLogger("toolmend.mcp")
@@ -43,6 +45,13 @@ class Server:
     down, and is None while it is up.
     """
 
+    instructions = ""
+    failure: MCPServerError | None = None
+    _session: Session | None = None
+    _holder: asyncio.Task[None] | None = None
+    _next_start = _restart_pause = 0.0
+    _is_closed = False
+
     def __init__(
         self,
         name: str,
@@ -51,20 +60,15 @@ class Server:
         on_change: Callable[[], None],
     ) -> None:
         self.name = name
+        self.prefix = "_".join(name.split())
         self.tools: dict[str, Message] = {}
         self.known_names: set[str] = set()
-        self.instructions = ""
-        self.failure: MCPServerError | None = None
         self._entry = entry
         self._connect_timeout, self._call_timeout = timeouts
         self._on_change = on_change
-        self._session: Session | None = None
-        self._holder: asyncio.Task[None] | None = None
         self._listing = asyncio.Lock()
         self._warnings: set[str] = set()
         self._greet = Session.greet
-        self._next_start = self._restart_pause = 0.0
-        self._is_closed = False
 
     async def start(self) -> None:
         """Connects and reads the tools, or sets `failure`."""
@@ -76,43 +80,45 @@ class Server:
         for key in self._config.ignored:
             self.warn(f"has {key!r} in its config, which is ignored")
         session = await self._connect()
-        if not session.version and session.ended.result() == CONNECTION_CLOSED:
+        if not session.version and session.ending == CONNECTION_CLOSED:
             # Some older servers leave if anything comes before the handshake.
             self._greet = Session.shake_hands
             await self._connect()
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], on_progress: OnProgress | None
+        self, tool: str, arguments: Message, on_progress: OnProgress | None, may_resend: bool = True
     ) -> Message:
-        """Sends the call once, and gives its result. Whatever goes wrong, it isn't sent again."""
+        """Sends the call, and gives its result.
+
+        Only if it found no session to run in is it sent again, once, over a new one.
+        """
         if self._is_closed:
             raise self.make_error("is closed. The call was not sent.")
         session = await self._connect()
-        if session.ended.done():
-            raise self.make_error(
-                f"is unavailable: {session.ended.result()}. The call was not sent."
-            )
+        if session.ending:
+            raise self.make_error(f"is unavailable: {session.ending}. The call was not sent.")
         params = {"name": tool, "arguments": arguments}
         try:
-            with anyio.move_on_after(self._call_timeout) as limit:
+            with anyio.fail_after(self._call_timeout):
                 result = await session.call_tool(params, on_progress)
-            if limit.cancelled_caught:
-                raise NoAnswerError(f"no answer within {self._call_timeout:g} seconds")
+        except TimeoutError:
+            problem = f"failed: no answer within {self._call_timeout:g} seconds. {_MAY_HAVE_RUN}"
+            failure = self.make_error(problem, MCPTimeoutError)
         except ProtocolError as answer:
             failure = self.make_error(f"answered with an error: {describe_error(answer)}")
             failure.protocol_error = self.redact_value(answer.error)
         except NoAnswerError as error:
-            outcome = "was not sent again, and may have run"
-            if isinstance(error, NotRunError) and "requestState" not in params:
-                outcome = "did not run"
-            failure = self.make_error(f"failed: {error}. The call {outcome}.")
-            if limit.cancelled_caught:
-                failure = MCPTimeoutError(str(failure))
+            outcome = "The call did not run."
+            if not isinstance(error, NotRunError) or "requestState" in params:
+                outcome = _MAY_HAVE_RUN
+            elif may_resend and isinstance(error, DisconnectedError):
+                return await self.call(tool, arguments, on_progress, may_resend=False)
+            failure = self.make_error(f"failed: {error}. {outcome}")
         else:
             self._next_start = self._restart_pause = 0.0
             if session.is_stale.is_set() or self._listing.locked():
                 # A tool that this call has added can be called as soon as it returns.
-                refresh = asyncio.create_task(self._refresh_list(session))
+                refresh = session.start(self._refresh_list(session))
                 await asyncio.wait([refresh], timeout=_LONGEST_WAIT_FOR_LIST)
             return result
         raise failure  # out here, since its context would hold the server's words unredacted
@@ -124,9 +130,11 @@ class Server:
             self._session.end("it was closed")
             await self._holder
 
-    def make_error(self, problem: str) -> MCPServerError:
+    def make_error(
+        self, problem: str, kind: type[MCPServerError] = MCPServerError
+    ) -> MCPServerError:
         """Makes an error that names this server, and holds none of its secrets."""
-        return MCPServerError(f"MCP server {self.name!r} {self._config.redact(problem)}")
+        return kind(f"MCP server {self.name!r} {self._config.redact(problem)}")
 
     def redact_value(self, value: Any) -> Any:
         """Copies a JSON value without this server's secrets."""
@@ -138,6 +146,10 @@ class Server:
                 key: each if key in kept else self.redact_value(each) for key, each in value.items()
             }
         return self._config.redact(value) if isinstance(value, str) else value
+
+    def list_spellings(self, *names: str) -> list[str]:
+        """Lists tools' names without and with the prefix, since a pattern may have either."""
+        return [*names, *(f"{self.prefix}__{name}" for name in names)]
 
     def warn(self, problem: str) -> None:
         """Logs a problem once, however often the list is read."""
@@ -152,11 +164,12 @@ class Server:
         each time twice as long.
         """
         now = time.monotonic()
-        if not self._session or (self._session.ended.done() and now >= self._next_start):
+        if not self._session or (self._session.ending and now >= self._next_start):
             if self.tools and self._config.command:
                 self._restart_pause = min(2 * self._restart_pause or 1, LONGEST_PAUSE)
                 self._next_start = now + self._restart_pause
-            self._session = Session(self._take_end, self.warn)
+            kind = HttpSession if self._config.url else StdioSession
+            self._session = kind(self._config, self._take_end, self.warn)
             self._holder = asyncio.create_task(self._hold(self._session, self._holder))
         session = self._session
         await session.is_settled.wait()
@@ -170,33 +183,25 @@ class Server:
         deadline = asyncio.get_running_loop().call_later(
             seconds, session.end, f"no list of tools within {seconds:g} seconds"
         )
-        open_transport = open_http if self._config.url else open_stdio
         try:
-            async with open_transport(self._config, session):
-                work = asyncio.create_task(self._follow_list(session, deadline))
-                await asyncio.wait([session.ended])
-                work.cancel()
+            async with session.open():
+                await asyncio.wait([session.start(self._follow_list(session, deadline))])
         except Exception as error:
             session.end(describe_error(error))
 
     async def _follow_list(self, session: Session, deadline: asyncio.TimerHandle) -> None:
         """Greets the server and reads its list, and again when that changes or expires."""
-        try:
-            await self._greet(session)
-            self._take_list(session, await session.list_tools())
-        except Exception as error:
-            session.end(describe_error(error))
-            return
+        await self._greet(session)
+        await self._read_list(session)
         deadline.cancel()
         session.is_settled.set()
-        async with anyio.create_task_group() as group:
-            group.start_soon(session.listen)
-            while True:
-                with anyio.move_on_after(session.list_lifetime):
-                    await session.is_stale.wait()
-                session.is_stale.set()  # An expired list is as stale as a changed one.
-                await self._refresh_list(session)
-                await asyncio.sleep(_LISTING_PAUSE)
+        session.start(session.listen())
+        while True:
+            with anyio.move_on_after(session.list_lifetime):
+                await session.is_stale.wait()
+            session.is_stale.set()  # An expired list is as stale as a changed one.
+            await self._refresh_list(session)
+            await asyncio.sleep(_LISTING_PAUSE)
 
     async def _refresh_list(self, session: Session) -> None:
         """Returns when the changes announced so far have been read. If not, the old list stands."""
@@ -205,15 +210,13 @@ class Server:
                 session.is_stale.clear()
                 try:
                     with anyio.fail_after(self._connect_timeout):
-                        self._take_list(session, await session.list_tools())
+                        await self._read_list(session)
                 except Exception as error:
-                    if not session.ended.done():
-                        self.warn(f"didn't list its tools again: {describe_error(error)}")
+                    self.warn(f"didn't list its tools again: {describe_error(error)}")
 
-    def _take_list(self, session: Session, entries: list[Any]) -> None:
-        """Makes these the server's tools. An entry that can't be used costs only that tool."""
-        if session.ended.done():
-            return
+    async def _read_list(self, session: Session) -> None:
+        """Reads the server's tools. An entry that can't be used costs only that tool."""
+        entries = await session.list_tools()
         known, tools = len(self.known_names), {}
         for number, entry in enumerate(entries, 1):
             name = entry.get("name") if isinstance(entry, dict) else None
@@ -221,14 +224,14 @@ class Server:
                 self.warn(f"lists a tool without a name, as number {number}; it is left out")
                 continue
             self.known_names.add(name)
-            if not self._config.tools.allows(*self._list_spellings([name])):
+            if not self._config.tools.allows(self.list_spellings(name)):
                 continue
             if fault := _find_fault(entry, session.version):
                 self.warn(f"lists {name!r:.100} with {fault}; it is left out")
             else:
                 tools[name] = entry  # Pages overlap when a list changes while it is being read.
         for pattern in self._config.tools.find_idle_patterns(
-            self._list_spellings(self.known_names)
+            self.list_spellings(*self.known_names)
         ):
             self.warn(f"has no tool {pattern!r}, which its config names")
         has_changed = tools != self.tools or len(self.known_names) > known
@@ -238,11 +241,6 @@ class Server:
             self.instructions = instructions
         if has_changed:
             self._on_change()
-
-    def _list_spellings(self, names: Iterable[str]) -> list[str]:
-        """Lists tools' names with and without the prefix, since a config may give either."""
-        prefix = "_".join(self.name.split())
-        return [spelling for name in names for spelling in (name, f"{prefix}__{name}")]
 
     def _take_end(self, cause: str) -> None:
         if not self._is_closed:

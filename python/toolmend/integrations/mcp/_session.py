@@ -7,18 +7,24 @@ doesn't know. In version 1 it also never cancels a request, and knows only the o
 import asyncio
 import itertools
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
+
+import anyio
 
 import toolmend
 from toolmend.errors import ArgumentsError
+from toolmend.integrations.mcp._config import ServerConfig
 from toolmend.integrations.mcp._messages import (
     REPEATED_KEY,
+    DisconnectedError,
     Message,
     NoAnswerError,
     NotRunError,
     ProtocolError,
+    describe_error,
     write_json,
 )
 from toolmend.parsing import plain
@@ -39,6 +45,7 @@ _CHANGE_NOTICES = (
 )
 _PROBE_SECONDS = 3.0
 _STRAY_ERROR_SECONDS = 0.5
+_GRACE_SECONDS = 2.0
 _MAX_ROUNDS = 20
 _ROUND_PAUSE = 0.02
 
@@ -50,37 +57,59 @@ _ENVELOPE = {
 }
 
 
-class Session:
-    """Requests and their answers, over one connection.
+class Session(ABC):
+    """Requests and their answers, over one connection. A subclass carries them.
 
     Attributes:
-        send: Takes a message and its bytes. The transport sets it, and reports
-            to `receive`, `deliver` and `end`.
         warn: Logs a problem of the server's.
         version: The revision of MCP, once the greeting has settled it.
         greeting: What the server said of itself.
         is_settled: Set once the tools have been read, or the session is over.
-        ended: Holds the cause once the session is over. `on_end` is then called with it.
+        ending: The cause, once the session is over. `on_end` is then called with it.
         is_stale: Set when the server's tools may have changed.
         list_lifetime: The seconds after which the last list is to be read again, or None.
     """
 
-    send: Callable[[Message, bytes], None]
+    version = ending = _subscription = ""
+    list_lifetime: float | None = None
 
-    def __init__(self, on_end: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, config: ServerConfig, on_end: Callable[[str], None], warn: Callable[[str], None]
+    ) -> None:
+        self.config = config
         self.warn = warn
-        self.version = ""
         self.greeting: Message = {}
         self.tools: dict[str, Message] = {}
         self.is_settled = asyncio.Event()
-        self.ended: asyncio.Future[str] = asyncio.Future()
         self.is_stale = asyncio.Event()
-        self.list_lifetime: float | None = None
         self._on_end = on_end
         self._ids = itertools.count(1)
-        self._subscription = ""
+        self._tasks: set[asyncio.Task[None]] = set()
         # Each request's progress and outcome, by its id as text: some servers give back a string.
         self._inboxes: dict[str, asyncio.Queue[Message | NoAnswerError]] = {}
+
+    @abstractmethod
+    def open(self) -> AbstractAsyncContextManager[None]:
+        """Holds the connection open."""
+
+    @abstractmethod
+    async def post(self, message: Message, content: bytes) -> None:
+        """Sends a message's bytes. What comes back goes to `receive`, `deliver` and `end`."""
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Does some work until the session ends. If the work fails, it ends the session."""
+
+        def finish(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            if not task.cancelled() and (error := task.exception()):
+                self.end(describe_error(error))
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(finish)
+        self._tasks.add(task)
+        if self.ending:
+            task.cancel()
+        return task
 
     async def greet(self) -> None:
         """Probes for the stateless era, and falls back on the handshake.
@@ -88,7 +117,7 @@ class Session:
         An older server may ignore the probe, and a newer one may only be slow to start. So the
         probe stays open during the handshake, and its answer counts if that is rejected.
         """
-        probe = asyncio.create_task(self._discover())
+        probe = self.start(self._discover())
         await asyncio.wait([probe], timeout=_PROBE_SECONDS)
         if not self.version:
             try:
@@ -105,7 +134,7 @@ class Session:
         if self.greeting.get("protocolVersion") not in _HANDSHAKE_VERSIONS:
             raise NoAnswerError("it speaks a revision of MCP that toolmend doesn't know")
         self.version = self.greeting["protocolVersion"]
-        self._send(method="notifications/initialized")
+        await self._send(method="notifications/initialized")  # No request may overtake it.
 
     async def list_tools(self) -> list[Any]:
         """Reads the entries of every page, unchecked."""
@@ -182,22 +211,38 @@ class Session:
                 self.deliver(number, message)
             case {"error": {"code": code} as error} if code != _METHOD_NOT_FOUND:
                 # With that code, it is how some servers answer a notification.
-                cause = f"it sent an error that names no request: {ProtocolError(error)}"
-                self._find_culprit(self._inboxes.keys() - {self._subscription}, cause)
+                self.fail_unanswered(
+                    f"it sent an error that names no request: {ProtocolError(error)}"
+                )
 
     def deliver(self, number: object, arrival: Message | NoAnswerError) -> None:
         """Gives a request its progress, its answer or its failure, unless it is over."""
         if inbox := self._inboxes.get(str(number)):
             inbox.put_nowait(arrival)
 
+    def fail_unanswered(self, cause: str) -> None:
+        """Fails the one request under way that is left once the others have been answered."""
+        suspects = self._inboxes.keys() - {self._subscription}
+
+        async def wait_for_culprit() -> None:
+            await asyncio.sleep(_STRAY_ERROR_SECONDS)
+            while len(waiting := suspects & self._inboxes.keys()) > 1:
+                await asyncio.sleep(_STRAY_ERROR_SECONDS)
+            for number in waiting:
+                self.deliver(number, NoAnswerError(cause))
+
+        self.start(wait_for_culprit())
+
     def end(self, cause: str) -> None:
-        """Ends the session and every wait. The first cause stands."""
-        if not self.ended.done():
-            self.ended.set_result(cause)
+        """Ends the session, its work and every wait. The first cause stands."""
+        if not self.ending:
+            self.ending = cause
             self._on_end(cause)
             self.is_settled.set()
             for number in self._inboxes:
                 self.deliver(number, NoAnswerError(cause))
+            for task in self._tasks:
+                task.cancel()
 
     async def _discover(self) -> None:
         """Takes up the stateless era if the server offers it, and no handshake came first."""
@@ -214,8 +259,8 @@ class Session:
         on_progress: OnProgress | None = None,
     ) -> Message:
         """Sends a request once, and gives its result. If the wait is cancelled, so is it."""
-        if self.ended.done():
-            raise NotRunError(self.ended.result())
+        if self.ending:
+            raise NotRunError(self.ending)
         number = next(self._ids)
         meta = dict(meta or {})
         if self.version == STATELESS_VERSION:
@@ -224,43 +269,45 @@ class Session:
             meta["progressToken"] = number
         if method == "subscriptions/listen":
             self._subscription = str(number)
-        self._send(id=number, method=method, params={**params, "_meta": meta} if meta else params)
+        if meta:
+            params = {**params, "_meta": meta}
+        posting = self._send(id=number, method=method, params=params)
         inbox = self._inboxes[str(number)] = asyncio.Queue()
         try:
             while isinstance(arrival := await inbox.get(), dict) and "method" in arrival:
                 if on_progress:
                     await on_progress(arrival["params"])
         except BaseException:
+            posting.cancel()
             self._send(method="notifications/cancelled", params={"requestId": number})
             raise
         finally:
             del self._inboxes[str(number)]
+        if isinstance(arrival, DisconnectedError):
+            # The other requests may be about to hear that they didn't run either.
+            await wait_until(lambda: not self._inboxes)
+            self.end(str(arrival))
         if isinstance(arrival, NoAnswerError):
             raise arrival
         if arrival.get("error") is not None:
             raise ProtocolError(arrival["error"])
         if not isinstance(result := arrival.get("result"), dict):
             raise NoAnswerError("it sent a message that is not valid JSON-RPC")
-        if method == "tools/call" and arrival[REPEATED_KEY] is not None:
+        if method == "tools/call" and arrival.get(REPEATED_KEY) is not None:
             raise NoAnswerError(f"its answer gives {arrival[REPEATED_KEY]!r:.100} two values")
         return result
 
-    def _find_culprit(self, suspects: set[str], cause: str) -> None:
-        """Fails the one of these requests that is left once the others have been answered."""
-
-        def look() -> None:
-            waiting = suspects & self._inboxes.keys()
-            if len(waiting) > 1:
-                self._find_culprit(waiting, cause)
-            elif waiting:
-                self.deliver(waiting.pop(), NoAnswerError(cause))
-
-        asyncio.get_running_loop().call_later(_STRAY_ERROR_SECONDS, look)
-
-    def _send(self, **fields: Any) -> None:
+    def _send(self, **fields: Any) -> asyncio.Task[None]:
         try:
             content = write_json({"jsonrpc": "2.0", **fields})
         except (TypeError, ValueError, RecursionError) as error:
             raise ArgumentsError(f"The arguments can't be sent as JSON: {error}") from None
-        if not self.ended.done():
-            self.send(fields, content)
+        return self.start(self.post(fields, content))
+
+
+async def wait_until(condition: Callable[[], bool]) -> bool:
+    """Waits a short while for a condition, and says whether it holds."""
+    with anyio.move_on_after(_GRACE_SECONDS):
+        while not condition():
+            await asyncio.sleep(0.01)
+    return condition()

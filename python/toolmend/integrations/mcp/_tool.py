@@ -1,7 +1,6 @@
 """A tool of an MCP server, its answer, and the event loop on which all servers live."""
 
 import asyncio
-import json
 import os
 import threading
 from base64 import b64decode
@@ -11,6 +10,8 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
+
+from pydantic_core import from_json
 
 from toolmend._bind import validator_of
 from toolmend._lazy import cached_property
@@ -127,8 +128,8 @@ def is_repeated(value: Any, texts: list[str]) -> bool:
 
 def _spells(text: str, value: Any) -> bool:
     try:
-        return bool(text == value or json.loads(text) == value)
-    except (ValueError, RecursionError):
+        return bool(text == value or from_json(text) == value)
+    except ValueError:
         return False
 
 
@@ -153,6 +154,7 @@ class MCPTool(Tool):
         self.annotations: dict[str, Any] = self._get_field("annotations", dict) or {}
         self.output_schema: dict[str, Any] | None = self._get_field("outputSchema", dict)
         self._server = server
+        self._spellings = server.list_spellings(definition["name"])
         description = self._get_field("description", str) or self._get_field("title", str) or ""
         name = qualify_name(namespace, definition["name"])
         read_only = self.annotations.get("readOnlyHint") is True

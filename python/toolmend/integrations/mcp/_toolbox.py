@@ -3,7 +3,7 @@
 import asyncio
 import atexit
 import itertools
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -33,8 +33,8 @@ class MCPToolbox(Toolbox):
         if not entries:
             raise MCPServerError("The MCP config has no server that is enabled")
         super().__init__([])
-        self._namespaces = _choose_namespaces(entries)
         self._servers = [Server(*each, timeouts, self._take_change) for each in entries.items()]
+        _check_prefixes(self._servers)
         self._embed = embed
         self._background = Background()
         self._has_started = False
@@ -84,7 +84,8 @@ class MCPToolbox(Toolbox):
             return
         tools, absent = [], []
         for server in self._servers:
-            namespace = self._namespaces[server.name]
+            # It rests on the config alone, never on which servers are up.
+            namespace = server.prefix if len(self._servers) > 1 else ""
             for definition in server.tools.values():
                 tools.append(MCPTool(namespace, server, definition, self._background))
             # A tool that is left out or gone must not pass for a neighbour.
@@ -139,17 +140,13 @@ async def aconnect(
         await asyncio.to_thread(toolbox.close)
 
 
-def _choose_namespaces(servers: Iterable[str]) -> dict[str, str]:
-    """Gives each server's prefix. It rests on the config alone, never on which servers are up."""
-    namespaces = {name: "_".join(name.split()) for name in servers}
-    if len(namespaces) == 1:
-        return dict.fromkeys(namespaces, "")
-    for name, namespace in namespaces.items():
-        if not fold(namespace):
-            raise MCPServerError(f"The MCP server name {name!r} needs a letter or a digit")
-    for (one, prefix), (other, longer) in itertools.permutations(namespaces.items(), 2):
-        if fold(prefix) == fold(longer) or longer.startswith(f"{prefix}__"):
+def _check_prefixes(servers: list[Server]) -> None:
+    """Raises MCPServerError unless a tool's name will show which of several servers it is from."""
+    for one, other in itertools.permutations(servers, 2):
+        if not fold(one.prefix):
+            raise MCPServerError(f"The MCP server name {one.name!r} needs a letter or a digit")
+        if fold(one.prefix) == fold(other.prefix) or other.prefix.startswith(f"{one.prefix}__"):
             raise MCPServerError(
-                f"The tools of MCP servers {one!r} and {other!r} can't be told apart: rename one"
+                f"The tools of MCP servers {one.name!r} and {other.name!r} can't be told apart: "
+                "rename one"
             )
-    return namespaces

@@ -34,7 +34,7 @@ from toolmend.integrations.mcp._messages import (
     read_messages,
     write_json,
 )
-from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener, qualify_name
+from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
 Context = ServerRequestContext[Any, Any]
@@ -62,17 +62,11 @@ def run_gateway(toolbox: MCPToolbox, selection: Selection, endpoint: Endpoint | 
         relay = _Relay(toolbox, selection)
         await (endpoint.serve(relay) if endpoint else serve_stdio(relay))
 
-    names = [name for tool in toolbox for name in _list_names(tool)]
+    names = [name for tool in toolbox for name in tool._spellings]
     for patterns in (selection.offered, selection.pinned):
         for pattern in patterns.find_idle_patterns(names):
             logger.warning("The pattern %r matches no tool", pattern)
     toolbox._background.run(serve())
-
-
-def _list_names(tool: Any) -> tuple[str, ...]:
-    """Gives a tool's name with its server's and without, so that a new server lets none slip by."""
-    own_name = tool.definition["name"]
-    return tool.name, own_name, qualify_name(tool.server, own_name)
 
 
 class _Offer:
@@ -84,12 +78,12 @@ class _Offer:
 
     def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
         self.listed: dict[str, Message] = {}
-        self._tools = toolbox.only(lambda tool: selection.offered.allows(*_list_names(tool)))
+        self._tools = toolbox.only(lambda tool: selection.offered.allows(tool._spellings))
         self._search_name = self._call_name = self._read_name = ""
         shown: list[Any] = list(self._tools)
         if len(shown) > selection.max_listed:
             self._add_search()
-            shown = [tool for tool in shown if selection.pinned.allows(*_list_names(tool))]
+            shown = [tool for tool in shown if selection.pinned.allows(tool._spellings)]
         for tool in shown:
             name = tool.name
             if not _LEGAL_NAME.fullmatch(name):
@@ -173,7 +167,7 @@ class _Relay(Server[Any]):
         # The SDK's reading has rounded long numbers, and kept one value of a repeated key.
         written = await context.request.body() if context.request else request_line.get()
         [request] = read_messages(written, Decimal)
-        if (key := request[REPEATED_KEY]) is None:
+        if (key := request.get(REPEATED_KEY)) is None:
             result = await self._offer.call(params.name, request["params"].get("arguments"))
         else:
             refusal = f"The key {key!r:.100} is given again with another value. Give each key once."
