@@ -39,7 +39,7 @@ _WINDOWS_PATH = re.compile(
 
 # Keys are compared in lower case and without underscores.
 _WRAPPERS = ("tools", "functions", "function", "custom", "functiondeclarations", "result")
-_SCHEMA_KEYS = ("parameters", "inputschema")
+_SCHEMA_KEYS = ("parameters", "inputschema", "parametersjsonschema")
 
 _PROBLEMS = {
     "truncated": "the JSON is cut off",
@@ -64,7 +64,9 @@ def decode(content: bytes) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise UnreadableError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+        raise UnreadableError(
+            f"line {line} is not UTF-8 text; save the file as UTF-8, unpacked"
+        ) from None
 
 
 def json_documents(text: str) -> list[Any]:

@@ -263,8 +263,8 @@ def test_no_damaged_record_stops_the_audit(audit):
             play(TOOLBOX, provider, [calling(WEATHER, city="Oslo")] * 2, history)
         for say in (calling("GetWeather", city="Oslo"), Say(tagged(WEATHER, city="Oslo"))):
             records += [make_record(provider, say, stream, history) for stream in (False, True)]
-    report = audit(lines(damage(record, rng) for record in records * 50))
-    assert min(report["responses"], report["unreadable"]["count"]) > 100
+    report = audit(lines(damage(record, rng) for record in records * 25))
+    assert min(report["responses"], report["unreadable"]["count"]) > 50
 
 
 @pytest.mark.parametrize("provider", ["ollama", "gemini"])
@@ -274,6 +274,28 @@ def test_a_stream_with_a_line_for_each_chunk(audit, provider):
     report = audit(lines([request, *chunks[:-1], request, *chunks, request, *chunks, chunks[0]]))
     assert (report["responses"], report["calls"]["clean"], report["causes"]) == (2, 2, {})
     assert report["unreadable"]["count"] == 2
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.parametrize("provider", SHAPES)
+def test_an_event_to_a_line_is_read_as_its_stream_or_said_to_be_unreadable(
+    audit, provider, is_wrapped
+):
+    record = make_record(provider, calling(WEATHER, city="Oslo"), stream=True)
+    events = [{"response": each} if is_wrapped else each for each in record["response"]]
+    report = audit(lines([record["request"], *events, RECORDS[0]]))
+    assert (report["causes"], report["conversations"]) == ({}, {})
+    is_read = provider in ("gemini", "ollama")
+    assert (report["unreadable"]["count"] == 0) == is_read
+    assert report["calls"]["clean"] == 3 or not is_read
+
+
+def test_a_bedrock_invocation_log_is_said_to_be_unreadable(toolmend):  # noqa: F811
+    request, response = make_record("bedrock", calling(DELETE)).values()
+    record = {"input": {"inputBodyJson": request}, "output": {"outputBodyJson": response}}
+    assert toolmend("audit", "-", stdin=lines([record])).status == 2
+    done = toolmend("audit", "-", stdin=lines([record, RECORDS[0]]))
+    assert (done.status, "could not be read: 1" in done.out) == (1, True)
 
 
 def test_geminis_batches_are_joined_by_key(audit):

@@ -2,7 +2,8 @@
 
 It starts at once, and rejects what the specification has servers reject. Its settings are one JSON
 argument: `stateless` (revision 2026-07-28 alone), `http`, `tools`, `pages`, `banner`, `echo` (it
-prints what it reads), `delay` (before it reads), and `probe` ("ignore" or "exit").
+prints what it reads), `delay` (before it reads), `probe` ("ignore" or "exit"), `ttl` (it then
+announces no changes), and `lost` (it keeps a session, and answers any other with this status).
 """
 
 import base64
@@ -52,6 +53,17 @@ def find(toolbox, name):
     return None
 
 
+@contextmanager
+def impatient(toolbox, seconds):
+    """Shortens the time-out of these calls alone, so that a busy machine fails no other."""
+    [server] = toolbox._servers
+    usual, server._call_timeout = server._call_timeout, seconds
+    try:
+        yield
+    finally:
+        server._call_timeout = usual
+
+
 def eventually(condition):
     deadline = time.monotonic() + 20
     while not condition():
@@ -76,6 +88,7 @@ class Server:
         self.tools = settings.get("tools", [])
         self.calls, self.cancelled, self.listeners = [], [], []
         self.initialized = False
+        self.session = 0
 
     def handle(self, message, send, headers=None):
         """Whether the request stays open."""
@@ -130,7 +143,10 @@ class Server:
             self.calls.append(params["name"])
             return self.call(params, params["arguments"], send)
         if "pages" not in self.settings:
-            return {"tools": [*map(tool, OWN_TOOLS), *self.tools]}
+            return {
+                "tools": [*map(tool, OWN_TOOLS), *self.tools],
+                "ttlMs": self.settings.get("ttl"),
+            }
         if page := self.settings["pages"].get(params.get("cursor", "first")):
             return page
         raise RejectedError({"code": -32602, "message": "Invalid cursor"})
@@ -146,13 +162,23 @@ class Server:
                 return None
             case "quit":
                 os._exit(1)
+            case "expire":
+                self.session += 1
+            case "flood":
+                while True:
+                    os.write(1, b"x" * 2**20)
+            case "print":
+                os.write(1, arguments["text"].encode())
+                if not arguments["answers"]:
+                    return None
             case "show_request":
                 return {"content": [{"type": "text", "text": self.last_line}]}
             case "fail":
                 raise RejectedError(arguments)
             case "set_tools":
                 self.tools = arguments["tools"]
-                for listener in self.listeners if self.stateless else [send]:
+                listeners = self.listeners if self.stateless else [send]
+                for listener in [] if "ttl" in self.settings else listeners:
                     listener({"method": "notifications/tools/list_changed"})
             case "spawn":
                 value = subprocess.Popen([sys.executable, "-S", "-c", STUBBORN]).pid
@@ -208,6 +234,11 @@ def serve_http(server):
                 return self.begin(307, Location="/mcp")
             if status := message.get("params", {}).get("arguments", {}).get("http_status"):
                 return self.begin(status, **{"Content-Type": "text/event-stream"})
+            lost = server.settings.get("lost")
+            if self.headers["Mcp-Session-Id"] not in (None, str(server.session)):
+                return self.begin(lost)
+            if lost and message.get("params", {}).get("name") == "unwelcome":
+                return self.begin(lost)
             with lock:
                 stays_open = server.handle(message, self.send, self.headers)
             if stays_open:
@@ -216,6 +247,9 @@ def serve_http(server):
                     server.cancelled.append(message["id"])
             elif not self.has_begun:
                 self.begin(202)
+
+        def log_message(self, *_):
+            pass
 
         def send(self, message):
             if server.stateless and "error" in message and not self.has_begun:
@@ -228,6 +262,8 @@ def serve_http(server):
         def begin(self, status, **headers):
             self.has_begun = True
             self.send_response_only(status)
+            if "lost" in server.settings:
+                headers["Mcp-Session-Id"] = server.session
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()

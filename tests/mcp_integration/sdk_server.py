@@ -1,7 +1,7 @@
 """A server as people write one: decorated functions, on either major version of the SDK.
 
 With `--http` it prints its URL. With `--resumable` it also keeps its events, so that a client can
-read on after a stream has closed. `--ttl` is for version 2, in milliseconds.
+read on after a stream has closed.
 """
 
 import argparse
@@ -21,7 +21,6 @@ IS_VERSION_2 = find_spec("mcp_types") is not None
 parser = argparse.ArgumentParser()
 parser.add_argument("--http", action="store_true")
 parser.add_argument("--resumable", action="store_true")
-parser.add_argument("--ttl", type=int)
 options = parser.parse_args()
 
 
@@ -44,11 +43,9 @@ class Events(EventStore):
 
 resuming = {"event_store": Events(), "retry_interval": 100} if options.resumable else {}
 if IS_VERSION_2:
-    from mcp.server.caching import CacheHint
     from mcp.server.mcpserver import Context, MCPServer
 
-    hints = {"tools/list": CacheHint(ttl_ms=options.ttl)} if options.ttl else None
-    server = MCPServer("office", cache_hints=hints, log_level="ERROR")
+    server = MCPServer("office", log_level="ERROR")
 else:
     from mcp.server.fastmcp import Context, FastMCP
 
@@ -64,11 +61,11 @@ def state(context: Context) -> str:
 
 
 @server.tool()
-async def add_tool(name: str, context: Context, announce: bool = True) -> str:
+async def add_tool(name: str, context: Context) -> str:
     server.add_tool(lambda: "new", name=name)
-    if announce and IS_VERSION_2:
+    if IS_VERSION_2:
         await context.notify_tools_changed()
-    elif announce:
+    else:
         await context.session.send_tool_list_changed()
     return "added"
 
@@ -83,10 +80,9 @@ async def hang() -> str:
 
 
 @server.tool()
-def chatter(text: str, times: int = 1) -> str:
+def chatter(text: str) -> str:
     """Writes to the protocol's own pipe, as `print(text, end="")` does under version 1."""
-    for _ in range(times):
-        os.write(PIPE, text.encode())
+    os.write(PIPE, text.encode())
     return "done"
 
 

@@ -7,7 +7,6 @@ answers "NAME ran on ID". The first few, in SPECIAL, behave as real servers do o
 import argparse
 import itertools
 import json
-import os
 import socket
 import sys
 from importlib.metadata import version
@@ -25,8 +24,7 @@ THINGS = (
 SPECIAL = {
     "add": "Adds the integers a and b.",
     "answer": "Answers with the MCP result that it is given.",
-    "crash": "Ends the process without answering.",
-    "describe_process": "Tells the process id, the label and the calls received so far.",
+    "describe_process": "Tells the calls received so far.",
     "raise_error": "Answers with a protocol error that quotes the message.",
     "sleep": "Answers after some seconds.",
 }
@@ -64,8 +62,7 @@ def build(options):
     async def list_tools(_context, params):
         start = int(params.cursor) if params and params.cursor else 0
         end = start + options.page
-        last_cursor = "0" if options.endless else None
-        cursor = str(end) if end < len(tools) else last_cursor
+        cursor = str(end) if end < len(tools) else None
         return types.ListToolsResult(tools=tools[start:end], nextCursor=cursor)
 
     async def call_tool(_context, params):
@@ -79,11 +76,8 @@ def build(options):
                 return {**text(str(total)), "structuredContent": {"result": total}}
             case "answer":
                 return arguments
-            case "crash":
-                os._exit(1)
             case "describe_process":
-                label = os.environ.get("LABEL")
-                return text(json.dumps({"pid": os.getpid(), "label": label, "calls": calls}))
+                return text(json.dumps({"calls": calls}))
             case "raise_error":
                 raise ValueError(arguments["message"])
             case "sleep":
@@ -113,26 +107,18 @@ async def serve_stdio(server):
         await server.run(read, write, server.create_initialization_options())
 
 
-async def serve_http(server, token, stateless):
-    """Prints its URL. Answers 401 without the bearer token, and 503 once after GET /outage."""
+async def serve_http(server, token):
+    """Prints its URL. Answers 401 without the bearer token."""
     import uvicorn
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
     from starlette.responses import Response
 
     manager = StreamableHTTPSessionManager(server)
-    outages = []
 
     async def app(scope, receive, send):
         respond = manager.handle_request
-        if scope["path"] == "/outage":
-            outages.append(Response(status_code=503))
-            respond = Response()
-        elif token and (b"authorization", f"Bearer {token}".encode()) not in scope["headers"]:
+        if token and (b"authorization", f"Bearer {token}".encode()) not in scope["headers"]:
             respond = Response(status_code=401)
-        elif stateless and (b"mcp-protocol-version", b"2026-07-28") not in scope["headers"]:
-            respond = Response(status_code=400)
-        elif outages and scope["method"] == "POST":
-            respond = outages.pop()
         await respond(scope, receive, send)
 
     listener = socket.create_server(("127.0.0.1", 0))
@@ -146,12 +132,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--tools", type=int, default=2000)
     parser.add_argument("--page", type=int, default=150)
-    parser.add_argument("--endless", action="store_true", help="the last page leads to the first")
-    parser.add_argument("--http", action="store_true")
-    parser.add_argument("--token")
-    parser.add_argument("--stateless", action="store_true", help="only 2026-07-28; needs SDK 2")
+    parser.add_argument("--token", help="serves HTTP, to those who send this")
     options = parser.parse_args()
-    if options.http:
-        anyio.run(serve_http, build(options), options.token, options.stateless)
+    if options.token:
+        anyio.run(serve_http, build(options), options.token)
     else:
         anyio.run(serve_stdio, build(options))

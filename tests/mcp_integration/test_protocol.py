@@ -10,9 +10,18 @@ from decimal import Decimal
 
 import pytest
 
-from tests.mcp_integration.raw_server import entry, eventually, find, has_ended, running, tool
+from tests.mcp_integration.raw_server import (
+    entry,
+    eventually,
+    find,
+    has_ended,
+    impatient,
+    running,
+    tool,
+)
 from tests.routes.table import tagged
 from toolmend.integrations.mcp import MCPServerError, connect
+from toolmend.integrations.mcp._messages import read_messages
 from toolmend.integrations.mcp._tool import read_output
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="looks for processes by signal")
@@ -125,12 +134,66 @@ def test_a_key_in_the_url_is_not_logged(stateless, caplog):
     assert "SECRET" not in caplog.text
 
 
-def test_a_time_out_cancels_the_call(server):
-    with connect({"raw": server}, call_timeout=1) as toolbox:
-        before = state(toolbox)
+def test_a_time_out_cancels_the_call(toolbox):
+    before = state(toolbox)
+    with impatient(toolbox, 0.4):
         assert "may have run" in toolbox.call("hang").text
-        eventually(lambda: state(toolbox)["cancelled"] == before["cancelled"] + 1)
-        assert state(toolbox)["calls"].count("hang") == before["calls"].count("hang") + 1
+    eventually(lambda: state(toolbox)["cancelled"] == before["cancelled"] + 1)
+    assert state(toolbox)["calls"].count("hang") == before["calls"].count("hang") + 1
+
+
+@pytest.mark.parametrize("status", [400, 404])
+def test_calls_that_an_expired_session_turns_away_run_once_in_a_new_one(status):
+    with (
+        running("http", lost=status, tools=[tool("expire"), tool("unwelcome")]) as config,
+        connect({"raw": config}) as toolbox,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        toolbox.call("expire")
+        assert [result.ok for result in pool.map(toolbox.call, ["answer"] * 4)] == [True] * 4
+        assert toolbox.call("unwelcome").text.endswith("The call did not run.")
+        assert state(toolbox)["calls"] == ["expire", *["answer"] * 4, "state"]
+
+
+@pytest.fixture(scope="module")
+def printer():
+    with connect({"raw": entry(tools=[tool("print"), tool("flood")])}, call_timeout=20) as toolbox:
+        yield toolbox
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+@pytest.mark.parametrize("printed", ['{"a": [1, ', '{"a": {"b": ', '{"a": "b', '{"id": 1, "to":'])
+def test_a_print_of_unclosed_json_costs_no_answer(printer, printed, end):
+    assert printer.call("print", {"text": printed + end, "answers": True}).ok
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"jsonrpc": "2.0", "id": 9, "result": {"content": [',
+        '{"result":{"content":[{"type":"text","text":"cut',
+    ],
+)
+def test_an_answer_that_is_cut_off_fails_its_call_at_once(printer, line):
+    result = printer.call("print", {"text": line + "\n", "answers": False})
+    assert "not valid JSON. The call was not sent again, and may have run." in result.text
+
+
+def test_a_message_within_a_broken_one_is_no_message():
+    inner = b'{"jsonrpc": "2.0", "id": 4, "result": {}}'
+    assert list(read_messages(b'{"jsonrpc": "2.0", "id": 3, "result": {"a": ' + inner)) == []
+
+
+def test_a_line_without_end_costs_the_process_and_not_the_memory(printer, short_grace):
+    assert "a message of more than 64 MiB" in printer.call("flood").text
+    assert printer.call("state").ok
+
+
+def test_a_list_is_read_again_when_it_expires():
+    with connect({"raw": entry(stateless=True, ttl=200)}) as toolbox:
+        for name in ("first", "second"):
+            toolbox.call("set_tools", {"tools": [tool(name)]})
+            eventually(lambda name=name: name in toolbox)
 
 
 def test_nothing_of_a_reply_writes_after_a_time_out():
@@ -279,7 +342,7 @@ def test_a_failed_request_says_whether_it_may_have_run_and_spares_the_others(cap
 
 @posix_only
 @pytest.mark.parametrize("dies", [False, True])
-def test_the_children_of_a_server_end_with_it(dies):
+def test_the_children_of_a_server_end_with_it(dies, short_grace):
     with connect({"raw": entry()}) as toolbox:
         child = int(toolbox.call("spawn").output)
         if dies:

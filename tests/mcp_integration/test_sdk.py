@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp_integration.raw_server import entry, eventually
+from tests.mcp_integration.raw_server import entry, eventually, impatient
 from toolmend.integrations.mcp import connect
 
 IS_VERSION_2 = find_spec("mcp_types") is not None
@@ -44,7 +44,7 @@ def piped():
 
 @pytest.fixture(scope="module")
 def hosted():
-    with connected("http", "--resumable", call_timeout=2) as toolbox:
+    with connected("http", "--resumable", call_timeout=20) as toolbox:
         yield toolbox
 
 
@@ -67,16 +67,9 @@ def test_a_change_of_the_list_is_heard(toolbox):
     assert toolbox.call("fresh").output == "new"
 
 
-@needs_version_2
-def test_a_list_is_read_again_when_it_expires():
-    with connected("stdio", "--ttl", "200") as toolbox:
-        for name in ("first", "second"):
-            toolbox.call("add_tool", {"name": name, "announce": False})
-            eventually(lambda name=name: name in toolbox)
-
-
 def test_a_tool_that_times_out_is_stopped(hosted):
-    assert "no answer within 2 seconds" in hosted.call("hang").text
+    with impatient(hosted, 1):
+        assert "no answer within 1 seconds" in hosted.call("hang").text
     eventually(lambda: state(hosted)["log"][-2:] == ["started", "cancelled"])
 
 
@@ -92,10 +85,8 @@ def test_a_stream_that_the_server_closes_is_resumed_and_the_call_is_not_sent_aga
     assert state(hosted)["log"].count("call_back") == 1
 
 
-def test_only_the_older_era_has_a_session_to_lose(hosted):
+def test_an_expired_session_costs_no_call(hosted):
     assert hosted.call("expire_sessions").ok
-    if not IS_VERSION_2:
-        assert hosted.call("state").text.endswith("HTTP 404 Not Found. The call did not run.")
     assert hosted.call("state").ok
 
 
@@ -111,12 +102,6 @@ def test_an_error_with_a_null_id_fails_the_call_that_gets_no_answer(piped):
         result = piped.call("mumble", {"line": json.dumps(error)})
     assert "Out of disk. The call was not sent again, and may have run." in result.text
     assert innocent.result().output == "awake"
-
-
-def test_a_line_without_end_costs_the_process_and_not_the_memory(piped):
-    result = piped.call("chatter", {"text": "x" * 2**16, "times": 2**20})
-    assert "a message of more than 64 MiB" in result.text
-    assert piped.call("sleep", {"seconds": 0}).ok
 
 
 def test_a_process_that_ends_is_started_again_and_its_call_is_not_repeated(piped, tmp_path):

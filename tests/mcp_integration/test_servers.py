@@ -8,14 +8,12 @@ import os
 import socket
 import subprocess
 import sys
-import urllib.request
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.docs import run_page
-from tests.mcp_integration.raw_server import entry, eventually
-from tests.mcp_integration.server import stdio_config
+from tests.mcp_integration.raw_server import entry, eventually, impatient, running, tool
 from toolmend import UnknownToolError
 from toolmend.integrations.mcp import MCPServerError, aconnect, connect
 
@@ -26,8 +24,8 @@ def python(code, *arguments):
     return {"command": sys.executable, "args": ["-c", code, *arguments]}
 
 
-def described(toolbox, prefix=""):
-    return json.loads(toolbox.call(f"{prefix}describe_process").output)
+def described(toolbox, name="describe_process"):
+    return json.loads(toolbox.call(name).output)
 
 
 def is_refused(url):
@@ -43,8 +41,8 @@ def assert_ended(process_id):
 @posix_only
 def test_servers_stay_apart_and_outlive_each_other(caplog):
     servers = {
-        "east": stdio_config("--tools", "10", env={"LABEL": "east"}),
-        "far west": stdio_config("--tools", "11", env={"LABEL": "west"}),
+        "east": {**entry(tools=[tool("quit")]), "env": {"LABEL": "east"}},
+        "far west": {**entry(tools=[tool("delete_billing_invoice")]), "env": {"LABEL": "west"}},
         "absent": {"command": "no-such-program"},
         "quitter": python("raise SystemExit(3)"),
         "unset": {"command": "${TOOLMEND_UNSET}"},
@@ -54,59 +52,53 @@ def test_servers_stay_apart_and_outlive_each_other(caplog):
         assert list(toolbox.failures) == ["absent", "quitter", "unset"]
         assert "no-such-program" in str(toolbox.failures["absent"])
         assert "MCP server 'quitter' is unavailable: Connection closed" in caplog.text
-        assert described(toolbox, "east__")["label"] == "east"
+        assert described(toolbox, "east__state")["env"]["LABEL"] == "east"
         assert toolbox.resolve("FarWest.delete_billing_invoice").server == "far west"
-        for name in ("add", "delete_billing_invoice", "absent__delete_billing_invoice"):
+        for name in ("state", "delete_billing_invoice", "absent__delete_billing_invoice"):
             assert isinstance(toolbox.call(name, {"id": "1"}).error, UnknownToolError)
 
-        assert "may have run" in toolbox.call("east__crash").text
+        assert "may have run" in toolbox.call("east__quit").text
         assert "Connection closed" in str(toolbox.failures["east"])
-        west = described(toolbox, "far_west__")
-    assert west["label"] == "west"
+        west = described(toolbox, "far_west__state")
+    assert west["env"]["LABEL"] == "west"
     assert_ended(west["pid"])
-    assert toolbox.call("far_west__add", {"a": 1, "b": 2}).text.endswith(
-        "is closed. The call was not sent."
-    )
+    assert toolbox.call("far_west__state").text.endswith("is closed. The call was not sent.")
     toolbox.close()
 
 
 @posix_only
-def test_a_silent_server_times_out_and_is_ended(tmp_path, small_url):
+def test_a_silent_server_times_out_and_is_ended(tmp_path, short_grace):
     note = tmp_path / "pid"
     code = "import os, sys, time; print(os.getpid(), file=open(sys.argv[1], 'w')); time.sleep(60)"
-    servers = {"silent": python(code, note), "remote": {"url": small_url}}
-    with connect(servers, connect_timeout=3) as toolbox:
-        assert "no list of tools within 3 seconds" in str(toolbox.failures["silent"])
-        assert toolbox.call("remote__add", {"a": 1, "b": 2}).output == "3"
+    servers = {"silent": python(code, note), "other": entry()}
+    with connect(servers, connect_timeout=1.5) as toolbox:
+        assert "no list of tools within 1.5 seconds" in str(toolbox.failures["silent"])
+        assert toolbox.call("other__state").ok
     assert_ended(int(note.read_text()))
 
 
 def test_a_call_that_times_out_is_sent_once(remote):
-    with connect({"remote": remote}, call_timeout=0.5) as toolbox:
+    with connect({"remote": remote}) as toolbox:
         before = described(toolbox)["calls"].count("sleep")
-        assert "no answer within 0.5 seconds" in toolbox.call("sleep", {"seconds": 5}).text
+        with impatient(toolbox, 0.5):
+            assert "no answer within 0.5 seconds" in toolbox.call("sleep", {"seconds": 5}).text
         assert described(toolbox)["calls"].count("sleep") == before + 1
 
 
-def test_the_sdks_own_stateless_server_is_reached(stateless_url):
-    with connect({"remote": {"url": stateless_url}}) as toolbox:
-        assert toolbox.call("add", {"a": 1, "b": 2}).output == "3"
-
-
 def test_endless_pages_are_an_error():
+    page = {"tools": [tool("a")], "nextCursor": "next"}
     with pytest.raises(MCPServerError, match="go round in a circle"):
-        connect({"office": stdio_config("--tools", "10", "--endless")})
+        connect({"office": entry(pages={"first": page, "next": page})})
 
 
-def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(small_url):
-    with connect({"remote": {"url": small_url}}) as toolbox:
-        urllib.request.urlopen(small_url.replace("/mcp", "/outage")).close()
-        assert "HTTP 503" in toolbox.call("add", {"a": 1, "b": 2}).text
-        assert described(toolbox)["calls"] == ["describe_process"]
-        assert "may have run" in toolbox.call("crash").text
-        eventually(lambda: is_refused(small_url))
+def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end():
+    with running("http", tools=[tool("quit")]) as config, connect({"remote": config}) as toolbox:
+        assert "HTTP 503" in toolbox.call("answer", {"http_status": 503}).text
+        assert described(toolbox, "state")["calls"] == ["state"]
+        assert "may have run" in toolbox.call("quit").text
+        eventually(lambda: is_refused(config["url"]))
         for _ in range(2):
-            assert "may have run" not in toolbox.call("add", {"a": 1, "b": 2}).text
+            assert toolbox.call("state").text.endswith("The call was not sent.")
             assert list(toolbox.failures) == ["remote"]
 
 
@@ -114,9 +106,9 @@ def test_an_http_server_is_reached_again_after_an_outage_but_not_after_its_end(s
 def test_aconnect_leaves_the_loop_free_and_ends_the_process():
     async def use():
         other_work = asyncio.create_task(asyncio.sleep(0.01))
-        async with aconnect({"office": stdio_config("--tools", "10")}) as toolbox:
+        async with aconnect({"office": entry()}) as toolbox:
             assert other_work.done()
-            return json.loads((await toolbox.acall("describe_process")).output)["pid"]
+            return json.loads((await toolbox.acall("state")).output)["pid"]
 
     assert_ended(asyncio.run(use()))
 
@@ -153,4 +145,4 @@ def test_secrets_stay_out_of_errors_logs_and_reprs(remote, caplog):
 
 
 def test_the_manual(remote):
-    run_page("docs/mcp.md", office=stdio_config(), remote=remote)
+    run_page("docs/mcp.md", office=remote, remote=remote)

@@ -9,13 +9,10 @@ from typing import Any
 
 import click
 
-from toolmend._backend import BACKEND
+from toolmend import BACKEND, __version__
 from toolmend._files import place, read_catalogue
-from toolmend.cli._audit import audit
-from toolmend.cli._proxy import proxy
-from toolmend.cli._serve import serve
-from toolmend.cli._status import Commands
-from toolmend.cli._terminal import load, say, say_json
+from toolmend.cli._serve import proxy, serve
+from toolmend.cli._terminal import Commands, load, remark, say, say_json
 from toolmend.errors import ParseError
 from toolmend.parsing import parse as parse_text
 
@@ -28,23 +25,14 @@ limit_option = partial(
 )
 
 
-def _show_version(context: click.Context, _option: click.Parameter, asked: bool) -> None:
-    if asked:
-        from importlib.metadata import distributions
-
-        versions = (found.version for found in distributions(name="toolmend"))
-        say(f"toolmend {next(versions, 'from source')} ({BACKEND} backend)")
-        context.exit()
-
-
 @click.group(
-    cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+    cls=Commands,
+    commands=[proxy, serve],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-@click.option(
-    "--version",
-    is_flag=True,
-    expose_value=False,
-    callback=_show_version,
+@click.version_option(
+    __version__,
+    message=f"toolmend %(version)s ({BACKEND} backend)",
     help="Show the version and the backend.",
 )
 def main() -> None:
@@ -78,17 +66,17 @@ def parse(file: str, calls: bool, lenient: bool, as_json: bool) -> bool:
             refusal = {"kind": error.kind, "message": str(error), "offset": error.offset}
             say_json({"ok": False, "error": refusal})
         else:
-            say(f"Refused ({error.kind}, {place(text, error.offset)}): {error}", err=True)
+            remark(f"Refused ({error.kind}, {place(text, error.offset)}): {error}")
         return False
     if as_json:
         say_json({"ok": True, "value": value, "repairs": [each._asdict() for each in repairs]})
         return True
     say_json(value)
     if not text.strip():
-        say("The input is blank, which means no arguments.", err=True)
+        remark("The input is blank, which means no arguments.")
     if counts := Counter(repair.name for repair in repairs):
         named = (name if count == 1 else f"{name} ({count})" for name, count in counts.items())
-        say(f"Repaired: {', '.join(named)}", err=True)
+        remark(f"Repaired: {', '.join(named)}")
     return True
 
 
@@ -124,7 +112,7 @@ def rank(catalogue: str, name: str, limit: int, cutoff: float, as_json: bool) ->
         for match in matches:
             say(f"{match.score:.3f}  {match.name}")
         outcome = "be refused" if resolved is None else f"run {resolved}"
-        say(f"A call of {name} would {outcome}.", err=True)
+        remark(f"A call of {name} would {outcome}.")
     return bool(matches)
 
 
@@ -152,7 +140,7 @@ def search(
         for tool in found:
             say(f"{tool.name:{width}}  {_summary(tool.description)}".rstrip())
     else:
-        say("No tool matches.", err=True)
+        remark("No tool matches.")
     return bool(found)
 
 
@@ -180,10 +168,26 @@ def check(catalogue: str, ignore: tuple[str, ...], as_json: bool) -> bool:
     else:
         for finding in found:
             say(f"{finding.kind}: {finding.message}")
-        say(f"Tools checked: {len(tools):,}. Findings: {len(found):,}.", err=True)
+        remark(f"Tools checked: {len(tools):,}. Findings: {len(found):,}.")
     return not found
 
 
-main.add_command(audit)
-main.add_command(proxy)
-main.add_command(serve)
+@main.command()
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True)
+@click.option("--tools", metavar="CATALOGUE", help="The tools, for records that have none.")
+@json_option
+def audit(logs: list[str], tools: str | None, as_json: bool) -> bool:
+    """Count the calls in a log that were clean, mended or refused.
+
+    A LOG is JSON Lines, or a JSON array, of requests with their responses in any provider's shape.
+    For a batch, give its input file and then its output file. Nothing is run.
+    """
+    from toolmend.cli._logs import LogReader
+
+    tally = LogReader(load(tools, read_catalogue) if tools else []).read(logs)
+    if as_json:
+        say_json(vars(tally))
+    else:
+        for line in tally.write_report():
+            say(line)
+    return not (tally.causes or tally.conversations or tally.unreadable["count"])

@@ -19,11 +19,6 @@ _VERDICTS = ("clean", "mended", "refused")
 _MOST_LISTED = 20
 _EXAMPLE_LENGTH = 200
 _INDENT = " " * 11
-_TITLES = {
-    "repairs": "Mended, by repair",
-    "causes": "Refused, by cause",
-    "conversations": "Faults of the conversation",
-}
 _CAUSES = {
     UnknownToolError: "unknown_tool",
     ArgumentsError: "invalid_arguments",
@@ -63,21 +58,20 @@ class Tally:
         """Counts a line or record that can't be read."""
         _add_to_list(self.unreadable, {"place": place, "reason": _shorten(reason)})
 
+    def list_unreadable(self) -> list[str]:
+        """Returns the place and the reason of the first that could not be read."""
+        return [f"{each['place']}: {each['reason']}" for each in self.unreadable["first"]]
+
     def write_report(self) -> Iterator[str]:
         """Yields the lines of the report for people."""
-        total, cut_off = self.calls["total"], self.cut_off
+        total = self.calls["total"]
         yield f"Responses: {self.responses:,}. Calls: {total:,}."
         for verdict in _VERDICTS:
             count = self.calls[verdict]
             yield f"  {count:>7,}  {verdict} ({count / (total or 1):.1%})"
-        for key, title in _TITLES.items():
-            if groups := vars(self)[key]:
-                yield from ("", title)
-            for name in sorted(groups, key=lambda name: -groups[name]["count"]):
-                example = groups[name]["example"]
-                yield from (f"  {groups[name]['count']:>7,}  {name}", _write_example(example))
-                if example["error"]:
-                    yield _INDENT + example["error"]
+        yield from _write_groups("Mended, by repair", self.repairs)
+        yield from _write_groups("Refused, by cause", self.causes)
+        yield from _write_groups("Faults of the conversation", self.conversations)
         if total:
             yield from ("", "By tool: clean, mended, refused")
         worst = sorted(self.tools.items(), key=lambda item: -item[1]["mended"] - item[1]["refused"])
@@ -86,16 +80,17 @@ class Tally:
             if counts["example"]:
                 yield _write_example(counts["example"])
         yield from _write_rest(len(worst), "; --json has every tool")
-        if cut_off["count"]:
-            heading = (
-                "Cut off: {count:,}. Valid JSON all the same, "
-                "so that most loops would have run them: {valid_json:,}."
+        if count := self.cut_off["count"]:
+            yield ""
+            yield (
+                f"Cut off: {count:,}. Valid JSON all the same, "
+                f"so that most loops would have run them: {self.cut_off['valid_json']:,}."
             )
-            yield from ("", heading.format_map(cut_off), *map(_write_example, cut_off["first"]))
-            yield from _write_rest(cut_off["count"])
+            yield from map(_write_example, self.cut_off["first"])
+            yield from _write_rest(count)
         if count := self.unreadable["count"]:
             yield from ("", f"Lines that could not be read: {count:,}")
-            yield from map((_INDENT + "{place}: {reason}").format_map, self.unreadable["first"])
+            yield from (_INDENT + line for line in self.list_unreadable())
             yield from _write_rest(count)
 
     def _add_call(self, planned: PlannedCall, place: str) -> None:
@@ -151,8 +146,18 @@ def _shorten(value: object) -> str:
     return clip(redact(clip(str(value), 20 * _EXAMPLE_LENGTH)), _EXAMPLE_LENGTH)
 
 
+def _write_groups(title: str, groups: Json) -> Iterator[str]:
+    if groups:
+        yield from ("", title)
+    for name, group in sorted(groups.items(), key=lambda item: -item[1]["count"]):
+        yield f"  {group['count']:>7,}  {name}"
+        yield _write_example(group["example"])
+        if error := group["example"]["error"]:
+            yield _INDENT + error
+
+
 def _write_example(example: Json) -> str:
-    return _INDENT + "{place}: {name} {arguments}".format_map(example).rstrip(": ")
+    return f"{_INDENT}{example['place']}: {example['name']} {example['arguments']}".rstrip(": ")
 
 
 def _write_rest(count: int, remark: str = "") -> Iterator[str]:

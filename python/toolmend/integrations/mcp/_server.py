@@ -24,7 +24,6 @@ from toolmend.integrations.mcp._session import (
     CONNECTION_CLOSED,
     LONGEST_PAUSE,
     STATELESS_VERSION,
-    OnProgress,
     Session,
 )
 from toolmend.integrations.mcp._stdio import StdioSession
@@ -32,6 +31,7 @@ from toolmend.integrations.mcp._stdio import StdioSession
 _LISTING_PAUSE = 0.05  # lest a server that announces changes without end keep the loop busy
 _LONGEST_WAIT_FOR_LIST = 2.0
 _MAY_HAVE_RUN = "The call was not sent again, and may have run."
+_CLOSED = "it was closed"
 _NOT_PROSE = ("type", "mimeType", "data", "blob")
 
 logger = logging.getLogger("toolmend.mcp")
@@ -41,12 +41,11 @@ class Server:
     """One server of the config, over any number of sessions. Its methods run on one event loop.
 
     `tools` holds the definitions by name, and `known_names` also the names of tools that are left
-    out or gone. `on_change` is called when either has changed. `failure` says why the server is
-    down, and is None while it is up.
+    out or gone. `on_change` is called when either has changed.
     """
 
     instructions = ""
-    failure: MCPServerError | None = None
+    _misconfiguration: MCPServerError | None = None
     _session: Session | None = None
     _holder: asyncio.Task[None] | None = None
     _next_start = _restart_pause = 0.0
@@ -70,12 +69,21 @@ class Server:
         self._warnings: set[str] = set()
         self._greet = Session.greet
 
+    @property
+    def failure(self) -> MCPServerError | None:
+        """Why the server is down, or None while it is up."""
+        if self._session and self._session.ending not in ("", _CLOSED):
+            return self.make_error(f"is unavailable: {self._session.ending}")
+        return self._misconfiguration
+
     async def start(self) -> None:
-        """Connects and reads the tools, or sets `failure`."""
+        """Connects and reads the tools, unless there is a `failure`."""
         try:
             self._config = ServerConfig(self._entry)
         except MCPServerError as error:
-            self.failure = MCPServerError(f"MCP server {self.name!r} can't start: {error}")
+            self._misconfiguration = MCPServerError(
+                f"MCP server {self.name!r} can't start: {error}"
+            )
             return
         for key in self._config.ignored:
             self.warn(f"has {key!r} in its config, which is ignored")
@@ -85,9 +93,7 @@ class Server:
             self._greet = Session.shake_hands
             await self._connect()
 
-    async def call(
-        self, tool: str, arguments: Message, on_progress: OnProgress | None, may_resend: bool = True
-    ) -> Message:
+    async def call(self, tool: str, arguments: Message, may_resend: bool = True) -> Message:
         """Sends the call, and gives its result.
 
         Only if it found no session to run in is it sent again, once, over a new one.
@@ -100,7 +106,7 @@ class Server:
         params = {"name": tool, "arguments": arguments}
         try:
             with anyio.fail_after(self._call_timeout):
-                result = await session.call_tool(params, on_progress)
+                result = await session.call_tool(params)
         except TimeoutError:
             problem = f"failed: no answer within {self._call_timeout:g} seconds. {_MAY_HAVE_RUN}"
             failure = self.make_error(problem, MCPTimeoutError)
@@ -112,7 +118,7 @@ class Server:
             if not isinstance(error, NotRunError) or "requestState" in params:
                 outcome = _MAY_HAVE_RUN
             elif may_resend and isinstance(error, DisconnectedError):
-                return await self.call(tool, arguments, on_progress, may_resend=False)
+                return await self.call(tool, arguments, may_resend=False)
             failure = self.make_error(f"failed: {error}. {outcome}")
         else:
             self._next_start = self._restart_pause = 0.0
@@ -127,7 +133,7 @@ class Server:
         """Ends the session, and returns once the server's process has ended."""
         self._is_closed = True
         if self._session and self._holder:
-            self._session.end("it was closed")
+            self._session.end(_CLOSED)
             await self._holder
 
     def make_error(
@@ -169,7 +175,7 @@ class Server:
                 self._restart_pause = min(2 * self._restart_pause or 1, LONGEST_PAUSE)
                 self._next_start = now + self._restart_pause
             kind = HttpSession if self._config.url else StdioSession
-            self._session = kind(self._config, self._take_end, self.warn)
+            self._session = kind(self._config, self.warn)
             self._holder = asyncio.create_task(self._hold(self._session, self._holder))
         session = self._session
         await session.is_settled.wait()
@@ -186,6 +192,8 @@ class Server:
         try:
             async with session.open():
                 await asyncio.wait([session.start(self._follow_list(session, deadline))])
+                if deadline.cancelled() and self.failure:  # It had been up.
+                    logger.warning("%s", self.failure)
         except Exception as error:
             session.end(describe_error(error))
 
@@ -236,18 +244,10 @@ class Server:
             self.warn(f"has no tool {pattern!r}, which its config names")
         has_changed = tools != self.tools or len(self.known_names) > known
         self.tools = session.tools = tools
-        self.failure = None
         if isinstance(instructions := session.greeting.get("instructions"), str):
             self.instructions = instructions
         if has_changed:
             self._on_change()
-
-    def _take_end(self, cause: str) -> None:
-        if not self._is_closed:
-            was_up = self.tools and self.failure is None
-            self.failure = self.make_error(f"is unavailable: {cause}")
-            if was_up:
-                logger.warning("%s", self.failure)
 
 
 def _find_fault(entry: Message, version: str) -> str | None:

@@ -10,6 +10,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import anyio
@@ -29,7 +30,8 @@ from toolmend.integrations.mcp._messages import (
 )
 from toolmend.parsing import plain
 
-OnProgress = Callable[[Message], Awaitable[None]]
+progress_listener: ContextVar[Callable[[Message], Awaitable[None]]] = ContextVar("listener")
+"""Gets the progress of the calls that are made in this context."""
 
 STATELESS_VERSION = "2026-07-28"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -65,7 +67,7 @@ class Session(ABC):
         version: The revision of MCP, once the greeting has settled it.
         greeting: What the server said of itself.
         is_settled: Set once the tools have been read, or the session is over.
-        ending: The cause, once the session is over. `on_end` is then called with it.
+        ending: The cause, once the session is over.
         is_stale: Set when the server's tools may have changed.
         list_lifetime: The seconds after which the last list is to be read again, or None.
     """
@@ -73,16 +75,13 @@ class Session(ABC):
     version = ending = _subscription = ""
     list_lifetime: float | None = None
 
-    def __init__(
-        self, config: ServerConfig, on_end: Callable[[str], None], warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, config: ServerConfig, warn: Callable[[str], None]) -> None:
         self.config = config
         self.warn = warn
         self.greeting: Message = {}
         self.tools: dict[str, Message] = {}
         self.is_settled = asyncio.Event()
         self.is_stale = asyncio.Event()
-        self._on_end = on_end
         self._ids = itertools.count(1)
         self._tasks: set[asyncio.Task[None]] = set()
         # Each request's progress and outcome, by its id as text: some servers give back a string.
@@ -164,22 +163,19 @@ class Session(ABC):
             cursors.append(cursor)
             params = {"cursor": cursor}
 
-    async def call_tool(self, params: Message, on_progress: OnProgress | None) -> Message:
+    async def call_tool(self, params: Message) -> Message:
         """Calls a tool. While the server only asks for its own state back, the call goes on."""
-        meta: Message = {}
-        if "opentelemetry.trace" in sys.modules:  # Otherwise there is no span to name.
-            from opentelemetry.propagate import inject
-
-            inject(meta)
-        result = await self._request("tools/call", params, meta, on_progress)
-        for number in range(_MAX_ROUNDS):
-            if result.get("resultType") != "input_required" or result.get("inputRequests"):
-                break
-            if "requestState" not in result:  # The server couldn't tell this from a new call.
-                break
-            await asyncio.sleep(number * _ROUND_PAUSE)
-            params["requestState"] = result["requestState"]
-            result = await self._request("tools/call", params, meta, on_progress)
+        for number in range(_MAX_ROUNDS + 1):
+            result = await self._request("tools/call", params)
+            match result:
+                # Without a state, the server couldn't tell the next round from a new call.
+                case {"resultType": "input_required", "requestState": state} if not result.get(
+                    "inputRequests"
+                ):
+                    params["requestState"] = state
+                    await asyncio.sleep(number * _ROUND_PAUSE)
+                case _:
+                    break
         return result
 
     async def listen(self) -> None:
@@ -237,7 +233,6 @@ class Session(ABC):
         """Ends the session, its work and every wait. The first cause stands."""
         if not self.ending:
             self.ending = cause
-            self._on_end(cause)
             self.is_settled.set()
             for number in self._inboxes:
                 self.deliver(number, NoAnswerError(cause))
@@ -247,28 +242,27 @@ class Session(ABC):
     async def _discover(self) -> None:
         """Takes up the stateless era if the server offers it, and no handshake came first."""
         with suppress(ProtocolError, NoAnswerError):
-            greeting = await self._request("server/discover", {}, _ENVELOPE)
+            greeting = await self._request("server/discover", {})
             if STATELESS_VERSION in str(greeting.get("supportedVersions")) and not self.version:
                 self.version, self.greeting = STATELESS_VERSION, greeting
 
-    async def _request(
-        self,
-        method: str,
-        params: Message,
-        meta: Message | None = None,
-        on_progress: OnProgress | None = None,
-    ) -> Message:
+    async def _request(self, method: str, params: Message) -> Message:
         """Sends a request once, and gives its result. If the wait is cancelled, so is it."""
         if self.ending:
             raise NotRunError(self.ending)
-        number = next(self._ids)
-        meta = dict(meta or {})
-        if self.version == STATELESS_VERSION:
-            meta |= _ENVELOPE
-        if on_progress:
-            meta["progressToken"] = number
-        if method == "subscriptions/listen":
+        number, on_progress = next(self._ids), None
+        meta: Message = {}
+        if method == "tools/call":
+            if on_progress := progress_listener.get(None):
+                meta["progressToken"] = number
+            if "opentelemetry.trace" in sys.modules:  # Otherwise there is no span to name.
+                from opentelemetry.propagate import inject
+
+                inject(meta)
+        elif method == "subscriptions/listen":
             self._subscription = str(number)
+        if self.version == STATELESS_VERSION or method == "server/discover":
+            meta |= _ENVELOPE
         if meta:
             params = {**params, "_meta": meta}
         posting = self._send(id=number, method=method, params=params)

@@ -7,7 +7,6 @@ from base64 import b64decode
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,13 +18,9 @@ from toolmend._run import Image
 from toolmend._tools import Tool
 from toolmend.integrations.mcp._messages import MCPServerError, Message, write_json
 from toolmend.integrations.mcp._server import Server
-from toolmend.integrations.mcp._session import OnProgress
 from toolmend.parsing import plain
 
 T = TypeVar("T")
-
-progress_listener: ContextVar[OnProgress | None] = ContextVar("progress_listener", default=None)
-"""Gets the progress of the calls that are made in this context."""
 
 
 class Background:
@@ -177,7 +172,7 @@ class MCPTool(Tool):
     async def _call(self, arguments: dict[str, Any]) -> MCPOutput:
         """Calls the tool on the servers' loop. An answer that isn't a success is raised."""
         server, name = self._server, self.definition["name"]
-        result = await server.call(name, arguments, progress_listener.get())
+        result = await server.call(name, arguments)
         if result.get("resultType") not in (None, "complete"):
             raise server.make_error(f"wants further input for {name}, which toolmend can't give")
         try:

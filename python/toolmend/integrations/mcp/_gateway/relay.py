@@ -1,13 +1,12 @@
 """The server that clients talk to. It runs on the servers' loop, so a call crosses no thread."""
 
 import asyncio
-import logging
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
+from socket import socket
 from typing import Any, NamedTuple
 
 import mcp_types as types
@@ -21,11 +20,12 @@ from opentelemetry.context import attach
 from opentelemetry.propagate import extract
 
 import toolmend
-from toolmend._run import ToolResult
+from toolmend._steps import start_task
+from toolmend._threads import start_thread
 from toolmend._tools import Tool
 from toolmend.errors import ToolmendError
 from toolmend.integrations.mcp._config import NameFilter
-from toolmend.integrations.mcp._gateway.transports import Endpoint, request_line, serve_stdio
+from toolmend.integrations.mcp._gateway.transports import request_line, serve_http, serve_stdio
 from toolmend.integrations.mcp._messages import (
     REPEATED_KEY,
     MCPServerError,
@@ -34,7 +34,9 @@ from toolmend.integrations.mcp._messages import (
     read_messages,
     write_json,
 )
-from toolmend.integrations.mcp._tool import MCPOutput, is_repeated, progress_listener
+from toolmend.integrations.mcp._server import logger
+from toolmend.integrations.mcp._session import progress_listener
+from toolmend.integrations.mcp._tool import MCPOutput, is_repeated
 from toolmend.integrations.mcp._toolbox import MCPToolbox
 
 Context = ServerRequestContext[Any, Any]
@@ -43,8 +45,6 @@ Context = ServerRequestContext[Any, Any]
 _CODES_OF_ONE_HOP = (-32700, -32600, -32601, -32020, -32021, -32022)
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
-
-logger = logging.getLogger("toolmend.mcp")
 
 
 class Selection(NamedTuple):
@@ -55,12 +55,14 @@ class Selection(NamedTuple):
     max_listed: int
 
 
-def run_gateway(toolbox: MCPToolbox, selection: Selection, endpoint: Endpoint | None) -> None:
-    """Serves at the endpoint or, without one, until standard input closes."""
+def run_gateway(
+    toolbox: MCPToolbox, selection: Selection, endpoint: tuple[socket, str, str] | None
+) -> None:
+    """Serves over stdio, or over HTTP with an endpoint: a socket, its host and its token."""
 
     async def serve() -> None:
         relay = _Relay(toolbox, selection)
-        await (endpoint.serve(relay) if endpoint else serve_stdio(relay))
+        await (serve_http(relay, *endpoint) if endpoint else serve_stdio(relay))
 
     names = [name for tool in toolbox for name in tool._spellings]
     for patterns in (selection.offered, selection.pinned):
@@ -93,22 +95,34 @@ class _Offer:
             definition.pop("execution", None)  # It offers tasks, which the gateway doesn't.
             self.listed.setdefault(name, definition)
 
-    async def call(self, name: str, arguments: Any) -> ToolResult:
-        """Runs a call to any listed tool, or to one that a search could find."""
+    async def call(self, name: str, arguments: Any) -> Message:
+        """Runs a call to any listed tool, or to one that a search could find.
+
+        The answer is the server's own if there is one, else the toolbox's words.
+        """
         tools = self._tools
         if name == self._read_name:
             name = self._call_name
             with suppress(ToolmendError):  # What is refused here is refused below too.
                 tool = tools[tools.prepare(name, arguments).tool_name]
                 if not tool.read_only:
-                    reason = f"`{tool.name}` is not marked read-only, and did not run. Use {name}."
-                    return ToolResult(tool.name, error=ToolmendError(reason))
+                    return _make_answer(
+                        f"`{tool.name}` is not marked read-only, and did not run. Use {name}."
+                    )
         result = await tools.acall(name, arguments)
+        match result.error or result.output:
+            case MCPOutput(result=answer) | MCPServerError(result=dict(answer)):
+                return answer
+            case MCPServerError(
+                protocol_error={"code": int(code), "message": str(message)} as error
+            ):
+                if code not in _CODES_OF_ONE_HOP:
+                    raise MCPError(code, message, error.get("data"))
         if result.ok and result.tool_name == self._search_name:
             found = [line.partition(": ")[0] for line in result.output.splitlines()]
             if marked := [name for name in found if name in tools and tools[name].read_only]:
                 result.output += f"\nRead-only: {', '.join(marked)}"
-        return result
+        return _make_answer(result.text, is_error=not result.ok)
 
     def _add_search(self) -> None:
         self._tools = self._tools.searchable()
@@ -120,7 +134,7 @@ class _Offer:
         purpose = f"Run a tool that {search.name} found to be read-only. Refuses any other."
         self._list_own(Tool(self._read_name, purpose, call.schema, dict), readOnlyHint=True)
         # The index is built before the first search needs it.
-        threading.Thread(target=self._tools.search, args=["tool"], daemon=True).start()
+        start_thread(self._tools.search, "tool")
 
     def _list_own(self, tool: Tool, **hints: bool) -> None:
         self.listed[tool.name] = {
@@ -160,8 +174,8 @@ class _Relay(Server[Any]):
         return _make_page(list(_fit_tools(self._offer.listed.values(), context.protocol_version)))
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Message:
-        wants_progress = "progress_token" in (context.meta or ())
-        progress_listener.set(partial(_relay_progress, context) if wants_progress else None)
+        if "progress_token" in (context.meta or ()):
+            progress_listener.set(partial(_relay_progress, context))
         with suppress(TypeError):  # A malformed trace is no reason to give the call up.
             attach(extract(context.meta or {}))
         # The SDK's reading has rounded long numbers, and kept one value of a repeated key.
@@ -171,13 +185,13 @@ class _Relay(Server[Any]):
             result = await self._offer.call(params.name, request["params"].get("arguments"))
         else:
             refusal = f"The key {key!r:.100} is given again with another value. Give each key once."
-            result = ToolResult(params.name, error=ToolmendError(refusal))
-        return _fit_result(_choose_answer(result), context.protocol_version)
+            result = _make_answer(refusal)
+        return _fit_result(result, context.protocol_version)
 
     def _take_change(self) -> None:
         before, self._offer = self._offer, self._make_offer()
         if self._offer.listed != before.listed:
-            self._announcement = asyncio.create_task(self._changes.publish(ToolsListChanged()))
+            start_task(self._changes.publish(ToolsListChanged()))
 
     async def _keep_informed(self, context: Context, _: object) -> None:
         """Tells a client with a session of changes unasked, until the session ends."""
@@ -197,18 +211,8 @@ async def _relay_progress(context: Context, params: Message) -> None:
         await context.session.report_progress(step.progress, step.total, step.message)
 
 
-def _choose_answer(result: ToolResult) -> Message:
-    """Gives the server's own answer if there is one, else the toolbox's words."""
-    if isinstance(result.output, MCPOutput):
-        return result.output.result
-    if isinstance(error := result.error, MCPServerError):
-        if error.result is not None:
-            return error.result
-        match error.protocol_error:
-            case {"code": int(code), "message": str(message), **rest}:
-                if code not in _CODES_OF_ONE_HOP:
-                    raise MCPError(code, message, rest.get("data"))
-    return {"content": [{"type": "text", "text": result.text}], "isError": not result.ok}
+def _make_answer(text: str, is_error: bool = True) -> Message:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
 def _fit_result(result: Message, version: str) -> Message:

@@ -1,14 +1,9 @@
 """How clients reach the gateway: over its standard streams, or at an address."""
 
-import asyncio
 import hmac
-import ipaddress
-import logging
 import os
 import socket
-import threading
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -18,68 +13,29 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
-from toolmend.errors import ToolmendError
+from toolmend._threads import in_thread
 from toolmend.integrations.mcp._messages import unmark_numbers
+from toolmend.integrations.mcp._server import logger
 
-_TOKEN_VARIABLE = "TOOLMEND_GATEWAY_TOKEN"
-_SHORTEST_TOKEN = 16
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
 request_line: ContextVar[bytes] = ContextVar("request_line")
 """Over stdio, the request that is being handled, as the client wrote it."""
 
-logger = logging.getLogger("toolmend.mcp")
 
+async def serve_http(server: Server[Any], listener: socket.socket, host: str, token: str) -> None:
+    """Serves streamable HTTP until the program ends. Clients must send any token that is set."""
+    hosts = [name + port for name in (*_LOOPBACK_NAMES, host) for port in ("", ":*")]
+    security = TransportSecuritySettings(
+        allowed_hosts=hosts,
+        allowed_origins=[f"http://{each}" for each in hosts],
+        validate_host=not token,  # With a token, clients may know it by any name.
+    )
+    app = server.streamable_http_app(transport_security=security)
 
-class Endpoint:
-    """A socket that listens. Any address but a loopback one needs a token."""
-
-    def __init__(self, host: str, port: int) -> None:
-        host = host.strip("[]")
-        self._token = os.environ.get(_TOKEN_VARIABLE, "").strip()
-        if not (self._token or _is_loopback(host)):
-            raise ToolmendError(
-                f"other machines may reach {host!r}: set {_TOKEN_VARIABLE} to a long random text, "
-                "which clients then send as a bearer token"
-            )
-        if self._token and len(self._token) < _SHORTEST_TOKEN:
-            raise ToolmendError(f"{_TOKEN_VARIABLE} needs at least {_SHORTEST_TOKEN} characters")
-        self._host = f"[{host}]" if ":" in host else host
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            self._listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            raise ToolmendError(f"can't listen on {self._host}:{port}: {error.strerror}") from None
-        # Connections inherit it. Without it, each answer waits for a delayed acknowledgement.
-        self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-    async def serve(self, server: Server[Any]) -> None:
-        """Serves streamable HTTP until the program ends."""
-        hosts = [name + port for name in (*_LOOPBACK_NAMES, self._host) for port in ("", ":*")]
-        security = TransportSecuritySettings(
-            allowed_hosts=hosts,
-            allowed_origins=[f"http://{host}" for host in hosts],
-            validate_host=not self._token,  # With a token, clients may know it by any name.
-        )
-        app = _wrap_app(server.streamable_http_app(transport_security=security), self._token)
-        config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="on")
-        logger.info("Serving at http://%s:%d/mcp", self._host, self._listener.getsockname()[1])
-        await uvicorn.Server(config).serve([self._listener])
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _wrap_app(app: ASGIApp, token: str) -> ASGIApp:
-    """Makes an app ask for the token, if there is one, and send every digit of long numbers."""
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_exactly(event: Any) -> None:
             if "body" in event:
                 event["body"] = unmark_numbers(event["body"])
@@ -93,7 +49,11 @@ def _wrap_app(app: ASGIApp, token: str) -> ASGIApp:
             refusal = Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
             await refusal(scope, receive, send)
 
-    return serve
+    # Connections inherit it. Without it, each answer waits for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(answer, log_config=None, access_log=False, ws="none", lifespan="on")
+    logger.info("Serving at http://%s:%d/mcp", host, listener.getsockname()[1])
+    await uvicorn.Server(config).serve([listener])
 
 
 async def serve_stdio(server: Server[Any]) -> None:
@@ -104,33 +64,27 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 
 class _Lines:
-    """The standard streams, each served by a thread of its own, as the SDK uses a file.
-
-    The SDK's default waits for a pool's thread three times a call, which is slower than relaying.
-    """
+    """The standard streams, as the SDK uses a file, with each message as it was written."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._incoming: asyncio.Queue[bytes] = asyncio.Queue()
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # Whatever else prints now goes to standard error.
-        self._writer = ThreadPoolExecutor(1)
-        threading.Thread(target=self._read_all, daemon=True).start()
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        while line := await self._incoming.get():
-            request_line.set(line)  # The SDK hands this context on to the request's handler.
-            # Bytes that aren't UTF-8 make the SDK reject the request, not run a changed one.
-            yield line.decode(errors="surrogateescape")
+        file = os.fdopen(0, "rb")  # At exit, Python would wait for a read of sys.stdin.
+        with suppress(OSError):
+            while line := await in_thread(file.readline):
+                request_line.set(line)  # The SDK hands this context on to the request's handler.
+                # Bytes that aren't UTF-8 make the SDK reject the request, not run a changed one.
+                yield line.decode(errors="surrogateescape")
 
     async def write(self, text: str) -> None:
-        self._writer.submit(self._output.write, unmark_numbers(text.encode()))
+        with suppress(OSError):  # The client has left, and the input is about to end.
+            await in_thread(self._send, text)
 
     async def flush(self) -> None:
-        self._writer.submit(self._output.flush)
+        """Does nothing, which spares a second wait for a thread."""
 
-    def _read_all(self) -> None:
-        with suppress(OSError), open(0, "rb", closefd=False) as file:
-            for line in file:
-                self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
-        self._loop.call_soon_threadsafe(self._incoming.put_nowait, b"")
+    def _send(self, text: str) -> None:
+        self._output.write(unmark_numbers(text.encode()))
+        self._output.flush()
