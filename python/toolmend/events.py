@@ -4,7 +4,7 @@ import logging
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
@@ -16,8 +16,6 @@ from pydantic_core import to_jsonable_python
 
 from toolmend._redaction import redact
 from toolmend._steps import start_or_run
-
-logger = logging.getLogger("toolmend")
 
 
 @dataclass(kw_only=True)
@@ -38,32 +36,28 @@ class Event:
     agent_role: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """The event as a dict that `json.dumps` takes."""
-        return {
-            "type": self.type,
-            **{name: _jsonable(each) for name, each in self._shown().items()},
-        }
-
-    def _shown(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        """Returns the event as a dict that `json.dumps` takes."""
+        shown = {each.name: _make_jsonable(getattr(self, each.name)) for each in fields(self)}
+        return {"type": self.type, **shown}
 
 
-def _jsonable(value: object) -> Any:
+def _make_jsonable(value: object) -> Any:
     if isinstance(value, BaseException):
         return redact(str(value))
     try:
-        return to_jsonable_python(_unconsumed(value), fallback=str)
+        return to_jsonable_python(_spare_iterators(value), fallback=str)
     except (ValueError, RecursionError):
         return repr(value)
 
 
-def _unconsumed(value: Any) -> Any:
-    """The value with each iterator as text: converting one would use up a tool's output."""
-    if hasattr(value, "_asdict") or isinstance(value, dict):
-        items = value if isinstance(value, dict) else value._asdict()
-        return {key: _unconsumed(item) for key, item in items.items()}
+def _spare_iterators(value: Any) -> Any:
+    """Returns the value with each iterator as text: converting one would use up a tool's output."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {key: _spare_iterators(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_unconsumed, value))
+        return list(map(_spare_iterators, value))
     return repr(value) if isinstance(value, Iterator) else value
 
 
@@ -85,7 +79,6 @@ class ToolUsageEvent(Event):
     delegations: int | None = None
 
 
-@dataclass(kw_only=True)
 class ToolUsageStartedEvent(ToolUsageEvent):
     """A tool is about to run. One finished or error event follows."""
 
@@ -111,12 +104,13 @@ class ToolUsageErrorEvent(ToolUsageEvent):
     error: BaseException = field(repr=False)
     message: str | None = None
 
-    def _shown(self) -> dict[str, Any]:
-        shown = super()._shown()
-        return shown | {"error": shown.pop("message") or self.error}
+    def to_json(self) -> dict[str, Any]:
+        """Returns the event as a dict, in which `message` stands for the error if there is one."""
+        shown = super().to_json()
+        shown["error"] = shown.pop("message") or shown["error"]
+        return shown
 
 
-@dataclass(kw_only=True)
 class ToolCallHeldEvent(ToolUsageEvent):
     """The call waits for approval, so nothing of its reply ran."""
 
@@ -198,11 +192,7 @@ class LLMStreamChunkEvent(LLMEvent):
 E = TypeVar("E", bound=Event)
 R = TypeVar("R")
 Handler = Callable[[Any, Any], object]
-
-
-class _Scope:
-    # Replaced whole and never changed in place, so emitting takes no lock.
-    subscriptions: tuple[tuple[type[Event], Handler], ...] = ()
+Subscriptions = list[tuple[type[Event], Handler]]
 
 
 class EventBus:
@@ -210,8 +200,8 @@ class EventBus:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._everywhere = _Scope()
-        self._scope = ContextVar("toolmend_handlers", default=_Scope())  # noqa: B039
+        self._everywhere: Subscriptions = []
+        self._scope = ContextVar[Subscriptions]("toolmend_handlers", default=[])  # noqa: B039
 
     @overload
     def on(
@@ -234,16 +224,15 @@ class EventBus:
             return lambda handler: self.on(event_class, handler, everywhere=everywhere)
         scope = self._everywhere if everywhere else self._scope.get()
         with self._lock:
-            if (event_class, handler) not in scope.subscriptions:
-                scope.subscriptions += ((event_class, handler),)
+            if (event_class, handler) not in scope:
+                scope.append((event_class, handler))
         return handler
 
     def off(self, event_class: type[E], handler: Callable[[Any, E], object]) -> None:
         """Ends a subscription, if there is one."""
-        ended = (event_class, handler)
-        with self._lock:
-            for scope in (self._scope.get(), self._everywhere):
-                scope.subscriptions = tuple(each for each in scope.subscriptions if each != ended)
+        for scope in (self._scope.get(), self._everywhere):
+            with self._lock, suppress(ValueError):
+                scope.remove((event_class, handler))
 
     @contextmanager
     def scoped_handlers(self) -> Iterator[None]:
@@ -252,7 +241,7 @@ class EventBus:
         Other threads and tasks keep their handlers, and the block's own hear nothing of them.
         """
         earlier = self._scope.get()
-        self._scope.set(_Scope())
+        self._scope.set([])
         try:
             yield
         finally:
@@ -261,45 +250,44 @@ class EventBus:
     @property
     def has_handlers(self) -> bool:
         """Whether an event emitted here could reach any handler."""
-        return bool(self._scope.get().subscriptions or self._everywhere.subscriptions)
+        return bool(self._scope.get() or self._everywhere)
 
     def listens(self, event_class: type[Event]) -> bool:
         """Whether an event of this class would reach a handler, and so is worth building."""
-        return any(issubclass(event_class, heard) for heard, _ in self._subscriptions)
-
-    @property
-    def _subscriptions(self) -> tuple[tuple[type[Event], Handler], ...]:
-        return self._everywhere.subscriptions + self._scope.get().subscriptions
+        return bool(self._list_handlers(event_class))
 
     def emit(self, source: object, event: Event) -> None:
-        """Run the handlers. Inside a running event loop, async ones become tasks of that loop."""
+        """Runs the handlers. Inside a running event loop, async ones become tasks of that loop."""
         for pending in self._call_handlers(source, event):
             start_or_run(_finish(pending, event))
 
     async def aemit(self, source: object, event: Event) -> None:
-        """Run the handlers, and wait for the async ones."""
+        """Runs the handlers, and waits for the async ones."""
         for pending in self._call_handlers(source, event):
             await _finish(pending, event)
 
+    def _list_handlers(self, event_class: type[Event]) -> list[Handler]:
+        subscriptions = self._everywhere + self._scope.get()  # A copy, so no lock is needed.
+        return [handler for heard, handler in subscriptions if issubclass(event_class, heard)]
+
     def _call_handlers(self, source: object, event: Event) -> Iterator[Awaitable[object]]:
-        for event_class, handler in self._subscriptions:
-            if isinstance(event, event_class):
-                with _logging_failure(event):
-                    outcome = handler(source, event)
-                    if isawaitable(outcome):
-                        yield outcome
+        for handler in self._list_handlers(type(event)):
+            with log_failure(f"A handler of {type(event).__name__} failed"):
+                if isawaitable(outcome := handler(source, event)):
+                    yield outcome
 
 
 @contextmanager
-def _logging_failure(event: Event) -> Iterator[None]:
+def log_failure(message: str) -> Iterator[None]:
+    """Gives a block whose exception only goes to the `toolmend` logger."""
     try:
         yield
     except Exception:
-        logger.exception("A handler of %s failed", type(event).__name__)
+        logging.getLogger("toolmend").exception(message)
 
 
 async def _finish(pending: Awaitable[object], event: Event) -> None:
-    with _logging_failure(event):
+    with log_failure(f"A handler of {type(event).__name__} failed"):
         await pending
 
 

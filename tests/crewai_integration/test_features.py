@@ -2,10 +2,12 @@
 
 import json
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
 
+import toolmend
 from tests.crewai_integration.crew import (
     Scripted,
     agent_of,
@@ -16,6 +18,7 @@ from tests.crewai_integration.crew import (
     recorder,
     tool,
 )
+from toolmend.integrations.crewai import install
 
 # isort: split
 from crewai.events.types import tool_usage_events as events
@@ -170,21 +173,45 @@ def test_a_second_model_restates_prose():
     assert ran == [("show", "7")]
 
 
-def test_native_calls_of_one_turn_run_together():
+@pytest.mark.parametrize("read_only", [False, True])
+def test_native_calls_run_together_if_read_only_or_allowed_to(read_only):
     both = threading.Barrier(2, timeout=10)
 
     @tool
+    @toolmend.tool(read_only=read_only)
     def meet(id: str) -> str:
         """Waits for the other."""
         both.wait()
         return id
 
+    install(parallel=not read_only)
     calls = [("Meet", "{id: 'a'}"), ("part", "{}"), ("functions.meet", on("b"))]
     assert kickoff("native", [meet], calls).observations[::2] == ["a", "b"]
 
 
+def test_a_read_sees_the_write_before_it():
+    stored = []
+
+    @tool
+    def write(id: str) -> str:
+        """Writes."""
+        time.sleep(0.05)
+        stored.append(id)
+        return "written"
+
+    @tool
+    @toolmend.tool(read_only=True)
+    def read() -> str:
+        """Reads."""
+        return ",".join(stored)
+
+    llm = kickoff("native", [write, read], [("write", on("a")), ("read", "{}")])
+    assert llm.observations == ["written", "a"]
+
+
 def test_nothing_runs_after_a_final_answer_with_a_mended_name():
     ran = []
+    install(parallel=True)
     tools = [recorder("answer", ran, result_as_answer=True), recorder("erase", ran)]
     llm = Scripted("native", [[("functions.answer", on("1")), ("erase", on("2"))]])
     crew_of(agent_of(llm, tools)).kickoff()

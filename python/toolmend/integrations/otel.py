@@ -1,7 +1,6 @@
 """OpenTelemetry spans for runs, requests and tool calls, by the conventions for generative AI."""
 
 import json
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from opentelemetry import context, trace
 
 from toolmend import events
 from toolmend._run import ToolResult
+from toolmend._wire import Json
 
 __all__ = ["instrument", "uninstrument"]
 
@@ -42,8 +42,12 @@ _HOSTS = {
     "generativelanguage.googleapis.com": "gcp.gemini",
 }
 
-_lock = threading.Lock()
-_installed: list["_Spans"] = []
+_tracer: trace.Tracer = trace.NoOpTracer()
+_captures_content = False
+_open: dict[str | None, trace.Span] = {}
+"""The spans of runs by `run_id`, and of requests by `call_id`."""
+_running: dict[object, tuple[trace.Span, Any]] = {}
+"""The spans of running tools, each with the token that makes it the current span no longer."""
 
 
 def instrument(
@@ -58,132 +62,125 @@ def instrument(
         capture_content: Whether spans also hold each call's arguments and output, and the
             message of a failure.
     """
-    spans = _Spans(trace.get_tracer("toolmend", tracer_provider=tracer_provider), capture_content)
-    uninstrument()
-    with _lock:
-        _installed.append(spans)
-        events.run_watchers.append(spans.trace_run)
-        for kind, handler in spans.handlers.items():
-            events.event_bus.on(kind, handler, everywhere=True)
+    global _tracer, _captures_content
+    _tracer = trace.get_tracer("toolmend", tracer_provider=tracer_provider)
+    _captures_content = capture_content
+    events.run_watchers[:] = [_trace_run]
+    for kind, handler in _HANDLERS.items():
+        events.event_bus.on(kind, handler, everywhere=True)
 
 
 def uninstrument() -> None:
     """Undoes `instrument()`."""
-    with _lock:
-        while _installed:
-            spans = _installed.pop()
-            events.run_watchers.remove(spans.trace_run)
-            for kind, handler in spans.handlers.items():
-                events.event_bus.off(kind, handler)
+    events.run_watchers.clear()
+    for kind, handler in _HANDLERS.items():
+        events.event_bus.off(kind, handler)
 
 
-class _Spans:
-    """Handlers run in the thread or task of the call, so a tool's own spans become children."""
+@contextmanager
+def _trace_run(llm: Any, run_id: str) -> Iterator[None]:
+    """Gives a run the parent of its spans.
 
-    def __init__(self, tracer: trace.Tracer, capture_content: bool) -> None:
-        self._tracer, self._capture_content = tracer, capture_content
-        self._calls: dict[tuple[str | None, str | None], tuple[trace.Span, Any]] = {}
-        self._open: dict[str | None, trace.Span] = {}
-        """The spans of runs by `run_id`, and of requests by `call_id`."""
-        self.handlers: dict[type[events.Event], events.Handler] = {
-            events.ToolUsageEvent: self._trace_tool,
-            events.LLMCallStartedEvent: self._start_request,
-            events.LLMCallCompletedEvent: self._end_request,
-            events.LLMCallFailedEvent: self._fail_request,
+    It never becomes the current span, since a stream's reader has the thread between events.
+    """
+    span = _open[run_id] = _tracer.start_span("invoke_agent")
+    span.set_attribute("gen_ai.operation.name", "invoke_agent")
+    try:
+        with suppress(ValueError):  # A port that is no number fails the request, not the trace.
+            span.set_attributes(_describe_model(llm))
+        yield
+    except BaseException as error:
+        _fail(span, type(error).__name__, None)
+        raise
+    finally:
+        _open.pop(run_id).end()
+
+
+def _trace_tool(source: object, event: events.ToolUsageEvent) -> None:
+    """Runs in the thread or task of the call, so a tool's own spans become children."""
+    key = event.run_id, event.tool_call_id
+    span, token = _running.pop(key, None) or (_start_tool(event), None)
+    if isinstance(event, events.ToolUsageStartedEvent):
+        _running[key] = span, context.attach(trace.set_span_in_context(span))
+        return
+    if token:
+        context.detach(token)
+    error, shown = getattr(event, "error", None), None
+    if isinstance(event, events.ToolSelectionErrorEvent | events.ToolValidateInputErrorEvent):
+        span.set_attribute("toolmend.refusal", getattr(error, "kind", event.type))
+    if isinstance(event, events.ToolCallHeldEvent):
+        span.set_attribute("toolmend.held", True)
+    elif _captures_content:
+        result = ToolResult(event.tool_name, {}, getattr(event, "output", None), error)
+        shown = getattr(event, "message", None) or result.text
+    if error is not None:
+        _fail(span, type(error).__name__, shown)
+    elif shown is not None:
+        span.set_attribute("gen_ai.tool.call.result", shown)
+    span.end()
+
+
+def _start_tool(event: events.ToolUsageEvent) -> trace.Span:
+    # An unknown name is the model's text, which may hold anything, arguments included.
+    is_known = event.tool_name and not isinstance(event, events.ToolSelectionErrorEvent)
+    name = event.tool_name if is_known else "unknown"
+    attributes: Json = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.description": event.tool_description,
+        "gen_ai.tool.call.id": event.is_provider_id and event.tool_call_id,
+        "toolmend.repairs": [*dict.fromkeys(repair.name for repair in event.repairs)],
+    }
+    if _captures_content:
+        written = event.tool_args
+        text = written if isinstance(written, str) else json.dumps(written, default=repr)
+        attributes |= {"gen_ai.tool.call.arguments": text, "toolmend.asked": event.asked}
+    name = f"execute_tool {name}"
+    return _tracer.start_span(name, _find_parent(event), attributes=_drop_empty(attributes))
+
+
+def _start_request(llm: Any, event: events.LLMCallStartedEvent) -> None:
+    attributes = {"gen_ai.operation.name": "chat", **_describe_model(llm)}
+    _open[event.call_id] = _tracer.start_span(
+        f"chat {event.model}", _find_parent(event), trace.SpanKind.CLIENT, attributes
+    )
+
+
+def _end_request(source: object, event: events.LLMCallCompletedEvent) -> None:
+    if span := _open.pop(event.call_id, None):
+        found = {
+            "gen_ai.response.id": event.response_id,
+            "gen_ai.response.model": event.response_model,
+            "gen_ai.response.finish_reasons": event.finish_reason and [event.finish_reason],
+            "gen_ai.usage.input_tokens": event.usage.prompt_tokens,
+            "gen_ai.usage.output_tokens": event.usage.completion_tokens,
         }
-
-    @contextmanager
-    def trace_run(self, llm: Any, run_id: str) -> Iterator[None]:
-        """Gives a run the parent of its spans.
-
-        It never becomes the current span, since a stream's reader has the thread between events.
-        """
-        span = self._open[run_id] = self._tracer.start_span("invoke_agent")
-        span.set_attribute("gen_ai.operation.name", "invoke_agent")
-        try:
-            with suppress(ValueError):  # A port that is no number fails the request, not the trace.
-                span.set_attributes(_describe_model(llm))
-            yield
-        except BaseException as error:
-            _fail(span, type(error).__name__, None)
-            raise
-        finally:
-            self._open.pop(run_id).end()
-
-    def _trace_tool(self, source: object, event: events.ToolUsageEvent) -> None:
-        key = event.run_id, event.tool_call_id
-        if isinstance(event, events.ToolUsageStartedEvent):
-            span = self._start_tool(event)
-            self._calls[key] = span, context.attach(trace.set_span_in_context(span))
-            return
-        span, token = self._calls.pop(key, None) or (self._start_tool(event), None)
-        if token is not None:
-            context.detach(token)
-        error, shown = getattr(event, "error", None), None
-        if isinstance(event, events.ToolSelectionErrorEvent | events.ToolValidateInputErrorEvent):
-            span.set_attribute("toolmend.refusal", getattr(error, "kind", event.type))
-        if isinstance(event, events.ToolCallHeldEvent):
-            span.set_attribute("toolmend.held", True)
-        elif self._capture_content:
-            result = ToolResult(event.tool_name, {}, getattr(event, "output", None), error)
-            shown = getattr(event, "message", None) or result.text
-        if error is not None:
-            _fail(span, type(error).__name__, shown)
-        elif shown is not None:
-            span.set_attribute("gen_ai.tool.call.result", shown)
+        span.set_attributes(_drop_empty(found))
         span.end()
 
-    def _start_tool(self, event: events.ToolUsageEvent) -> trace.Span:
-        # An unknown name is the model's text, which may hold anything, arguments included.
-        is_known = event.tool_name and not isinstance(event, events.ToolSelectionErrorEvent)
-        name = event.tool_name if is_known else "unknown"
-        attributes: dict[str, Any] = {
-            "gen_ai.tool.name": name,
-            "gen_ai.tool.type": "function",
-            "gen_ai.tool.description": event.tool_description,
-            "gen_ai.tool.call.id": event.is_provider_id and event.tool_call_id,
-            "toolmend.repairs": [*dict.fromkeys(repair.name for repair in event.repairs)],
-        }
-        if self._capture_content:
-            written = event.tool_args
-            text = written if isinstance(written, str) else json.dumps(written, default=repr)
-            attributes |= {"gen_ai.tool.call.arguments": text, "toolmend.asked": event.asked}
-        return self._start(event, "execute_tool", name, trace.SpanKind.INTERNAL, attributes)
 
-    def _start_request(self, llm: Any, event: events.LLMCallStartedEvent) -> None:
-        span = self._start(event, "chat", event.model, trace.SpanKind.CLIENT, _describe_model(llm))
-        self._open[event.call_id] = span
-
-    def _end_request(self, source: object, event: events.LLMCallCompletedEvent) -> None:
-        if span := self._open.pop(event.call_id, None):
-            found = {
-                "gen_ai.response.id": event.response_id,
-                "gen_ai.response.model": event.response_model,
-                "gen_ai.response.finish_reasons": event.finish_reason and [event.finish_reason],
-                "gen_ai.usage.input_tokens": event.usage.prompt_tokens,
-                "gen_ai.usage.output_tokens": event.usage.completion_tokens,
-            }
-            span.set_attributes(_drop_empty(found))
-            span.end()
-
-    def _fail_request(self, source: object, event: events.LLMCallFailedEvent) -> None:
-        if span := self._open.pop(event.call_id, None):
-            _fail(
-                span, event.error_type or "_OTHER", event.error if self._capture_content else None
-            )
-            span.end()
-
-    def _start(
-        self, event: events.Event, operation: str, name: Any, kind: trace.SpanKind, attributes: Any
-    ) -> trace.Span:
-        """Starts a span under its run's, or in `LLM.call` under its request's."""
-        parent = self._open.get(event.run_id) or self._open.get(event.call_id)
-        within = trace.set_span_in_context(parent) if parent else None
-        attributes = _drop_empty({"gen_ai.operation.name": operation, **attributes})
-        return self._tracer.start_span(f"{operation} {name}", within, kind, attributes)
+def _fail_request(source: object, event: events.LLMCallFailedEvent) -> None:
+    if span := _open.pop(event.call_id, None):
+        _fail(span, event.error_type or "_OTHER", event.error if _captures_content else None)
+        span.end()
 
 
-def _describe_model(llm: Any) -> dict[str, Any]:
+_HANDLERS: dict[type[events.Event], events.Handler] = {
+    events.ToolUsageEvent: _trace_tool,
+    events.LLMCallStartedEvent: _start_request,
+    events.LLMCallCompletedEvent: _end_request,
+    events.LLMCallFailedEvent: _fail_request,
+}
+
+
+def _find_parent(event: events.Event) -> context.Context | None:
+    """Returns the context of the run's span, or in `LLM.call` of the request's."""
+    parent = _open.get(event.run_id) or _open.get(event.call_id)
+    return trace.set_span_in_context(parent) if parent else None
+
+
+def _describe_model(llm: Any) -> Json:
     """Returns the attributes of an LLM's model and server. LiteLLM keeps its own URLs to itself."""
     transport = llm._requests.transport
     endpoint, prefix = transport.endpoint, transport.model.partition("/")[0]
@@ -195,10 +192,10 @@ def _describe_model(llm: Any) -> dict[str, Any]:
     if llm.transport != "litellm" or endpoint.base_url:
         port = url.port or (443 if url.scheme == "https" else 80)
         attributes |= {"server.address": url.hostname, "server.port": port}
-    return attributes
+    return _drop_empty(attributes)
 
 
-def _drop_empty(attributes: dict[str, Any]) -> dict[str, Any]:
+def _drop_empty(attributes: Json) -> Json:
     return {name: value for name, value in attributes.items() if value}
 
 

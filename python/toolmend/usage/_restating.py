@@ -1,20 +1,18 @@
 """Asks a second model to restate a call that holds no arguments object, and checks its answer."""
 
-import logging
 import re
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
 
-from toolmend._mend import PlannedCall, Policy, Retry, read_text_calls
+from toolmend._mend import PlannedCall, Policy, read_text_calls
 from toolmend._tools import describe_found
 from toolmend._wire import Call
-from toolmend.errors import ToolmendError, ToolUsageError, UnknownToolError
+from toolmend.errors import ToolmendError, ToolUsageError
+from toolmend.events import log_failure
 from toolmend.names import name_key, similarity
 from toolmend.usage._entries import Entries, Entry
-
-logger = logging.getLogger("toolmend")
 
 _INSTRUCTIONS = (
     "The user's text is an attempt to call a tool. Restate it as one JSON object, "
@@ -39,41 +37,35 @@ def restate(
     """Returns the call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
     if not text.strip():
         return None
-    if meant:
-        shown = [meant.tool]
-    elif len(entries) > _MOST_TOOLS_SHOWN:
+    shown = [meant.tool] if meant else list(entries.catalogue)
+    if len(shown) > _MOST_TOOLS_SHOWN:
         shown = entries.catalogue.search(text, _MOST_TOOLS_SHOWN)
-    else:
-        shown = list(entries.catalogue)
     messages = [
         {"role": "system", "content": _INSTRUCTIONS + describe_found(shown)},
         {"role": "user", "content": text},
     ]
-    for _ in range(attempts):
-        try:
+    with log_failure("The function_calling_llm failed"):
+        for _ in range(attempts):
             answer = llm.call(list(messages))
-        except Exception:
-            logger.exception("The function_calling_llm failed")
-            return None
-        answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
-        try:
-            planned = plan(_read_call(answer, text, entries, meant))
-            if planned.error is None:
-                return planned
-            raise planned.error
-        except ToolmendError as error:
-            messages += [
-                {"role": "assistant", "content": answer},
-                {"role": "user", "content": str(error)},
-            ]
+            answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
+            try:
+                planned = plan(_read_call(answer, text, entries, meant))
+                if planned.error is None:
+                    return planned
+                raise planned.error
+            except ToolmendError as error:
+                messages += [
+                    {"role": "assistant", "content": answer},
+                    {"role": "user", "content": str(error)},
+                ]
     return None
 
 
 def _read_call(answer: str, text: str, entries: Entries, meant: Entry | None) -> Call:
     policy = Policy(text_calls="any", asks_again=False)
     calls, verdict = read_text_calls(entries.catalogue, answer, None, policy)
-    if isinstance(verdict, Retry) and verdict.error:
-        raise verdict.error
+    if error := getattr(verdict, "error", None):
+        raise error
     if meant and not calls and answer.strip():
         return Call(meant.key, answer)
     if len(calls) != 1:
@@ -98,7 +90,4 @@ def _names_another(text: str, entries: Entries, entry: Entry) -> bool:
         key = name_key(phrase)
         if key.count("_") < length and similarity(own, key) > _ALIKE_IN_PROSE:
             names.add(phrase)
-    try:
-        return any(entries.resolve(name) is not entry for name in names)
-    except UnknownToolError:
-        return True
+    return any(entries.find(name) is not entry for name in names)

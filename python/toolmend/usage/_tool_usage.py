@@ -73,6 +73,12 @@ class ToolUsage:
     _offered_as: Iterable[str] | None = None
     _check_usage_limit = staticmethod(records.check_usage_limit)
 
+    # What parsing returned and learnt, for when `use` is handed the same object.
+    _parsed: Any = None
+    _planned: PlannedCall | None = None
+    _has_more_calls = False
+    _result: ToolResult | None = None
+
     def __init__(
         self,
         tools_handler: Any = None,
@@ -101,14 +107,9 @@ class ToolUsage:
         self.last_failure: Any = None
         drop = self.drop_undeclared if drop_undeclared is None else drop_undeclared
         self._ending = ending
-        self._toolbox = tools if isinstance(tools, Toolbox) else _DEFAULTS
-        self._policy = self._toolbox._policy.adjust(drop, None)
-        # What parsing returned and learnt, for when `use` is handed the same object.
-        self._parsed: Any = None
-        self._planned: PlannedCall | None = None
-        self._result: ToolResult | None = None
-        self._runner = self._toolbox._runner.start_run(self, None, {})
-        self._has_more_calls = False
+        toolbox = tools if isinstance(tools, Toolbox) else _DEFAULTS
+        self._policy = toolbox._policy.adjust(drop, None)
+        self._runner = toolbox._runner.start_run(self, None, {})
 
     @cached_property
     def tools_description(self) -> str:
@@ -142,25 +143,29 @@ class ToolUsage:
 
     def on_tool_error(self, tool: Any, tool_calling: ToolCalling, e: BaseException) -> None:
         """Emits the error event."""
-        if events := self._prepare_events(tool, tool_calling):
-            failed = self._result if self._result and self._result.error is e else None
-            self._runner.emit(events.make_ended(failed) if failed else events.make_interrupted(e))
+        if event_bus.has_handlers:
+            events, result = self._prepare_events(tool, tool_calling), self._result
+            if result and result.error is e:
+                self._runner.emit(events.make_ended(result))
+            else:
+                self._runner.emit(events.make_interrupted(e))
 
     def on_tool_use_finished(
         self, tool: Any, tool_calling: ToolCalling, from_cache: bool, started_at: float, result: Any
     ) -> None:
         """Emits the finished event. `started_at` is in seconds since 1970."""
-        if events := self._prepare_events(tool, tool_calling):
+        if event_bus.has_handlers:
+            events = self._prepare_events(tool, tool_calling)
             events.started_at = datetime.fromtimestamp(started_at, timezone.utc)
             self._runner.emit(events.make_ended(ToolResult("", {}, result), from_cache=from_cache))
 
     def _on_tool_use_started(self, tool: Any, tool_calling: ToolCalling) -> None:
-        if events := self._prepare_events(tool, tool_calling):
-            self._runner.emit(events.make_started())
+        if event_bus.has_handlers:
+            self._runner.emit(self._prepare_events(tool, tool_calling).make_started())
 
     def _on_refusal(self, planned: PlannedCall) -> None:
         if event_bus.has_handlers:
-            replace(self._runner, labels=self._labels).run_call(planned)
+            self._runner.emit(CallEvents(planned, self._labels).make_opening())
 
     # Reading
 
@@ -187,8 +192,7 @@ class ToolUsage:
         try:
             planned = self._plan(self._read_call(tool_string))
         except ToolmendError as error:
-            asked = "" if isinstance(error, UnknownToolError) else getattr(self.action, "tool", "")
-            planned = self._refuse(asked if isinstance(asked, str) else "", tool_string, error)
+            planned = self._refuse(tool_string, error)
         # A second model may put words into the form of a call. It may not settle what is cut off
         # or ambiguous, choose between names, or change arguments until they fit.
         is_formless = isinstance(planned.error, ParseError) and planned.error.kind == "no_object"
@@ -215,16 +219,16 @@ class ToolUsage:
             arguments = getattr(self.action, "tool_input", None)
             fault = make_unfinished_error() if is_cut_off(self._ending) else None
             return Call(self.action.tool, arguments, fault=fault)
-        return self._read_first_call(tool_string)
+        return self._read_first_call(tool_string, ParseError(NO_CALL, "no_object", 0))
 
-    def _read_first_call(self, text: str) -> Call:
+    def _read_first_call(self, text: str, if_none: ToolmendError) -> Call:
         catalogue = self._entries.catalogue
         calls, verdict = read_text_calls(catalogue, text, self._ending, self._policy)
         self._has_more_calls = len(calls) > 1
         if calls:
             return calls[0]
         if not (isinstance(verdict, Retry) and verdict.error):
-            raise ParseError(NO_CALL, "no_object", 0)
+            raise if_none
         if verdict.action and getattr(verdict.error, "kind", "") == "no_object":
             return Call(verdict.action.name, verdict.action.input)
         raise verdict.error
@@ -236,11 +240,16 @@ class ToolUsage:
         ending = self._ending if self._ending == "complete" else None
         return plan_call(catalogue, call, ending, self._policy)
 
-    def _refuse(self, asked: str, arguments: Any, error: ToolmendError) -> PlannedCall:
-        tool = None if isinstance(error, UnknownToolError) else self._entries.catalogue.find(asked)
-        return PlannedCall(
-            Call(asked, arguments), tool.name if tool else asked, Refused(error), tool
-        )
+    def _refuse(self, written: object, error: ToolmendError) -> PlannedCall:
+        """Returns the refusal of a call that could not be planned."""
+        asked, tool = getattr(self.action, "tool", ""), None
+        if isinstance(error, UnknownToolError):
+            asked = error.asked
+        elif isinstance(asked, str):
+            tool = self._entries.catalogue.find(asked)
+        else:
+            asked = ""
+        return PlannedCall(Call(asked, written), tool.name if tool else asked, Refused(error), tool)
 
     def _name_calling(self, entry: Entry) -> str:
         return entry.name
@@ -249,7 +258,7 @@ class ToolUsage:
         try:
             return self._reload_entries().resolve(tool_name).given
         except UnknownToolError as error:
-            self._on_refusal(self._refuse(tool_name, {}, error))
+            self._on_refusal(self._refuse({}, error))
             raise
 
     def _validate_tool_input(self, tool_input: str | None) -> dict[str, Any]:
@@ -261,7 +270,7 @@ class ToolUsage:
             return parse_arguments(tool_input)
         except ParseError as cause:
             error = ParseError(f"{_NOT_A_DICTIONARY} {cause}", cause.kind, cause.offset)
-            self._on_refusal(self._refuse(getattr(self.action, "tool", ""), tool_input, error))
+            self._on_refusal(self._refuse(tool_input, error))
             raise error from None
 
     def _render(self) -> str:
@@ -289,7 +298,7 @@ class ToolUsage:
         if self._check_tool_repeated_usage(calling):
             self.last_raw_result = self._repeat_message
             return self._format_result(self._repeat_message)
-        started_at, uses = time.time(), records.count(tool, "current_usage_count")
+        started_at, uses = time.time(), records.get_count(tool, "current_usage_count")
         self._on_tool_use_started(tool, calling)
         if message := self._check_usage_limit(tool, entry.key):
             text = self._format_result(self._fail(message, "usage_limit"))
@@ -340,14 +349,9 @@ class ToolUsage:
         return self._count_error(text)
 
     def _deliver(
-        self,
-        entry: Entry,
-        calling: ToolCalling,
-        output: Any,
-        started_at: float,
-        *,
-        from_cache: bool,
+        self, entry: Entry, calling: ToolCalling, output: Any, started_at: float, from_cache: bool
     ) -> str:
+        """Records an output, and returns it as text for the model."""
         tool = entry.given
         self.last_raw_result = shown = output
         try:
@@ -381,13 +385,12 @@ class ToolUsage:
         return result.text
 
     def _format_result(self, result: Any) -> str:
-        if records.count(self.task, "used_tools") is not None:
+        if records.get_count(self.task, "used_tools") is not None:
             self.task.used_tools += 1
         return str(result)
 
     def _check_tool_repeated_usage(self, calling: ToolCalling) -> bool:
-        last = getattr(self.tools_handler, "last_used_tool", None)
-        if last is None:
+        if (last := getattr(self.tools_handler, "last_used_tool", None)) is None:
             return False
         return (last.tool_name, last.arguments or {}) == (calling.tool_name, calling.arguments)
 
@@ -417,12 +420,13 @@ class ToolUsage:
     def _labels(self) -> dict[str, Any]:
         return label_run(records.read_attribution(self.agent, self.task))
 
-    def _prepare_events(self, tool: Any, calling: ToolCalling) -> CallEvents | None:
-        if not event_bus.has_handlers:
-            return None
-        planned = self._planned or self._refuse(calling.tool_name, {}, ToolUsageError())
-        fields = {"tool_class": type(tool).__name__, "run_attempts": 1}
-        fields["delegations"] = getattr(self.task, "delegations", None)
+    def _prepare_events(self, tool: Any, calling: ToolCalling) -> CallEvents:
+        planned = self._planned or self._plan(Call(calling.tool_name, calling.arguments))
+        fields = {
+            "tool_class": type(tool).__name__,
+            "run_attempts": 1,
+            "delegations": getattr(self.task, "delegations", None),
+        }
         planned = replace(planned, tool_name=read_name(tool), approval_id=planned.id)
         events = CallEvents(planned, self._labels | fields)
         events.arguments = calling.arguments

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
     from toolmend.integrations.crewai._usage import ToolUsage
 else:
     # These subclass CrewAI's classes. Loading them late lets a missing CrewAI be a clear error.
-    _HOMES = {"ToolUsage": "_usage", "agent_tools": "_toolbox", "toolbox_tools": "_toolbox"}
-
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return load(f"{_HOMES[name]}:{name}")
+        return load("_usage.ToolUsage" if name == "ToolUsage" else f"_toolbox.{name}")

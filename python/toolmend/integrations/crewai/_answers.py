@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
-from crewai.utilities import converter
+from crewai.utilities.converter import Converter
 from pydantic import BaseModel
 
 from toolmend.errors import StructuredOutputError
 from toolmend.structured import validate_structured_output
 
-_read: ContextVar[list[Any]] = ContextVar("toolmend_answers")
-"""What a stand-in model was given to read: each text, followed by its value if it has one."""
+_unfit: ContextVar[list[str]] = ContextVar("toolmend_unfit_answers")
+"""The text that a stand-in model is reading, until it has been found to fit."""
 
 
 def fit_response(original: object, model: Any, text: str) -> Any:
-    """The typed value in the text, or None."""
+    """Returns the typed value in a text, or None."""
     try:
         return None if model is None else validate_structured_output(text, model)
     except StructuredOutputError:
@@ -24,19 +24,20 @@ def fit_response(original: object, model: Any, text: str) -> Any:
 
 
 def read_structured(original: object, response: str, response_format: Any) -> Any:
+    """Returns the typed value in a provider's reply, or raises."""
     return validate_structured_output(response, getattr(response_format, "_real", response_format))
 
 
-def coerce_response(original: Callable[..., Any], own: Any, response: Any) -> Any:
-    """What the converter's model answered. It is asked again after any exception."""
+def coerce_response(original: object, own: Converter, response: object) -> object:
+    """Reads what the converter's model answered. It is asked again after any exception."""
     return read_structured(None, response, own.model) if isinstance(response, str) else response
 
 
 def convert_without_asking(
-    original: Callable[..., Any], own: Any, *args: Any, **kwargs: Any
+    original: Callable[..., Any], own: Converter, *args: Any, **kwargs: Any
 ) -> Any:
-    """`Agent.kickoff` turns to the converter for any text that isn't plain JSON."""
-    value = fit_response(None, own.model, own.text) if type(own) is converter.Converter else None
+    """Reads the text first, since `Agent.kickoff` has any that isn't plain JSON converted."""
+    value = fit_response(None, own.model, own.text) if type(own) is Converter else None
     return original(own, *args, **kwargs) if value is None else value
 
 
@@ -48,47 +49,51 @@ def convert_to_model(
     agent: Any = None,
     converter_cls: Any = None,
 ) -> Any:
-    """Serves the async function too, whose coroutine it hands back."""
+    """Reads a task's output before CrewAI does. Of the async function, it returns the coroutine."""
     model = output_pydantic or output_json
-    if model is not None and converter_cls is None and isinstance(result, str):
+    if model and converter_cls is None and isinstance(result, str):
         if (value := fit_response(None, model, result)) is not None:
             result = value
         elif agent is not None:
-            converter_cls = converter.Converter  # Straight to the model, past CrewAI's guesses.
+            converter_cls = Converter  # Straight to the model, past CrewAI's guesses.
     return original(result, output_pydantic, output_json, agent, converter_cls)
 
 
 def ask_model(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
-    """CrewAI's providers parse a typed answer inside the request, and raise at a trailing comma."""
+    """Makes a request, and reads its typed answer if it asks for one.
+
+    CrewAI's providers parse that inside the request, and would raise at a trailing comma.
+    """
     model = request.get("response_model")
     is_own_provider = type(request.get("llm")).__module__.startswith("crewai.")
     if not (is_own_provider and isinstance(model, type) and issubclass(model, BaseModel)):
         return original(*args, **request)
-    read: list[Any] = []
-    _read.set(read)
-    stand_in = _stand_in(model)
+    unfit: list[str] = []
+    _unfit.set(unfit)
+    stand_in = request["response_model"] = _make_stand_in(model)
     try:
-        answer = original(*args, **{**request, "response_model": stand_in})
+        answer = original(*args, **request)
     except Exception:
-        if not (read and isinstance(read[-1], str)):
+        if not unfit:
             raise
-        return read[-1]  # It doesn't fit. As text, it goes on to the converter.
-    if not isinstance(answer, stand_in):
-        return answer
-    return read[-1] if read else model.model_construct(answer.model_fields_set, **dict(answer))
+        return unfit.pop()  # As text, it goes on to the converter.
+    if isinstance(answer, stand_in):  # The provider had it as a dict.
+        return model.model_construct(answer.model_fields_set, **dict(answer))
+    return answer
 
 
 @lru_cache(maxsize=256)
-def _stand_in(model: type[BaseModel]) -> type[BaseModel]:
-    """A subclass with the same schema, whose JSON is read by toolmend."""
+def _make_stand_in(model: type[BaseModel]) -> type[BaseModel]:
+    """Returns a subclass with the same schema, whose JSON toolmend reads as the model itself."""
 
-    def model_validate_json(cls: type[BaseModel], /, text: Any, **_: object) -> BaseModel:
-        read = _read.get([])
-        read.append(text if isinstance(text, str) else bytes(text).decode())
-        read.append(value := validate_structured_output(read[-1], model))
-        return cls.model_construct(value.model_fields_set, **dict(value))
+    def read_json(text: str, **_: object) -> BaseModel:
+        unfit = _unfit.get([])
+        unfit.append(text)
+        value = validate_structured_output(text, model)
+        unfit.clear()
+        return value
 
     members = {"__doc__": model.__doc__, "__module__": model.__module__}
-    stand_in = cast(Any, type(model))(model.__name__, (model,), members)
-    stand_in.model_validate_json, stand_in._real = classmethod(model_validate_json), model
+    stand_in: Any = type(model.__name__, (model,), members)
+    stand_in.model_validate_json, stand_in._real = read_json, model
     return stand_in  # type: ignore[no-any-return]

@@ -1,7 +1,6 @@
 """The native route. Each call is checked and mended here, and then run by CrewAI as its own."""
 
 import json
-import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any
@@ -9,67 +8,52 @@ from typing import Any
 from crewai.tools.tool_failure import handle_tool_failure
 from crewai.utilities import agent_utils
 
-from toolmend import usage
 from toolmend._bind import copied
-from toolmend._mend import PlannedCall, Policy, list_distinct_calls, read_turn
+from toolmend._mend import PlannedCall
 from toolmend._redaction import redact
 from toolmend._run import MAX_OUTPUT, ToolResult, make_overdue_error
-from toolmend._tools import unwrap_tool
-from toolmend._wire import CHAT, Call, History, Text, Turn, load_object
+from toolmend._wire import Call, Json, load_object, make_id
 from toolmend.errors import ParseError
-from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools
+from toolmend.integrations.crewai._toolbox import get_own_tool, overdue_tools
 from toolmend.integrations.crewai._usage import ToolUsage
 from toolmend.parsing import read_arguments
 from toolmend.usage import load_entries, may_cache
 
-# A call that was written as text keeps its reply, and its place among that reply's calls.
-FOUND_IN = "toolmend_found_in"
-REFUSAL = "toolmend_refusal"
+_NOTES = "toolmend"
+"""The key of what we know of a call that we wrote. CrewAI's state holds it, so it is plain data."""
 
-_running: ContextVar["_NativeCall | None"] = ContextVar("toolmend_native_call", default=None)
+_running: ContextVar["_NativeCall"] = ContextVar("toolmend_native_call")
 
 
 class _NativeCall(ToolUsage):
-    """Either `refusal` is the text for the model, or `mended` is the call to run."""
+    """One call, checked. If it is refused, `last_failure` has the text for the model."""
 
-    max_output: int | None = MAX_OUTPUT
-
-    def __init__(self, call: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
+    def __init__(self, native: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
         super().__init__(tools=tools, **owners)
-        self._offered_as, self._native = offered, call
-        self.refusal: str | None = None
-        self.mended = call
-        if not (info := agent_utils.extract_tool_call_info(call)):
-            return
-        self.id = info[0]
+        self._offered_as, self._call = offered, read_call(native)
+        self.id, self.name, _ = agent_utils.extract_tool_call_info(native)  # type: ignore[misc]
+        self._call.id, self.tool = self.id, None
         parsed = self.parse_tool_calling("")
-        self.entry = self._entries.find(self._planned.tool_name) if self._planned else None
-        self.name = self.entry.key if self.entry else info[1]
+        if entry := self._planned and self._entries.find(self._planned.tool_name):
+            self.name, self.tool = entry.key, entry.given
         if not isinstance(parsed, Exception):
-            self.mended = write_call(self.id, self.name, copied(parsed.arguments))
+            self.arguments: Any = parsed.arguments
             return
-        self.refusal = self._note_refusal(parsed)
-        arguments = read_call(call).arguments
-        self.arguments = arguments if isinstance(arguments, dict) else str(arguments)
-        tool = self.entry and self.entry.given
+        self._note_refusal(parsed)
+        written = getattr(self._call.arguments, "arguments", self._call.arguments)
+        self.arguments = written if isinstance(written, dict) else str(written)
         handle_tool_failure(
-            self.last_failure, tool_name=self.name, tool_args=self.arguments, tool=tool, **owners
+            self.last_failure,
+            tool_name=self.name,
+            tool_args=self.arguments,
+            tool=self.tool,
+            **owners,
         )
 
     def _read_call(self, tool_string: str) -> Call:
-        call = read_call(self._native)
-        notes = self._native if isinstance(self._native, dict) else {}
-        if REFUSAL in notes:
-            call.fault = ParseError(notes[REFUSAL], "ambiguous", 0)
-            if self._entries.find(call.name) is None:
-                raise call.fault
-        elif FOUND_IN in notes:
-            reply, reason, place = notes[FOUND_IN]
-            # It has been judged, with the history. Here it is only found again.
-            catalogue, policy = self._entries.catalogue, Policy(text_calls="any")
-            turn = read_turn(catalogue, Turn([Text(reply)], reason), policy, History((), CHAT))[0]
-            call = list_distinct_calls(catalogue, turn).calls[place]
-        call.id = self.id
+        call = self._call
+        if call.fault and self._entries.find(call.name) is None:
+            raise call.fault
         return call
 
     def _plan(self, call: Call) -> PlannedCall:
@@ -78,64 +62,47 @@ class _NativeCall(ToolUsage):
             planned.refuse(make_overdue_error(overdue[0]))
         return planned
 
-    def run(
-        self, crewai_run: Callable[[Any], Any], read: Callable[[Any, str], Any]
-    ) -> tuple[Any, Any]:
-        """CrewAI's outcome, and its text for the model. `read` gives a field of an outcome."""
-        if self._planned is None or self.entry is None:
-            return (outcome := crewai_run(self.mended)), read(outcome, "result")
-        own, tool, calling, started_at = (
-            usage.ToolUsage,
-            self.entry.given,
-            self._parsed,
-            time.time(),
-        )
-        own._on_tool_use_started(self, tool, calling)
+    def run(self, crewai_run: Callable[[Json], Any], max_output: int | None = MAX_OUTPUT) -> Any:
+        """Has CrewAI run the mended call, and returns its outcome with our text for the model.
+
+        CrewAI emits its own events, so only toolmend's are emitted here.
+        """
+        events = self._prepare_events(self.tool, self._parsed)
+        self._runner.emit(events.make_started())
         running = _running.set(self)
         try:
-            outcome = crewai_run(self.mended)
+            outcome = crewai_run(_write_call(self.id, self.name, copied(self.arguments)))
         except BaseException as error:
-            own.on_tool_error(self, tool, calling, error)
+            self._runner.emit(events.make_interrupted(error))
             raise
         finally:
             _running.reset(running)
-        text = read(outcome, "result")
-        if isinstance(text, str) and text.startswith("Error executing tool: "):
-            own.on_tool_error(self, tool, calling, RuntimeError(text := redact(text)))
-        else:
-            own.on_tool_use_finished(
-                self, tool, calling, read(outcome, "from_cache"), started_at, text
-            )
-        if isinstance(text, str) and not tool.result_as_answer:
-            text = self._add_notes(ToolResult(self.name, output=text, max_output=self.max_output))
-        return outcome, text
-
-
-def read_cache(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """As in `ToolUsage`, a tool is not answered with what it would never have stored."""
-    cached, call = original(*args, **kwargs), _running.get()
-    if cached is None or call is None or call.entry is None or kwargs.get("tool") != call.name:
-        return cached
-    return (
-        cached
-        if may_cache(call.entry.given, call.mended["function"]["arguments"], cached)
-        else None
-    )
+        fields = getattr(outcome, "__dict__", outcome)  # An agent's is a dict, and a step's is not.
+        text, failure = fields["result"], None
+        if str(text).startswith("Error executing tool: "):
+            text = fields["result"] = redact(text)
+            failure = RuntimeError(text)
+        ended = ToolResult(self.name, {}, text, failure)
+        self._runner.emit(events.make_ended(ended, from_cache=fields["from_cache"]))
+        if isinstance(text, str) and not self.tool.result_as_answer:
+            result = ToolResult(self.name, output=text, max_output=max_output)
+            fields["result"] = self._add_notes(result)
+        return outcome
 
 
 def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -> Any:
+    """Runs or refuses one call of an agent."""
     tools = executor._tool_name_mapping
     owners = {"agent": executor.agent, "task": executor.task, "crew": executor.crew}
     call = _NativeCall(tool_call, tools.values(), tools, **owners)
-    if getattr(executor, "use_better_compaction", False):
-        call.max_output = None  # CrewAI saves a long result to a file, for the model to read.
-    if call.refusal is None:
-        outcome, text = call.run(lambda mended: original(executor, mended), dict.get)
-        return {**outcome, "result": text}
+    if not call.last_failure:
+        # With this setting, CrewAI saves a long result to a file for the model to read.
+        limit = None if getattr(executor, "use_better_compaction", False) else MAX_OUTPUT
+        return call.run(lambda mended: original(executor, mended), limit)
     return {
         "call_id": call.id,
         "func_name": call.name,
-        "result": call.refusal,
+        "result": call.last_failure.message,
         "tool_args": call.arguments,
         "from_cache": False,
         "original_tool": None,
@@ -144,38 +111,51 @@ def run_for_agent(original: Callable[..., Any], executor: Any, tool_call: Any) -
 
 
 def run_for_step(original: Callable[..., Any], tool_call: Any, **step: Any) -> Any:
+    """Runs or refuses one call of a planned step."""
+    if not agent_utils.extract_tool_call_info(tool_call):
+        return original(tool_call, **step)
     owners = {name: step[name] for name in ("agent", "task", "crew")}
     call = _NativeCall(tool_call, step["original_tools"], step["available_functions"], **owners)
-    if call.refusal is None:
-        outcome, text = call.run(lambda mended: original(mended, **step), getattr)
-        if outcome.tool_message:
-            outcome.result = outcome.tool_message["content"] = text
-        return outcome
-    message: Any = {
+    if call.last_failure:
+        outcome = agent_utils.NativeToolCallResult(call.id, call.name, call.last_failure.message)
+    else:
+        outcome = call.run(lambda mended: original(mended, **step))
+    outcome.tool_message = {
         "role": "tool",
         "tool_call_id": call.id,
         "name": call.name,
-        "content": call.refusal,
+        "content": outcome.result,
     }
-    return agent_utils.NativeToolCallResult(call.id, call.name, call.refusal, tool_message=message)
+    return outcome
+
+
+def read_cache(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Reads the cache, but never answers a tool with what it would not have stored itself."""
+    cached, call = original(*args, **kwargs), _running.get(None)
+    if cached is not None and call and kwargs.get("tool") == call.name:
+        return cached if may_cache(call.tool, call.arguments, cached) else None
+    return cached
 
 
 def may_run_together(original: Callable[..., bool], executor: Any, tool_calls: list[Any]) -> bool:
-    """A tool with a usage limit or a final answer runs in order, however its name was spelt."""
+    """Whether a reply's calls may overlap: only if all are read-only, unless that is waived.
+
+    CrewAI has its own reasons against it, such as a usage limit, and is shown the resolved names.
+    """
     overdue_tools.set([])  # CrewAI asks this once for each reply, just before it runs the calls.
     tools = executor._tool_name_mapping
-    entries = load_entries(tools.values(), tools)
-    resolved = list(tool_calls)
-    for index, call in enumerate(tool_calls):
+    entries, resolved = load_entries(tools.values(), tools), []
+    for call in tool_calls:
         if entry := entries.find(read_call(call).name):
-            if isinstance(own := unwrap_tool(entry.given), OwnTool) and own.must_wait:
+            own = get_own_tool(entry)
+            if own.must_wait if own else not (ToolUsage._parallel or entry.tool.read_only):
                 return False
-            resolved[index] = write_call("", entry.key, {})
+            resolved.append(_write_call("", entry.key, {}))
     return original(executor, resolved)
 
 
-def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
-    """Many servers reject a conversation in which a call's arguments are not a JSON object."""
+def mend_for_history(original: Callable[..., Any], tool_call: Any) -> Any:
+    """Returns a call's id, name and arguments. Many servers reject any but a JSON object."""
     info = original(tool_call)
     if not info or not isinstance(text := info[2], str) or load_object(text) is not None:
         return info
@@ -186,21 +166,33 @@ def for_history(original: Callable[..., Any], tool_call: Any) -> Any:
     return *info[:2], json.dumps(arguments)
 
 
-def read_call(call: Any) -> Call:
-    """Any provider's call, before CrewAI sanitises its name."""
-    function = _first(call, "function", "function_call") or call
-    arguments = _first(function, "arguments", "args", "input")
-    return Call(
-        _first(function, "name") or "", arguments, _first(call, "call_id", "id", "toolUseId")
-    )
+def read_call(native: Any) -> Call:
+    """Returns any provider's call before CrewAI sanitises its name, or one of `write_unchecked`."""
+    function = _get_first(native, "function", "function_call") or native
+    name = _get_first(function, "name") or ""
+    arguments = _get_first(function, "arguments", "args", "input")
+    call = Call(name, arguments, _get_first(native, "call_id", "id", "toolUseId"), native)
+    if notes := _get_first(native, _NOTES):
+        call.arguments, call.reply, refusal = notes
+        call.fault = refusal and ParseError(refusal, "ambiguous", 0)
+    return call
 
 
-def _first(holder: Any, *names: str) -> Any:
-    values = (
-        holder.get(n) if isinstance(holder, dict) else getattr(holder, n, None) for n in names
-    )
-    return next((value for value in values if value is not None), None)
+def write_unchecked(call: Call) -> Any:
+    """Returns a call for CrewAI to hand back: the provider's own, if nothing more is known."""
+    if call.original and read_call(call.original) == call:
+        return call.original
+    written = _write_call(call.id or make_id(), call.name, call.dump_arguments())
+    return written | {_NOTES: (call.arguments, call.reply, call.fault and str(call.fault))}
 
 
-def write_call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+def _get_first(holder: Any, *names: str) -> Any:
+    for name in names:
+        value = holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def _write_call(call_id: str, name: str, arguments: Any) -> Json:
     return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -1,64 +1,74 @@
 """Each reply of an agent's model passes here, before CrewAI takes it for calls or an answer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from copy import copy
-from dataclasses import replace
 from typing import Any
 
+from crewai.agents.parser import AgentAction
 from crewai.utilities import agent_utils
 
-from toolmend._mend import (
-    UNREADABLE,
-    PlannedCall,
-    Policy,
-    Retry,
-    list_distinct_calls,
-    plan_call,
-    read_turn,
-    refuse_equal_calls,
+from toolmend import _mend as mend
+from toolmend._wire import (
+    CHAT,
+    TEXT,
+    WHOLE,
+    Call,
+    Ending,
+    History,
+    Json,
+    Text,
+    Turn,
+    judge_ending,
+    read_text,
 )
-from toolmend._tools import unwrap_tool
-from toolmend._wire import CHAT, Call, History, Json, Text, Turn, make_id
 from toolmend.errors import VetoError
-from toolmend.integrations.crewai import _answers as answers
-from toolmend.integrations.crewai._native import FOUND_IN, REFUSAL, read_call, write_call
-from toolmend.integrations.crewai._text import Reply
-from toolmend.integrations.crewai._toolbox import OwnTool, overdue_tools
+from toolmend.integrations.crewai._answers import ask_model, fit_response
+from toolmend.integrations.crewai._native import read_call, write_unchecked
+from toolmend.integrations.crewai._toolbox import locate_call, overdue_tools
+from toolmend.integrations.crewai._usage import WrittenAction
 from toolmend.usage import Entries, load_entries
 
+_UNBROKEN = (*WHOLE, Ending.STOPPED, Ending.UNSTATED)
+
 _finish_reason: ContextVar[str | None] = ContextVar("toolmend_finish_reason", default=None)
+_text_request: ContextVar[tuple[Sequence[Any], Sequence[Json]]] = ContextVar("toolmend_request")
+"""The tools and messages of the last request for text, which CrewAI doesn't hand to its parser."""
 
 
 def note_ending(original: Callable[..., Any], bus: Any, source: Any, event: Any) -> Any:
-    """Only this event says why a reply ended, and handlers get it too late, in another thread."""
+    """Notes why a reply ended. Only this event says so, and handlers get it too late."""
     if getattr(event, "type", None) == "llm_call_completed":
         reason = getattr(event, "finish_reason", None)
         _finish_reason.set(reason and str(reason).rpartition(".")[2])
     return original(bus, source, event)
 
 
-def for_agent(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
+def ask_for_agent(original: Callable[..., Any], *args: Any, **request: Any) -> Any:
+    """Makes an agent's request, and reads the reply if native tools were offered."""
     _finish_reason.set(None)
-    answer = answers.ask_model(original, *args, **request)
+    answer = ask_model(original, *args, **request)
     executor: Any = request.get("executor_context")
     offered = getattr(executor, "_tool_name_mapping", None)
     if not (offered and request.get("tools")):
-        tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", None)
-        return Reply.of(answer, tools, _finish_reason.get(), request.get("messages") or ())
-    if isinstance(answer, str) and answers.fit_response(None, executor.response_model, answer):
+        tools = getattr(executor, "tools", None) or getattr(executor, "_parsed_tools", ())
+        _text_request.set((tools, request.get("messages", ())))
         return answer
-    return _read_native(answer, offered.values(), offered, executor.messages)
+    if isinstance(answer, str) and fit_response(None, executor.response_model, answer):
+        return answer
+    return _read_native_reply(answer, load_entries(offered.values(), offered), executor.messages)
 
 
-def for_step(original: Callable[..., Any], executor: Any, *args: Any, **kwargs: Any) -> Any:
-    """A planned step asks its model directly. Steps that run at once share the executor."""
+def execute_step(original: Callable[..., Any], executor: Any, *args: Any, **kwargs: Any) -> Any:
+    """Runs a planned step, which asks its model directly. Steps at once share the executor."""
     stand_in = copy(executor)
     stand_in.llm = _StepModel(executor)
     return original(stand_in, *args, **kwargs)
 
 
 class _StepModel:
+    """A step's model, whose replies are read as an agent's are."""
+
     def __init__(self, executor: Any) -> None:
         self._executor = executor
 
@@ -71,57 +81,60 @@ class _StepModel:
         answer = executor.llm.call(messages, **request)
         overdue_tools.set([])
         if not request.get("tools"):
-            return Reply.of(answer, executor.tools, _finish_reason.get(), messages)
-        return _read_native(
-            answer, executor.original_tools, executor._available_functions, messages
-        )
+            _text_request.set((executor.tools, messages))
+            return answer
+        entries = load_entries(executor.original_tools, executor._available_functions)
+        return _read_native_reply(answer, entries, messages)
 
 
-def _read_native(
-    answer: Any, tools: Iterable[Any], offered: Iterable[str], history: Sequence[Any]
-) -> Any:
-    """The answer, or its calls: each once, with those that a server left in the text."""
-    entries = load_entries(tools, offered)
-    catalogue, reason = entries.catalogue, _finish_reason.get()
+def read_text_reply(original: Callable[..., Any], answer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Returns an action for `ToolUsage` to check if the reply tries a call, or else the answer."""
+    if not isinstance(answer, str):
+        return original(answer, *args, **kwargs)
+    tools, messages = _text_request.get(((), ()))
+    observed = (read_text(each.get("content")).partition("Observation:")[2] for each in messages)
+    history = History([{"role": "tool", "content": text} for text in observed if text], TEXT)
+    # CrewAI sets stop sequences, so even a finished reply may have ended inside a call.
+    ending: Any = None if judge_ending(_finish_reason.get()) in _UNBROKEN else "cut_off"
+    catalogue, policy = load_entries(tools).catalogue, mend.Policy(asks_again=False)
+    calls, verdict = mend.read_text_calls(catalogue, answer, ending, policy, history)
+    if action := calls[0].action if calls else getattr(verdict, "action", None):
+        thought = answer[: action.start].replace("```", "").strip()
+        # What follows the action was written without its result. Were it kept, the real
+        # observation would seem to answer a later action.
+        shown = answer[: action.end] if calls else answer
+        return WrittenAction(thought, action.name, action.input, shown, reply=answer, ending=ending)
+    read = original(answer, *args, **kwargs)
+    error = getattr(verdict, "error", None)
+    # CrewAI would run an action that was only mentioned or thought about, and would end the task
+    # with a call that it can't read.
+    could_call = tools or "Thought:" in answer
+    if isinstance(read, AgentAction) or ((calls or error) and could_call):
+        name, refusal = calls[0].name if calls else "", error and str(error)
+        return WrittenAction("", name, "", answer, reply=answer, ending=ending, refusal=refusal)
+    return read
+
+
+def _read_native_reply(answer: Any, entries: Entries, messages: Sequence[Any]) -> Any:
+    """Returns the answer, or its calls: each once, with those that a server left in the text."""
+    catalogue, written = entries.catalogue, Turn([], _finish_reason.get())
     if isinstance(answer, str):
-        natives, written = {}, Turn([Text(answer)], reason)
-    elif (
-        isinstance(answer, list) and answer and all(map(agent_utils.extract_tool_call_info, answer))
-    ):
-        written = Turn(list(map(read_call, answer)), reason)
-        natives = dict(zip(map(id, written.parts), answer, strict=True))
-    else:
+        written.parts = [Text(answer)]
+    elif isinstance(answer, list) and all(map(agent_utils.extract_tool_call_info, answer)):
+        written.parts = list(map(read_call, answer))
+    if not written.parts:
         return answer
-    turn, verdict = read_turn(catalogue, written, Policy(), History(history, CHAT))
-    if isinstance(verdict, Retry) and verdict.error:
-        return [_write_unchecked(Call(UNREADABLE, {})) | {REFUSAL: str(verdict.error)}]
+    turn, verdict = mend.read_turn(catalogue, written, mend.Policy(), History(messages, CHAT))
+    if error := getattr(verdict, "error", None):
+        return [write_unchecked(Call(mend.UNREADABLE, {}, fault=error))]
     if verdict is not None:
         return answer
-    turn = list_distinct_calls(catalogue, turn)
-    errors: list[Any] = [call.fault for call in turn.calls]
-    if len({catalogue.find(call.name) for call in turn.calls}) < len(errors):
+    calls = mend.list_distinct_calls(catalogue, turn).calls
+    if len({catalogue.find(call.name) for call in calls}) < len(calls):
         # Some may be equal. Other refusals wait for `ToolUsage`, since a hook may yet mend a call.
-        planned = [_plan_within(entries, call) for call in turn.calls]
-        refuse_equal_calls(planned)
-        errors = [p.error if isinstance(p.error, VetoError) else p.call.fault for p in planned]
-    calls = []
-    for place, (call, error) in enumerate(zip(turn.calls, errors, strict=True)):
-        if error:
-            calls.append(_write_unchecked(call) | {REFUSAL: str(error)})
-        elif isinstance(answer, str):
-            calls.append(_write_unchecked(call) | {FOUND_IN: (answer, reason, place)})
-        else:
-            calls.append(natives.get(id(call)) or _write_unchecked(call))
-    return calls
-
-
-def _plan_within(entries: Entries, call: Call) -> PlannedCall:
-    """Plans a call in the toolbox that will run it, which knows the tool behind a `call_tool`."""
-    catalogue, entry = entries.catalogue, entries.find(call.name)
-    if entry and isinstance(own := unwrap_tool(entry.given), OwnTool) and own.toolbox is not None:
-        catalogue, call = own.toolbox._catalogue, replace(call, name=own.target)
-    return plan_call(catalogue, call, None, Policy(True))
-
-
-def _write_unchecked(call: Call) -> Json:
-    return write_call(call.id or make_id(), call.name, call.dump_arguments())
+        plans = [mend.plan_call(*locate_call(entries, c), None, mend.Policy(True)) for c in calls]
+        mend.refuse_equal_calls(plans)
+        for call, planned in zip(calls, plans, strict=True):
+            if isinstance(planned.error, VetoError):
+                call.fault = planned.error  # type: ignore[assignment]
+    return list(map(write_unchecked, calls))

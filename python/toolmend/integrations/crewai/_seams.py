@@ -3,217 +3,163 @@
 import re
 import sys
 import threading
-from collections.abc import Iterator
-from functools import reduce, wraps
-from importlib import import_module, metadata
+from collections.abc import Callable, Iterator
+from functools import wraps
+from importlib import metadata
 from inspect import signature
-from typing import Any, Literal, NamedTuple
+from pkgutil import resolve_name
+from typing import Any, Literal
 
 from toolmend.errors import ToolmendError
 
-OLDEST, TOO_NEW = (1, 15, 9), (2,)
+# Each key is under `crewai`, with the parameters that we rely on. Its value is under this package:
+# a class that replaces theirs, or a function that is called with theirs as its first argument.
+SEAMS = {
+    "utilities.string_utils.sanitize_tool_name(name, max_length)": "_definitions.sanitize_name",
+    "tools.structured_tool.format_description_for_llm(name, args_schema, description)": (
+        "_definitions.describe_tool"
+    ),
+    "mcp.tool_resolver.MCPToolResolver._json_schema_to_pydantic(tool_name, json_schema)": (
+        "_definitions.make_mcp_model"
+    ),
+    "tools.mcp_native_tool.MCPNativeTool.__init__(tool_schema)": "_definitions.set_up_mcp_tool",
+    "tools.mcp_tool_wrapper.MCPToolWrapper.__init__(tool_schema)": "_definitions.set_up_mcp_tool",
+    "events.event_bus.CrewAIEventsBus.emit(source, event)": "_replies.note_ending",
+    "utilities.agent_utils.get_llm_response(tools, executor_context)": "_replies.ask_for_agent",
+    "agents.step_executor.StepExecutor._execute_native()": "_replies.execute_step",
+    "agents.step_executor.StepExecutor._execute_text_parsed()": "_replies.execute_step",
+    "utilities.agent_utils.process_llm_response(answer)": "_replies.read_text_reply",
+    "tools.tool_usage.ToolUsage(tools_handler, tools, task, function_calling_llm, agent, action, "
+    "fingerprint_context, crew)": "_usage.ToolUsage",
+    "utilities.tool_utils.execute_tool_and_check_finality(agent_action, tools)": (
+        "_usage.execute_action"
+    ),
+    "utilities.tool_utils.aexecute_tool_and_check_finality(agent_action, tools)": (
+        "_usage.execute_action"
+    ),
+    "agents.step_executor.StepExecutor._validate_expected_tool_usage(todo, tool_calls_made)": (
+        "_usage.check_planned_tool"
+    ),
+    "utilities.agent_utils.extract_tool_call_info(tool_call)": "_native.mend_for_history",
+    "agent.core.AgentExecutor._should_parallelize_native_tool_calls(tool_calls)": (
+        "_native.may_run_together"
+    ),
+    "agent.core.AgentExecutor._execute_single_native_tool_call(tool_call)": "_native.run_for_agent",
+    "utilities.agent_utils.execute_single_native_tool_call(tool_call, available_functions, "
+    "original_tools, agent, task, crew)": "_native.run_for_step",
+    "agents.cache.cache_handler.CacheHandler.read(tool, input)": "_native.read_cache",
+    "utilities.converter.convert_to_model(result, output_pydantic, output_json, agent, "
+    "converter_cls)": "_answers.convert_to_model",
+    "utilities.converter.async_convert_to_model(result, output_pydantic, output_json, agent, "
+    "converter_cls)": "_answers.convert_to_model",
+    "utilities.converter.Converter.to_pydantic()": "_answers.convert_without_asking",
+    "llms.base_llm.BaseLLM._validate_structured_output(response, response_format)": (
+        "_answers.read_structured"
+    ),
+}
+
+LATER_SEAMS = {
+    "utilities.converter.Converter._coerce_response_to_pydantic(response)": (
+        "_answers.coerce_response"
+    ),
+    "agents.agent_executor._fit_response_model(model, text)": "_answers.fit_response",
+}
+"""Those that the oldest supported releases lack."""
+
+_lock = threading.Lock()
+_installed: list[tuple[str, object, object]] = []
+"""The path of each patched place, with CrewAI's own value and ours."""
 
 
 class UnsupportedCrewAIError(ToolmendError):
     """CrewAI is missing, or is not built the way this integration expects."""
 
     def __init__(self, reason: str) -> None:
-        wanted = f"crewai>={'.'.join(map(str, OLDEST))},<{TOO_NEW[0]}"
-        super().__init__(f"toolmend can't work with this CrewAI: {reason}. It supports {wanted}.")
+        super().__init__(
+            f"toolmend can't work with this CrewAI: {reason}. It supports crewai>=1.15.9,<2."
+        )
 
 
-class Seam(NamedTuple):
-    """`ours` is a class that replaces `theirs`, or a function that is called with it first."""
+def install(*, drop_undeclared: bool | Literal["all"] = True, parallel: bool = False) -> None:
+    """Routes CrewAI's tool calls through toolmend. A second call only sets the options.
 
-    theirs: str
-    parameters: str
-    ours: str
-    in_every_release: bool = True
-
-
-_CONVERSION = "result output_pydantic output_json agent converter_cls"
-
-# `theirs` is under crewai, `ours` under this package, and `parameters` are the ones we rely on.
-SEAMS = (
-    Seam("utilities.string_utils:sanitize_tool_name", "name max_length", "_prompts:sanitize"),
-    Seam(
-        "tools.structured_tool:format_description_for_llm",
-        "name args_schema description",
-        "_prompts:describe",
-    ),
-    Seam("utilities.agent_utils:process_llm_response", "answer", "_text:read_reply"),
-    Seam(
-        "tools.tool_usage:ToolUsage",
-        "tools_handler tools task function_calling_llm agent action fingerprint_context crew",
-        "_usage:ToolUsage",
-    ),
-    Seam(
-        "utilities.tool_utils:execute_tool_and_check_finality", "agent_action tools", "_text:drive"
-    ),
-    Seam(
-        "utilities.tool_utils:aexecute_tool_and_check_finality", "agent_action tools", "_text:drive"
-    ),
-    Seam(
-        "agents.step_executor:StepExecutor._validate_expected_tool_usage",
-        "self todo tool_calls_made",
-        "_text:check_planned_tool",
-    ),
-    Seam(
-        "utilities.agent_utils:get_llm_response",
-        "tools executor_context",
-        "_replies:for_agent",
-    ),
-    Seam("utilities.agent_utils:extract_tool_call_info", "tool_call", "_native:for_history"),
-    Seam(
-        "agent.core:AgentExecutor._should_parallelize_native_tool_calls",
-        "self tool_calls",
-        "_native:may_run_together",
-    ),
-    Seam(
-        "agent.core:AgentExecutor._execute_single_native_tool_call",
-        "self tool_call",
-        "_native:run_for_agent",
-    ),
-    Seam(
-        "utilities.agent_utils:execute_single_native_tool_call",
-        "tool_call available_functions original_tools agent task crew",
-        "_native:run_for_step",
-    ),
-    Seam("agents.cache.cache_handler:CacheHandler.read", "tool input", "_native:read_cache"),
-    Seam("events.event_bus:CrewAIEventsBus.emit", "self source event", "_replies:note_ending"),
-    Seam("agents.step_executor:StepExecutor._execute_native", "self", "_replies:for_step"),
-    Seam("agents.step_executor:StepExecutor._execute_text_parsed", "self", "_replies:for_step"),
-    Seam("utilities.converter:convert_to_model", _CONVERSION, "_answers:convert_to_model"),
-    Seam("utilities.converter:Converter.to_pydantic", "self", "_answers:convert_without_asking"),
-    Seam("utilities.converter:async_convert_to_model", _CONVERSION, "_answers:convert_to_model"),
-    Seam(
-        "utilities.converter:Converter._coerce_response_to_pydantic",
-        "self response",
-        "_answers:coerce_response",
-        in_every_release=False,
-    ),
-    Seam(
-        "agents.agent_executor:_fit_response_model",
-        "model text",
-        "_answers:fit_response",
-        in_every_release=False,
-    ),
-    Seam(
-        "llms.base_llm:BaseLLM._validate_structured_output",
-        "response response_format",
-        "_answers:read_structured",
-    ),
-    Seam(
-        "mcp.tool_resolver:MCPToolResolver._json_schema_to_pydantic",
-        "tool_name json_schema",
-        "_mcp:model_of_schema",
-    ),
-    Seam("tools.mcp_native_tool:MCPNativeTool.__init__", "tool_schema", "_mcp:set_up_tool"),
-    Seam("tools.mcp_tool_wrapper:MCPToolWrapper.__init__", "tool_schema", "_mcp:set_up_tool"),
-)
-
-# Private members that our subclass calls, and so must be there.
-INHERITED = ("_should_remember_format", "_remember_format")
-
-
-class _Patch(NamedTuple):
-    owner: Any
-    name: str
-    original: Any
-    replacement: Any
-
-
-_lock = threading.Lock()
-_installed: list[_Patch] = []
-
-
-def install(*, drop_undeclared: bool | Literal["all"] = True) -> None:
-    """Route CrewAI's tool calls through toolmend. A second call only sets the option.
-
-    `drop_undeclared=True` drops undeclared commentary and nulls, and refuses any other undeclared
-    argument. "all" drops every one, as CrewAI does.
+    Args:
+        drop_undeclared: True drops undeclared commentary and nulls, and refuses any other
+            undeclared argument. "all" drops every one, as CrewAI does.
+        parallel: Whether CrewAI's own tools may overlap in a reply, even if they aren't read-only.
 
     Raises UnsupportedCrewAIError, having changed nothing, if any seam is not as expected.
     """
     with _lock:
-        load("_usage:ToolUsage").drop_undeclared = drop_undeclared
-        if _installed:
-            return
-        patches = [_prepare(seam) for seam in SEAMS if seam.in_every_release or _exists(seam)]
-        for name in INHERITED:
-            _find(f"crewai.tools.tool_usage:ToolUsage.{name}")
-        for patch in patches:
-            _swap(patch, patch.original, patch.replacement)
-        _installed.extend(patches)
+        usage = load("_usage.ToolUsage")
+        if not _installed:
+            _installed[:] = _prepare_patches()
+            for path, theirs, ours in _installed:
+                _swap(path, theirs, ours)
+        usage.drop_undeclared, usage._parallel = drop_undeclared, parallel
 
 
 def uninstall() -> None:
-    """Undo `install()`."""
+    """Undoes `install()`."""
     with _lock:
         if _installed:
-            load("_usage:ToolUsage").drop_undeclared = True
-        while _installed:
-            patch = _installed.pop()
-            _swap(patch, patch.replacement, patch.original)
+            load("_usage.ToolUsage").drop_undeclared = True
+        for path, theirs, ours in _installed:
+            _swap(path, ours, theirs)
+        _installed.clear()
 
 
 def load(path: str) -> Any:
-    """`module:name` of this package, whose modules need a supported CrewAI to import."""
+    """Returns a member of this package, whose modules need a supported CrewAI to import."""
     try:
         version = metadata.version("crewai")
     except metadata.PackageNotFoundError:
         raise UnsupportedCrewAIError("it is not installed (add the crewai extra)") from None
-    if not OLDEST <= tuple(map(int, re.findall(r"\d+", version)[:3])) < TOO_NEW:
+    if not (1, 15, 9) <= tuple(map(int, re.findall(r"\d+", version)[:3])) < (2,):
         raise UnsupportedCrewAIError(f"its version is {version}")
-    return _find(f"{__package__}.{path}")[-1]
+    return _find(f"{__package__}.{path}")
 
 
-def _find(path: str) -> tuple[Any, str, Any]:
-    """The owner, name and value of `module:attribute` or `module:Class.attribute`."""
-    module, _, attributes = path.partition(":")
-    *parents, name = attributes.split(".")
+def _find(path: str) -> Any:
     try:
-        owner = reduce(getattr, parents, import_module(module))
-        return owner, name, getattr(owner, name)
+        return resolve_name(path)
     except (ImportError, AttributeError) as error:
         raise UnsupportedCrewAIError(str(error)) from error
 
 
-def _exists(seam: Seam) -> bool:
-    try:
-        return bool(_find(f"crewai.{seam.theirs}"))
-    except UnsupportedCrewAIError:
-        return False
+def _prepare_patches() -> Iterator[tuple[str, object, object]]:
+    """Checks each seam, and yields what `_installed` is to hold of it."""
+    _find("crewai.tools.tool_usage.ToolUsage._should_remember_format")  # Our subclass calls both.
+    _find("crewai.tools.tool_usage.ToolUsage._remember_format")
+    for seam, our_path in (SEAMS | LATER_SEAMS).items():
+        path, *parameters = re.findall(r"[\w.]+", f"crewai.{seam}")
+        try:
+            theirs = _find(path)
+        except UnsupportedCrewAIError:
+            if seam in SEAMS:
+                raise
+            continue
+        owner, _, name = path.rpartition(".")
+        if missing := set(parameters) - set(signature(theirs).parameters):
+            raise UnsupportedCrewAIError(f"its {name} takes no {', '.join(sorted(missing))}")
+        ours = _find(f"{__package__}.{our_path}")
+        if not isinstance(ours, type):
+            ours = _wrap(theirs, ours)
+        if isinstance(static := vars(_find(owner)).get(name), staticmethod):
+            theirs, ours = static, staticmethod(ours)
+        yield path, theirs, ours
 
 
-def _prepare(seam: Seam) -> _Patch:
-    ours = load(seam.ours)
-    owner, name, original = _find(f"crewai.{seam.theirs}")
-    if missing := set(seam.parameters.split()) - set(signature(original).parameters):
-        raise UnsupportedCrewAIError(f"its {name} takes no {', '.join(sorted(missing))}")
-    if isinstance(ours, type):
-        return _Patch(owner, name, original, ours)
-
-    @wraps(original)
-    def replacement(*args: Any, **kwargs: Any) -> Any:
-        return ours(original, *args, **kwargs)
-
-    if isinstance(static := vars(owner).get(name), staticmethod):
-        return _Patch(owner, name, static, staticmethod(replacement))
-    return _Patch(owner, name, original, replacement)
+def _wrap(theirs: Callable[..., object], ours: Callable[..., object]) -> Callable[..., object]:
+    return wraps(theirs)(lambda *args, **kwargs: ours(theirs, *args, **kwargs))
 
 
-def _swap(patch: _Patch, old: Any, new: Any) -> None:
-    for holder in _holders(patch.owner):
-        if vars(holder).get(patch.name) is old:
-            setattr(holder, patch.name, new)
-
-
-def _holders(owner: Any) -> Iterator[Any]:
-    """CrewAI's modules import names by value, so each has a reference of its own."""
-    if isinstance(owner, type):
-        yield from owner.__mro__
-    else:
-        for name, module in list(sys.modules.items()):
-            if module and name.partition(".")[0] in ("crewai", "crewai_tools"):
-                yield module
+def _swap(path: str, old: object, new: object) -> None:
+    """Replaces a value wherever it is held: CrewAI's modules import names by value."""
+    owner, _, name = path.rpartition(".")
+    holders = getattr(_find(owner), "__mro__", None) or [
+        module for key, module in sys.modules.copy().items() if module and key.startswith("crewai")
+    ]
+    for holder in holders:
+        if vars(holder).get(name) is old:
+            setattr(holder, name, new)

@@ -3,18 +3,21 @@
 import json
 from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Annotated, Any
 
 from crewai.tools import BaseTool, base_tool
-from crewai.tools.tool_failure import ToolFailure, ToolFailureReason
+from crewai.tools.tool_failure import ToolFailure
 from crewai.types.callback import SerializableCallable
 from pydantic import BaseModel, BeforeValidator, Field
 
 from toolmend._run import Context, ToolResult
 from toolmend._schema import sent_parameters
-from toolmend._tools import Tool, ToolLike
+from toolmend._tools import Catalogue, Tool, ToolLike, unwrap_tool
+from toolmend._wire import Call
 from toolmend.errors import ToolDefinitionError, ToolTimeoutError, UnknownToolError
 from toolmend.toolbox import Toolbox
+from toolmend.usage import Entries, Entry
 
 overdue_tools: ContextVar[list[str]] = ContextVar("toolmend_overdue_tools")
 """The tools that timed out in the native reply that is being run, and may still be acting."""
@@ -23,7 +26,7 @@ overdue_tools: ContextVar[list[str]] = ContextVar("toolmend_overdue_tools")
 def agent_tools(
     toolbox: Toolbox | Iterable[ToolLike], *, context: Context = None
 ) -> list[BaseTool]:
-    """A CrewAI tool for each tool, for an agent's `tools`.
+    """Returns a CrewAI tool for each tool, for an agent's `tools`.
 
     Args:
         toolbox: A `Toolbox`, or what one takes. Its checks and limits apply to each call.
@@ -32,23 +35,13 @@ def agent_tools(
     if not isinstance(toolbox, Toolbox):
         toolbox = Toolbox(toolbox)
     toolbox = toolbox.only(toolbox.names)  # The agent's tools stay, if an MCP server's change.
-    shared: dict[str, Any] = {"toolbox": toolbox, "context": context}
-    return [
-        OwnTool(
-            name=tool.name,
-            target=tool.name,
-            description=tool.description or tool.name,
-            args_schema=_make_shown_model(tool),
-            **shared,
-        )
-        for tool in toolbox
-    ]
+    return [_make_own_tool(toolbox, tool, context) for tool in toolbox]
 
 
 def toolbox_tools(
     toolbox: Toolbox | Iterable[ToolLike], *, prefix: str = "", context: Context = None
 ) -> list[BaseTool]:
-    """`search_tools` and `call_tool` over a toolbox of any size, for an agent's `tools`.
+    """Returns `search_tools` and `call_tool` over a toolbox of any size, for an agent's `tools`.
 
     Args:
         toolbox, context: As for `agent_tools`.
@@ -57,34 +50,45 @@ def toolbox_tools(
     if not isinstance(toolbox, Toolbox):
         toolbox = Toolbox(toolbox)
     view = toolbox.searchable()
-    search, call = view._catalogue.offered
-    shared: dict[str, Any] = {"toolbox": view, "context": context}
-    return [
-        OwnTool(
-            name=prefix + search.name,
-            target=search.name,
-            description=search.description.replace(call.name, prefix + call.name),
-            args_schema=_make_shown_model(search),
-            **shared,
-        ),
-        CallTool(
-            name=prefix + call.name,
-            target=call.name,
-            description=call.description.replace(search.name, prefix + search.name),
-            **shared,
-        ),
-    ]
+    search, call = (_make_own_tool(view, tool, context) for tool in view._catalogue.offered)
+    call.args_schema = CallRequest
+    for tool, other in ((search, call), (call, search)):
+        tool.name = prefix + tool.target
+        tool.description = tool.description.replace(other.target, prefix + other.target)
+    return [search, call]
 
 
-def _make_shown_model(tool: Tool) -> type[BaseModel]:
-    """CrewAI wants a model. This one shows the tool's schema, and lets the toolbox check."""
+def get_own_tool(entry: Entry | None) -> "OwnTool | None":
+    """Returns an entry's tool if a toolbox is to run it."""
+    tool = entry and unwrap_tool(entry.given)
+    return tool if isinstance(tool, OwnTool) and tool.toolbox is not None else None
 
+
+def locate_call(entries: Entries, call: Call) -> tuple[Catalogue, Call]:
+    """Returns the catalogue that will check a call in the end, and the call as it is named there.
+
+    A toolbox knows its tool's types, and the tool behind a `call_tool`.
+    """
+    if own := isinstance(call.name, str) and get_own_tool(entries.find(call.name)):
+        return own.tools._catalogue, replace(call, name=own.target)
+    return entries.catalogue, call
+
+
+def _make_own_tool(toolbox: Toolbox, tool: Tool, context: Context) -> "OwnTool":
     class Arguments(BaseModel, extra="allow"):
+        # CrewAI wants a model. This one shows the tool's schema, and lets the toolbox check.
         @classmethod
         def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
             return sent_parameters(tool.schema, strict=False)[0]
 
-    return Arguments
+    return OwnTool(
+        name=tool.name,
+        target=tool.name,
+        description=tool.description or tool.name,
+        args_schema=Arguments,
+        toolbox=toolbox,
+        context=context,
+    )
 
 
 def _dump_arguments(arguments: Any) -> Any:
@@ -124,10 +128,7 @@ class OwnTool(BaseTool):
     @property
     def must_wait(self) -> bool:
         """Whether its calls keep their order, as they would under `Toolbox.ahandle`."""
-        toolbox = self.toolbox
-        return toolbox is not None and not (
-            toolbox._runner.parallel or toolbox[self.target].read_only
-        )
+        return not (self.tools._runner.parallel or self.tools[self.target].read_only)
 
     @property
     def toolmend_acts(self) -> dict[str, bool]:
@@ -135,7 +136,7 @@ class OwnTool(BaseTool):
         if self.toolbox is None:
             return {}
         tool = self.toolbox[self.target]
-        is_destructive = tool.destructive or isinstance(self, CallTool)
+        is_destructive = tool.destructive or self.args_schema is CallRequest
         return {"read_only": tool.read_only, "destructive": is_destructive}
 
     def _run(self, /, **arguments: Any) -> str | ToolFailure:
@@ -150,14 +151,8 @@ class OwnTool(BaseTool):
             return result.text
         if isinstance(result.error, ToolTimeoutError) and self.must_wait:
             overdue_tools.get([]).append(result.tool_name)
-        if result.arguments is not None:
-            reason = ToolFailureReason.EXCEPTION
-        elif isinstance(result.error, UnknownToolError):
-            reason = ToolFailureReason.UNKNOWN_TOOL
-        else:
-            reason = ToolFailureReason.INVALID_INPUT
+        reason: Any = "exception"
+        if result.arguments is None:
+            is_unknown = isinstance(result.error, UnknownToolError)
+            reason = "unknown_tool" if is_unknown else "invalid_input"
         return ToolFailure(message=result.text, reason=reason)
-
-
-class CallTool(OwnTool):
-    args_schema: type[BaseModel] = CallRequest

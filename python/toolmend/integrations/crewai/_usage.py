@@ -1,8 +1,8 @@
-"""toolmend's `ToolUsage` as a subclass of CrewAI's, with its classes, events and telemetry."""
+"""The text (ReAct) route: toolmend's `ToolUsage` as CrewAI's, with its events and telemetry."""
 
 import json
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
@@ -17,18 +17,28 @@ from crewai.utilities import string_utils
 from crewai.utilities.i18n import I18N_DEFAULT
 
 from toolmend import errors, usage
+from toolmend._bind import Ending
 from toolmend._mend import PlannedCall
 from toolmend._run import ToolResult
-from toolmend._tools import Catalogue, Tool, unwrap_tool
+from toolmend._tools import Catalogue, Tool
 from toolmend._wire import Call
-from toolmend.integrations.crewai._text import WrittenAction
-from toolmend.integrations.crewai._toolbox import CallTool, OwnTool
-from toolmend.usage import NO_CALL, Entry
+from toolmend.integrations.crewai._toolbox import locate_call
+from toolmend.usage import NO_CALL, Entry, load_entries
 
 # Past this many characters, the catalogue is not repeated to the model or copied into events.
 MAX_CATALOGUE_TEXT = 4_000
 
 _CrewToolUsage: Any = tool_usage.ToolUsage
+
+
+@dataclass
+class WrittenAction(parser.AgentAction):
+    """An action with the whole reply that it stands in, which decides whether it is meant."""
+
+    reply: str = ""
+    ending: Ending | None = None
+    refusal: str | None = None
+    """Why it may not run, where that took the history to see."""
 
 
 class ToolUsageError(errors.ToolUsageError, tool_usage.ToolUsageError):  # type: ignore[override]
@@ -46,6 +56,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
     _restated_class = tool_calling.InstructorToolCalling
     _failure_class = ToolFailure
     _repeat_message = I18N_DEFAULT.errors("task_repeated_usage")
+    _parallel = False
 
     @wraps(usage.ToolUsage.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -61,51 +72,42 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         return parsed
 
     def _read_call(self, tool_string: str) -> Call:
-        """The reply decides, not what CrewAI's parser has made of it."""
+        """Reads the reply itself, not what CrewAI's parser has made of it."""
         action = self.action
-        if isinstance(action, WrittenAction) or _was_parsed(action):
-            if refusal := getattr(action, "refusal", None):
-                raise errors.ParseError(refusal, "ambiguous", 0)
-            self._ending = getattr(action, "ending", None) or self._ending
-            try:
-                return self._read_first_call(getattr(action, "reply", action.text))
-            except errors.ParseError as error:
-                if str(error) == NO_CALL:
-                    raise errors.UnknownToolError(NO_CALL, "") from None
-                raise
-        return super()._read_call(tool_string)
+        if isinstance(action, WrittenAction):
+            if action.refusal:
+                raise errors.ParseError(action.refusal, "ambiguous", 0)
+            reply, self._ending = action.reply, action.ending or self._ending
+        elif _was_parsed(action):
+            reply = action.text
+        else:
+            return super()._read_call(tool_string)
+        return self._read_first_call(reply, errors.UnknownToolError(NO_CALL, ""))
 
     def _plan(self, call: Call) -> PlannedCall:
-        """The call as hooks will see it."""
-        if not isinstance(call.name, str) or (entry := self._entries.find(call.name)) is None:
-            return super()._plan(call)
-        tool = unwrap_tool(entry.given)
-        if isinstance(tool, CallTool) and tool.toolbox is not None:
-            inner = self._plan_in(tool.toolbox._catalogue, replace(call, name=tool.target))
-            if inner.error:
-                return PlannedCall(call, entry.tool.name, inner.state, entry.tool)
-            mended = {
-                "name": inner.tool_name,
-                "arguments": json.dumps(inner.arguments, ensure_ascii=False),
-            }
-            call = Call(call.name, mended, call.id)
-        elif isinstance(tool, OwnTool) and tool.toolbox is not None:
-            return self._plan_with(tool.toolbox[tool.target].schema, entry, call)
-        planned = super()._plan(call)
-        if isinstance(planned.error, errors.ArgumentsError) and _has_before_hooks():
+        """Plans the call as hooks will see it. Unless its tool is the entry's, `use` binds anew."""
+        catalogue, meant = locate_call(self._entries, call)
+        planned = self._plan_in(catalogue, meant)
+        if meant is not call:
+            if planned.wrapper and planned.bound:
+                text = json.dumps(planned.arguments, ensure_ascii=False)
+                planned.arguments = {"name": planned.tool_name, "arguments": text}
+            planned.call, planned.tool_name = call, self._entries.resolve(call.name).tool.name
+            return planned
+        has_hooks = get_before_tool_call_hooks() or get_scoped_hooks(
+            InterceptionPoint.PRE_TOOL_CALL
+        )
+        if (
+            has_hooks
+            and isinstance(planned.error, errors.ArgumentsError)
+            and (tool := planned.tool)
+        ):
             # A hook may supply a required argument. The call is validated again after it.
-            schema = entry.tool.schema
-            relaxed = self._plan_with({**schema, "required": []}, entry, call)
-            if relaxed.arguments is not None and set(schema.get("required", ())) - {
-                *relaxed.arguments
-            }:
+            lenient = Tool(tool.name, "", tool.schema | {"required": []}, dict, **tool.options)
+            relaxed = self._plan_in(Catalogue([lenient]), replace(call, name=tool.name))
+            if relaxed.bound and {*tool.schema.get("required", ())} - {*relaxed.bound.arguments}:
                 return relaxed
         return planned
-
-    def _plan_with(self, schema: dict[str, Any], entry: Entry, call: Call) -> PlannedCall:
-        """Against another schema. As its tool is a stand-in, `use` binds the call again."""
-        stand_in = Tool(entry.tool.name, "", schema, entry.tool.function, **entry.tool.options)
-        return self._plan_in(Catalogue([stand_in]), replace(call, name=stand_in.name))
 
     def _name_calling(self, entry: Entry) -> str:
         # CrewAI looks the name up again through its own sanitiser, which may not be ours.
@@ -114,7 +116,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
 
     def _check_tool_repeated_usage(self, calling: Any) -> bool:
         if repeated := super()._check_tool_repeated_usage(calling):
-            self._telemetry.tool_repeated_usage(**self._telemetry_fields(calling))
+            self._count(self._telemetry.tool_repeated_usage, calling, attempts=1)
         return repeated
 
     def _add_notes(self, result: ToolResult) -> str:
@@ -148,14 +150,14 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         for base in (usage.ToolUsage, _CrewToolUsage):
             base.on_tool_use_finished(self, tool, tool_calling, from_cache, started_at, result)
         if self.last_failure and self.last_failure.reason == "usage_limit":
-            self._report_error(tool_calling)
+            self._count(self._telemetry.tool_usage_error, tool_calling)
         elif not from_cache:
-            self._telemetry.tool_usage(**self._telemetry_fields(tool_calling))
+            self._count(self._telemetry.tool_usage, tool_calling, attempts=1)
 
     def on_tool_error(self, tool: Any, tool_calling: Any, e: BaseException) -> None:
         for base in (usage.ToolUsage, _CrewToolUsage):
             base.on_tool_error(self, tool, tool_calling, e)
-        self._report_error(tool_calling)
+        self._count(self._telemetry.tool_usage_error, tool_calling)
 
     def _on_refusal(self, planned: PlannedCall) -> None:
         super()._on_refusal(planned)
@@ -185,25 +187,35 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         known = {k: v for k, v in self._labels.items() if isinstance(v, str) and k != "run_id"}
         crewai_event_bus.emit(self, event_class(**known, **fields, agent=self.agent))
 
-    def _report_error(self, calling: Any) -> None:
-        self._telemetry.tool_usage_error(llm=self.function_calling_llm, tool_name=calling.tool_name)
-
-    def _telemetry_fields(self, calling: Any) -> dict[str, Any]:
-        return {"llm": self.function_calling_llm, "tool_name": calling.tool_name, "attempts": 1}
+    def _count(self, report: Callable[..., None], calling: Any, **fields: int) -> None:
+        """Tells CrewAI's telemetry of a call, as CrewAI's own class does."""
+        report(llm=self.function_calling_llm, tool_name=calling.tool_name, **fields)
 
 
-def _was_parsed(action: Any) -> bool:
+def execute_action(
+    original: Callable[..., Any], agent_action: Any, tools: list[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Puts the tool that will run last, since of those that sanitise alike hooks see the last."""
+    entries = load_entries(tools)
+    if entries.has_namesakes and (entry := entries.find(agent_action.tool)):
+        tools = [*tools, entry.given]
+    return original(agent_action, tools, *args, **kwargs)
+
+
+def check_planned_tool(
+    original: Callable[..., None], executor: Any, todo: Any, tool_calls_made: list[str]
+) -> None:
+    """Adds the resolved names, since a step is run again unless its planned tool was called."""
+    meant = map(load_entries(executor.tools).find, tool_calls_made)
+    original(executor, todo, [*tool_calls_made, *(entry.name for entry in meant if entry)])
+
+
+def _was_parsed(action: object) -> bool:
     """Whether CrewAI's parser made this action of its text, as it does without `install()`."""
     if not isinstance(action, parser.AgentAction):
         return False
-    with suppress(parser.OutputParserError):
-        read = parser.parse(action.text)
-        return (getattr(read, "tool", None), getattr(read, "tool_input", None)) == (
-            action.tool,
-            action.tool_input,
-        )
-    return not action.tool
-
-
-def _has_before_hooks() -> bool:
-    return bool(get_before_tool_call_hooks() or get_scoped_hooks(InterceptionPoint.PRE_TOOL_CALL))
+    try:
+        read = vars(parser.parse(action.text))
+    except parser.OutputParserError:
+        return not action.tool
+    return (read.get("tool"), read.get("tool_input")) == (action.tool, action.tool_input)
