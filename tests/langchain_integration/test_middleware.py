@@ -1,6 +1,7 @@
 import asyncio
 import runpy
 import sys
+import threading
 import time
 from datetime import date, datetime
 from pathlib import Path
@@ -20,7 +21,7 @@ from langchain.agents.middleware import (
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import InjectedToolCallId, ToolRuntime, tool
 from langchain_core.language_models.fake_chat_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
@@ -198,11 +199,53 @@ def test_a_model_that_is_always_refused_ends_the_run(agent, script, server, run)
 
 
 @pytest.mark.parametrize("provider", ["chat", "responses"])
-@pytest.mark.parametrize("way", ["whole", "async whole"])
-def test_arguments_that_the_client_cannot_hold_are_asked_for_again(agent, script, ran, way):
-    script(call(WEATHER, '[{"city": "Oslo"}]'), call(WEATHER, city="Oslo"), "Done.")
-    assert "must be a JSON object" in refusals(WAYS[way](agent(), ASKED))[0]
-    assert ran == [OSLO]
+@both_ways
+def test_arguments_that_are_json_but_no_object_lose_no_reply(agent, script, server, ran, run):
+    calls = [(WEATHER, '[{"city": "Oslo"}]'), (WEATHER, "7"), (WEATHER, {"city": "Rome"})]
+    script(Say("Let me see.", calls), "Done.")
+    state = run(agent(), ASKED)
+    assert (len(refusals(state)), ran) == (1, [OSLO, (WEATHER, "Rome", 1)])
+    assert (state["messages"][1].text, len(exchanged(server.requests[-1]))) == ("Let me see.", 3)
+
+
+@pytest.mark.parametrize("provider", ["chat", "responses"])
+def test_such_a_reply_keeps_its_ending(agent, script, ran):
+    script(Say(calls=[(WEATHER, "7"), (DELETE, {"path": "/"})], cut_off=True), "Done.")
+    assert (len(refusals(whole(agent(), ASKED))), ran) == (2, [])
+
+
+def test_a_reply_that_another_client_loses_is_asked_for_again(ran):
+    class Losing(Fake):
+        def _generate(self, messages, *args, **kwargs):
+            if len(messages) == 1:
+                AIMessage("", tool_calls=[{"name": WEATHER, "args": [1], "id": "1"}])
+            return super()._generate(messages, *args, **kwargs)
+
+    model = Losing(responses=[AIMessage("Done.")])
+    state = whole(create_agent(model, make_tools(ran), middleware=[Toolmend()]), ASKED)
+    assert "must be a JSON object" in refusals(state)[0]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"city": 1.10}, {"city": "Oslo", "days": 9007199254740993.0}, {"city": 1e23}]
+)
+def test_a_parsed_float_that_may_have_lost_digits_is_refused(ran, arguments):
+    message = AIMessage("", tool_calls=[{"name": WEATHER, "args": arguments, "id": "1"}])
+    assert (len(refusals(run_fake(make_tools(ran), message))), ran) == (1, [])
+
+
+@pytest.mark.parametrize("provider", ["anthropic"])
+@both_ways
+def test_a_paused_reply_goes_on(agent, script, server, ran, run):
+    script(Say("Searching.", reason="pause_turn"), call("GetWeather", city="Oslo"), "Done.")
+    state = run(agent(), ASKED)
+    assert [each.text for each in state["messages"]][1:] == [
+        "Searching.",
+        "",
+        "Rain in Oslo",
+        "Done.",
+    ]
+    assert server.requests[1]["messages"][-1]["role"] == "assistant"
 
 
 def test_refusals_count_towards_a_limit_of_model_calls(agent, script, server):
@@ -474,16 +517,79 @@ def test_a_providers_toolset_passes_but_never_as_our_tool(ran, block, name, pass
     assert state["messages"][1].content[0].items() >= block.items()
 
 
-@pytest.mark.parametrize("way", ["whole", "async whole"])
-def test_max_concurrency_keeps_calls_in_order(agent, script, ran, way):
-    def write(delay: float) -> None:
-        """Writes."""
-        time.sleep(delay)
-        ran.append(delay)
+@pytest.fixture
+def store(ran):
+    """A slow write, which asks first if its text is a question, and a read."""
 
-    script(Say(calls=[("write", {"delay": delay}) for delay in (0.05, 0)]), "Done.")
-    WAYS[way](agent(tools=[write]), ASKED, config={"max_concurrency": 1})
-    assert ran == [0.05, 0]
+    def write(text: str) -> None:
+        """Writes."""
+        time.sleep(0.02)
+        ran.append(interrupt(text) if text.endswith("?") else text)
+
+    @guarded(read_only=True)
+    def read() -> str:
+        """Reads."""
+        return "".join(ran)
+
+    return [write, StructuredTool.from_function(read)]
+
+
+def write_and_read(*texts):
+    return Say(calls=[each for text in texts for each in (("write", {"text": text}), ("read", {}))])
+
+
+def list_reads(state):
+    return [each.text for each in state["messages"] if each.name == "read"]
+
+
+@pytest.mark.filterwarnings("ignore:`stream_events")
+@pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
+def test_a_read_sees_the_writes_before_it_and_no_other(agent, script, store, run):
+    script(write_and_read(*"abcde"), "Done.")  # More calls than a small machine has threads.
+    assert list_reads(run(agent(tools=store), ASKED)) == ["a", "ab", "abc", "abcd", "abcde"]
+
+
+@both_ways
+def test_later_calls_wait_for_an_interrupted_one(agent, script, store, ran, run):
+    asking = agent(tools=store, checkpointer=InMemorySaver())
+    script(write_and_read("a", "b?", "c?"), "Done.")
+    for given, question, written in [(ASKED, "b?", ["a"]), (Command(resume="b"), "c?", ["a", "b"])]:
+        run(asking, given, **THREAD)
+        [asked] = asking.get_state(**THREAD).interrupts
+        assert (asked.value, ran) == (question, written)
+    assert list_reads(run(asking, Command(resume="c"), **THREAD)) == ["a", "ab", "abc"]
+
+
+def test_no_call_waits_for_one_that_other_middleware_answers(agent, script, store):
+    class Blocking(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            if request.tool_call["args"] == {"text": "a"}:
+                return ToolMessage("No.", tool_call_id=request.tool_call["id"])
+            return handler(request)
+
+    script(write_and_read("a", "b"), "Done.")
+    assert list_reads(whole(agent(tools=store, middleware=[Blocking(), Toolmend()]), ASKED)) == [
+        "",
+        "b",
+    ]
+
+
+@both_ways
+def test_no_call_runs_after_one_that_ends_the_run(agent, script, store, ran, run):
+    script(Say(calls=[("fail", {"__arg1": "x"}), ("write", {"text": "a"})]))
+    with pytest.raises(ValueError, match="invalid literal"):
+        run(agent(tools=[Tool("fail", lambda text: int(text), "Fails."), *store]), ASKED)
+    assert ran == []
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+@both_ways
+def test_calls_overlap_if_read_only_or_allowed_to(agent, script, run, read_only):
+    both = threading.Barrier(2, timeout=10)
+    meet = Tool("meet", lambda _: both.wait(), "Waits.", metadata={"readOnlyHint": read_only})
+    script(Say(calls=[("meet", {"__arg1": name}) for name in "ab"]), "Done.")
+    state = run(agent(tools=[meet], middleware=[Toolmend(parallel=not read_only)]), ASKED)
+    assert {each.text for each in state["messages"][2:4]} == {"0", "1"}
 
 
 def test_a_missing_package_names_the_extra(monkeypatch):

@@ -375,20 +375,18 @@ def test_a_tools_guards(agent, script, ran, name, hints, guards, runs):
 
 
 @pytest.mark.parametrize(
-    ("name", "read_only", "is_in_order"),
-    [("send", None, True), ("edit", False, True), ("edit", None, False), ("send", True, False)],
+    ("read_only", "parallel", "is_in_order"),
+    [(None, False, True), (False, False, True), (True, False, False), (None, True, False)],
 )
-def test_tools_that_are_known_to_write_run_in_order(
-    agent, script, ran, name, read_only, is_in_order
-):
-    async def act(delay: float) -> None:
+def test_calls_run_in_order_unless_read_only(agent, script, ran, read_only, parallel, is_in_order):
+    async def edit(delay: float) -> None:
         await asyncio.sleep(delay)
         ran.append(delay)
 
-    acting = Tool(act, name=name, annotations=ToolAnnotations(read_only=read_only))
-    script(Say(calls=[(name, {"delay": delay}) for delay in (0.1, 0)]), "Done.")
-    whole(agent(tools=[acting]), "?")
-    assert ran == ([0.1, 0] if is_in_order else [0, 0.1])
+    acting = Tool(edit, annotations=ToolAnnotations(read_only=read_only))
+    script(Say(calls=[("edit", {"delay": delay}) for delay in (0.05, 0)]), "Done.")
+    whole(agent(tools=[acting], capabilities=[Toolmend(parallel=parallel)]), "?")
+    assert ran == ([0.05, 0] if is_in_order else [0, 0.05])
 
 
 def test_calls_in_order_wait_for_approval_together(gated, script, ran):

@@ -79,13 +79,15 @@ def share_tools(
     return keep_built(_build_catalogue, labels, [each.parameters for each in declared.values()])
 
 
-def finish_plan(plan: Plan, source: object) -> Steps[Turn]:
+def finish_plan(plan: Plan, source: object, messages: list[Any]) -> Steps[Turn]:
     """Reports a plan's refusals as events, and returns the turn that the framework is to see.
 
     A framework looks a tool up by the name in the message and gives it the arguments there, so
     both become the checked ones. Arguments that are those already stay the same object.
+
+    Raises StuckError, with the `messages`, if the model goes on repeating itself after it was told.
     """
-    runner = Runner(source, Limits(None, None)).start_run(source, None)
+    runner = Runner(source, Limits()).start_run(source, None)
     for planned in plan.calls:
         if make_sendable(planned.arguments) != planned.arguments:  # No request could hold it.
             complaint = "a text holds half a character (a lone surrogate)."
@@ -102,6 +104,9 @@ def finish_plan(plan: Plan, source: object) -> Steps[Turn]:
             call.name, checked = planned.tool_name, planned.arguments
         if repr(written) != repr(checked):  # To ==, 1, 1.0 and True are the same.
             call.arguments = checked
+    if isinstance(error := plan.calls[0].error, StuckError) and error.is_final:
+        error.messages = list(messages)
+        raise error
     return turn
 
 
@@ -110,14 +115,6 @@ def trim_answer(plan: Plan) -> Any:
     if plan.answer and plan.answer.strip() != plan.turn.text.strip():
         return plan.history.shape.write_turn(plan.turn.replace_text(plan.answer))[0]
     return None
-
-
-def raise_if_stuck(plan: Plan, messages: list[Any]) -> None:
-    """Ends a run whose model goes on repeating itself after it was told."""
-    for planned in plan.calls:
-        if isinstance(error := planned.error, StuckError) and error.is_final:
-            error.messages = list(messages)
-            raise error
 
 
 def _list_types(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, type]]:

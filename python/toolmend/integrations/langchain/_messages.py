@@ -103,21 +103,19 @@ class LangChainShape(Shape):
         }
         return [message.model_copy(update=changes)]
 
-    def write_results(self, results: Sequence[Result]) -> list[Any]:
-        """LangChain runs no call that has its answer already."""
-        return [
-            ToolMessage(
-                each.text,
-                tool_call_id=each.id,
-                name=each.call and each.call.name,
-                status="success" if each.ok else "error",
-                response_metadata={} if each.ok else {REFUSED: True},
-            )
-            for each in results
-        ]
+
+LANGCHAIN = LangChainShape()  # type: ignore[abstract]
 
 
-LANGCHAIN = LangChainShape()
+def refuse_call(call: Call, text: str) -> ToolMessage:
+    """Returns the message of a refusal. LangChain runs no call that has its answer already."""
+    return ToolMessage(
+        text,
+        tool_call_id=call.id,
+        name=call.name,
+        status="error",
+        response_metadata={REFUSED: True},
+    )
 
 
 def drop_second_answers(messages: list[AnyMessage]) -> list[AnyMessage]:

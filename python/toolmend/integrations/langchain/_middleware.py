@@ -3,7 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 from langchain_core.messages import AIMessage, ToolMessage
 from pydantic import ValidationError
 
@@ -17,12 +22,11 @@ from toolmend._mend import (
     make_policy,
     plan_turn,
 )
-from toolmend._steps import Steps, adrive, drive, either
-from toolmend._wire import Call, History, Opaque, Result, make_id
+from toolmend._steps import Steps, T, adrive, drive, either
+from toolmend._wire import Call, Ending, History, Opaque, make_id
 from toolmend.integrations._mending import (
     WRITTEN_TEXT,
     finish_plan,
-    raise_if_stuck,
     share_tools,
     trim_answer,
 )
@@ -30,8 +34,10 @@ from toolmend.integrations.langchain._messages import (
     LANGCHAIN,
     count_refused_replies,
     drop_second_answers,
+    refuse_call,
 )
-from toolmend.integrations.langchain._recording import record_exchanges
+from toolmend.integrations.langchain._order import run_in_order
+from toolmend.integrations.langchain._recording import record_exchanges, recover_reply
 from toolmend.integrations.langchain._tools import (
     OutputTools,
     RereadTool,
@@ -42,6 +48,8 @@ from toolmend.integrations.langchain._tools import (
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+
+_MOST_PAUSES = 20
 
 
 class Toolmend(AgentMiddleware[Any, Any, Any]):
@@ -59,6 +67,7 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             all refused. The next such reply raises its refusal, a `ToolmendError`.
         max_repeats: The repeat in a row at which a reply is refused. If two more follow,
             `StuckError` is raised. None is no limit.
+        parallel: Whether all calls of a reply may overlap, and not only read-only neighbours.
     """
 
     def __init__(
@@ -68,10 +77,11 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         text_calls: TextCalls = "strict",
         max_retries: int = 5,
         max_repeats: int | None = MAX_REPEATS,
+        parallel: bool = False,
     ) -> None:
         if type(max_retries) is not int or max_retries < 0:
             raise ValueError(f"max_retries is a whole number from 0 up, not {max_retries!r}")
-        self._max_retries = max_retries
+        self._max_retries, self._parallel = max_retries, parallel
         self._policy = make_policy(
             drop_undeclared=drop_undeclared, text_calls=text_calls, max_repeats=max_repeats
         )
@@ -86,20 +96,39 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         """`wrap_model_call` for an async run."""
         return await adrive(self._ask(request, handler))
 
-    def _ask(self, request: Request, handler: Any) -> Steps[Response]:
-        messages = drop_second_answers(request.messages)
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., T]) -> T:
+        """Runs a call when its turn has come."""
+        return handler(request) if self._parallel else drive(run_in_order(request, handler))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[..., Awaitable[T]]
+    ) -> T:
+        """`wrap_tool_call` for an async run."""
+        return await (
+            handler(request) if self._parallel else adrive(run_in_order(request, handler))
+        )
+
+    def _ask(self, request: Request, handler: Any, pauses: int = 0) -> Steps[Response]:
+        messages, recovered = drop_second_answers(request.messages), None
         with record_exchanges() as recorder:
             sent = request.override(messages=messages, model=recorder.tap(request.model))
             try:
                 response: Response = yield either(handler, handler, sent)
             except ValidationError as error:
-                response = _make_failed_response(error)
+                recovered = recover_reply(error)
+                response = ModelResponse([recovered.original])
         places = [n for n, each in enumerate(response.result) if isinstance(each, AIMessage)]
         if not places:
             return response
         message: Any = response.result[places[-1]]
         exchange = recorder.find_exchange(message.id)
-        turn = LANGCHAIN.read_reply(message, exchange)
+        turn = recovered or LANGCHAIN.read_reply(message, exchange)
+        if turn.ending is Ending.PAUSED and not turn.calls and pauses < _MOST_PAUSES:
+            # LangChain would end the run. Sent back as it is, the reply goes on.
+            resumed = request.override(messages=[*messages, *response.result])
+            rest = yield from self._ask(resumed, handler, pauses + 1)
+            rest.result[:0] = response.result
+            return rest
         declared = declare_tools(exchange.tools)  # With those that inner middleware has added.
         outputs = OutputTools(request, list(declared))
         declared |= declare_tools(request.tools) | outputs.declare()
@@ -125,8 +154,7 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         self, request: Request, plan: Plan, outputs: OutputTools, later: list[Any]
     ) -> Steps[list[Any]]:
         """Returns the mended reply, the results that it has already, and the `later` messages."""
-        turn = yield from finish_plan(plan, self)
-        raise_if_stuck(plan, request.messages)
+        turn = yield from finish_plan(plan, self, request.messages)
         errors = [planned.error for planned in plan.calls if planned.error]
         is_spent = count_refused_replies(request.state["messages"]) >= self._max_retries
         if is_spent and len(errors) == len(plan.calls):
@@ -135,22 +163,13 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             turn = turn.replace_parts([*turn.parts, Call(UNREADABLE, {}, make_id())])
         # Inner middleware may have answered a call.
         given = {each.tool_call_id: each for each in later if isinstance(each, ToolMessage)}
-        results, kept = [], []
+        results = []
         for planned, call in plan.pair_calls(turn):
             if call.name not in outputs.specs and (answer := given.pop(str(planned.call.id), None)):
-                kept.append(answer.model_copy(update={"tool_call_id": call.id}))
+                results.append(answer.model_copy(update={"tool_call_id": call.id}))
             elif planned.error:
-                results.append(Result(call.id, describe_refusal(planned.error), False, call=call))
+                results.append(refuse_call(call, describe_refusal(planned.error)))
             elif call.name in outputs.specs:
                 results.append(outputs.answer(call, turn.calls))
-        kept += (each for each in later if not isinstance(each, ToolMessage))
-        return LANGCHAIN.write_turn(turn) + LANGCHAIN.write_results(results) + kept
-
-
-def _make_failed_response(error: ValidationError) -> Response:
-    """Stands in for a reply whose client raised at arguments that are valid JSON but no object."""
-    places = {(each["loc"][:1], each["loc"][2:]) for each in error.errors()}
-    if error.title != "AIMessage" or places != {(("tool_calls",), ("args",))}:
-        raise error
-    reason = "malformed: arguments must be a JSON object"
-    return ModelResponse([AIMessage("", response_metadata={"finish_reason": reason})])
+        others = [each for each in later if not isinstance(each, ToolMessage)]
+        return LANGCHAIN.write_turn(turn) + results + others

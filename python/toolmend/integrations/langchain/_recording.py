@@ -8,13 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from traceback import walk_tb
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
 from langchain_core.tracers.context import register_configure_hook
+from pydantic import ValidationError
 
-from toolmend._wire import CHAT, Call, as_json
+from toolmend._wire import Call, Text, Turn, read_whole
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Recorder(BaseCallbackHandler):
             result = model._create_chat_result(response, *others, **keywords)
             with suppress(Exception):  # Another client's responses may have any shape.
                 *_, exchange = self._exchanges.values()
-                calls = CHAT.read_response(as_json(response)).calls
+                calls = read_whole(response)[1].calls
                 exchange.whole = [Call(call.name, call.arguments, call.id) for call in calls]
             return result
 
@@ -114,3 +117,18 @@ def record_exchanges() -> Iterator[Recorder]:
         yield recorder
     finally:
         _recorder.reset(token)
+
+
+def recover_reply(error: ValidationError) -> Turn:
+    """Returns the reply at which a client raised, since its arguments are JSON but no object.
+
+    Only the client's frames still have the provider's response. If it isn't found there, the turn
+    is one that the model is asked to send again.
+    """
+    if error.title != "AIMessage" or {each["loc"][-1] for each in error.errors()} != {"args"}:
+        raise error
+    turn = Turn([], "malformed: arguments must be a JSON object")
+    for frame, _ in walk_tb(error.__traceback__):
+        with suppress(Exception):
+            turn = read_whole(frame.f_locals["response"])[1]
+    return Turn([Text(turn.text), *turn.calls], turn.finish_reason, AIMessage(""))

@@ -6,14 +6,16 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import OutputToolBinding, ProviderStrategy, ToolStrategy
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, Tool
 from langgraph.prebuilt import ToolNode
 
 from toolmend import _tools
 from toolmend._bind import SchemaContract
 from toolmend._lazy import cached_property
-from toolmend._wire import Call, Result
+from toolmend._wire import Call, Json
 from toolmend.integrations._mending import Declared, RereadContract, read_guards
+from toolmend.integrations.langchain._messages import refuse_call
 
 _PROVIDERS_OWN = Declared({"type": "object"}, {})
 """The model goes by the provider's schema, which isn't known here."""
@@ -101,7 +103,7 @@ class OutputTools:
             for name, spec in self.specs.items()
         }
 
-    def answer(self, call: Call, calls: list[Call]) -> Result:
+    def answer(self, call: Call, calls: list[Call]) -> ToolMessage:
         """Returns the result of one of a reply's `calls`, which is to an output tool."""
         try:
             if sum(each.name in self.specs for each in calls) > 1:
@@ -109,9 +111,9 @@ class OutputTools:
             binding = OutputToolBinding.from_schema_spec(self.specs[call.name])
             self.value = binding.parse(call.load_arguments())
         except ValueError as error:
-            return Result(call.id, str(error), False, call=call)
+            return refuse_call(call, str(error))
         text = self._text or f"Returning structured response: {self.value}"
-        return Result(call.id, text, call=call)
+        return ToolMessage(text, tool_call_id=call.id, name=call.name)
 
 
 def _declare_tool(tool: BaseTool) -> Declared:
@@ -119,6 +121,11 @@ def _declare_tool(tool: BaseTool) -> Declared:
         return _PROVIDERS_OWN
     takes_one_text = isinstance(tool, Tool) and not tool.args_schema
     schema = _ONE_TEXT if takes_one_text else _tools.find_parameters(tool)
+    return Declared(schema, read_tool_guards(tool))
+
+
+def read_tool_guards(tool: BaseTool) -> Json:
+    """Returns what a tool declares of its acts, by toolmend's `@tool` or MCP's annotations."""
     # LangChain's own MCP client nests the annotations, and langchain-mcp-adapters doesn't.
     hints = tool.metadata or {}
     match hints:
@@ -127,4 +134,4 @@ def _declare_tool(tool: BaseTool) -> Declared:
     read_only = hints.get("read_only_hint", hints.get("readOnlyHint"))
     destructive = hints.get("destructive_hint", hints.get("destructiveHint"))
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    return Declared(schema, read_guards(function, read_only, destructive))
+    return read_guards(function, read_only, destructive)

@@ -4,24 +4,28 @@ import re
 from collections.abc import AsyncIterable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
-from pydantic_ai import Agent, ModelRetry, RunContext, ToolFailed, UnexpectedModelBehavior
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.messages import (
+from pydantic_ai import (
+    Agent,
     AgentStreamEvent,
     FinalResultEvent,
     ModelMessage,
+    ModelRequestContext,
     ModelResponse,
+    ModelRetry,
     PartDeltaEvent,
     PartStartEvent,
+    RunContext,
     TextPart,
     TextPartDelta,
     ToolCallPart,
+    ToolDefinition,
+    ToolFailed,
+    UnexpectedModelBehavior,
 )
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.output import OutputContext
-from pydantic_ai.tools import ToolDefinition
 
 from toolmend._bind import DropUndeclared
 from toolmend._mend import MAX_REPEATS, Retry, TextCalls, describe_refusal, make_policy, plan_turn
@@ -30,7 +34,6 @@ from toolmend.errors import StuckError, VetoError
 from toolmend.integrations._mending import (
     WRITTEN_TEXT,
     finish_plan,
-    raise_if_stuck,
     share_tools,
     trim_answer,
 )
@@ -44,7 +47,6 @@ from toolmend.integrations.pydantic_ai._tools import (
     TypedContract,
     TypedTool,
     declare_tool,
-    is_writing,
     list_known_names,
 )
 
@@ -66,11 +68,13 @@ class Toolmend(AbstractCapability[Any]):
             every unquoted one ("any"), or none ("off").
         max_repeats: The repeat in a row at which a reply is refused. If two more follow,
             `StuckError` is raised. None is no limit.
+        parallel: Whether all calls of a reply may overlap, and not only read-only neighbours.
     """
 
     drop_undeclared: DropUndeclared = False
     text_calls: TextCalls = "strict"
     max_repeats: int | None = MAX_REPEATS
+    parallel: bool = False
 
     def __post_init__(self) -> None:
         self._policy = make_policy(
@@ -95,8 +99,12 @@ class Toolmend(AbstractCapability[Any]):
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
-        """Makes each tool that is known to change something run alone, in the reply's order."""
-        return [replace(each, sequential=True) if is_writing(each) else each for each in tool_defs]
+        """Makes each tool that isn't annotated read-only run alone, in the reply's order."""
+        prepared = []
+        for each in tool_defs:
+            may_overlap = self.parallel or (each.annotations and each.annotations.read_only)
+            prepared.append(each if may_overlap else replace(each, sequential=True))
+        return prepared
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -133,8 +141,7 @@ class Toolmend(AbstractCapability[Any]):
             response.metadata = {**(response.metadata or {}), WRITTEN_TEXT: turn.text}
         if not plan.calls:
             return response
-        mended = await adrive(finish_plan(plan, self))
-        raise_if_stuck(plan, request_context.messages)
+        mended = await adrive(finish_plan(plan, self, request_context.messages))
         is_refused = any(each.error for each in plan.calls)
         # A text beside calls is no answer either.
         self._is_changed = is_refused or bool(turn.text) or mended.calls != turn.calls
@@ -145,7 +152,7 @@ class Toolmend(AbstractCapability[Any]):
                 ctx.enqueue(str(verdict.error))
             return response
         self._has_text_calls = not turn.calls
-        response = cast(ModelResponse, PYDANTIC_AI.write_turn(mended)[0])
+        response = PYDANTIC_AI.write_turn(mended)[0]
         for planned, part in zip(plan.calls, response.tool_calls, strict=True):
             if planned.error:
                 text = describe_refusal(planned.error)

@@ -94,16 +94,14 @@ def answer_refusals(messages: list[ModelMessage]) -> list[ModelMessage]:
     match messages[-2:]:
         case [ModelResponse() as response, ModelRequest() as request]:
             refusals = {part.tool_call_id: get_refusal(part) for part in response.tool_calls}
+            parts = []
+            for part in request.parts:
+                is_retry = isinstance(part, ToolReturnPart) and part.outcome == "retried"
+                refusal = is_retry and refusals.get(part.tool_call_id)
+                parts.append(replace(part, content=refusal) if refusal else part)
             if any(refusals.values()):
-                parts = [_answer_part(part, refusals) for part in request.parts]
                 return [*messages[:-1], replace(request, parts=parts)]
     return messages
-
-
-def _answer_part(part: Any, refusals: dict[str, str | None]) -> Any:
-    is_retry = isinstance(part, ToolReturnPart) and part.outcome == "retried"
-    refusal = is_retry and refusals.get(part.tool_call_id)
-    return replace(part, content=refusal) if refusal else part
 
 
 def _read_part(part: Any) -> Part:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from pydantic_ai import RunContext
-from pydantic_ai.tools import ToolAnnotations, ToolDefinition
-from pydantic_ai.toolsets import (
+from pydantic_ai import (
     CombinedToolset,
     FunctionToolset,
     PrefixedToolset,
     RenamedToolset,
+    RunContext,
+    ToolAnnotations,
+    ToolDefinition,
     WrapperToolset,
 )
 from pydantic_core import SchemaValidator
@@ -95,27 +96,16 @@ class TypedContract(RereadContract):
             return False
 
 
-def declare_tool(definition: ToolDefinition, tool: Any = None) -> Declared:
+def declare_tool(definition: ToolDefinition, tool: Any) -> Declared:
     """Returns what is declared by a definition, and by the `ToolsetTool` that has it, if known."""
     hints = definition.annotations or ToolAnnotations()
-    validator = function = None
-    if tool:
-        validator = tool.args_validator
-        while hasattr(tool, "source_tool"):
-            tool = tool.source_tool
-        with suppress(AttributeError):
-            function = tool.call_func.__self__.function
+    validator, function = tool and tool.args_validator, None
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    with suppress(AttributeError):
+        function = tool.call_func.__self__.function
     guards = read_guards(function, hints.read_only, hints.destructive)
     return Declared(definition.parameters_json_schema, guards | {"validator": validator})
-
-
-def is_writing(definition: ToolDefinition) -> bool:
-    """Whether a tool is known not to be read-only: by its annotations, or by its name's verb."""
-    if definition.annotations and definition.annotations.read_only is False:
-        return True
-    return TypedTool(
-        definition.name, "", None, dict, **declare_tool(definition).options
-    ).destructive
 
 
 async def list_known_names(toolset: Any, ctx: RunContext[Any]) -> Iterable[str]:
