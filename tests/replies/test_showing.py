@@ -34,6 +34,7 @@ PLAIN = [
     "<plan>\nFirst this.\n</plan>",
     "Here are my reasoning steps: it is even.",
     "## Action items\n- **Action:** call Ada\n> a quote\n",
+    "Event: the exam\nThought: I will fail.\nFeeling: dread",
     "  潮汐は四時です。 ",
     "Use `get_tides(port='Cork')` to see them.",
 ]
@@ -77,7 +78,7 @@ def test_nothing_of_a_call_is_shown(form, lead_in):
         reading = read_reply(text, is_tool=NAMES.__contains__, text_calls="any")
         assert len(reading.calls) == len(calls)
         for chunks in chunkings(text):
-            shown = watch(chunks, has_calls=True)[1].replace("Thought: next.", "")
+            shown = watch(chunks, has_calls=True)[1]
             assert shown.strip() == lead_in.removeprefix("<think>Hm.</think>").strip(), chunks
 
 
@@ -114,6 +115,14 @@ def test_nothing_is_shown_of_a_call_in_another_spelling(name):
     for chunks in chunkings(f"{name}(port='Cork')"):
         stream = TextFilter(OPENERS, name.__eq__)
         assert not [*(p for chunk in chunks for p in stream.feed(chunk)), *stream.close(True)]
+
+
+@pytest.mark.parametrize("label", ["Thought:", "**Thought:**", "Thought 1:"])
+@pytest.mark.parametrize("call", ["Action: pay\nAction Input: {}", "[pay(amount=5)]"])
+def test_the_thought_before_a_call_is_reasoning(label, call):
+    thought = "The bill (of May) is due, and so I must pay it now."
+    for chunks in chunkings(f"{label} {thought}\n{call}"):
+        assert watch(chunks, has_calls=True) == ("", "", thought), chunks
 
 
 @pytest.mark.parametrize("block", ["<tool_call></tool_call>", "<tool_calls>\n[]\n</tool_calls>"])

@@ -43,6 +43,11 @@ _LINK = re.compile(
 )
 # A line's label such as "Action Input:", in any language.
 _LABEL = re.compile(r"\n\**(?:\w+ ){0,2}\w+[* ]{0,3}[:：][* ]{0,3}\Z")
+# ReAct in any language: a label and a name on one line, and a label and arguments on the next.
+_LABELLED_LINES = re.compile(
+    r"[:：][*` ]{0,9}(?P<name>[^\W\d][\w.\\-]{0,199})[*` ]{0,9}\r?\n\s{0,9}"
+    r"[^\n:：]{1,40}[:：][*`\s]{0,9}(?:\{|\w{1,60}=|```)"
+)
 _OPENING = re.compile(
     r"(?:\W|(?i:tool|call|function|use)\b){0,40}(?P<name>[^\W\d][\w.-]{0,199})"
     r"(?P<argument>\s:?\w+[: ] ?[\"']|[ \[]\[?[\"']|\|\w)?"
@@ -72,6 +77,17 @@ def find_opening_call(reply: Reply, words: Segment) -> ParseError | None:
     ):
         return None
     return _report_unknown(opening["name"], opening.start("name"))
+
+
+def find_translated_action(reply: Reply) -> ParseError | None:
+    """Reports a ReAct action whose labels are in another language. They mark it all the same."""
+    for words in reply.segments:
+        if words.kind == "words":
+            # The input's fence belongs to the next segment.
+            for action in _LABELLED_LINES.finditer(reply.text, words.start, words.end + 3):
+                if reply.knows(action["name"]):
+                    return _report_unknown(action["name"], action.start("name"))
+    return None
 
 
 def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseError | None:

@@ -8,6 +8,7 @@ from toolmend.errors import ParseError
 from toolmend.parsing._arguments import MAX_LENGTH
 from toolmend.parsing.replies._audit import (
     find_opening_call,
+    find_translated_action,
     find_unread_call,
     may_hold_unread_call,
 )
@@ -37,6 +38,12 @@ _JOINT = re.compile(r"[,;+&，、]")
 # A line's label such as `[Tool call]` or `[Tool call:`, in any language, meant as a marker.
 _LABEL = re.compile(
     r"(?m)^\W{0,4}(?:[\[<【]|&lt;)(?:[^\n]{1,40}(?:[\]>】]|&gt;)[:：]?|[\w ]{1,40}[:：])\s*\Z"
+)
+# A reply of harmony's whose last message is commentary, which only announces a call.
+_PREAMBLE = re.compile(
+    r"(?s)(?=\s*(?:<\|(?:start|channel)\||to=|analysis[A-Z<]))"
+    r".*(?:commentary<\|message\|>|assistantcommentary)"
+    r"(?:(?!<\|message\|>|assistant(?:final|commentary)).)*\Z"
 )
 _LONG = 400
 
@@ -83,7 +90,7 @@ def read_reply(
         return Reading(error=ParseError("The reply is longer than 16 MiB.", "limit", MAX_LENGTH))
     # A short reply is scanned faster than it is ruled out.
     may_be_plain = len(text) > _LONG and text[0] != "<" and not CALL_OPENERS.occurs_in(text)
-    if may_be_plain and not (is_tool and may_hold_unread_call(text)):
+    if may_be_plain and not (is_tool and (may_hold_unread_call(text) or _PREAMBLE.match(text))):
         return _ANSWER
     reply = scan(text, cut_off=cut_off, is_tool=is_tool)
     found = _count_calls(reply, native=native)
@@ -204,6 +211,11 @@ def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Readin
     if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in reply.segments) == 1:
         # No words present this block as a quote, so it may be a call in an unknown format.
         reply.segments = words = [Segment("words", 0, len(text))]
+    if _PREAMBLE.match(text):
+        message = "Your reply ends in commentary. Send the tool call, or your final answer."
+        return Reading(error=ParseError(message, "ambiguous", len(text)), doubtful=True)
+    if error := find_translated_action(reply):
+        return Reading(error=error, doubtful=True)
     error = find_unread_call(reply)
     if not error or (native and not _LABEL.search(text, error.offset - 60, error.offset)):
         if _ENDS_IN_WORDS.search(text.rstrip()[-40:]):

@@ -54,8 +54,10 @@ _LEAD = (
 )
 _WORD = r"(?<![\w.])[^\W\d][\w.\\/-]{0,199}"
 _OPENERS = "|".join([f"(?:{row.behind})?{row.opener}" for row in FORMATS] + INNER_MARKERS)
+# ReAct's thought is reasoning if a call follows its line, and otherwise part of the answer.
+_THOUGHT = r"T(?:hought|HOUGHT)[* \d]{0,4}[:：]\**"
 _CALL = (
-    f"{_OPENERS}|<function>"
+    rf"{_OPENERS}|<function>|\b{_THOUGHT}\s*.*"
     r"|\b(?:(?:assistant)?(?:commentary|analysis) ?)?to=(?!user<|self<)\w"
     r"|\b(?:call:|functions\.|default_api\.)\w"
     r"|\b(?i:action)(?: ?\d{1,3})?(?:[ _]?(?i:input))?[* ]{0,3}[:：]"
@@ -80,13 +82,13 @@ _TAIL = (
     r"""|\{\s{0,80}\\?["'“]?[\w.-]{0,200}\\?["'”]?:?\s?"""
     # A word, and what may stand between it and its arguments or its colon.
     rf"""|(?P<word>{_WORD})(?:["'],? ?|\r?\n *|[\[<=:]\S{{0,20}}"""
-    r"|(?<=(?i:tion))[ *\d]{1,5}|(?<=commentary) (?:t|to=?)?)?"
+    r"|(?<=(?i:tion|ught))[ *\d]{1,5}|(?<=commentary) (?:t|to=?)?)?"
     r"|)\Z"
 )
 # In a chunk without one of these, only the last word can begin markup.
-_SIGN = re.compile(r"[<>\[\]({`:：=◁*#\n]|ction|CTION|analysis|assistant|commentary")
+_SIGN = re.compile(r"[<>\[\]({`:：=◁*#\n]|ction|CTION|hought|HOUGHT|analysis|assistant|commentary")
 _FIRST_WORDS = (
-    "action print default_api. functions. call commentary analysis "
+    "action thought print default_api. functions. call commentary analysis "
     "assistantcommentary assistantanalysis assistantfinal"
 )
 # What must follow a suspect before the reader's verdict on it can be trusted.
@@ -162,9 +164,14 @@ class TextFilter:
         start = self._start if self._due else len(text) - len(self._held)
         if not has_calls:
             return self.sort(text[start:])
-        segments = scan(text, is_tool=self._is_tool).segments
-        shown = (each for each in segments if each.kind in ("words", "quote", "reasoning"))
-        return self.sort("".join(text[max(each.start, start) : each.end] for each in shown))
+        pieces: list[Piece] = []
+        for each in scan(text, is_tool=self._is_tool).segments:
+            held = text[max(each.start, start) : each.end]
+            if each.kind == "reasoning" and (label := re.match(rf"[\W\d]*{_THOUGHT}", held)):
+                pieces.append(("reasoning", held[label.end() :].strip()))
+            elif each.kind in ("words", "quote", "reasoning"):
+                pieces += self.sort(held)
+        return pieces
 
     def sort(self, text: str, markup: str = _MARKERS) -> list[Piece]:
         """Shows `text`, the end of the stream so far, up to any call that may begin in it.
