@@ -8,7 +8,6 @@ import time
 from tests.data import cases
 from tests.parsing.manglings import FRAGMENTS, mangle, random_object, scramble
 from toolmend import _fallback
-from toolmend.parsing._arguments import MARKERS
 from toolmend.parsing._exact import same
 
 EXACT = (lambda literal: ("rounded", literal), same)
@@ -118,8 +117,6 @@ def outcomes(backend, text, cut_off, start, exact):
 
 
 def disagreement(native, rng):
-    for backend in native, _fallback:
-        backend.Scanner.set_markers(*MARKERS)
     text = random_input(rng)
     options = rng.random() < 0.15, rng.randrange(len(text) + 1), rng.choice([None, EXACT])
     pairs = zip(outcomes(native, text, *options), outcomes(_fallback, text, *options), strict=True)

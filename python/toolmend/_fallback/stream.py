@@ -1,23 +1,26 @@
 """`Preview` and `Stream` in Python. `rust/core/src/stream.rs` and its bindings give the reasons."""
 
+import json
 import re
 import sys
-from collections.abc import Callable
-from string import ascii_letters, hexdigits
-from typing import Any
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from toolmend._fallback.parse.escapes import unescape
+from toolmend._fallback.parse.syntax import skip
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+"""A reader that yields whenever it has used up the piece, and returns what it has read."""
 
 _COPIES = 4
 _LONGEST_WORD = 4300
-_BLANKS = " \t\n\r"
-_WORD = re.compile(r"[A-Za-z0-9_+.-]*")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_PLAIN = {quote: re.compile(rf"[{quote}\\]|\Z") for quote in "\"'"}
-_ESCAPES = dict(zip("\"'\\/ntrbf", "\"'\\/\n\t\r\b\f", strict=True))
-_KEYWORDS = {
-    **{str(value): value for value in (True, False, None)},
-    **{"true": True, "false": False, "null": None},
-    **{word: float(word) for word in ("NaN", "Infinity", "-Infinity")},
-}
+_QUOTES = "\"'"
+# Each of these two matches every start of its token too.
+_WORD = f"[A-Za-z0-9_+.-]{{0,{_LONGEST_WORD}}}"
+_ESCAPE = r"""\\(?:["'\\/bfnrt]|u[0-9A-Fa-f]{0,4})?"""
+_WHOLE_ESCAPE = re.compile(r"\\(?:[^u]|u....)")
+_PYTHON_KEYWORDS = {"True": "true", "False": "false", "None": "null"}
 
 
 def _references(copy: list[Any]) -> int:
@@ -68,173 +71,133 @@ class _Open:
 
 
 class Preview:
-    """Each state is a method that reads from an offset, and gives the next or None to stop."""
+    """Follows one value by recursive descent. Readers raise ValueError where they can't go on."""
+
+    depth = _at = 0
+    _text = ""
+    _grown = False
+    _whole = _latest = None
 
     def __init__(self, max_depth: int) -> None:
         self._max_depth = max_depth
-        self._state: Callable[[Preview, str, int], int | None] | None = Preview._before_value
-        self._containers: list[_Open] = []
-        self._string: _Open | None = None
-        self._word = self._quote = self._high = ""
-        self._in_key = self._grown = False
-        self._whole: Any = None
-        self._latest: Any = None
-
-    @property
-    def depth(self) -> int:
-        return len(self._containers)
+        self._open: list[_Open] = []
+        self._steps = self._read_outermost()
 
     @property
     def value(self) -> Any:
         if self._grown:
             self._grown, self._latest = False, self._whole
-            if self._containers:
-                outermost, *inner = self._containers
-                if self._string and not self._in_key:
-                    inner.append(self._string)
-                self._latest = outermost.show(inner)
+            if self._open:
+                self._latest = self._open[0].show(self._open[1:])
         return self._latest
 
     def feed(self, text: str, /) -> int | None:
-        at = 0
-        while self._state and at < len(text):
-            if text[at] in _BLANKS and self._state in _BETWEEN_TOKENS:
-                at += 1
-            elif (after := self._state(self, text, at)) is None:
-                self._state = None
-            else:
-                at = after
-        return None if self._state else at
+        self._text, self._at = text, 0
+        try:
+            next(self._steps)
+        except (StopIteration, ValueError):
+            return self._at
+        return None
 
-    def _before_value(self, text: str, at: int) -> int | None:
-        if text[at] in "{[" and self.depth < self._max_depth:
-            self._containers.append(_Open(dict if text[at] == "{" else list))
-            self._grown = True
-            return self._next_member(at + 1)
-        if not self._containers:
-            return None
-        if text[at] in "\"'":
-            return self._open_string(text, at, in_key=False)
-        if _WORD.fullmatch(text[at]):
-            self._state, self._in_key = Preview._in_word, False
-            return at
-        return self._close(text, at) if self._containers[-1].kind is list else None
+    def _read_outermost(self) -> Steps[None]:
+        self._whole = yield from self._choose_reader((yield from self._peek()))
 
-    def _before_key(self, text: str, at: int) -> int | None:
-        if text[at] in "\"'":
-            return self._open_string(text, at, in_key=True)
-        if text[at] in ascii_letters or text[at] == "_":
-            self._state, self._in_key = Preview._in_word, True
-            return at
-        return self._close(text, at)
+    def _choose_reader(self, mark: str) -> Steps[Any]:
+        if mark in "{[" and self.depth < self._max_depth:
+            return self._read_container(mark == "{")
+        if not self.depth:
+            raise ValueError
+        return self._read_string(mark, is_shown=True) if mark in _QUOTES else self._read_scalar()
 
-    def _after_key(self, text: str, at: int) -> int | None:
-        self._state = Preview._before_value
-        return at + 1 if text[at] == ":" else None
-
-    def _after_value(self, text: str, at: int) -> int | None:
-        return self._next_member(at + 1) if text[at] == "," else self._close(text, at)
-
-    def _next_member(self, at: int) -> int:
-        in_dict = self._containers[-1].kind is dict
-        self._state = Preview._before_key if in_dict else Preview._before_value
-        return at
-
-    def _close(self, text: str, at: int) -> int | None:
-        if text[at] != ("}" if self._containers[-1].kind is dict else "]"):
-            return None
-        value, self._in_key = self._containers.pop().complete(), False
-        if self._containers:
-            self._add(value)
-        else:
-            self._whole, self._state = value, None
-        return at + 1
-
-    def _add(self, part: Any) -> None:
-        innermost = self._containers[-1]
-        (innermost.keys if self._in_key else innermost.parts).append(part)
-        self._state = Preview._after_key if self._in_key else Preview._after_value
-        self._word, self._string = "", None
-
-    def _in_word(self, text: str, at: int) -> int | None:
-        run = _WORD.match(text, at, at + _LONGEST_WORD - len(self._word))
-        assert run
-        self._word += run[0]
-        if run.end() < len(text):
-            self._state = Preview._after_word
-            if self._in_key:
-                self._add(self._word)
-        return run.end()
-
-    def _after_word(self, text: str, at: int) -> int | None:
-        number = _NUMBER.fullmatch(self._word)
-        if text[at] not in ",}]" or not (number or self._word in _KEYWORDS):
-            return None
-        if number:
-            self._add(float(self._word) if number.lastindex else int(self._word))
-        else:
-            self._add(_KEYWORDS[self._word])
+    def _read_container(self, is_object: bool) -> Steps[Any]:
+        container, closer = (_Open(dict), "}") if is_object else (_Open(list), "]")
+        self._open.append(container)
         self._grown = True
-        return at
+        self.depth += 1
+        self._at += 1
+        while (mark := (yield from self._peek())) != closer:
+            if is_object:
+                container.keys.append((yield from self._read_key(mark)))
+                self._expect(":", (yield from self._peek()))
+                mark = yield from self._peek()
+            container.parts.append((yield from self._choose_reader(mark)))
+            if (mark := (yield from self._peek())) != closer:
+                self._expect(",", mark)
+        self.depth -= 1
+        self._at += 1
+        return self._open.pop().complete()
 
-    def _open_string(self, text: str, at: int, *, in_key: bool) -> int:
-        self._quote, self._string, self._in_key = text[at], _Open(str), in_key
-        self._grown |= not in_key
-        self._state = Preview._in_string
-        return at + 1
+    def _read_key(self, mark: str) -> Steps[str]:
+        if mark in _QUOTES:
+            return self._read_string(mark, is_shown=False)
+        if not (mark.isidentifier() and mark.isascii()):
+            raise ValueError
+        return self._read_token(_WORD)
 
-    def _in_string(self, text: str, at: int) -> int | None:
-        end = _PLAIN[self._quote].search(text, at)
-        assert end
-        assert self._string
-        if text[at] != "\\":
-            self._extend(text[at : end.start()])
-        if end[0] == "\\":
-            self._state = Preview._in_escape
-        elif end[0]:
-            self._add(self._string.complete())
-        return end.end()
+    def _read_scalar(self) -> Steps[Any]:
+        """Reads a number or keyword, which is whole once a comma or a bracket follows it."""
+        word = yield from self._read_token(_WORD)
+        if (yield from self._peek()) not in ",}]":
+            raise ValueError
+        value = json.loads(_PYTHON_KEYWORDS.get(word, word))
+        self._grown = True
+        return value
 
-    def _in_escape(self, text: str, at: int) -> int | None:
-        if text[at] == "u":
-            self._state = Preview._in_hex
-        elif text[at] in _ESCAPES:
-            self._extend(_ESCAPES[text[at]])
-            self._state = Preview._in_string
-        else:
-            return None
-        return at + 1
+    def _read_string(self, quote: str, is_shown: bool) -> Steps[Any]:
+        string, plain = _Open(str), rf"[^{quote}\\]*"
+        if is_shown:
+            self._open.append(string)
+            self._grown = True
+        self._at += 1
+        mark = high = ""  # An escaped high surrogate is held back for its other half.
+        while mark != quote:
+            while self._at == len(self._text):
+                yield
+            start, mark = self._at, self._text[self._at]
+            more, high = high, ""
+            if mark == "\\":
+                escape = yield from self._read_token(_ESCAPE)
+                if not _WHOLE_ESCAPE.match(escape):
+                    raise ValueError
+                more += unescape(escape)
+                if len(more) == 2:
+                    more = json.loads(json.dumps(more))  # joins a pair of surrogates
+                if "\ud800" <= more[-1] < "\udc00":
+                    more, high = more[:-1], more[-1]
+            else:
+                self._at = skip(plain, self._text, start)
+                more += self._text[start : self._at]
+            if more:
+                string.parts.append(more)
+                self._grown |= is_shown
+        self._at += 1
+        return (self._open.pop() if is_shown else string).complete()
 
-    def _in_hex(self, text: str, at: int) -> int | None:
-        if text[at] not in hexdigits:
-            return None
-        self._word += text[at]
-        if len(self._word) == 4:
-            code, self._word, self._state = int(self._word, 16), "", Preview._in_string
-            if self._high and 0xDC00 <= code < 0xE000:
-                code = 0x10000 + ((ord(self._high) - 0xD800) << 10) + code - 0xDC00
-                self._high = ""
-            is_high = 0xD800 <= code < 0xDC00
-            self._extend("" if is_high else chr(code))
-            self._high = chr(code) if is_high else ""
-        return at + 1
+    def _read_token(self, pattern: str) -> Steps[str]:
+        """Reads a word or an escape, which may be split between pieces."""
+        token = ""
+        while True:
+            text = token + self._text[self._at : self._at + _LONGEST_WORD]
+            end = skip(pattern, text, 0)
+            token, self._at = text[:end], self._at + end - len(token)
+            if self._at < len(self._text) or _WHOLE_ESCAPE.match(token):
+                return token
+            yield
 
-    def _extend(self, more: str) -> None:
-        """Adds to the string, after a high surrogate that was held back for its other half."""
-        assert self._string
-        if more := self._high + more:
-            self._string.parts.append(more)
-            self._grown |= not self._in_key
-            self._high = ""
+    def _peek(self) -> Steps[str]:
+        """Gives the next character after any blanks."""
+        while True:
+            if self._at == len(self._text):
+                yield
+            elif (mark := self._text[self._at]) in " \t\n\r":
+                self._at += 1
+            else:
+                return mark
 
-
-_BETWEEN_TOKENS = {
-    Preview._before_value,
-    Preview._before_key,
-    Preview._after_key,
-    Preview._after_word,
-    Preview._after_value,
-}
+    def _expect(self, wanted: str, mark: str) -> None:
+        if mark != wanted:
+            raise ValueError
+        self._at += 1
 
 
 class Stream:

@@ -10,7 +10,7 @@ from json.encoder import encode_basestring
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from toolmend import _markers as markers
-from toolmend._backend import core
+from toolmend._backend import BACKEND, core
 from toolmend.errors import ParseError
 from toolmend.parsing._exact import EXACT, same
 from toolmend.parsing._lenient import guesses
@@ -36,13 +36,13 @@ _new = tuple.__new__  # Twice as quick as a named tuple's own.
 T = TypeVar("T")
 P = ParamSpec("P")
 
-MARKERS = (
-    markers.REASONING_TAGS,
-    tuple(markers.REASONING_PAIRS.items()),
-    markers.LONE_CLOSERS,
-    markers.END_MARKERS,
-)
-core.Scanner.set_markers(*MARKERS)
+if BACKEND == "rust":
+    core.Scanner.set_markers(
+        markers.REASONING_TAGS,
+        tuple(markers.REASONING_PAIRS.items()),
+        markers.LONE_CLOSERS,
+        markers.END_MARKERS,
+    )
 
 
 class Repair(NamedTuple):

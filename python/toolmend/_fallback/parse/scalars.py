@@ -1,86 +1,99 @@
 """Numbers, keywords and text without quotes."""
 
-import re
+import math
 
-from toolmend._fallback.parse import lookahead as look
 from toolmend._fallback.parse.cursor import Cursor, Refusal
-from toolmend._fallback.parse.exactness import EXACT_INTEGERS, is_rounded
-from toolmend._fallback.parse.lookahead import SEQUENCES, Member, Within, is_among, mark
+from toolmend._fallback.parse.syntax import (
+    COMMA_OR_CLOSER,
+    COMMENT,
+    FOREIGN,
+    GAP,
+    KEYWORD,
+    LINE_BREAK,
+    LITERAL,
+    MEMBER,
+    MEMBER_OR_CUT,
+    SEQUENCES,
+    SPACE,
+    TERMINATOR,
+    Match,
+    Within,
+    sees,
+    sees_after,
+)
 
 MAX_DIGITS = 4300
+# Every integer up to this is a float too.
+EXACT_INTEGERS = 2**53
 
-_DIGITS = "[0-9]+(?:_[0-9]{3}(?![0-9]))*"
-_NUMBER = re.compile(
-    r"[+-]?(?:(?P<based>0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)"
-    rf"|(?:(?P<whole>{_DIGITS})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
+_NUMBER_OR_KEYWORD = (
+    f"(?P<keyword>{KEYWORD})|[+-]?(?:(?P<based>0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)"
+    r"|(?:(?P<whole>[0-9]+(?:_[0-9]{3}(?![0-9]))*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)"
 )
-_JSON_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
-_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})(?:(?:,[0-9]{3})+(?:\.[0-9]+)?|\.[0-9]+)")
-_AFTER_GROUP = re.compile("(?<=[0-9],)")
-_JSON_KEYWORDS = ("true", "false", "null", "NaN", "Infinity", "-Infinity")
+_JSON_NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?\Z"
+_JSON_KEYWORD = "true|false|null|NaN|-?Infinity"
 _KEYWORDS = {"true": True, "false": False, "null": None, "none": None}
-_NEAR_KEYWORDS = ("true", "false", "null", "none", "nil", "undefined", "nan", "inf", "infinity")
-_BARE_WORD = re.compile(rf"(?:[0-9A-Za-z_./:@%!?#&~=+-]+|{look.FOREIGN}+)*")
-_SPACES = re.compile(" *")
-_EXPRESSION = re.compile(r"[=+&…]|\.\.\.|(?<![0-9]):|:(?![0-9])| (?:or|if|[/%?-]+) ")
-_LETTER = re.compile("[A-Za-z\x80-\U0010ffff]")
+_VALUE_END = rf"{GAP}(?:{COMMA_OR_CLOSER}|\)|{TERMINATOR}|{COMMENT})|{LINE_BREAK}"
+_GROUPED = r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})(?:(?:,[0-9]{3})+(?:\.[0-9]+)?|\.[0-9]+)"
+_NO_DIGITS = str.maketrans("", "", "+-._")
+
+_WORD = f"(?:[0-9A-Za-z_./:@%!?#&~=+-]+|{FOREIGN}+)+"
+_WORDS = f"{_WORD}(?: +(?!{COMMENT}){_WORD})*"
+_EXPRESSION = r".*(?:[=+&…]|\.\.\.|(?<![0-9]):|:(?![0-9])| (?:or|if|[/%?-]+) )"
+_NEAR_KEYWORD = r"-*(?ai:true|false|null|none|nil|undefined|nan|inf|infinity)\Z"
+# What can only be text: no expression, placeholder or foreign keyword.
+_TEXT = (
+    r"(?!.* ).*://"  # an address
+    rf"|(?!{_EXPRESSION}|{_NEAR_KEYWORD})(?:.*(?:[A-Za-z]|[^\0-\x7f])"  # words
+    # Times, dates, versions and percentages; `10-5` and `1/2` could be sums.
+    r"|[0-9](?:.*:|(?!.* )(?:.*([-./_]).*\1|.*%\Z)))"
+)
 
 
 def read_scalar(cursor: Cursor, within: Within) -> object:
-    text, start = cursor.text, cursor.at
-    if (number := _NUMBER.match(text, start)) and _stands_alone(text, number.end(), within):
-        return _read_number(cursor, number, within)
-    if (keyword := look.KEYWORD.match(text, start)) and _stands_alone(text, keyword.end(), within):
-        word, cursor.at = keyword[0], keyword.end()
-        if word not in _JSON_KEYWORDS:
-            cursor.repair("non_json_keyword", start)
-        if word.lower() in _KEYWORDS:
-            return _KEYWORDS[word.lower()]
-        if cursor.exact:
-            cursor.repair("inexact_number", start)
-        return float(word)
-    return _read_bare_text(cursor, within)
+    """Reads a value that is neither a container nor in quotes."""
+    start, literal = cursor.at, cursor.sees(_NUMBER_OR_KEYWORD)
+    if not (literal and _stands_alone(literal, within)):
+        return _read_bare_text(cursor, within)
+    cursor.at = literal.end()
+    if not literal["keyword"]:
+        return _read_number(cursor, literal, within)
+    if not sees(_JSON_KEYWORD, literal[0]):
+        cursor.repair("non_json_keyword", start)
+    if (word := literal[0].lower()) in _KEYWORDS:
+        return _KEYWORDS[word]
+    if cursor.exact:
+        cursor.repair("inexact_number", start)
+    return float(word)
 
 
-def _ends_value(text: str, end: int) -> bool:
-    at = look.after_blanks(text, end)
-    return (
-        is_among(mark(text, at), ",}])")
-        or "\n" in text[end:at]
-        or look.is_terminator(text, at)
-        or look.is_comment(text, at)
-    )
+def _stands_alone(literal: Match, within: Within) -> Match | None:
+    """Matches what shows a number or keyword to be the whole value, and not the start of text."""
+    following = LITERAL if within in SEQUENCES else MEMBER
+    text, end = literal.string, literal.end()
+    return sees(_VALUE_END, text, end) or sees_after(SPACE, following, text, end)
 
 
-def _stands_alone(text: str, end: int, within: Within) -> bool:
-    """Whether a number or keyword is the whole value, rather than the start of text."""
-    if _ends_value(text, end):
-        return True
-    at = look.after_blanks(text, end)
-    if at == end:
-        return False
-    if within in SEQUENCES:
-        return look.starts_literal(text, at)
-    return look.member_at(text, at) is Member.YES
-
-
-def _require_complete(cursor: Cursor, start: int, within: Within) -> None:
-    if cursor.at == len(cursor.text) and within is not Within.PAIRS:
+def _read_number(cursor: Cursor, number: Match, within: Within) -> object:
+    start, literal, whole = number.start(), number[0], number["whole"] or ""
+    # `1,204,000.75` stays text until binding. `1,204` and `12,5` may have a decimal comma.
+    has_comma = within not in SEQUENCES and cursor.sees(",[0-9]")
+    if is_grouped := has_comma and not sees(MEMBER_OR_CUT, cursor.text, cursor.at + 1):
+        cursor.at = start
+        literal = cursor.take(_GROUPED)
+        if not (literal and cursor.sees(_VALUE_END)):
+            raise Refusal("ambiguous_number", start)
+    if not cursor.peek() and within != "pairs":
         raise Refusal("cut_off", start)
-
-
-def _read_number(cursor: Cursor, number: re.Match[str], within: Within) -> object:
-    text, start, cursor.at = cursor.text, cursor.at, number.end()
-    _require_complete(cursor, start, within)
-    if within not in SEQUENCES and _comma_inside_number(text, cursor.at):
-        return _read_grouped_number(cursor, start, within)
-    literal, whole = number[0], number["whole"] or ""
-    if len(whole) > 1 and whole[0] == "0":
-        if len(whole) == 3 and _AFTER_GROUP.match(text, start):
+    if is_grouped:
+        cursor.repair("grouped_digits", start)
+        return literal
+    if sees("0.", whole):
+        if len(whole) == 3 and sees("(?<=[0-9],)", cursor.text, start):
             raise Refusal("ambiguous_number", start)
         cursor.repair("leading_zeros", start)
         return literal
-    if not (is_json := _JSON_NUMBER.fullmatch(literal)):
+    if not (is_json := sees(_JSON_NUMBER, literal)):
         cursor.repair("non_json_number", start)
     digits = number["based"] or whole
     if literal.lstrip("+-") != digits:
@@ -98,59 +111,30 @@ def _read_number(cursor: Cursor, number: re.Match[str], within: Within) -> objec
     return value
 
 
-def _comma_inside_number(text: str, end: int) -> bool:
-    continues = text.startswith(",", end) and look.is_digit(text[end + 1 : end + 2])
-    return continues and look.member_at(text, end + 1) is Member.NO
+def is_rounded(literal: str, value: float) -> bool:
+    """Whether `value` is no longer the number that `literal` spells, once written out again."""
+    written = repr(value)
+    return math.isinf(value) or (written != literal and _digits(written) != _digits(literal))
 
 
-def _read_grouped_number(cursor: Cursor, start: int, within: Within) -> str:
-    """`1,204,000.75` stays text until binding. `1,204` and `12,5` may have a decimal comma."""
-    cursor.at = look.run_end(_GROUPED, cursor.text, start)
-    if cursor.at == start or not _ends_value(cursor.text, cursor.at):
-        raise Refusal("ambiguous_number", start)
-    _require_complete(cursor, start, within)
-    cursor.repair("grouped_digits", start)
-    return cursor.text[start : cursor.at]
+def _digits(literal: str) -> str:
+    """The significant digits."""
+    return literal.lower().partition("e")[0].translate(_NO_DIGITS).strip("0")
 
 
 def _read_bare_text(cursor: Cursor, within: Within) -> str:
-    text, start = cursor.text, cursor.at
-    end = look.run_end(_BARE_WORD, text, start)
-    while within is not Within.PAIRS and end > start:
-        word = look.run_end(_SPACES, text, end)
-        word_end = look.run_end(_BARE_WORD, text, word)
-        if word_end == word or look.is_comment(text, word):
-            break
-        end = word_end
-    value, cursor.at = text[start:end], end
-    rest = look.after_blanks(text, end)
-    if within is not Within.PAIRS and text[rest : rest + 2] in ("", "\\"):
+    start, is_pair = cursor.at, within == "pairs"
+    value = cursor.take(_WORD if is_pair else _WORDS)
+    if not is_pair and cursor.sees(rf"{GAP}\\?\Z"):
         raise Refusal("cut_off", start)
-    if text.startswith('"', end) and value[:1].isascii() and value[:1].isalpha():
+    is_separated = is_pair and cursor.sees(SPACE)
+    if sees("[A-Za-z]", value) and cursor.take('"'):
         cursor.guess("missing_quote", start)
-        cursor.at += 1
-    elif cursor.in_call and not look.is_digit(value[:1]):
+    elif cursor.in_call and not sees("[0-9]", value):
         raise Refusal("not_a_value", start)
-    separated = within is Within.PAIRS and rest > end
-    if not (separated or _ends_value(text, cursor.at)) or not _is_text(value):
-        raise cursor.refusal("not_a_value", start)
+    if not ((is_separated or cursor.sees(_VALUE_END)) and sees(_TEXT, value)):
+        cursor.at = start
+        raise cursor.refuse("not_a_value")
     cursor.repair("unquoted_value", start)
     cursor.has_bare_text = True
     return value
-
-
-def _is_text(value: str) -> bool:
-    """Whether unquoted words can only be text: no expression, placeholder or foreign keyword."""
-    if "://" in value and " " not in value:
-        return True
-    if _EXPRESSION.search(value) or (
-        value.isascii() and value.lstrip("-").lower() in _NEAR_KEYWORDS
-    ):
-        return False
-    if _LETTER.search(value):
-        return True
-    # Dates, times, versions and percentages; `10-5` and `1/2` could be sums.
-    if not look.is_digit(value[:1]):
-        return False
-    repeats = any(value.count(separator) >= 2 for separator in "-./_")
-    return ":" in value or (" " not in value and (repeats or value.endswith("%")))

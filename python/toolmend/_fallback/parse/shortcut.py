@@ -2,11 +2,11 @@
 
 import json
 import re
-from typing import Any, NoReturn
+from typing import Any
 
 from toolmend._fallback.parse.cursor import MAX_DEPTH, Repairs
-from toolmend._fallback.parse.doubtful import has_doubtful_escape
-from toolmend._fallback.parse.exactness import EXACT_INTEGERS, is_rounded
+from toolmend._fallback.parse.paths import has_doubtful_escape
+from toolmend._fallback.parse.scalars import EXACT_INTEGERS, is_rounded
 
 # A string that never ends takes the rest of the text, so no quote is tried twice.
 _TOKEN = re.compile(
@@ -39,13 +39,10 @@ def _integer(literal: str) -> int:
     return value
 
 
-def _not_finite(literal: str) -> NoReturn:
-    raise ValueError
-
-
 _PLAIN = json.JSONDecoder()
+# `int` refuses NaN and the infinities.
 _EXACT = json.JSONDecoder(
-    object_pairs_hook=_members, parse_float=_float, parse_int=_integer, parse_constant=_not_finite
+    object_pairs_hook=_members, parse_float=_float, parse_int=_integer, parse_constant=int
 )
 
 
