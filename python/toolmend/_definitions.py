@@ -1,11 +1,12 @@
 """Definitions and checked functions for programs that make their own requests, as CrewAI does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from inspect import iscoroutinefunction
 from typing import Any
 
 from toolmend._run import ToolResult
+from toolmend._steps import Function
 from toolmend._tools import Tool, ToolLike, as_tool, make_legal_names, make_tool
 from toolmend._wire import Json
 from toolmend.toolbox import Toolbox
@@ -35,7 +36,7 @@ class ToolFunction:
 
 def convert_tools_to_openai_schema(
     tools: Iterable[ToolLike], *, strict: bool = True
-) -> tuple[list[Json], dict[str, Callable[..., Any]], dict[str, Any]]:
+) -> tuple[list[Json], dict[str, Function], dict[str, Any]]:
     """Returns the definitions to send, then the functions and the tools by the names sent.
 
     Args:
@@ -46,7 +47,7 @@ def convert_tools_to_openai_schema(
     if isinstance(tools, Toolbox):
         toolbox, listed = tools, tools._catalogue.offered
     else:
-        toolbox = _build_toolbox(listed := [as_tool(tool) for tool in tools])
+        toolbox = build_toolbox(listed := [as_tool(tool) for tool in tools])
     definitions, functions, originals = [], {}, {}
     for given, tool in zip(listed, toolbox._catalogue.offered, strict=True):
         function = dict(toolbox._catalogue.describe(tool, strict=strict))
@@ -57,8 +58,8 @@ def convert_tools_to_openai_schema(
     return list(definitions), dict(functions), originals
 
 
-def _build_toolbox(tools: list[Tool]) -> Toolbox:
-    """Here, unlike in a toolbox, tools may share a name. They then go by their sent names."""
+def build_toolbox(tools: list[Tool]) -> Toolbox:
+    """Returns a toolbox of tools that may share a name. They then go by their sent names."""
     names = [tool.name for tool in tools]
     if len(set(names)) == len(names):
         return Toolbox(tools)

@@ -13,24 +13,32 @@ from toolmend._threads import in_thread, start_thread
 
 T = TypeVar("T")
 
+Function = Callable[..., Any]
+AsyncFunction = Callable[..., Awaitable[Any]]
+
 _tasks: set[Awaitable[Any]] = set()  # A loop holds its tasks only weakly.
 
 
 class Step(NamedTuple):
     """One piece of work, in its blocking and its async form."""
 
-    block: Callable[[], Any]
-    wait: Callable[[], Awaitable[Any]]
+    block: Function
+    wait: AsyncFunction
 
 
-Steps = Generator[Step, Any, T]
+class Handover:
+    """What steps may yield for their caller. `drive` returns it, and goes on when called again."""
 
 
-def either(block: Callable[..., Any], wait: Callable[..., Awaitable[Any]], *args: Any) -> Step:
-    return Step(partial(block, *args), partial(wait, *args))
+Steps = Generator[Step | Handover, Any, T]
 
 
-def blocking(function: Callable[..., Any], *args: Any) -> Step:
+def either(block: Function, wait: AsyncFunction, /, *args: Any, **keywords: Any) -> Step:
+    """Work that has two functions, which take the same arguments."""
+    return Step(partial(block, *args, **keywords), partial(wait, *args, **keywords))
+
+
+def blocking(function: Function, *args: Any) -> Step:
     """Work that would hold up an event loop."""
     return either(function, partial(in_thread, function), *args)
 
@@ -44,28 +52,32 @@ def settled(value: Any) -> Steps[Any]:
     return (yield Step(lambda: run_coroutine(wait()), wait)) if isawaitable(value) else value
 
 
-def drive(steps: Steps[T]) -> T:
-    resume: Callable[[Any], Step] = steps.send
-    outcome = None
+def drive(steps: Steps[T], outcome: Any = None) -> T:
+    """Does each step's work and sends back its outcome. An exception given here is thrown in."""
+    resume = steps.throw if outcome else steps.send
     while True:
         try:
             step = resume(outcome)
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
+        if isinstance(step, Handover):
+            return step  # type: ignore[return-value]
         try:
             outcome, resume = step.block(), steps.send
         except BaseException as error:
             outcome, resume = error, steps.throw
 
 
-async def adrive(steps: Steps[T]) -> T:
-    resume: Callable[[Any], Step] = steps.send
-    outcome = None
+async def adrive(steps: Steps[T], outcome: Any = None) -> T:
+    """`drive` for async code."""
+    resume = steps.throw if outcome else steps.send
     while True:
         try:
             step = resume(outcome)
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
+        if isinstance(step, Handover):
+            return step  # type: ignore[return-value]
         try:
             outcome, resume = await step.wait(), steps.send
         except BaseException as error:

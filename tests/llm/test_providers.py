@@ -68,7 +68,7 @@ def test_strict_mode_forces_no_null_on_a_nullable_field(server, connect, ran):
 def test_only_openai_and_azure_are_strict_by_default(settings, is_strict):
     if "/" in settings["model"]:
         pytest.importorskip("litellm")
-    assert LLM(**settings)._requests.mode.strict == is_strict  # Nothing is sent.
+    assert LLM(**settings)._requests.tools.strict == is_strict  # Nothing is sent.
 
 
 @pytest.mark.parametrize("strict", [True, False])

@@ -175,7 +175,7 @@ def plan_call(
             meant.reply,
             catalogue.resolve_name,
         )
-        if tool.hidden and (given := tool.hidden & {*bound.arguments, *bound.dropped}):
+        if tool.hidden and (given := tool.hidden.keys() & {*bound.arguments, *bound.dropped}):
             complaint = f"`{min(given)}` is not declared, and is not for you to set."
             raise ArgumentsError(f"The call of `{tool.name}` was refused: {complaint}")
         state: Ready | Held = bound

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from functools import lru_cache
 from itertools import chain
 from operator import is_
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from toolmend.embeddings import Embed
 
 T = TypeVar("T")
-
-_KEPT_CATALOGUES = 64
 
 
 class _Shared:
@@ -80,7 +79,7 @@ class Catalogue:
         self.names = ToolNames(tuple(dict.fromkeys([*self.tools, *reserved])), shown_as)
         self._shared = _Shared(self.tools, embed)
         self._own: dict[str, Tool] = {}
-        self._functions: dict[tuple[str, bool], list[Json]] = {}
+        self._functions: dict[tuple[str, bool, bool], list[Json]] = {}
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self.tools.values())
@@ -157,24 +156,28 @@ class Catalogue:
         """Returns a tool's `name`, `description`, `parameters` and `strict`. It is shared."""
         known = self._shared.functions
         if (key := (tool.name, strict, bounds)) not in known:
-            parameters, is_strict = tool.build_parameters(strict, bounds)
-            name, description = self.get_sent_name(tool), plain_description(tool.description)
-            function = {"name": name, "description": description, "parameters": parameters}
-            known[key] = function | {"strict": True} if is_strict else function
+            known[key] = self._write_function(tool, tool.build_parameters(strict, bounds))
         return known[key]
 
-    def define_tools(self, shape: ProviderShape, strict: bool = False) -> list[Json]:
+    def define_tools(
+        self, shape: ProviderShape, strict: bool = False, bounds: bool = True
+    ) -> list[Json]:
         """Returns a request's `tools`, with the parameters that suit the shape."""
-        if (key := (shape.name, strict)) not in self._functions:
+        if (key := (shape.name, strict, bounds)) not in self._functions:
             tools = self.offered
-            built = shape.build_parameters([tool.schema for tool in tools], strict)
-            functions = [self.describe(tool, strict=strict and not built) for tool in tools]
-            for place, (parameters, is_strict) in enumerate(built):
-                functions[place] = {**functions[place], "parameters": parameters}
-                if is_strict:
-                    functions[place]["strict"] = True
-            self._functions[key] = functions
+            if built := shape.build_parameters([tool.schema for tool in tools], strict):
+                self._functions[key] = list(map(self._write_function, tools, built))
+            else:
+                self._functions[key] = [
+                    self.describe(t, strict=strict, bounds=bounds) for t in tools
+                ]
         return shape.define_tools(self._functions[key])
+
+    def _write_function(self, tool: Tool, built: tuple[Json, bool]) -> Json:
+        parameters, is_strict = built
+        name, description = self.get_sent_name(tool), plain_description(tool.description)
+        function = {"name": name, "description": description, "parameters": parameters}
+        return function | {"strict": True} if is_strict else function
 
     def _copy(self) -> "Catalogue":
         """`copy.copy` would take longer than all the rest of making a view."""
@@ -186,7 +189,10 @@ class Catalogue:
         return describe_found(self.search(query, limit))
 
 
-_kept: dict[Any, tuple[Sequence[Any], list[Any], Any]] = {}
+@lru_cache(maxsize=64)
+def _find_place(*key: Any) -> list[Any]:
+    """Returns where `keep_built` keeps the last thing that it built under a rough key."""
+    return [None, (), None]
 
 
 def keep_built(
@@ -198,44 +204,25 @@ def keep_built(
     object. This is the one cache of what is made from a host's tools.
     """
     last = declared[-1] if declared else None
-    key = build, len(declared), *labels[-1:], None if isinstance(last, dict) else id(last)
-    kept = _kept.pop(key, None)
-    is_same = (
-        kept
-        and kept[0] == labels
-        and (all(map(is_, kept[1], declared)) or all(map(_is_same, kept[1], declared)))
-    )
-    if not (kept and is_same):
+    place = _find_place(build, len(declared), *labels[-1:], isinstance(last, dict) or id(last))
+    kept_labels, kept, built = place
+    is_same = all(map(is_, kept, declared)) or all(map(_is_same, kept, declared))
+    if not (is_same and kept_labels == labels):
         # Programs edit a schema in place between requests.
         declared = [deepcopy(each) if isinstance(each, dict) else each for each in declared]
-        kept = labels, declared, build(labels, declared)
-    _kept[key] = kept
-    if len(_kept) > _KEPT_CATALOGUES:
-        _kept.pop(list(_kept)[0], None)  # noqa: RUF015, since other threads may change it
-    return kept[2]
+        built = build(labels, declared)
+        place[:] = labels, declared, built
+    return built  # type: ignore[no-any-return]
 
 
-def share_catalogue(
-    declared: Mapping[str, Any],
-    make_tool: Callable[[str, Any], Tool],
-    reserved: Iterable[str] = (),
-) -> Catalogue:
-    """Returns the catalogue of the tools that a host shows, kept by `keep_built`.
-
-    Args:
-        declared: Each tool's declaration by the name it is shown under.
-        make_tool: Makes a tool of a name and its declaration. Pass the same function each time.
-        reserved: As for `Catalogue`.
-    """
-    labels = [(make_tool, tuple(reserved), tuple(declared))]
-    return keep_built(_build_shown, labels, list(declared.values()))
+def share_catalogue(functions: Mapping[str, Json], reserved: Iterable[str]) -> Catalogue:
+    """Returns the kept catalogue of the definitions that a host shows, by their names."""
+    return keep_built(_build_shown, [(*functions, *reserved)], list(functions.values()))
 
 
-def _build_shown(labels: Sequence[Any], declared: list[Any]) -> Catalogue:
-    [(make_tool, reserved, names)] = labels
-    tools = list(map(make_tool, names, declared))
-    shown_as = {name: tool.name for name, tool in zip(names, tools, strict=True)}
-    return Catalogue(tools, reserved=reserved, shown_as=shown_as)
+def _build_shown(labels: Sequence[Any], functions: list[Json]) -> Catalogue:
+    shown_as = {each["name"]: each["name"] for each in functions}
+    return Catalogue(functions, reserved=labels[0], shown_as=shown_as)
 
 
 def _is_same(kept: Any, given: Any) -> bool:

@@ -5,9 +5,8 @@ Those share one `Declaration`, and so one schema and one contract. It never hold
 """
 
 import inspect
-import pickle
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -24,9 +23,9 @@ from pydantic_core import to_jsonable_python
 
 from toolmend._bind import ModelContract, schema_of
 from toolmend._lazy import cached_property
-from toolmend._schema import sent_parameters
+from toolmend._steps import Function
 from toolmend._tools import signatures
-from toolmend._tools.definitions import Json
+from toolmend._wire import Json
 from toolmend.errors import ToolDefinitionError
 
 MAX_CACHED = 1024
@@ -46,12 +45,14 @@ class Declaration:
     Attributes:
         parameters: Those that the model may set, with their annotations resolved.
         fixed: The keywords that it may not: the hidden ones, and what a partial has fixed.
+        sent: The pickled parameters that providers have been sent, by `strict` and `bounds`.
     """
 
     name: str
     docstring: str
     parameters: list[Parameter]
     fixed: frozenset[str]
+    sent: dict[tuple[bool, bool], bytes]
 
     @cached_property
     def schema(self) -> Json:
@@ -61,17 +62,6 @@ class Declaration:
                 return schema
         return schema_of(self.name, self.model)
 
-    def build_parameters(self, strict: bool, bounds: bool) -> tuple[Json, bool]:
-        """`sent_parameters` of the schema, worked out once. Each caller gets a copy of its own."""
-        if (strict, bounds) not in self._sent:
-            built = sent_parameters(self.schema, strict=strict, bounds=bounds)
-            self._sent[strict, bounds] = pickle.dumps(built)  # Loading is the quickest deep copy.
-        return pickle.loads(self._sent[strict, bounds])  # type: ignore[no-any-return]
-
-    @cached_property
-    def _sent(self) -> dict[tuple[bool, bool], bytes]:
-        return {}
-
     @cached_property
     def contract(self) -> ModelContract:
         return ModelContract(self.name, self.model, signatures.find_needed(self.parameters))
@@ -79,7 +69,7 @@ class Declaration:
     @cached_property
     def model(self) -> type[BaseModel]:
         """A model with a field for each parameter. `__keywords__` maps renamed fields back."""
-        fields: dict[str, Any] = {}
+        fields: Json = {}
         keywords = {}
         config = ConfigDict(protected_namespaces=())
         for parameter in self.parameters:
@@ -96,14 +86,14 @@ class Declaration:
             hint = Annotated[(base, pydantic.Field(**settings), *notes)]  # type: ignore[valid-type]
             has_default = parameter.default is not parameter.empty
             fields[key] = (hint, parameter.default) if has_default else hint
-        validators: dict[str, Any] = {}
+        validators: Json = {}
         if self.fixed:
             validators["refuse_fixed"] = pydantic.model_validator(mode="before")(
                 partial(_refuse_fixed, self.fixed)
             )
         with _reading(self.name):
             model = create_model(self.name, __config__=config, __validators__=validators, **fields)
-        model.__keywords__ = keywords
+        model.__keywords__ = keywords  # type: ignore[attr-defined]
         return model
 
     def _compose_schema(self) -> Json | None:
@@ -158,7 +148,7 @@ class _Memo(NamedTuple):
         return tuple, ()
 
 
-def find_declaration(name: str, function: Callable[..., Any]) -> Declaration:
+def find_declaration(name: str, function: Function) -> Declaration:
     """Returns what a function declares, without reading it again if nothing in it has changed."""
     memo = getattr(function, _MEMO, None)
     if type(memo) is _Memo and memo.stamp == _take_stamp(name, function, memo.target, memo.paths):
@@ -194,7 +184,7 @@ def look_up(holder: Any, path: list[str]) -> Any:
     return holder
 
 
-def find_docstring(function: Callable[..., Any]) -> str:
+def find_docstring(function: Function) -> str:
     """Returns the function's docstring, or the one that a method inherits."""
     named = signatures.find_named(function)
     return named.__doc__ or inspect.getdoc(named) or ""
@@ -210,7 +200,7 @@ def read_docstring(docstring: str) -> tuple[str, dict[str, str | None]]:
     return (parsed.description or "").strip(), described
 
 
-def _read_declaration(name: str, function: Callable[..., Any]) -> Declaration:
+def _read_declaration(name: str, function: Function) -> Declaration:
     with _reading(name):
         taken = inspect.signature(function).parameters
         if signatures.is_method(function) and next(iter(taken), None) == "self":
@@ -225,7 +215,7 @@ def _read_declaration(name: str, function: Callable[..., Any]) -> Declaration:
             for each in taken.values()
             if each.name not in fixed and each.kind is not each.VAR_POSITIONAL
         ]
-    declaration = Declaration(name, find_docstring(function), shown, fixed)
+    declaration = Declaration(name, find_docstring(function), shown, fixed, {})
     try:
         return _find_equals(_freeze(vars(declaration))).setdefault(name, declaration)
     except TypeError:

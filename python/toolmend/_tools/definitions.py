@@ -5,9 +5,8 @@ from typing import Any, NoReturn
 
 from pydantic.alias_generators import to_camel
 
+from toolmend._wire import Json
 from toolmend.errors import ToolDefinitionError
-
-Json = dict[str, Any]
 
 WAY_TO_WRAP = "Wrap it as Tool(name, description, schema, function)."
 

@@ -1,17 +1,20 @@
 """Tools of CrewAI and LangChain, known by their shape so that neither package is needed."""
 
-from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from inspect import Parameter, iscoroutinefunction, ismethod
 from typing import Any, TypeGuard
 
 from pydantic import BaseModel
 
+from toolmend._steps import AsyncFunction, Function
 from toolmend._threads import in_thread
 from toolmend._tools import langchain_tools, signatures
 from toolmend._tools.declarations import find_declaration
 from toolmend._tools.definitions import refuse_unread
+from toolmend._wire import Json
 from toolmend.errors import ToolmendError
+
+EntryPoints = tuple[Function, AsyncFunction | None]
 
 _ENTRIES = ("invoke", "run", "func", "_run", "ainvoke")
 
@@ -41,7 +44,7 @@ def unwrap_tool(given: Any) -> Any:
     return getattr(given, "_original_tool", None) or given
 
 
-def find_parameters(original: Any) -> dict[str, Any] | type[BaseModel]:
+def find_parameters(original: Any) -> Json | type[BaseModel]:
     if langchain_tools.is_one(original):
         declared = langchain_tools.shown_schema(original)
     else:
@@ -70,8 +73,8 @@ def find_hidden(original: Any) -> signatures.Hidden:
 
 
 def make_entry_points(
-    original: Any, id_parameters: tuple[str, ...], config: dict[str, Any] | None = None
-) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
+    original: Any, id_parameters: tuple[str, ...], config: Json | None = None
+) -> EntryPoints:
     """Returns the tool as a function of keywords, and as an async one if it has an async entry.
 
     `config` goes to an `invoke` that takes one.
@@ -80,13 +83,13 @@ def make_entry_points(
     takes_dict = entry.endswith("invoke")
     async_entry = "ainvoke" if takes_dict else f"a{entry}"
 
-    wrap: Callable[[dict[str, Any]], Any] = dict
-    unwrap: Callable[[Any], Any] = _raise_failure
+    wrap: Function = dict
+    unwrap: Function = _raise_failure
     if langchain_tools.is_one(original):
         wrap = partial(langchain_tools.wrap_call, original.name, id_parameters)
         unwrap = langchain_tools.unwrap_output
 
-    def enter(name: str, arguments: dict[str, Any]) -> Any:
+    def enter(name: str, arguments: Json) -> Any:
         method = getattr(original, name)
         if not takes_dict:
             return method(**arguments)

@@ -7,10 +7,11 @@ from inspect import iscoroutinefunction
 from itertools import pairwise
 from typing import Any
 
+from toolmend._wire import Json
 from toolmend.errors import ToolDefinitionError
 from toolmend.names import split_words
 
-Approval = bool | Callable[[dict[str, Any]], bool]
+Approval = bool | Callable[[Json], bool]
 
 # These are nouns as often as verbs: `create_refund` acts, and `refund_status` doesn't.
 _DEALS = frozenset("pay refund transfer charge purchase".split())  # noqa: SIM905
@@ -82,7 +83,7 @@ def check_options(options: Mapping[str, Any]) -> None:
             raise ToolDefinitionError(f"{key} is {wanted}, not {value!r}.")
 
 
-def is_held(approval: Approval, arguments: dict[str, Any]) -> bool:
+def is_held(approval: Approval, arguments: Json) -> bool:
     """Whether a call needs approval. Only a function that returns False lets it pass."""
     if isinstance(approval, bool):
         return approval
@@ -92,8 +93,6 @@ def is_held(approval: Approval, arguments: dict[str, Any]) -> bool:
         return True
 
 
-def is_held_by_either(
-    outer: Approval, inner: Approval, fixed: dict[str, Any], arguments: dict[str, Any]
-) -> bool:
+def is_held_by_either(outer: Approval, inner: Approval, fixed: Json, arguments: Json) -> bool:
     """Asks a tool and the one that it wraps, which also sees what a partial has `fixed`."""
     return is_held(outer, arguments) or is_held(inner, {**fixed, **arguments})

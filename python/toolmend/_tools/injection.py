@@ -5,6 +5,7 @@ import sys
 from enum import Enum
 from typing import Annotated, Any, Literal, NoReturn, TypeVar, get_args, get_origin
 
+from toolmend._wire import Json
 from toolmend.errors import ToolDefinitionError
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ _LANGCHAIN_MARKS = frozenset({"InjectedToolArg", "_DirectlyInjectedToolArg"})
 _MARK_IN_TEXT = re.compile(r"\b(Injected(ToolArg|ToolCallId|State|Store)?|CallId)\b")
 
 
-def find_source(hint: Any, scope: dict[str, Any], seen: tuple[Any, ...] = ()) -> Source | None:
+def find_source(hint: Any, scope: Json, seen: tuple[Any, ...] = ()) -> Source | None:
     """Finds our mark or LangChain's anywhere in an annotation, as in `Injected[T] | None`.
 
     Aliases and new types are followed, and text is evaluated in `scope`. `seen` is the way here,

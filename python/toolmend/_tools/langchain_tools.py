@@ -1,12 +1,13 @@
 """What is particular to LangChain's tools: hidden arguments, and calls and results as messages."""
 
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
 
+from toolmend._steps import Function
 from toolmend._tools import signatures
 from toolmend._tools.injection import Source, find_source
+from toolmend._wire import Json
 from toolmend.errors import ToolmendError
 
 _ID = "tool call id"
@@ -52,7 +53,7 @@ def takes_one_text(tool: Any) -> bool:
     return isinstance(tool, Tool)
 
 
-def find_hidden(tool: Any, function: Callable[..., Any]) -> signatures.Hidden:
+def find_hidden(tool: Any, function: Function) -> signatures.Hidden:
     """Finds the marks on the function and on the schema.
 
     A call with an id gets a message, whose content is text. So only a tool that has a use for the
@@ -71,7 +72,7 @@ def find_hidden(tool: Any, function: Callable[..., Any]) -> signatures.Hidden:
     return signatures.find_hidden(function) | hidden
 
 
-def wrap_call(name: str, id_parameters: tuple[str, ...], arguments: dict[str, Any]) -> Any:
+def wrap_call(name: str, id_parameters: tuple[str, ...], arguments: Json) -> Any:
     """Puts arguments into LangChain's tool call."""
     call_id = None
     for key in id_parameters:

@@ -1,7 +1,7 @@
 """Reading a function: its name, its parameters, and the layers that wrap it."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial, wraps
 from inspect import Parameter
 from types import SimpleNamespace
@@ -9,7 +9,9 @@ from typing import Any, get_type_hints
 
 from pydantic.fields import FieldInfo
 
+from toolmend._steps import Function
 from toolmend._tools.injection import Source, find_source
+from toolmend._wire import Json
 
 Hidden = dict[str, tuple[Source, bool]]
 """For each hidden parameter, where its value comes from, and whether it lacks a default."""
@@ -32,25 +34,25 @@ def _peel(function: Any) -> Any:
     return getattr(function, "__wrapped__", None)
 
 
-def find_named(function: Callable[..., Any]) -> Any:
+def find_named(function: Function) -> Any:
     """Returns the outermost layer that has a name, or else the callable object inside."""
     while not hasattr(function, "__name__") and (inner := _peel(function)):
         function = inner
     return function
 
 
-def find_scope(function: Callable[..., Any]) -> dict[str, Any]:
+def find_scope(function: Function) -> Json:
     """Returns the globals in which the function's annotations were written."""
     *_, target = walk_layers(function)
     return getattr(target if inspect.isroutine(target) else target.__call__, "__globals__", {})
 
 
-def is_method(function: Callable[..., Any]) -> bool:
+def is_method(function: Function) -> bool:
     """Whether it was defined in a class, and still waits for its `self`."""
     return inspect.isfunction(function) and "." in function.__qualname__.rpartition("<locals>.")[2]
 
 
-def list_parameters(function: Callable[..., Any]) -> list[Parameter]:
+def list_parameters(function: Function) -> list[Parameter]:
     """Lists what a function takes. One that won't say, as compiled ones may not, takes anything."""
     try:
         return list(inspect.signature(function).parameters.values())
@@ -58,7 +60,7 @@ def list_parameters(function: Callable[..., Any]) -> list[Parameter]:
         return [Parameter("keywords", Parameter.VAR_KEYWORD)]
 
 
-def resolve_hint(parameter: Parameter, scope: dict[str, Any]) -> Any:
+def resolve_hint(parameter: Parameter, scope: Json) -> Any:
     """Resolves one annotation alone, so that another that only checkers can read is no obstacle."""
     if parameter.annotation is parameter.empty:
         return _IMPLIED_BY_DEFAULT.get(type(parameter.default), Any)
@@ -69,7 +71,7 @@ def resolve_hint(parameter: Parameter, scope: dict[str, Any]) -> Any:
     return get_type_hints(holder, scope, {}, include_extras=True)["hint"]
 
 
-def find_hidden(function: Callable[..., Any], parameters: Iterable[Parameter] = ()) -> Hidden:
+def find_hidden(function: Function, parameters: Iterable[Parameter] = ()) -> Hidden:
     """Finds the parameters that are injected, or get the call's id."""
     scope = find_scope(function)
     hidden = {}
@@ -89,7 +91,7 @@ def find_needed(parameters: list[Parameter]) -> set[str]:
     }
 
 
-def take_by_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
+def take_by_keywords(function: Function) -> Function:
     """Returns the function, or a stand-in that takes its positional-only parameters by name."""
     positional = [each for each in list_parameters(function) if each.kind is each.POSITIONAL_ONLY]
 

@@ -1,7 +1,8 @@
 """A function with the name, description and parameters that a model is shown."""
 
+import pickle
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import WRAPPER_ASSIGNMENTS, partial, update_wrapper
 from inspect import Parameter, iscoroutinefunction, isroutine
@@ -24,6 +25,7 @@ from typing_extensions import Unpack
 from toolmend._bind import ModelContract, SchemaContract, schema_of
 from toolmend._lazy import cached_property
 from toolmend._schema import sent_parameters
+from toolmend._steps import AsyncFunction, Function
 from toolmend._tools import foreign, guards, signatures
 from toolmend._tools.declarations import (
     Declaration,
@@ -32,15 +34,16 @@ from toolmend._tools.declarations import (
     look_up,
     read_docstring,
 )
-from toolmend._tools.definitions import WAY_TO_WRAP, Json, read_definition, refuse_unread
+from toolmend._tools.definitions import WAY_TO_WRAP, read_definition, refuse_unread
 from toolmend._tools.injection import Source
+from toolmend._wire import Json, omit
 from toolmend.errors import ToolDefinitionError
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
 
-Parameters = dict[str, Any] | type[BaseModel]
+Parameters = Json | type[BaseModel]
 
 # With these, `inspect` takes a tool for a function, and sees whether it is async.
 _OF_A_FUNCTION = (*WRAPPER_ASSIGNMENTS, "__code__", "__defaults__", "__kwdefaults__", "__globals__")
@@ -89,7 +92,7 @@ class Tool:
         name: str,
         description: str,
         parameters: Parameters | None,
-        function: Callable[..., Any],
+        function: Function,
         **options: Unpack[ToolOptions],
     ) -> None:
         if parameters is None:
@@ -106,12 +109,7 @@ class Tool:
         self.parameters = parameters
         self.function = function
 
-    def _set_up(
-        self,
-        name: object,
-        function: Any,
-        options: ToolOptions | None = None,
-    ) -> None:
+    def _set_up(self, name: object, function: Any, options: ToolOptions | None) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ToolDefinitionError(f"A tool's name must be text that isn't blank, not {name!r}.")
         self.name = name
@@ -161,11 +159,16 @@ class Tool:
         return self._destructive
 
     def needs_approval(self, arguments: Json) -> bool:
-        """Whether a call with these bound arguments is held until the program approves it."""
-        return guards.is_held(self.approval, self.defaults | arguments)
+        """Whether a call with these bound arguments, and the defaults, is held for approval."""
+        try:
+            fields = (self.schema.get("properties") or {}).items()
+        except (ToolDefinitionError, ValueError):  # A tool that can't be shown may yet be called.
+            fields = ()
+        defaults = {k: f["default"] for k, f in fields if isinstance(f, dict) and "default" in f}
+        return guards.is_held(self.approval, defaults | arguments)
 
     @cached_property
-    def schema(self) -> dict[str, Any]:
+    def schema(self) -> Json:
         """The parameters as a JSON Schema. It is shared: never change it."""
         if isinstance(self.parameters, dict):
             return self.parameters
@@ -176,18 +179,9 @@ class Tool:
         return sent_parameters(self.schema, strict=strict, bounds=bounds)
 
     @cached_property
-    def defaults(self) -> Json:
-        """The value that the schema states for each argument that may be left out."""
-        try:
-            properties = (self.schema.get("properties") or {}).items()
-        except (ToolDefinitionError, ValueError):  # A tool that can't be shown may yet be called.
-            return {}
-        return {k: p["default"] for k, p in properties if isinstance(p, dict) and "default" in p}
-
-    @cached_property
     def contract(self) -> SchemaContract | ModelContract:
         """What binding checks arguments against."""
-        if self.hidden and (both := self.hidden.intersection(self.schema.get("properties", ()))):
+        if self.hidden and (both := self.hidden.keys() & self.schema.get("properties", ())):
             raise ToolDefinitionError(
                 f"Tool {self.name!r} both injects and declares {min(both)!r}."
             )
@@ -199,27 +193,23 @@ class Tool:
     @cached_property
     def injected(self) -> dict[str, bool]:
         """The parameters that come from `context`, each with whether it must."""
-        hidden = self._hidden.items()
+        hidden = self.hidden.items()
         return {name: must for name, (source, must) in hidden if source is Source.CONTEXT}
 
     @cached_property
     def id_parameters(self) -> tuple[str, ...]:
         """The keywords under which `function` takes the call's id."""
-        return tuple(name for name in self._hidden if name not in self.injected)
+        return tuple(name for name in self.hidden if name not in self.injected)
 
     @cached_property
-    def hidden(self) -> frozenset[str]:
+    def hidden(self) -> signatures.Hidden:
         """The keywords that a model may not send: those injected, and those for the call's id."""
-        return frozenset(self._hidden)
-
-    @cached_property
-    def _hidden(self) -> signatures.Hidden:
         if self.original is not None:
             return foreign.find_hidden(self.original)
         return signatures.find_hidden(self.function)
 
     @cached_property
-    def async_function(self) -> Callable[..., Awaitable[Any]] | None:
+    def async_function(self) -> AsyncFunction | None:
         """What async callers await. With None, they run `function` in a thread."""
         return self.function if iscoroutinefunction(self.function) else None
 
@@ -234,8 +224,8 @@ class Tool:
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: value for k, value in vars(self).items() if k not in ("contract", "abandoned")}
+    def __getstate__(self) -> Json:
+        return omit(vars(self), "contract", "abandoned")
 
 
 class _Named(Protocol):
@@ -243,7 +233,7 @@ class _Named(Protocol):
     def name(self) -> str: ...
 
 
-ToolLike = Tool | Callable[..., Any] | Mapping[str, Any] | _Named
+ToolLike = Tool | Function | Mapping[str, Any] | _Named
 
 
 class FunctionTool(Tool, Generic[P, R]):
@@ -270,7 +260,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return find_declaration(self.name, self.__wrapped__)
 
     @cached_property
-    def function(self) -> Callable[..., Any]:  # type: ignore[override]
+    def function(self) -> Function:  # type: ignore[override]
         return signatures.take_by_keywords(self.__wrapped__)
 
     @cached_property
@@ -286,7 +276,11 @@ class FunctionTool(Tool, Generic[P, R]):
         return self._declaration.schema
 
     def build_parameters(self, strict: bool, bounds: bool) -> tuple[Json, bool]:
-        return self._declaration.build_parameters(strict, bounds)
+        """Works them out once for a declaration. Each caller gets a copy of its own."""
+        sent = self._declaration.sent
+        if (key := (strict, bounds)) not in sent:
+            sent[key] = pickle.dumps(super().build_parameters(strict, bounds))
+        return pickle.loads(sent[key])  # type: ignore[no-any-return]  # the quickest deep copy
 
     @cached_property
     def contract(self) -> ModelContract:
@@ -333,15 +327,15 @@ class ForeignTool(Tool):
         self.original = original
 
     @cached_property
-    def function(self) -> Callable[..., Any]:  # type: ignore[override]
+    def function(self) -> Function:  # type: ignore[override]
         return self._entry_points[0]
 
     @cached_property
-    def async_function(self) -> Callable[..., Awaitable[Any]] | None:
+    def async_function(self) -> AsyncFunction | None:
         return self._entry_points[1]
 
     @staticmethod
-    def configured(tool: Tool, config: dict[str, Any]) -> Tool:
+    def configured(tool: Tool, config: Json) -> Tool:
         """Copies a tool that has an `original`, so that it passes `config` on if it takes one."""
         twin = copy(tool)
         twin.abandoned = tool.abandoned
@@ -351,17 +345,18 @@ class ForeignTool(Tool):
         return twin
 
     @cached_property
-    def _entry_points(self) -> tuple[Callable[..., Any], Callable[..., Awaitable[Any]] | None]:
+    def _entry_points(self) -> foreign.EntryPoints:
         return foreign.make_entry_points(self.original, self.id_parameters)
 
     @cached_property
     def parameters(self) -> Parameters:  # type: ignore[override]
         return foreign.find_parameters(self.original)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Json:
         """Leaves out the entry points, which are closures, and the model, which has no name."""
-        made = ("function", "async_function", "_entry_points", "parameters")
-        return {key: value for key, value in super().__getstate__().items() if key not in made}
+        return omit(
+            super().__getstate__(), "function", "async_function", "_entry_points", "parameters"
+        )
 
 
 def check_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | None]:
@@ -370,7 +365,7 @@ def check_limits(timeout: Any, max_output: Any) -> tuple[float | None, int | Non
     return timeout, max_output
 
 
-def _check_callable(name: str, function: Callable[..., Any]) -> None:
+def _check_callable(name: str, function: Function) -> None:
     """Refuses a callable object that takes whatever it is given.
 
     It is some framework's tool, which declares its parameters elsewhere than in its signature.
@@ -440,7 +435,7 @@ def tool(
             return _decorate(old.__wrapped__, *labels, kept | options)
         changed = Tool(*labels, old.parameters, old.function, **(kept | options))
         changed.original, changed.async_function = old.original, old.async_function
-        changed._hidden, changed.namespace = old._hidden, "" if name else old.namespace
+        changed.hidden, changed.namespace = old.hidden, "" if name else old.namespace
         return changed
     if callable(function):
         return _decorate(function, name, description, options)

@@ -1,33 +1,27 @@
 """The `LLM` class: settings, and the ways to ask."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from pydantic import SecretStr
 
 from toolmend._mend import Approvals
 from toolmend._run import Context
-from toolmend._steps import Steps, adrive, blocking, drive
-from toolmend._tools import ToolLike, as_tool
+from toolmend._steps import adrive, drive
 from toolmend._wire import Json
 from toolmend.llm._answers import JsonResponseFormat
-from toolmend.llm._conversation import MAX_STEPS, BeforeCall, Conversation
-from toolmend.llm._history import Messages, load_history
-from toolmend.llm._offer import Functions, Offer, pair_functions, shortlist
-from toolmend.llm._requests import Requests
+from toolmend.llm._conversation import MAX_STEPS, BeforeCall, Conversation, Tools
+from toolmend.llm._history import Messages
+from toolmend.llm._offer import Functions, ToolSettings
+from toolmend.llm._requests import Requests, drop_unset
 from toolmend.llm._results import Answer, LLMUsageError, RunResult
-from toolmend.llm._streaming import StreamEvent, aiterate, iterate
+from toolmend.llm._streaming import StreamedConversation, StreamEvent
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
-from toolmend.toolbox import Toolbox
 
 if TYPE_CHECKING:
     import openai
     from typing_extensions import TypeForm, Unpack
-
-Tools = Iterable[ToolLike] | None
-
-SHORTLIST_ABOVE = 40
 
 
 class RunOptions(TypedDict, total=False):
@@ -74,45 +68,45 @@ class LLM:
             raise LLMUsageError("Set max_tokens or max_completion_tokens, not both.")
         if not isinstance(model, str):
             raise LLMUsageError(f"model is a model's name, not {model!r}.")
-        params = {**(additional_params or {}), **params}
-        params = {**(params.pop("extra_body", None) or {}), **params}
-        if params.get("n", 1) not in (1, None):
-            raise LLMUsageError("n must be 1: one reply is read for each request.")
-        # CrewAI takes these among the parameters. There they would escape their own rules.
-        for name in ("api_base", "base_url"):
-            base_url = params.pop(name, None) or base_url
-        api_key = params.pop("api_key", None) or api_key
-        client = params.pop("client", client)
-        stop, stream = params.pop("stop", stop), params.pop("stream", stream)
-        timeout = params.pop("timeout", timeout) or None
-        headers = dict(extra_headers or {})
-        for name in ("default_headers", "extra_headers"):
-            headers |= params.pop(name, None) or {}
-        endpoint = Endpoint(base_url, api_key, timeout, max_retries, headers, params, client)
-        self.model = model
-        self.transport = transport or default_transport(model, endpoint)
-        self.max_tools = max_tools
         if isinstance(response_format, str):
             raise LLMUsageError('response_format is a type, or a dict: {"type": "json_object"}.')
         settings = {
             "temperature": temperature,
             "max_tokens": max_tokens,
             "max_completion_tokens": max_completion_tokens,
-            "stop": [*filter(None, [stop] if isinstance(stop, str) else stop or [])] or None,
+            "stop": stop,
             "reasoning_effort": reasoning_effort,
             "response_format": response_format,
+            "stream": stream,
+            **(additional_params or {}),
             **params,
         }
+        settings |= settings.pop("extra_body", None) or {}
+        settings = drop_unset(settings)
+        if settings.get("n", 1) != 1:
+            raise LLMUsageError("n must be 1: one reply is read for each request.")
+        # CrewAI takes these among the parameters. There they would escape their own rules.
+        for name in ("api_base", "base_url"):
+            base_url = settings.pop(name, None) or base_url
+        headers = dict(extra_headers or {})
+        for name in ("default_headers", "extra_headers"):
+            headers |= settings.pop(name, {})
+        api_key, timeout = (
+            settings.pop("api_key", None) or api_key,
+            settings.pop("timeout", timeout),
+        )
+        client = settings.pop("client", client)
+        endpoint = Endpoint(
+            base_url, api_key, timeout or None, max_retries, headers, settings, client
+        )
+        self.model = model
+        self.transport = transport or default_transport(model, endpoint)
         if strict is None:  # Other servers reject OpenAI's strict form, or force optional keys.
             strict = endpoint.is_openai or endpoint.is_azure
             if self.transport == "litellm":
                 strict = model.startswith("azure/") or (strict and model.startswith("openai/"))
-        self._requests = Requests(
-            make_transport(self.transport, model, endpoint),
-            {name: value for name, value in settings.items() if value is not None},
-            stream,
-            strict,
-        )
+        tools = ToolSettings(model, strict, max_tools, settings.get("tool_choice"))
+        self._requests = Requests(make_transport(self.transport, model, endpoint), settings, tools)
 
     def __repr__(self) -> str:
         return f"LLM({self.model!r}, transport={self.transport!r})"
@@ -143,7 +137,8 @@ class LLM:
         With `available_functions` the calls run: one gives its result, several a list. `options`
         are `context`, and CrewAI's `callbacks`, `from_task` and `from_agent`.
         """
-        return drive(self._call(messages, tools, available_functions, response_model, **options))
+        conversation = Conversation(self, self._requests, messages, response_model)
+        return drive(conversation.call(tools, available_functions, **options))
 
     @overload
     async def acall(
@@ -167,8 +162,8 @@ class LLM:
         **options: Any,
     ) -> Any:
         """`call` without blocking the event loop."""
-        steps = self._call(messages, tools, available_functions, response_model, **options)
-        return await adrive(steps)
+        conversation = Conversation(self, self._requests, messages, response_model)
+        return await adrive(conversation.call(tools, available_functions, **options))
 
     def run(
         self,
@@ -186,7 +181,8 @@ class LLM:
         parameters. A call that needs approval ends the run early, with the call in `pending`:
         pass the result's `messages` back with `approvals` to go on.
         """
-        return drive(self._run(messages, tools, response_model, max_steps, False, **options))
+        conversation = Conversation(self, self._requests, messages, response_model)
+        return drive(conversation.run(tools, max_steps, **options))
 
     async def arun(
         self,
@@ -197,7 +193,8 @@ class LLM:
         **options: "Unpack[RunOptions]",
     ) -> RunResult[Answer]:
         """`run` without blocking the event loop. Read-only neighbours among calls overlap."""
-        return await adrive(self._run(messages, tools, response_model, max_steps, False, **options))
+        conversation = Conversation(self, self._requests, messages, response_model)
+        return await adrive(conversation.run(tools, max_steps, **options))
 
     def stream(
         self,
@@ -212,7 +209,8 @@ class LLM:
         The run advances only while you wait for an event. Closing the iterator closes the
         connection, and nothing further runs.
         """
-        return iterate(self._run(messages, tools, response_model, max_steps, True, **options))
+        conversation = StreamedConversation(self, self._requests, messages, response_model)
+        return conversation.iterate(tools, max_steps, **options)
 
     def astream(
         self,
@@ -223,85 +221,5 @@ class LLM:
         **options: "Unpack[RunOptions]",
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream` for `async for`."""
-        return aiterate(self._run(messages, tools, response_model, max_steps, True, **options))
-
-    def _call(
-        self,
-        messages: Messages,
-        tools: Tools,
-        functions: Functions,
-        response_model: Any,
-        callbacks: Iterable[Any] | None = None,
-        from_task: Any = None,
-        from_agent: Any = None,
-        context: Context = None,
-    ) -> Steps[Any]:
-        tools = _list_tools(tools)
-        catalogue, definitions = pair_functions(tools, functions, self._requests.mode)
-        if len(definitions) > self.max_tools:
-            raise LLMUsageError(
-                f"{len(definitions)} tools are more than max_tools={self.max_tools}. "
-                "Use run(), which offers a shortlist, or pass Toolbox.search's results."
-            )
-        offer = Offer(self._requests.choice.narrow(catalogue), definitions)
-        toolbox = tools if isinstance(tools, Toolbox) else Toolbox(catalogue)
-        conversation = Conversation(
-            self, self._requests, load_history(messages), toolbox, offer, response_model, context
-        )
-        conversation.callbacks = [c for c in callbacks or () if hasattr(c, "log_success_event")]
-        for kind, owner, label in (("task", from_task, "name"), ("agent", from_agent, "role")):
-            for field in ("id", label):
-                if (value := getattr(owner, field, None)) is not None:
-                    conversation.labels[f"{kind}_{field}"] = str(value)
-        return conversation.call(executes=bool(functions))
-
-    def _run(
-        self,
-        messages: Messages,
-        tools: Tools,
-        response_model: Any,
-        max_steps: int,
-        streams: bool,
-        before_call: BeforeCall | None = None,
-        pinned: Sequence[Any] = (),
-        shortlist_above: int = SHORTLIST_ABOVE,
-        context: Context = None,
-        approvals: Approvals | None = None,
-    ) -> Steps[RunResult[Any]]:
-        history, requests = load_history(messages), self._requests
-        toolbox = _make_toolbox(_list_tools(tools))
-        shown = toolbox._catalogue
-        allowed, most = requests.choice.narrow(shown), min(shortlist_above, self.max_tools)
-        pins: list[Any] = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
-        if shown.get(requests.choice.forced):
-            pins.append(requests.choice.forced)
-        pins = [shown.resolve(p if isinstance(p, str) else as_tool(p).name) for p in pins]
-        if len(allowed.offered) > most or (pins and shown.call_tool):
-            shown = allowed = yield blocking(shortlist, allowed, pins, history, self.max_tools)
-        elif len(shown.offered) > most:  # While there is room, barred tools are sent too.
-            shown = allowed
-        offer = Offer(allowed, requests.mode.define(shown, shown.offered))
-        conversation = Conversation(
-            self, requests, history, toolbox, offer, response_model, context
-        )
-        conversation.max_steps, conversation.before_call = max_steps, before_call
-        conversation.has_reader = streams
-        conversation.prompt.stream |= streams
-        return (yield from conversation.run(approvals))
-
-
-def _list_tools(tools: Tools) -> Toolbox | list[Any]:
-    if callable(tools) or isinstance(tools, Mapping | str):
-        raise LLMUsageError(f"tools is a list or a Toolbox, not one {type(tools).__name__}.")
-    return tools if isinstance(tools, Toolbox) else list(tools or ())
-
-
-def _make_toolbox(tools: Toolbox | list[Any]) -> Toolbox:
-    if isinstance(tools, Toolbox):
-        return tools
-    if any(isinstance(each, dict) for each in tools):
-        raise LLMUsageError(
-            "A definition has no function to run. Make it a Tool(name, description, parameters, "
-            "function), or use call() with available_functions."
-        )
-    return Toolbox(tools)
+        conversation = StreamedConversation(self, self._requests, messages, response_model)
+        return conversation.aiterate(tools, max_steps, **options)

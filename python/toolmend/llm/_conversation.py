@@ -2,15 +2,15 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from toolmend import events
-from toolmend._bind import copied
 from toolmend._calling import ToolCalling
+from toolmend._definitions import build_toolbox
 from toolmend._mend import (
     Answer,
     Approvals,
@@ -27,21 +27,25 @@ from toolmend._mend import (
 from toolmend._redaction import redact
 from toolmend._run import Batch, Context, ToolResult, label_run
 from toolmend._steps import Steps, blocking, either, settled
+from toolmend._tools import Tool, ToolLike, as_tool
 from toolmend._wire import (
     CHAT,
     CUT_OFF,
     DROPPED,
     WHOLE,
+    Call,
     Ending,
     History,
     Json,
     Piece,
     Turn,
+    mend_history,
 )
 from toolmend.errors import StructuredOutputError
 from toolmend.events import event_bus
-from toolmend.llm._answers import make_answer_type
-from toolmend.llm._offer import Offer, write_matches
+from toolmend.llm._answers import AnswerType, convert_class
+from toolmend.llm._history import Messages, load_history
+from toolmend.llm._offer import Functions, Offer, write_matches
 from toolmend.llm._requests import Prompt, Requests
 from toolmend.llm._results import (
     AnswerError,
@@ -53,76 +57,107 @@ from toolmend.llm._results import (
     StepLimitError,
     ToolCallError,
 )
-from toolmend.llm._streaming import (
-    CheckedCallEvent,
-    ReplyScreen,
-    RunFinishedEvent,
-    StreamEvent,
-    ToolResultEvent,
-)
 from toolmend.llm._transports.base import RejectedTurn
+from toolmend.structured import validate_structured_output
 from toolmend.toolbox import Toolbox
 
 BeforeCall = Callable[[ToolCalling], Any]
+Tools = Iterable[ToolLike] | None
 
 MAX_STEPS = 10
 MAX_REASKS = 2
+SHORTLIST_ABOVE = 40
 _RAISE_LIMIT = "Raise max_tokens or max_completion_tokens."
 
 
 class Conversation:
-    """One `call` or `run`. `toolbox` gives the options and limits, and `offer` the tools."""
+    """One `call` or `run`. `source` is the `LLM`, which its events come from."""
 
     max_steps = MAX_STEPS
     before_call: BeforeCall | None = None
     callbacks: Iterable[Any] = ()
     """Those in the shape of CrewAI's token counter."""
-    has_reader = False
-    """Whether the run is a stream, whose reader is handed its events."""
+    is_streamed = False
     sent: list[Json] | None = None
     """The messages of the request that no completed or failed event has closed yet."""
 
     def __init__(
-        self,
-        source: object,
-        requests: Requests,
-        history: list[Json],
-        toolbox: Toolbox,
-        offer: Offer,
-        response_model: Any,
-        context: Context,
+        self, source: object, requests: Requests, messages: Messages, response_model: Any
     ) -> None:
-        self.requests, self.transport = requests, requests.transport
-        self.catalogue = offer.catalogue
-        self.answer_type = make_answer_type(response_model or requests.response_model)
-        self.result: RunResult[Any] = RunResult(messages=history)
-        self.prompt = Prompt(history, offer, self.answer_type, requests.stream)
+        self.source, self.requests, self.transport = source, requests, requests.transport
+        self.messages = load_history(messages)
+        self.result: RunResult[Any] = RunResult(messages=self.messages)
         self.labels = label_run({})
         """The fields that a request's events share with those of its tool calls."""
-        self.runner = toolbox._runner.start_run(source, context, self.labels)
-        self.policy = toolbox._loop_policy._replace(
-            sent_strict=requests.mode.strict, stop_sequences="stop" in requests.settings
-        )
-        if not offer.definitions or requests.choice.mode == "none":
-            self.policy = self.policy._replace(text_calls="off")
+        self.answer_type = None
+        if model := response_model or requests.response_model:
+            convert = convert_class if issubclass(type(model), type) else AnswerType
+            self.answer_type = convert(model, requests.tools.strict, requests.tools.bounds)
 
-    def call(self, executes: bool) -> Steps[Any]:
-        """Returns the answer, or else the reply's calls, or with `executes` their outputs."""
-        self.policy = self.policy._replace(can_pause=False)
-        return self._report_failure(self._call(executes))
+    def call(
+        self,
+        tools: Tools,
+        functions: Functions,
+        callbacks: Iterable[Any] | None = None,
+        from_task: Any = None,
+        from_agent: Any = None,
+        context: Context = None,
+    ) -> Steps[Any]:
+        """Returns the answer, or else the reply's calls, or with `functions` their outputs."""
+        toolbox, given = _split_tools(tools, build_toolbox)
+        offer = self.requests.tools.offer_for_call(toolbox._catalogue, given, functions)
+        self._begin(toolbox, offer, context, can_pause=False)
+        self.callbacks = [each for each in callbacks or () if hasattr(each, "log_success_event")]
+        for kind, owner, label in (("task", from_task, "name"), ("agent", from_agent, "role")):
+            for field in ("id", label):
+                if (value := getattr(owner, field, None)) is not None:
+                    self.labels[f"{kind}_{field}"] = str(value)
+        return self._report_failure(self._call(bool(functions)))
 
-    def run(self, approvals: Approvals | None) -> Steps[RunResult[Any]]:
+    def run(
+        self,
+        tools: Tools,
+        max_steps: int,
+        before_call: BeforeCall | None = None,
+        pinned: Sequence[Any] = (),
+        shortlist_above: int = SHORTLIST_ABOVE,
+        context: Context = None,
+        approvals: Approvals | None = None,
+    ) -> Steps[RunResult[Any]]:
         """Goes on until the model answers or a call waits for approval."""
+        toolbox, given = _split_tools(tools, Toolbox)
+        if given:
+            raise LLMUsageError(
+                "A definition has no function to run. Make it a Tool(name, description, "
+                "parameters, function), or use call() with available_functions."
+            )
+        offer = yield from self.requests.tools.offer_for_run(
+            toolbox._catalogue, pinned, shortlist_above, self.messages
+        )
+        self._begin(toolbox, offer, context, can_pause=True)
+        self.max_steps, self.before_call = max_steps, before_call
         with ExitStack() as watchers:
             for watch in events.run_watchers:
-                watchers.enter_context(watch(self.runner.source, self.labels["run_id"]))
+                watchers.enter_context(watch(self.source, self.labels["run_id"]))
             yield from self._report_failure(self._run(approvals))
-        yield from self._show(RunFinishedEvent, result=self.result)
         return self.result
+
+    def _begin(self, toolbox: Toolbox, offer: Offer, context: Context, can_pause: bool) -> None:
+        """Takes the tools from `offer`, and the options and limits from `toolbox`."""
+        settings, tools = self.requests.settings, self.requests.tools
+        self.catalogue, definitions = offer
+        stream = self.is_streamed or self.requests.stream
+        self.prompt = Prompt(self.messages, *offer, self.answer_type, stream)
+        self.runner = toolbox._runner.start_run(self.source, context, self.labels)
+        self.policy = toolbox._loop_policy._replace(
+            can_pause=can_pause, sent_strict=tools.strict, stop_sequences="stop" in settings
+        )
+        if not definitions or tools.mode == "none":
+            self.policy = self.policy._replace(text_calls="off")
 
     def _call(self, executes: bool) -> Steps[Any]:
         self._mend_history()
-        if not (plan := (yield from self._ask_for_calls())):
+        if not (plan := (yield from self._converse(stops_at_calls=True))):
             return self.result.answer
         if executes:
             results = yield from self._execute(plan)
@@ -143,27 +178,24 @@ class Conversation:
 
     def _is_withheld(self, planned: PlannedCall) -> bool:
         """Whether even an unchecked call is not returned: it is unreadable, unsure or barred."""
-        is_barred = planned.tool is None and self.requests.choice.allowed is not None
+        is_barred = planned.tool is None and self.requests.tools.allowed is not None
         return bool(is_barred or planned.call.fault or not planned.tool_name)
 
     def _run(self, approvals: Approvals | None) -> Steps[None]:
-        result = self.result
         if paused := self._plan_paused(approvals):
             yield from self._execute(paused, approvals)
-        if result.pending:
+        if self.result.pending:
             return
         self._mend_history()
-        self.prompt.is_first = not self.requests.choice.is_met(self.catalogue, result.messages)
+        self.prompt.is_first = not self.requests.tools.is_met(self.catalogue, self.messages)
         if self.catalogue.call_tool:
-            result.messages += yield blocking(write_matches, self.catalogue, result.messages)
-        while not result.pending and (plan := (yield from self._ask_for_calls())):
-            yield from self._complete(plan, _list_calls(plan) or plan.turn.text)
-            yield from self._execute(plan)
+            self.messages += yield blocking(write_matches, self.catalogue, self.messages)
+        yield from self._converse(stops_at_calls=False)
 
     def _mend_history(self) -> None:
-        messages = self.result.messages
-        messages[:] = self.prompt.mend(messages)
-        if not messages:
+        names = self.catalogue.names.registered
+        self.messages[:] = mend_history(self.messages, "chat", tool_names=names)
+        if not self.messages:
             raise LLMUsageError("messages holds only results without calls, or empty replies.")
 
     def _plan_paused(self, approvals: Approvals | None) -> Plan | None:
@@ -171,38 +203,38 @@ class Conversation:
 
         A user who has spoken since has moved on, unless `approvals` decide one of its calls.
         """
-        messages, shape = self.result.messages, self.transport.history_shape
+        messages, shape = self.messages, self.transport.history_shape
         step = next(History(messages, shape).read_steps())
         if not {call.id for call in step.calls}.isdisjoint(map(read_sent_id, approvals or ())):
             last = [each for each in messages[step.start :] if each["role"] != "user"]
             messages = messages[: step.start] + last
         return plan_resumed(self.catalogue, History(messages[:], shape), self.policy, approvals)
 
-    def _ask_for_calls(self) -> Steps[Plan | None]:
-        """Asks until a reply has calls, good or bad. Returns None once the model has answered."""
+    def _converse(self, stops_at_calls: bool) -> Steps[Plan | None]:
+        """Asks until the model answers or a call is held. Returns the plan that it stops at."""
         while self.result.steps < self.max_steps:
             plan = yield from self._ask()
             match plan.verdict:
                 case Answer(text):
                     if (yield from self._take_answer(plan, text)):
                         return None
-                case Retry(refusal, is_question) if is_question or not refusal:
-                    yield from self._complete(plan, plan.turn.text)
-                    yield from self._execute(plan)
-                case _:
+                case Calls() | Retry(PlannedCall(), is_question=False) if stops_at_calls:
                     return plan
+                case _:
+                    yield from self._complete(plan, _list_calls(plan) or plan.turn.text)
+                    yield from self._execute(plan)
+                    if self.result.pending:
+                        return None
         raise StepLimitError(f"The model had not answered after max_steps={self.max_steps}.")
 
     def _ask(self) -> Steps[Plan]:
         """Makes one request, and returns the plan of its reply."""
-        result, tools = self.result, self.prompt.offer.definitions
+        result, tools = self.result, self.prompt.definitions
         self.labels["call_id"] = str(uuid.uuid4())
-        self.sent = list(result.messages)
+        self.sent = list(self.messages)
         yield from self._emit(events.LLMCallStartedEvent, messages=self.sent, tools=tools or None)
-        start_time, screen = time.time(), None
-        if self.has_reader:
-            screen = ReplyScreen(self.catalogue, bool(self.answer_type), self._show)
-        turn = yield from self.requests.send(self.prompt, partial(self._take_piece, screen))
+        start_time = time.time()
+        turn = yield from self.requests.send(self.prompt, self._take_piece)
         self.usage = self.transport.shape.count_tokens(turn.response or {})
         result.steps += 1
         result.usage += self.usage
@@ -215,16 +247,13 @@ class Conversation:
                 end_time=time.time(),
             )
         _raise_if_broken(turn)
-        plan = self._plan(turn)
-        if screen:
-            yield from screen.close(plan)
-        return plan
+        return self._plan(turn)
 
     def _plan(self, turn: Turn) -> Plan:
         policy, answer_type = self.policy, self.answer_type
         if not turn.calls and answer_type and answer_type.is_answer(turn.text, self.catalogue):
             policy = policy._replace(text_calls="off")
-        history = History(self.result.messages[:], self.transport.history_shape)
+        history = History(self.messages[:], self.transport.history_shape)
         plan = plan_turn(self.catalogue, turn, policy, history)
         if isinstance(turn, RejectedTurn) and not isinstance(plan.verdict, Calls):
             # The server says that this was a call, so it must not pass for the answer.
@@ -239,11 +268,6 @@ class Conversation:
 
     def _execute(self, plan: Plan, approvals: Approvals | None = None) -> Steps[list[ToolResult]]:
         """Runs a plan, and adds its turn and results to the history."""
-        for planned in plan.calls:
-            if self.has_reader and planned.bound:
-                call = {"tool_call_id": planned.id, "tool_name": planned.tool_name}
-                arguments = copied(planned.bound.arguments)
-                yield from self._show(CheckedCallEvent, arguments=arguments, **call)
         batch = Batch(plan, self.runner, approvals)
         try:
             with batch:
@@ -253,11 +277,8 @@ class Conversation:
         finally:  # An interrupted run keeps what it has done.
             if hasattr(batch, "outcome"):
                 self.result.calls += batch.outcome.results
-                self.result.messages += batch.outcome.messages
+                self.messages += batch.outcome.messages
                 self.result.pending = batch.outcome.pending
-        messages = list(self.result.messages)
-        for result in batch.outcome.results:
-            yield from self._show(ToolResultEvent, result=result, messages=messages)
         return batch.outcome.results
 
     def _consult(self, before_call: BeforeCall, planned: PlannedCall) -> Steps[None]:
@@ -272,24 +293,26 @@ class Conversation:
 
     def _take_answer(self, plan: Plan, answer: Any) -> Steps[bool]:
         """Ends the run with an answer. Returns False if the model is asked for another."""
-        turn, result = plan.turn, self.result
+        turn = plan.turn
         if turn.ending is Ending.CUT_OFF and (self.answer_type or not answer.strip()):
             message = f"The reply reached the token limit before its answer did. {_RAISE_LIMIT}"
             raise CutOffError(message)
-        result.messages += plan.messages
+        self.messages += plan.messages
         if self.answer_type:
             is_whole = turn.ending in WHOLE and not self.policy.stop_sequences
             try:
-                answer = self.answer_type.read(turn.text, is_whole)
+                answer = validate_structured_output(
+                    turn.text, self.answer_type.model, ending="complete" if is_whole else None
+                )
             except StructuredOutputError as error:
                 objection = f"{error}\nAnswer again. {self.answer_type.instruction}"
-                result.messages.append(CHAT.write_user(objection))
+                self.messages.append(CHAT.write_user(objection))
                 self.prompt.reasks += 1
                 if (attempts := self.prompt.reasks) > MAX_REASKS:
                     raise AnswerError(f"After {attempts} attempts: {error}") from error
                 yield from self._complete(plan, turn.text)
                 return False
-        result.answer = answer
+        self.result.answer = answer
         yield from self._complete(plan, answer)
         return True
 
@@ -320,32 +343,37 @@ class Conversation:
             response_model=whole.get("model"),
         )
 
-    def _take_piece(self, screen: ReplyScreen | None, piece: Piece) -> Steps[None]:
-        if piece.kind == "reasoning":
-            return
+    def _take_piece(self, piece: Piece) -> Steps[None]:
+        """Tells the bus of a piece of a streamed reply."""
         call = None
         if piece.kind == "call":
-            function = {"name": piece.name, "arguments": piece.text}
-            call = {
-                "id": piece.id,
-                "type": "function",
-                "function": function,
-                "index": piece.position,
-            }
-        yield from self._emit(events.LLMStreamChunkEvent, chunk=piece.text, tool_call=call)
-        if screen:
-            yield from screen.feed(piece)
+            call = CHAT.write_call(Call(piece.name, piece.text, piece.id))
+            call["index"] = piece.position
+        if piece.kind != "reasoning":
+            yield from self._emit(events.LLMStreamChunkEvent, chunk=piece.text, tool_call=call)
 
     def _emit(self, event_class: type[events.LLMEvent], **fields: Any) -> Steps[None]:
         """Hands an event to the bus."""
         if event_bus.listens(event_class):
             event = event_class(model=self.transport.model, **self.labels, **fields)
-            yield either(event_bus.emit, event_bus.aemit, self.runner.source, event)
+            yield either(event_bus.emit, event_bus.aemit, self.source, event)
 
-    def _show(self, event_class: type[StreamEvent], **fields: Any) -> Steps[None]:
-        """Hands an event to the stream's reader, if there is one."""
-        if self.has_reader:
-            yield event_class(**self.labels, **fields)  # type: ignore[misc]
+
+def _split_tools(
+    tools: Tools, build: Callable[[list[Tool]], Toolbox]
+) -> tuple[Toolbox, list[Json]]:
+    """Returns a toolbox of what a program gave, and apart from it any ready-made definitions."""
+    if isinstance(tools, Toolbox):
+        return tools, []
+    if callable(tools) or isinstance(tools, Mapping | str):
+        raise LLMUsageError(f"tools is a list or a Toolbox, not one {type(tools).__name__}.")
+    own, given = [], []
+    for each in tools or ():
+        if isinstance(each, dict):
+            given.append(each)
+        else:
+            own.append(as_tool(each))
+    return build(own), given
 
 
 def _list_calls(plan: Plan) -> Any:

@@ -1,10 +1,8 @@
 """The history that a run keeps. Whichever API is used, it is in the shape of Chat Completions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
-
-from pydantic_core import to_json
 
 from toolmend._wire import (
     CHAT,
@@ -15,8 +13,6 @@ from toolmend._wire import (
     Json,
     Turn,
     as_json,
-    make_sendable,
-    omit,
     read_text,
 )
 from toolmend.llm._results import LLMUsageError
@@ -52,7 +48,7 @@ def write_items(message: Json) -> list[Json]:
 
 
 def load_history(messages: Messages) -> list[Json]:
-    """Returns what a program gave as sendable JSON, in a list of our own, since it grows."""
+    """Returns what a program gave as JSON, in a list of our own, since it grows."""
     listed = [CHAT.write_user(messages)] if isinstance(messages, str) else list(messages or ())
     if not listed or not all(isinstance(each, Mapping) and "role" in each for each in listed):
         raise LLMUsageError("messages must be text, or a list of dicts that have a role.")
@@ -60,35 +56,25 @@ def load_history(messages: Messages) -> list[Json]:
     for message in history:
         if calls := message.get("tool_calls"):  # They are often the SDK's objects.
             message["tool_calls"] = [call and as_json(call) for call in calls]
-    try:
-        to_json(history, fallback=id)  # The quickest search for a lone surrogate.
-    except ValueError:
-        return list(map(make_sendable, history))
     return history
 
 
-def drop_item_ids(message: Json) -> Json:
-    """Returns a message whose kept items refer to nothing that the server may have forgotten."""
-    items = [omit(i, "id") for i in message.get(OUTPUT_ITEMS, ()) if i["type"] != "reasoning"]
-    return {**message, OUTPUT_ITEMS: items}
-
-
-def drop_result_images(history: Sequence[Json]) -> list[Json]:
-    """Returns the history for a model that takes text alone. The user's own images stay."""
+def drop_result_images(history: list[Json]) -> list[Json]:
+    """Returns a mended history for a model that takes text alone. The user's own images stay."""
     kept: list[Json] = []
     for message in history:
-        parts = content if isinstance(content := message.get("content"), list) else []
-        if not (kept and parts[:1] == [IMAGES_LABEL]):
-            kept.append(message)
-            if message["role"] != "tool" or all(part.get("type") == "text" for part in parts):
-                continue
-        kept[-1] = {**kept[-1], "content": read_text(kept[-1].get("content")) + _IMAGES_LEFT_OUT}
+        match message.get("content"):
+            case [label, *_] if kept and label == IMAGES_LABEL:
+                text = read_text(kept[-1].get("content")) + _IMAGES_LEFT_OUT
+                kept[-1] = {**kept[-1], "content": text}
+            case _:
+                kept.append(message)
     return kept
 
 
 def _write_reply_items(message: Json) -> list[Json]:
     """Returns the kept items in their order, with the text and calls that the message now has."""
-    said = CHAT.read_response({"choices": [{"message": message}]})
+    said = Turn(CHAT.read_parts(message))
     kept = RESPONSES.read_response({"output": message.get(OUTPUT_ITEMS) or []})
     if kept.text != said.text:
         kept = kept.replace_text(said.text)

@@ -4,11 +4,13 @@ The definitions follow from the tools, the settings and the first user message a
 the same throughout a conversation, as prompt caches and Claude's thinking blocks need.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-from toolmend._definitions import ToolFunction, convert_tools_to_openai_schema
+from toolmend._definitions import ToolFunction
+from toolmend._steps import Function, Steps, blocking
 from toolmend._tools import (
     Catalogue,
     FunctionTool,
@@ -18,71 +20,101 @@ from toolmend._tools import (
     is_foreign,
     read_definition,
 )
-from toolmend._wire import CHAT, NOTE_HEADING, History, Json, join_texts, read_text
+from toolmend._wire import CHAT, NOTE_HEADING, History, Json, join_texts, make_sendable, read_text
 from toolmend.errors import ToolDefinitionError
 from toolmend.llm._results import LLMUsageError
-from toolmend.toolbox import Toolbox
 
-Functions = Mapping[str, Callable[..., Any]] | None
+Functions = Mapping[str, Function] | None
 
 _FOR_FIRST_REQUEST = 10
 _FOR_LATER_REQUEST = 5
 _FOR_LAST_REPLY = 2  # "Yes, do it" says nothing of what is to be done.
 _QUERY_END = 2_000
+_FINE_TUNED = re.compile(r"(?:^|/)ft:|\.ft-")  # as OpenAI and Azure name them
 _MATCHES_HEADING = "These further tools may help here. Run one with "
 
 
-class SchemaMode(NamedTuple):
-    """How schemas are sent. OpenAI's fine-tuned models take no bounds in strict mode."""
-
-    strict: bool
-    bounds: bool
-
-    def define(self, catalogue: Catalogue, tools: Iterable[Tool]) -> list[Json]:
-        """Returns the definitions of some of a catalogue's tools."""
-        strict, bounds = self
-        return CHAT.define_tools(
-            [catalogue.describe(t, strict=strict, bounds=bounds) for t in tools]
-        )
+Offer = tuple[Catalogue, list[Json]]
+"""The tools that may run, and the `tools` of each request."""
 
 
-class Offer(NamedTuple):
-    """The tools that may run, and the `tools` of each request."""
-
-    catalogue: Catalogue
-    definitions: list[Json]
-
-    def list_allowed(self) -> list[Json]:
-        """Returns the definitions of the functions that may run."""
-        return [each for each in self.definitions if self.catalogue.get(_read_name(each))]
-
-
-class ToolChoice:
-    """The `tool_choice` setting, in the shape of Chat Completions or of Responses.
+class ToolSettings:
+    """What an `LLM`'s settings say of its tools.
 
     Attributes:
+        strict: Whether schemas are sent in OpenAI's strict form.
+        bounds: Whether they then keep their bounds, which fine-tuned models don't take.
+        mode: The `tool_choice`, in the shape of Chat Completions or of Responses, or its mode.
         forced: The name of the tool that the first reply must call, or "".
         allowed: The names of the only tools that may run, or None for all.
         hosted: The provider's own tools among the allowed ones.
     """
 
-    def __init__(self, setting: Any) -> None:
-        self.mode = setting
-        self.forced = _read_name(setting)
-        self.allowed: list[str] | None = [] if setting == "none" else None
+    allowed: list[str] | None = None
+
+    def __init__(self, model: str, strict: bool, max_tools: int, choice: Any) -> None:
+        self.strict, self.bounds = strict, not _FINE_TUNED.search(model)
+        self.max_tools = max_tools
         self.hosted: list[Json] = []
-        if isinstance(setting, dict) and setting.get("type") == "allowed_tools":
-            match setting.get("allowed_tools", setting):
+        self.mode, self.forced = choice, read_name(choice)
+        if choice == "none":
+            self.allowed = []
+        elif isinstance(choice, dict) and choice.get("type") == "allowed_tools":
+            match choice.get("allowed_tools", choice):
                 case {"tools": [*tools]} as fields if all(isinstance(t, dict) for t in tools):
-                    self.mode = fields.get("mode", "auto")
-                    self.allowed = list(map(_read_name, tools))
-                    self.hosted = [tool for tool in tools if not _read_name(tool)]
+                    self.mode, self.allowed = (
+                        fields.get("mode", "auto"),
+                        list(map(read_name, tools)),
+                    )
+                    self.hosted = [tool for tool in tools if not read_name(tool)]
                 case _:
                     raise LLMUsageError(
                         'allowed_tools needs "tools": [{"type": "function", "name": ...}].'
                     )
 
-    def narrow(self, catalogue: Catalogue) -> Catalogue:
+    def offer_for_run(
+        self, shown: Catalogue, pinned: Any, shortlist_above: int, history: list[Json]
+    ) -> Steps[Offer]:
+        """Offers all tools, or else a search, those pinned, and the best for the first request.
+
+        A view that the program made searchable keeps its own pinned tools in place of the best.
+        """
+        allowed, most = self._narrow(shown), min(shortlist_above, self.max_tools)
+        pinned = [pinned] if isinstance(pinned, str) or callable(pinned) else [*pinned]
+        if shown.get(self.forced):
+            pinned.append(self.forced)
+        pins = [shown.resolve(p if isinstance(p, str) else as_tool(p).name) for p in pinned]
+        if len(allowed.offered) > most or (pins and shown.call_tool):
+            pins = [t for t in dict.fromkeys([*allowed.pinned, *pins]) if t.name in allowed.tools]
+            if (room := self.max_tools - 2 - len(pins)) < 0:
+                raise LLMUsageError(
+                    f"max_tools={self.max_tools} is too few for the two search tools and "
+                    f"{len(pins)} pinned ones."
+                )
+            if not shown.call_tool:
+                first = next((each for each in history if each["role"] == "user"), {})
+                pins += (yield blocking(_search, allowed, first, _FOR_FIRST_REQUEST))[:room]
+            shown = allowed = allowed.make_searchable(pins)
+        elif len(shown.offered) > most:  # While there is room, barred tools are sent too.
+            shown = allowed
+        return allowed, shown.define_tools(CHAT, self.strict, self.bounds)
+
+    def offer_for_call(self, shown: Catalogue, given: list[Json], functions: Functions) -> Offer:
+        """Offers ready-made definitions and tools, each with the function of its name."""
+        if not isinstance(functions, Mapping | None):
+            raise LLMUsageError("available_functions is a dict of functions by their tools' names.")
+        definitions = list(map(_write_definition, given))
+        definitions += shown.define_tools(CHAT, self.strict, self.bounds)
+        if len(definitions) > self.max_tools:
+            raise LLMUsageError(
+                f"{len(definitions)} tools are more than max_tools={self.max_tools}. "
+                "Use run(), which offers a shortlist, or pass Toolbox.search's results."
+            )
+        if given or functions:
+            shown = _pair_functions(shown, given, dict(functions or {}))
+        return self._narrow(shown), definitions
+
+    def _narrow(self, catalogue: Catalogue) -> Catalogue:
         """Returns the tools that may run. Servers ignore the setting, so it is enforced here."""
         if self.allowed is None:
             return catalogue
@@ -101,43 +133,10 @@ class ToolChoice:
                     return True
         return False
 
-    def write(self, offer: Offer, is_first: bool) -> Any:
-        """Returns the setting for one request, in the shape of Chat Completions."""
-        if self.mode in (None, "none"):
-            return self.mode
-        mode = self.mode if is_first else "auto"  # A forced call on every step would never end.
-        if self.forced and is_first:
-            tool = offer.catalogue.find(self.forced)
-            return _write_name(offer.catalogue.get_sent_name(tool) if tool else self.forced)
-        if self.allowed is None:
-            return mode
-        tools = [_write_name(_read_name(each)) for each in offer.list_allowed()] + self.hosted
-        if not tools:
-            return "none"
-        return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
-
-
-def shortlist(
-    catalogue: Catalogue, pinned: list[Tool], history: list[Json], most: int
-) -> Catalogue:
-    """Returns a searchable view that also shows the best tools for the first user message.
-
-    A view that the program made searchable keeps its own pinned tools in their place.
-    """
-    pinned = [t for t in dict.fromkeys([*catalogue.pinned, *pinned]) if t.name in catalogue.tools]
-    if (room := most - 2 - len(pinned)) < 0:
-        raise LLMUsageError(
-            f"max_tools={most} is too few for the two search tools and {len(pinned)} pinned ones."
-        )
-    if not catalogue.call_tool:
-        first = next((message for message in history if message["role"] == "user"), {})
-        pinned += _search(catalogue, first, _FOR_FIRST_REQUEST)[:room]
-    return catalogue.make_searchable(pinned)
-
 
 def write_matches(catalogue: Catalogue, history: list[Json]) -> list[Json]:
     """Returns a message with more tools if the history ends in a later request of the user."""
-    if catalogue.call_tool is None or sum(each["role"] == "user" for each in history) < 2:
+    if not catalogue.call_tool or sum(each["role"] == "user" for each in history) < 2:
         return []
     role, parts = CHAT.read_message(history[-1])
     if role != "user" or join_texts(parts).startswith((_MATCHES_HEADING, NOTE_HEADING)):
@@ -151,37 +150,32 @@ def write_matches(catalogue: Catalogue, history: list[Json]) -> list[Json]:
     return [CHAT.write_user(f"{heading}\n{describe_found(new)}")]
 
 
-def pair_functions(tools: Toolbox | list[Any], functions: Functions, mode: SchemaMode) -> Offer:
-    """Returns the offer of tools or ready-made definitions, each with the function of its name."""
-    if not isinstance(functions, Mapping | None):
-        raise LLMUsageError("available_functions is a dict of functions by their tools' names.")
-    given = []
-    if isinstance(tools, list):
-        given = [each for each in tools if isinstance(each, dict)]
-        tools = [each for each in tools if not isinstance(each, dict)]
-    elif not functions:
-        return Offer(tools._catalogue, mode.define(tools._catalogue, tools._catalogue.offered))
-    elif tools._catalogue.call_tool:
+def _write_definition(entry: Json) -> Json:
+    """Returns a definition in the shape of Chat Completions. A provider's own tool only passes."""
+    read = read_definition(entry)
+    return CHAT.define_tools([read])[0] if read and "function" not in entry else entry
+
+
+def _pair_functions(shown: Catalogue, given: list[Json], unused: Json) -> Catalogue:
+    """Returns a catalogue in which each tool or definition runs the function of its name."""
+    if shown.call_tool:
         raise LLMUsageError("A searchable toolbox takes no available_functions: use run().")
-    unused, runnable, definitions = dict(functions or {}), {}, list[Json]()
-    checked: dict[str, Any] = convert_tools_to_openai_schema(tools, strict=mode.strict)[1]
+    runnable = {}
     for entry in given:
-        if read := read_definition(entry):  # A provider's own tools only pass.
+        if read := read_definition(entry):
             name, schema = read["name"], getattr(entry, "original_schema", read.get("parameters"))
-            if name in runnable or name in checked:
+            if name in runnable or name in shown.names.registered:
                 raise ToolDefinitionError(f"Two tools are named {name!r}.")
             runnable[name] = _make_tool(name, schema, unused.pop(name, None))
-        definitions += CHAT.define_tools([read]) if read and "function" not in entry else [entry]
-    for sent, own in checked.items():
-        tool = runnable[sent] = own.tool
-        definitions += mode.define(own.toolbox._catalogue, [tool])
+    for tool in shown:
+        runnable[sent := shown.get_sent_name(tool)] = tool
         function = unused.pop(sent if sent in unused else tool.name, None)
         wrapped = getattr(tool, "__wrapped__", tool)
         if function not in (tool, tool.original or tool, wrapped, tool.function):
             runnable[sent] = _make_tool(tool.name, tool.parameters, function, **tool.options)
     runnable |= {name: _make_tool(name, None, function) for name, function in unused.items()}
     shown_as = {sent: tool.name for sent, tool in runnable.items()}
-    return Offer(Catalogue(dict.fromkeys(runnable.values()), shown_as=shown_as), definitions)
+    return Catalogue(dict.fromkeys(runnable.values()), shown_as=shown_as)
 
 
 def _make_tool(name: str, parameters: Any, function: Any, **options: Any) -> Tool:
@@ -206,16 +200,12 @@ def _search(catalogue: Catalogue, message: Json, limit: int) -> list[Tool]:
     text = read_text(message.get("content")).strip()
     if len(text) > 2 * _QUERY_END:
         text = f"{text[:_QUERY_END]} {text[-_QUERY_END:]}"
-    return catalogue.search(text, limit) if text else []
+    return catalogue.search(make_sendable(text), limit) if text else []
 
 
-def _read_name(entry: Any) -> str:
+def read_name(entry: Any) -> str:
     """Returns the name of the function that a definition or a choice means, or ""."""
     match entry:
         case {"function": {"name": str(name)}} | {"type": "function", "name": str(name)}:
             return name
     return ""
-
-
-def _write_name(name: str) -> Json:
-    return {"type": "function", "function": {"name": name}}

@@ -1,11 +1,12 @@
 """Sends a request with the settings that the server takes, and makes up here for the others."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from toolmend._steps import Steps
+from toolmend._tools import Catalogue
 from toolmend._wire import (
     CHAT,
     NOTE_HEADING,
@@ -20,8 +21,8 @@ from toolmend._wire import (
     omit,
 )
 from toolmend.llm._answers import AnswerType
-from toolmend.llm._history import drop_item_ids, drop_result_images
-from toolmend.llm._offer import Offer, SchemaMode, ToolChoice
+from toolmend.llm._history import drop_result_images
+from toolmend.llm._offer import ToolSettings, read_name
 from toolmend.llm._results import ProviderError
 from toolmend.llm._transports.base import TakePiece, Transport
 
@@ -38,7 +39,6 @@ _DISPENSABLE = {
 _REJECTIONS = (400, 404, 413, 415, 422, 500)
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _MODELS_WITHOUT_STOP = re.compile(r"(?:^|/)(?:o[1-9]|gpt-[5-9])(?:$|[-.])")
-_FINE_TUNED = re.compile(r"(?:^|/)ft:|\.ft-")  # as OpenAI and Azure name them
 
 
 @dataclass
@@ -47,7 +47,9 @@ class Prompt:
 
     messages: list[Json]
     """The run's own history. Whatever is added to the prompt is appended to it, and so stays."""
-    offer: Offer
+    catalogue: Catalogue
+    """The tools that may run."""
+    definitions: list[Json]
     answer_type: AnswerType | None
     stream: bool
     is_first: bool = True
@@ -67,13 +69,6 @@ class Prompt:
         if not said.endswith(instruction):
             self.messages.append(CHAT.write_user(instruction))
 
-    def mend(self, messages: list[Json], rules: Collection[str] = ()) -> list[Json]:
-        """Returns messages as any server takes them, or one with these rules."""
-        if "no_item_ids" in rules:
-            messages = list(map(drop_item_ids, messages))
-        names = self.offer.catalogue.names.registered
-        return mend_history(messages, "chat", rules=rules, tool_names=names)
-
     def drop_new_images(self) -> list[Json]:
         """Returns the messages without those images of results that the server has yet to take."""
         return self.messages[: self.accepted] + drop_result_images(self.messages[self.accepted :])
@@ -82,45 +77,47 @@ class Prompt:
 class Requests:
     """One for each `LLM`, so that it learns only once what its server rejects."""
 
-    def __init__(self, transport: Transport, settings: Json, stream: bool, strict: bool) -> None:
-        self.transport = transport
-        self.settings = settings
-        self.response_model = None
-        """The default type of answers, which is no setting to send."""
+    rejected = frozenset[str]()
+    """The settings that the server can't take, as `_find_blamed` names them."""
+    rules = frozenset[str]()
+    """What the server's chat template asks of the order of messages."""
+    ignores_format = False
+    response_model = None
+    """The default type of answers, which is no setting to send."""
+
+    def __init__(self, transport: Transport, settings: Json, tools: ToolSettings) -> None:
+        self.transport, self.settings, self.tools = transport, settings, tools
+        self.stream = settings.pop("stream", False)
+        stop = settings.pop("stop", ())
+        if stop := list(filter(None, [stop] if isinstance(stop, str) else stop)):
+            settings["stop"] = stop
         if not isinstance(settings.get("response_format", {}), Mapping):
             self.response_model = settings.pop("response_format")
-        self.stream = stream
-        self.mode = SchemaMode(strict, bounds=not _FINE_TUNED.search(transport.model))
-        self.choice = ToolChoice(settings.get("tool_choice"))
-        self.rejected: set[str] = set()
-        self.rules: frozenset[str] = frozenset()
-        """What the server's chat template asks of the order of messages."""
-        self.ignores_format = False
         if _MODELS_WITHOUT_STOP.search(transport.model):
-            self.rejected.add("stop")
+            self.rejected |= {"stop"}
 
     def send(self, prompt: Prompt, take_piece: TakePiece) -> Steps[Turn]:
         """Returns the reply. A request that the server rejects is changed and sent again."""
-        choice = "none" if prompt.reasks else self.choice.write(prompt.offer, prompt.is_first)
-        keys = _list_dispensable(prompt, choice)
-        left_out = {name for name, key in keys.items() if key in self.rejected}
-        rules = self.rules
+        rejected, rules, transport = self.rejected, self.rules, self.transport
         while True:
-            request = self._write_request(prompt, choice, left_out)
+            request = self._write_request(prompt, rejected)
             messages = prompt.drop_new_images() if prompt.has_images_rejected else prompt.messages
-            request["messages"] = prompt.mend(messages, rules) if rules else messages
+            body = transport.write_body(request, messages)
+            if rules:
+                key, names = transport.history_key, prompt.catalogue.names.registered
+                body[key] = mend_history(
+                    body[key], transport.shape.name, rules=rules, tool_names=names
+                )
             try:
-                turn = yield from self.transport.send(request, take_piece)
+                turn = yield from transport.send(body, take_piece)
                 break
             except ProviderError as error:
                 if error.status_code not in _REJECTIONS:
                     raise
-                sent = (keys.keys() & request) - left_out
-                blamed = {name for name in sent if re.search(_DISPENSABLE[name], str(error), re.I)}
                 if (rule := find_rule(str(error))) and rule not in rules:
                     rules |= {rule}
-                elif blamed:
-                    left_out |= blamed
+                elif blamed := _find_blamed(str(error), request, prompt) - rejected:
+                    rejected |= blamed
                 elif prompt.drop_new_images() != messages:  # Servers have no common words for this.
                     prompt.has_images_rejected = True
                 else:
@@ -129,42 +126,55 @@ class Requests:
             prompt.accepted = len(messages)
         prompt.is_first = False
         self.rules |= rules
-        self.rejected |= {keys[name] for name in left_out}
+        self.rejected |= rejected
         if "response_format" in request and turn.ending in WHOLE:
             self.ignores_format |= not turn.calls and load_object(turn.text) is None
         return self._apply_limits(turn)
 
-    def _write_request(self, prompt: Prompt, choice: Any, left_out: set[str]) -> Json:
+    def _write_request(self, prompt: Prompt, rejected: frozenset[str]) -> Json:
         """Returns a request in the shape of Chat Completions, but for its messages."""
-        tools, answer_type = prompt.offer.definitions, prompt.answer_type
         request = {"model": self.transport.model, **self.settings}
         if prompt.stream:
             request = {"stream": True, "stream_options": {"include_usage": True}, **request}
-        if "tool_choice" in left_out and choice != "none":
-            hosted = [each for each in tools if self.choice.hosted and "function" not in each]
-            tools, choice = prompt.offer.list_allowed() + hosted, choice["allowed_tools"]["mode"]
-        elif "tool_choice" in left_out:
+        tools, choice = self._choose_tools(prompt, "allowed_tools" in rejected)
+        if choice == "none" and choice in rejected:
             choice = None  # The tools stay: Bedrock wants them beside a history with calls.
         if tools:
             request |= {"tools": tools, "tool_choice": choice}
         else:
             request = omit(request, "tool_choice", "parallel_tool_calls")
-        if answer_type:
+        if answer_type := prompt.answer_type:
             takes_format = not tools or self.transport.takes_format_beside_tools(choice)
-            is_native = takes_format and "response_format" not in left_out
-            request["response_format"] = answer_type.write_format(self.mode) if is_native else None
+            is_native = takes_format and answer_type.instruction not in rejected
+            request["response_format"] = answer_type.format if is_native else None
             if self.ignores_format or not request["response_format"]:
                 prompt.describe_answer(answer_type.instruction)
-        self._name_token_limit(request, left_out)
-        request = omit(request, *left_out & {"stop", "stream_options"})
-        return {name: value for name, value in request.items() if value is not None}
-
-    def _name_token_limit(self, request: Json, left_out: set[str]) -> None:
         preferred, fallback = "max_tokens", "max_completion_tokens"
         if fallback in request or self.transport.prefers_max_completion_tokens:
             preferred, fallback = fallback, preferred
         limit = request.pop(preferred, request.pop(fallback, None))
-        request[fallback if preferred in left_out else preferred] = limit
+        request[fallback if preferred in rejected else preferred] = limit
+        return drop_unset(omit(request, *rejected & {"stop", "stream_options"}))
+
+    def _choose_tools(self, prompt: Prompt, lacks_allowed_tools: bool) -> tuple[list[Json], Any]:
+        """Returns the `tools` and the `tool_choice` of the next request."""
+        settings, tools, catalogue = self.tools, prompt.definitions, prompt.catalogue
+        mode = "none" if prompt.reasks else settings.mode
+        if mode in (None, "none"):
+            return tools, mode
+        if not prompt.is_first:  # A forced call on every step would never end.
+            mode = "auto"
+        elif settings.forced:
+            tool = catalogue.find(settings.forced)
+            return tools, _write_name(catalogue.get_sent_name(tool) if tool else settings.forced)
+        if settings.allowed is None:
+            return tools, mode
+        allowed = [each for each in tools if catalogue.get(read_name(each))]
+        if not (named := [_write_name(read_name(each)) for each in allowed] + settings.hosted):
+            return tools, "none"
+        if lacks_allowed_tools:
+            return allowed + [t for t in tools if settings.hosted and "function" not in t], mode
+        return tools, {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": named}}
 
     def _apply_limits(self, turn: Turn) -> Turn:
         """Returns the turn as `max_tokens` and `stop` leave it, whatever the server says."""
@@ -181,12 +191,24 @@ class Requests:
         return turn
 
 
-def _list_dispensable(prompt: Prompt, choice: Any) -> dict[str, str]:
-    """Returns what a request can do without, each with the key under which that is remembered."""
-    keys = {name: name for name in ("stop", "stream_options", *_TOKEN_LIMITS[:2])}
-    if prompt.answer_type:  # A format may be rejected for its schema.
-        keys["response_format"] = prompt.answer_type.instruction
+def drop_unset(fields: Json) -> Json:
+    """Returns the fields that aren't None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _find_blamed(error: str, request: Json, prompt: Prompt) -> set[str]:
+    """Returns what an error names of the settings that a request can do without."""
+    choice = request.get("tool_choice")
     kind = choice.get("type") if isinstance(choice, dict) else choice
-    if kind in ("none", "allowed_tools"):  # Planning enforces these in any case.
-        keys["tool_choice"] = f"tool_choice={kind}"
-    return keys
+    keys = {
+        # A format may be rejected for its schema alone.
+        "response_format": prompt.answer_type and prompt.answer_type.instruction,
+        # Planning enforces these two in any case.
+        "tool_choice": kind if kind in ("none", "allowed_tools") else None,
+    }
+    named = (name for name, words in _DISPENSABLE.items() if re.search(words, error, re.I))
+    return {key for name in named if name in request and (key := keys.get(name, name))}
+
+
+def _write_name(name: str) -> Json:
+    return {"type": "function", "function": {"name": name}}

@@ -1,25 +1,27 @@
 """A run as an iterator of events. It advances only while its reader waits for the next one."""
 
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from toolmend._mend import Plan, Preview, Screen, Shown
+from toolmend._bind import copied
+from toolmend._mend import Approvals, Plan, Preview, Screen, Shown
 from toolmend._run import ToolResult
-from toolmend._steps import Steps, adrive, drive
-from toolmend._tools import Catalogue
+from toolmend._steps import Handover, Steps, adrive, drive
 from toolmend._wire import Piece
 from toolmend.events import Event
+from toolmend.llm._conversation import Conversation
 from toolmend.llm._results import RunResult
 
+_CLOSED = "The stream was closed."
 
-@dataclass(kw_only=True)
-class StreamEvent(Event):
+
+class StreamEvent(Event, Handover):
     """Base of what `LLM.stream` yields. These go to the stream's reader alone, not to the bus."""
 
 
-@dataclass(kw_only=True)
+@dataclass
 class TextEvent(StreamEvent):
     """The next piece of a reply's `text`, without the markup of calls or reasoning."""
 
@@ -27,7 +29,7 @@ class TextEvent(StreamEvent):
     text: str
 
 
-@dataclass(kw_only=True)
+@dataclass
 class PartialCallEvent(StreamEvent):
     """A call that is still being written. `arguments` is an unchecked preview: only show it.
 
@@ -41,7 +43,7 @@ class PartialCallEvent(StreamEvent):
     arguments: dict[str, Any]
 
 
-@dataclass(kw_only=True)
+@dataclass
 class CheckedCallEvent(StreamEvent):
     """A whole call with its mended `arguments`. No call of its reply has run yet."""
 
@@ -51,7 +53,7 @@ class CheckedCallEvent(StreamEvent):
     arguments: dict[str, Any]
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ToolResultEvent(StreamEvent):
     """The `result` of a call or its refusal. `messages` is the history with its reply's results."""
 
@@ -65,7 +67,7 @@ class ToolResultEvent(StreamEvent):
         return shown | {"result": _pick(self.result, "id tool_name arguments ok text")}
 
 
-@dataclass(kw_only=True)
+@dataclass
 class PartialAnswerEvent(StreamEvent):
     """An unchecked preview of a typed answer, as dicts and lists."""
 
@@ -73,7 +75,7 @@ class PartialAnswerEvent(StreamEvent):
     value: Any
 
 
-@dataclass(kw_only=True)
+@dataclass
 class RunFinishedEvent(StreamEvent):
     """The last event. `result` is what `run` would have returned."""
 
@@ -95,84 +97,79 @@ class StreamClosed(BaseException):
     """Ends a run whose reader has left. Like a cancellation, it passes every `except Exception`."""
 
 
-def iterate(run: Steps[Any]) -> Generator[StreamEvent, None, None]:
-    """Yields the events of a run. Closing the iterator ends the run."""
-    try:
-        while event := drive(_run_to_event(run, run.send, None)):
-            yield event
-    finally:
-        drive(_close(run))
+class StreamedConversation(Conversation):
+    """A run that hands its reader an event between steps."""
 
+    is_streamed = True
 
-async def aiterate(run: Steps[Any]) -> AsyncGenerator[StreamEvent, None]:
-    """`iterate` for async code."""
-    try:
-        while event := await adrive(_run_to_event(run, run.send, None)):
-            yield event
-    finally:
-        await adrive(_close(run))
-
-
-def _run_to_event(
-    run: Steps[Any], resume: Callable[[Any], Any], outcome: Any
-) -> Steps[StreamEvent | None]:
-    """Passes a run's steps on, up to the next event that it yields in place of a step."""
-    while True:
+    def iterate(self, *given: Any, **options: Any) -> Generator[StreamEvent, None, None]:
+        """Yields the events of `run`. Closing the iterator ends the run."""
+        run = self.run(*given, **options)
         try:
-            step = resume(outcome)
-        except StopIteration:
-            return None
-        if isinstance(step, StreamEvent):
-            return step
+            while isinstance(event := drive(run), StreamEvent):
+                yield event
+        finally:
+            with suppress(StreamClosed):
+                drive(run, StreamClosed(_CLOSED))
+        yield RunFinishedEvent(result=self.result, **self.labels)
+
+    async def aiterate(self, *given: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
+        """`iterate` for async code."""
+        run = self.run(*given, **options)
         try:
-            outcome, resume = (yield step), run.send
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            outcome, resume = error, run.throw
+            while isinstance(event := await adrive(run), StreamEvent):
+                yield event
+        finally:
+            with suppress(StreamClosed):
+                await adrive(run, StreamClosed(_CLOSED))
+        yield RunFinishedEvent(result=self.result, **self.labels)
 
-
-def _close(run: Steps[Any]) -> Steps[None]:
-    with suppress(StreamClosed):
-        yield from _run_to_event(run, run.throw, StreamClosed("The stream was closed."))
-
-
-class ReplyScreen:
-    """Turns the pieces of one reply into events, which `show` makes and hands over."""
-
-    def __init__(
-        self, catalogue: Catalogue, is_typed: bool, show: Callable[..., Steps[None]]
-    ) -> None:
-        self._screen, self._show = Screen(catalogue), show
-        self._answer = Preview() if is_typed else None
+    def _ask(self) -> Steps[Plan]:
+        """Starts the previews afresh, and at last shows the text that has proved to be no call."""
+        self._screen, self._answer = Screen(self.catalogue), Preview()
         self._last_call: Shown | None = None
         self._first_character = ""
+        plan = yield from super()._ask()
+        for shown in self._screen.close(plan.turn, plan.verdict):
+            if shown.kind == "text":
+                yield TextEvent(text=shown.text, **self.labels)
+        return plan
 
-    def feed(self, piece: Piece) -> Steps[None]:
+    def _take_piece(self, piece: Piece) -> Steps[None]:
         """Shows what a piece adds, but for what may be a call or reasoning."""
+        yield from super()._take_piece(piece)
         text = ""
         for shown in self._screen.feed(piece):
             if shown.kind == "text":
                 text += shown.text
-                yield from self._show(TextEvent, text=shown.text)
+                yield TextEvent(text=shown.text, **self.labels)
             elif shown.kind == "call" and (call := shown._replace(text="")) != self._last_call:
                 self._last_call = call
-                yield from self._show(
-                    PartialCallEvent,
+                yield PartialCallEvent(
                     index=call.position,
                     tool_call_id=call.id,
                     tool_name=call.tool_name,
-                    arguments=call.arguments,
+                    arguments=call.arguments or {},
+                    **self.labels,
                 )
-        if piece.kind != "text" or not self._answer:
-            return
-        # The screen holds back JSON that may be a call, but such JSON may be the typed answer.
-        self._first_character = self._first_character or piece.text.lstrip()[:1]
-        if self._answer.feed(piece.text if self._first_character in ("{", "`") else text):
-            yield from self._show(PartialAnswerEvent, value=self._answer.value)
+        if piece.kind == "text" and self.answer_type:
+            # The screen holds back JSON that may be a call, but such JSON may be the typed answer.
+            self._first_character = self._first_character or piece.text.lstrip()[:1]
+            if self._answer.feed(piece.text if self._first_character in ("{", "`") else text):
+                yield PartialAnswerEvent(value=self._answer.value, **self.labels)
 
-    def close(self, plan: Plan) -> Steps[None]:
-        """Shows the text that was held back and has proved to be no call."""
-        for shown in self._screen.close(plan.turn, plan.verdict):
-            if shown.kind == "text":
-                yield from self._show(TextEvent, text=shown.text)
+    def _execute(self, plan: Plan, approvals: Approvals | None = None) -> Steps[list[ToolResult]]:
+        """Shows each valid call before any runs, and each result after all have."""
+        for planned in plan.calls:
+            if planned.bound:
+                yield CheckedCallEvent(
+                    tool_call_id=planned.id,
+                    tool_name=planned.tool_name,
+                    arguments=copied(planned.bound.arguments),
+                    **self.labels,
+                )
+        results = yield from super()._execute(plan, approvals)
+        messages = list(self.messages)
+        for result in results:
+            yield ToolResultEvent(result=result, messages=messages, **self.labels)
+        return results

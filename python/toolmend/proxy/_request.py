@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from toolmend._mend import Plan, PlannedCall, Policy, plan_turn
-from toolmend._tools import Catalogue, Tool, as_tool, read_definition, share_catalogue, write_prompt
+from toolmend._tools import Catalogue, read_definition, share_catalogue, write_prompt
 from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Turn, mend_messages, omit
 from toolmend.errors import ToolDefinitionError
 from toolmend.proxy._journal import Journal
@@ -61,7 +61,7 @@ class Request:
                     f["name"]: f for f in read if f["name"] in (self._chosen or self._names)
                 }
                 absent = [name for name in self._names if name not in functions]
-                self.catalogue = share_catalogue(functions, _make_tool, absent)
+                self.catalogue = share_catalogue(functions, absent)
 
     def write(self, messages: list[Json], journal: Journal) -> bytes:
         """Returns the body with this history: the client's own bytes if they say the same."""
@@ -167,7 +167,3 @@ def _read_choice(choice: Any) -> tuple[Any, list[str]]:
 def _list_names(tools: list[Json]) -> list[str]:
     named = (tool.get("function") or tool.get("custom") or tool for tool in tools)
     return [each["name"] for each in named if "name" in each]
-
-
-def _make_tool(_name: str, function: Json) -> Tool:
-    return as_tool(function)

@@ -65,15 +65,23 @@ class Reply:
         self._shape, self._take_piece = shape, take_piece
         self.stream = Stream(shape)
 
-    def read_whole(self, response: object) -> Turn:
+    def read_whole(self, response: Any) -> Turn:
         """Returns the turn of a response that is no stream."""
-        return self._shape.read_response(self._check(response))
+        if isinstance(response, str):  # The SDK reads JSON only if its content type says so.
+            response = load_object(response)
+        if not isinstance(response, dict):
+            raise ProviderError("The server's reply is no JSON object; check base_url.")
+        if error := response.get("error"):
+            self.reported = error
+            raise failures.make_reported_error(error)
+        return self._shape.read_response(response)
 
     def read_chunks(self, receive: Callable[[], Steps[Any]], close: Step) -> Steps[None]:
         """Feeds `stream` until `receive` gives END, and closes the connection in any case."""
         try:
             while (chunk := (yield from receive())) is not END:
-                for piece in self.stream.feed(self._check(chunk)):
+                self.has_begun = True
+                for piece in self.stream.feed(chunk):
                     self.has_calls |= piece.kind == "call"
                     yield from self._take_piece(piece)
         except GeneratorExit:
@@ -84,17 +92,6 @@ class Reply:
             raise
         yield close
 
-    def _check(self, data: object) -> Json:
-        self.has_begun = True
-        if isinstance(data, str):  # The SDK reads JSON only if its content type says so.
-            data = load_object(data)
-        if not isinstance(data, dict):
-            raise ProviderError("The server's reply is no JSON object; check base_url.")
-        if error := data.get("error"):
-            self.reported = error
-            raise failures.make_reported_error(error)
-        return data
-
 
 class Transport:
     """A way to reach a model. Requests come to it in the shape of Chat Completions."""
@@ -102,6 +99,7 @@ class Transport:
     shape: ProviderShape = CHAT
     history_shape: Shape = CHAT
     """Writes its replies into a run's history."""
+    history_key = "messages"
     prefers_max_completion_tokens = False
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
@@ -112,56 +110,37 @@ class Transport:
         """Whether a request with tools and this `tool_choice` may set the answer's format."""
         return False
 
-    def write_body(self, request: Json) -> Json:
-        """Returns what is posted for a request."""
-        messages = [omit(m, OUTPUT_ITEMS) if OUTPUT_ITEMS in m else m for m in request["messages"]]
+    def write_body(self, request: Json, history: list[Json]) -> Json:
+        """Returns what is posted for a request and its history."""
+        messages = [omit(each, OUTPUT_ITEMS) if OUTPUT_ITEMS in each else each for each in history]
         return {**request, "messages": messages}
 
     def exchange(self, body: Json, reply: Reply) -> Steps[Turn]:
         """Posts a body, and has `reply` read what comes back."""
         raise NotImplementedError
 
-    def pause_before_retry(self, error: Exception, retries: int) -> Step | None:
-        """Returns the wait, or None if the request is not to be sent again from here."""
-        return None
-
-    def send(self, request: Json, take_piece: TakePiece) -> Steps[Turn]:
+    def send(self, body: Json, take_piece: TakePiece) -> Steps[Turn]:
         """Returns the reply, or raises a ProviderError that holds no credentials."""
-        retries = 0
-        while True:
-            reply = Reply(self.shape, take_piece)
-            try:
-                return (yield from self.exchange(self.write_body(request), reply))
-            except LLMUsageError:
-                raise
-            except Exception as error:
-                body = reply.reported or getattr(error, "body", None) or str(error)
-                if "tools" in request and (turn := _read_rejected_turn(body, not reply.has_calls)):
-                    turn.complaint = self._hide_secrets(turn.complaint, error)
-                    return turn
-                pause = None if reply.has_begun else self.pause_before_retry(error, retries)
-                failure = self._make_failure(error, body)
-            if pause is None:
-                raise failure  # Outside the `except` block: the SDK's error holds the key.
-            yield pause
-            retries += 1
-
-    def _make_failure(self, error: Exception, body: Any) -> ProviderError:
-        status = getattr(error, "status_code", None)
-        what = str(error)
-        if not isinstance(error, ToolmendError):
-            cause = "" if status else failures.read_words(str(error.__cause__ or ""))
-            kind = f"{type(error).__name__}{f' ({status})' if status else ''}"
-            what = f"{kind}: {failures.read_words(body)} {cause}".rstrip(": ")
+        reply = Reply(self.shape, take_piece)
+        try:
+            return (yield from self.exchange(body, reply))
+        except LLMUsageError:
+            raise
+        except Exception as error:
+            said = reply.reported or getattr(error, "body", None) or str(error)
+            secrets = list(self.endpoint.list_secrets(error))
+            if "tools" in body and (turn := _read_rejected_turn(said, not reply.has_calls)):
+                turn.complaint = failures.make_presentable(turn.complaint, secrets)
+                return turn
+            what, status = str(error), getattr(error, "status_code", None)
+            if not isinstance(error, ToolmendError):
+                cause = "" if status else failures.read_words(str(error.__cause__ or ""))
+                kind = f"{type(error).__name__}{f' ({status})' if status else ''}"
+                what = f"{kind}: {failures.read_words(said)} {cause}".rstrip(": ")
+        # This stands outside the `except` block, since the SDK's error holds the key.
         hint = _NOT_FOUND if status == 404 and self.endpoint.base_url else ""
         message = f"The request to {self.model} failed. {hint}{what}"
-        return ProviderError(self._hide_secrets(message, error), status)
-
-    def _hide_secrets(self, text: str, error: Exception) -> str:
-        headers = {}
-        with suppress(AttributeError, RuntimeError):  # httpx raises if it has no request.
-            headers = error.request.headers  # type: ignore[attr-defined]
-        return failures.make_presentable(text, self.endpoint.secrets(headers))
+        raise ProviderError(failures.make_presentable(message, secrets), status)
 
 
 def _read_rejected_turn(body: Any, may_read: bool) -> RejectedTurn | None:

@@ -3,17 +3,17 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from toolmend._redaction import is_secret_name
+from toolmend._wire import Json
 from toolmend.llm._results import LLMUsageError
 
 OPENAI_URL = "https://api.openai.com/v1"
 NO_KEY = "no-key"  # The SDKs insist on one, and would take OPENAI_API_KEY in its place.
-TIMEOUT_SECONDS = 600
-MAX_RETRIES = 2
 
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _PUBLIC_FIELDS = ("accept", "content-type", "user-agent", "api-version")
@@ -21,7 +21,13 @@ _LONGEST_STAND_IN = len("ollama")
 
 
 class Endpoint:
-    """It never changes. `params` are the extra parameters, which for LiteLLM may be credentials."""
+    """A server, and how it is asked. It never changes.
+
+    Args:
+        params: The requests' parameters, which for LiteLLM may be credentials.
+        pickled_url: The server of a pickled `LLM`. It stays the same, so that a key or a history
+            goes to no other.
+    """
 
     def __init__(
         self,
@@ -29,9 +35,10 @@ class Endpoint:
         api_key: object,
         timeout: float | None,
         max_retries: int | None,
-        headers: Mapping[str, str],
-        params: Mapping[str, object],
+        headers: dict[str, str],
+        params: Json,
         client: Any = None,
+        pickled_url: str = "",
     ) -> None:
         if hasattr(api_key, "get_secret_value"):
             api_key = api_key.get_secret_value()
@@ -46,23 +53,22 @@ class Endpoint:
             base_url = client.base_url
         self.client = client
         self.base_url, self.api_key = _stripped(base_url), _stripped(api_key)
-        self.timeout = timeout or (None if client else TIMEOUT_SECONDS)
-        self.max_retries = MAX_RETRIES if max_retries is None and not client else max_retries
-        self.headers, self.params = dict(headers), params
-        self._locate(self.base_url or _environment_url())
-
-    def _locate(self, url: str) -> None:
+        self.timeout, self.max_retries = timeout, max_retries
+        self.headers, self.params = headers, params
+        url = self.base_url or _environment_url()
+        if pickled_url and pickled_url != _public(url):
+            url = pickled_url
         if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
             raise LLMUsageError("base_url must be a URL such as http://localhost:11434/v1.")
         self.url = url
         self.query = dict(parse_qsl(urlsplit(url).query, keep_blank_values=True))
         self.is_openai = _origin(url) == _origin(OPENAI_URL)
-        query = self.client.default_query if self.client else self.query
+        query = client.default_query if client else self.query
         self.is_azure = "api-version" in query or _origin(url)[1].endswith(_AZURE_HOSTS)
         # The OPENAI_* variables are meant for one server, and no other may see them.
         self.owns_environment = _origin(url) == _origin(_environment_url())
         inherited = os.environ.get("OPENAI_API_KEY") if self.owns_environment else None
-        self.openai_key = None if self.client else self.api_key or _stripped(inherited)
+        self.openai_key = None if client else self.api_key or _stripped(inherited)
         # The HTTP library's own complaint would quote the key.
         if not re.fullmatch("[ -~]*", self.openai_key or ""):
             raise LLMUsageError("The API key has a line break or a character outside ASCII in it.")
@@ -70,28 +76,23 @@ class Endpoint:
     def __deepcopy__(self, _: object) -> "Endpoint":
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
-        """What the program gave, and none of the environment's credentials."""
-        if self.client is not None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Keeps what the program gave, and none of the environment's credentials."""
+        if self.client:
             raise TypeError("An LLM with your own client can't be pickled: make it where it runs.")
-        given = ("client", "base_url", "api_key", "timeout", "max_retries", "headers", "params")
-        return {name: getattr(self, name) for name in given} | {"url": _public(self.url)}
+        given = self.base_url, self.api_key, self.timeout, self.max_retries
+        return Endpoint, (*given, self.headers, self.params, None, _public(self.url))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        # The server stays the same, so that a key or a history goes to no other.
-        here = self.base_url or _environment_url()
-        self._locate(here if _public(here) == self.url else self.url)
-
-    def secrets(self, sent_headers: Mapping[str, str]) -> Iterator[str]:
-        """What a server might echo. `sent_headers` hold what an SDK found by itself."""
+    def list_secrets(self, error: Any) -> Iterator[str]:
+        """Yields what a server might echo. An error's request has what an SDK found by itself."""
+        named = list(self.params.items())
+        with suppress(AttributeError, RuntimeError):  # httpx raises if it has no request.
+            named += error.request.headers.items()
         url = urlsplit(self.url)
         own = [*self.headers.items(), *self.query.items()]
-        values = [value for name, value in own if name.lower() not in _PUBLIC_FIELDS]
-        named = [*self.params.items(), *sent_headers.items()]
-        values += [str(value) for name, value in named if is_secret_name(name)]
-        values += [self.openai_key or "", url.password or url.username or ""]
-        values.append(str(getattr(self.client, "api_key", "")))
+        values: list[object] = [value for name, value in own if name.lower() not in _PUBLIC_FIELDS]
+        values += [value for name, value in named if is_secret_name(name)]
+        values += self.openai_key, url.password or url.username, self.client and self.client.api_key
         for value in values:
             if len(value := str(value).removeprefix("Bearer ")) > _LONGEST_STAND_IN:
                 yield value

@@ -17,10 +17,13 @@ from toolmend.llm._transports.endpoint import NO_KEY, Endpoint
 _CONNECT_SECONDS = 5
 
 
-class SdkTransport(Transport):
-    """Bodies and replies stay plain JSON, so fields that the SDK doesn't know pass unchanged."""
+class ChatTransport(Transport):
+    """Chat Completions, which nearly every server speaks.
 
-    path: str
+    Bodies and replies stay plain JSON, so fields that the SDK doesn't know pass unchanged.
+    """
+
+    path = "/chat/completions"
 
     def __init__(self, model: str, endpoint: Endpoint) -> None:
         super().__init__(model, endpoint)
@@ -43,27 +46,23 @@ class SdkTransport(Transport):
         import openai
 
         client = yield Step(self._open_client, self._open_async_client)
-        stream_class: Any = openai.Stream[object]
-        make_step: Any = blocking
-        read: Any = next
+        ways: tuple[Any, Any, Any] = openai.Stream, blocking, next
         if isinstance(client, openai.AsyncOpenAI):
-            stream_class, make_step, read = (
-                openai.AsyncStream[object],
-                partial(either, _refuse),
-                anext,
-            )
-        given = {
-            name: getattr(self.endpoint, name) for name in ("timeout", "max_retries", "headers")
-        }
-        if timeout := given["timeout"]:
-            given["timeout"] = openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+            ways = openai.AsyncStream, partial(either, _refuse), anext
+        stream_class, make_step, read = ways
+        # What isn't set is left to the client, whose defaults are 600 seconds and two retries.
+        options: Json = {"headers": self.endpoint.headers}
+        if timeout := self.endpoint.timeout:
+            options["timeout"] = openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS))
+        if self.endpoint.max_retries is not None:
+            options["max_retries"] = self.endpoint.max_retries
         post = partial(
             client.post,
             body=body,
             cast_to=object,
             stream="stream" in body,
-            stream_cls=stream_class,
-            options={name: each for name, each in given.items() if each is not None},
+            stream_cls=stream_class[object],
+            options=options,
         )
         response = yield make_step(post, self.path)
         if "stream" not in body:
@@ -93,15 +92,15 @@ class SdkTransport(Transport):
     async def _open_async_client(self) -> Any:
         import asyncio
 
+        import openai
+
         if self.endpoint.client:
             return self._open_client()
         leases, loop = self._leases.setdefault(os.getpid(), {}), asyncio.get_running_loop()
         if loop not in leases:
             for closed in [other for other in list(leases) if other.is_closed()]:
                 leases.pop(closed, None)
-            leases[loop] = _lease(
-                self._make_options(import_module("openai").DefaultAsyncHttpxClient)
-            )
+            leases[loop] = _lease(self._make_options(openai.DefaultAsyncHttpxClient))
         return await anext(leases[loop])
 
     def _make_options(self, http_class: Any) -> Json:
@@ -129,20 +128,15 @@ class SdkTransport(Transport):
         }
 
 
-class ChatTransport(SdkTransport):
-    """Chat Completions, which nearly every server speaks."""
-
-    path = "/chat/completions"
-
-
-class ResponsesTransport(SdkTransport):
+class ResponsesTransport(ChatTransport):
     """OpenAI's Responses API, which its current models need for tools."""
 
     path, shape, history_shape = "/responses", RESPONSES, ChatWithItems()
+    history_key = "input"
 
-    def write_body(self, request: Json) -> Json:
-        body = omit(request, "messages", "stop", "stream_options")
-        body["input"] = [item for each in request["messages"] for item in write_items(each)]
+    def write_body(self, request: Json, history: list[Json]) -> Json:
+        body = omit(request, "stop", "stream_options")
+        body["input"] = [item for each in history for item in write_items(each)]
         for limit in ("max_tokens", "max_completion_tokens"):
             if limit in body:
                 body["max_output_tokens"] = body.pop(limit)
