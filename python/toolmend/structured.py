@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, overload
 
-from toolmend._bind import Ending, Problem, TypeContract, Unfit, clip, read_answer
+from toolmend._bind import Ending, TypeContract, Unfit, clip, read_answer
 from toolmend.errors import ParseError, StructuredOutputError
 
 T = TypeVar("T")
@@ -37,8 +37,6 @@ def validate_structured_output(text: str, model: Any, *, ending: Ending | None =
     except TypeError:  # It can't be hashed.
         contract = TypeContract(_name(model), model)
     try:
-        if not isinstance(text, str):
-            raise Unfit([Problem((), f"it must be text, not {type(text).__name__}")])
         return read_answer(text, contract, ending)
     except (ParseError, Unfit, RecursionError) as error:
         reason = "it is nested too deeply." if isinstance(error, RecursionError) else error

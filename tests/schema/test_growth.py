@@ -18,7 +18,8 @@ from pydantic import (
 
 from tests.support.boxes import INTEGER, STRING, box_of, received, record, refusal
 from toolmend import ArgumentsError, ToolDefinitionError
-from toolmend._bind import Shape, bind, undeclared, written
+from toolmend._bind import bind, undeclared, written
+from toolmend._bind.shapes import Shape
 from toolmend.parsing.replies import FoundCall
 
 VISITS = []

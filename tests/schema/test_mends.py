@@ -194,7 +194,7 @@ class TestFlatArguments:
         assert mended(schema, '{"": {}}') == ({}, ["wrapper_removed"])
 
     def test_an_empty_key_that_may_have_held_something(self):
-        assert "not declared" in refusal(None, {"": {"a": 1}})
+        assert '`""` is not declared' in refusal(None, {"": {"a": 1}})
 
 
 class TestPositional:
@@ -252,6 +252,10 @@ class TestBareText:
         meant = {"rows": [{"n": 1, "id": "007", "on": True, "tags": [], "more": {}}]}
         schema = record(rows={"type": "array", "items": row})
         assert repr(bound(schema, written, untyped=frozenset(written))) == repr(meant)
+
+    def test_a_nested_value_that_fits_nowhere_is_refused_as_any_other(self):
+        with pytest.raises(ArgumentsError, match=r"refused: `a` needs an integer, not \['x'\]\.$"):
+            bound(record(a=INTEGER), {"a": ["x"]}, untyped=frozenset("a"))
 
     def test_an_empty_text_stays_where_it_may_be_a_string(self):
         schema = record(a={"type": ["string", "array"]})

@@ -6,7 +6,6 @@ from toolmend._bind.contracts import ModelContract, SchemaContract, TypeContract
 from toolmend._bind.fitting import Adjustment
 from toolmend._bind.keywords import validator_of
 from toolmend._bind.problems import Problem, Unfit, clip, listing
-from toolmend._bind.shapes import Shape
 from toolmend._bind.undeclared import DropUndeclared
 from toolmend._bind.written import copied
 
@@ -19,7 +18,6 @@ __all__ = [
     "Problem",
     "Repairs",
     "SchemaContract",
-    "Shape",
     "TypeContract",
     "Unfit",
     "bind",

@@ -38,6 +38,8 @@ _Found = tuple[Any, tuple[parsing.Repair, ...], int, int]
 
 def read_answer(text: str, contract: TypeContract, ending: Ending | None) -> Any:
     """Build the instance that a reply stands for. Raises Unfit or ParseError."""
+    if not isinstance(text, str):
+        raise refuse(f"it must be text, not {type(text).__name__}")
     shape = contract.shape
     cut_off = ending is not None and is_cut_off(ending)
     if shape.kinds <= _CONTAINERS:

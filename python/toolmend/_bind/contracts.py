@@ -135,19 +135,15 @@ class TypeContract:
 
     def _read_errors(self, error: ValidationError, root: Any) -> Iterator[Problem]:
         for detail in error.errors(include_url=False, include_context=False, include_input=False):
-            if detail["type"] == PASSED_OVER:
-                continue
-            location = detail["loc"]
-            if detail["type"] == "missing":
-                yield report_missing(
-                    (*locate_error(root, location[:-1]), *location[-1:]), self.shape
-                )
-                continue
-            path = locate_error(root, location)
-            complaint = detail["msg"].removeprefix("Value error, ")
-            if detail["type"] not in _WORDED_BY_PYDANTIC:
-                complaint = redact(complaint)
-            yield Problem(path, f"is invalid: {complaint}")
+            kind, location = detail["type"], detail["loc"]
+            if kind == "missing":
+                path = locate_error(root, location[:-1]) + location[-1:]
+                yield report_missing(path, self.shape)
+            elif kind != PASSED_OVER:
+                complaint = detail["msg"].removeprefix("Value error, ")
+                if kind not in _WORDED_BY_PYDANTIC:
+                    complaint = redact(complaint)
+                yield Problem(locate_error(root, location), f"is invalid: {complaint}")
 
 
 class ModelContract(TypeContract):
@@ -156,9 +152,9 @@ class ModelContract(TypeContract):
     def __init__(self, name: str, model: type[BaseModel], needed: set[str]) -> None:
         """`needed` are the keywords for which the function has no default of its own."""
         super().__init__(name, model)
-        self._renamed = renamed = getattr(model, "__keywords__", {})
+        self._renamed = getattr(model, "__keywords__", {})
         self._defaulted = [
-            field for field in model.model_fields if renamed.get(field, field) not in needed
+            field for field in model.model_fields if self._renamed.get(field, field) not in needed
         ]
 
     def keywords(self, arguments: Object, misfits: Sequence[Misfit], is_large: bool) -> Object:
@@ -186,7 +182,7 @@ class ModelContract(TypeContract):
 def _pin_members(value: Any, validated: Any, shape: Shape) -> Any:
     """Put the validated scalar wherever Pydantic might take the JSON for another member."""
     if type(value) is dict:
-        shape = shape.narrow(value, closed=True)
+        shape = shape.narrow(value)
         fields = validated if isinstance(validated, dict) else getattr(validated, "__dict__", {})
         return {
             key: _pin_members(

@@ -187,7 +187,7 @@ def fit_number(number: float, shape: Shape, written: Written) -> Any:
             raise _report_too_long(number)
     elif not math.isfinite(number):
         raise ValueError(f"needs a finite number, not {show_value(number)}")
-    elif shape.keyword(DECIMAL) and _makes_decimal(shape):
+    elif shape.keyword(DECIMAL) and not any(map(_is_plain_number, shape.branches)):
         return _spell_decimal(number, shape, written)
     return number
 
@@ -204,8 +204,9 @@ def _spell_decimal(number: float, shape: Shape, written: Written) -> Any:
     return spelling if is_long or spelling != repr(number) else number
 
 
-def _makes_decimal(shape: Shape) -> bool:
-    return all(each.keyword(DECIMAL) for each in shape.branches if "number" in each.kinds)
+def _is_plain_number(shape: Shape) -> bool:
+    """Whether it takes fractions, and makes no `Decimal` of them."""
+    return "number" in shape.kinds and not shape.keyword(DECIMAL)
 
 
 def holds(shape: Shape, value: Any) -> bool:
@@ -220,13 +221,9 @@ def holds(shape: Shape, value: Any) -> bool:
 
 def _makes_float(shape: Shape, integer: int) -> bool:
     """Whether a member of the shape is a float, and none is an integer that takes this one."""
-    has_float = False
-    for branch in shape.branches:
-        if "number" not in branch.kinds and branch.accepts(integer):
-            return False
-        if "number" in branch.kinds and branch.keyword("type") and not branch.keyword(DECIMAL):
-            has_float = True
-    return has_float
+    if any("number" not in each.kinds and each.accepts(integer) for each in shape.branches):
+        return False
+    return any(_is_plain_number(each) and each.keyword("type") for each in shape.branches)
 
 
 def _fit_rounded(number: RoundedFloat, shape: Shape) -> Any:

@@ -83,13 +83,16 @@ def _find_inside(
     for key, inner in value.items():
         if isinstance(inner, str):
             inner = read_text(inner, "") if inner.lstrip()[:1] in ("{", "[") else None
-        if not (type(inner) in (dict, list) and isinstance(key, str) and shape.allows(inner)):
+        is_container = type(inner) in (dict, list) and KINDS[type(inner)] in shape.kinds
+        if not (is_container and isinstance(key, str)):
             continue
         if (key == "properties" and echoes_schema(inner)) or _may_be_meant(
             key, inner, value, shape
         ):
             continue
-        is_packaging = is_wrapper(key, wrappers) or _carries_call(key, inner, shape)
+        # With every required argument in it, it can't be the value of just one.
+        is_whole_call = type(inner) is dict and shape.required and shape.required <= inner.keys()
+        is_packaging = is_wrapper(key, wrappers | _CARRIERS if is_whole_call else wrappers)
         if not (is_packaging or key in shape.keyword("title") or is_own_name(key)):
             continue
         others = {other: item for other, item in value.items() if other != key}
@@ -99,13 +102,6 @@ def _find_inside(
                 check_name(name, is_own_name)
             return inner
     return None
-
-
-def _carries_call(key: str, inner: Any, shape: Shape) -> bool:
-    """Whether it holds every required argument, and so can't be the value of just one."""
-    if type(inner) is not dict or not shape.required:
-        return False
-    return is_wrapper(key, _CARRIERS) and shape.required <= inner.keys()
 
 
 def _may_be_meant(key: str, inner: Any, value: Object, shape: Shape) -> bool:
@@ -167,14 +163,12 @@ def find_renaming(value: Object, shape: Shape, tool_name: str) -> dict[str, str]
     """
     strays = [key for key in value if shape.field(key) is None]
     missing = shape.required.intersection(shape.unset(value))
-    if len(strays) != 1 or len(missing) != 1:
+    if not tool_name or len(strays) != 1 or len(missing) != 1:
         return {}
     [key], [name] = strays, missing
     words, own = split_words(key), split_words(name)
-    if not words:
-        return {}
     ending_so = [each for each in shape.fields if split_words(each)[-len(words) :] == words]
-    if ending_so == [name] or (words[1:] == own and words[0] in split_words(tool_name)):
+    if words and (ending_so == [name] or (words[1:] == own and words[0] in split_words(tool_name))):
         return {key: name}
     return {}
 
@@ -184,8 +178,7 @@ def nest_keys(value: Object, shape: Shape) -> Object:
     places = {_read_place(key, shape): item for key, item in value.items()}
     if len(places) < len(value) or all(len(path) == 1 for path in places):
         return value
-    nested: Object = _nest(places)
-    return nested
+    return _nest(places)  # type: ignore[no-any-return]
 
 
 def _read_place(key: str, shape: Shape) -> Path:
@@ -258,7 +251,7 @@ def check_nothing_lost(value: Any, shape: Shape, text: str, *, added: bool) -> N
     path: Path = ()
     inner: Shape | None = shape
     while type(value) is dict and inner is not None:
-        inner = inner.narrow(value, closed=False)
+        inner = inner.narrow(value)
         unclosed.append((path, value, inner))
         last = next(reversed(value), "")
         field = inner.field(inner.find_field(last) or last)

@@ -1,6 +1,7 @@
 """Walks a value beside its shape, mending a misfit where the shape leaves it one reading."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,11 +19,12 @@ from toolmend._bind.problems import (
     show_value,
 )
 from toolmend._bind.shapes import READS, Object, Path, Shape, get_name
-from toolmend._bind.written import Written, is_doubtful_decoded
+from toolmend._bind.written import Written, cast_texts, is_doubtful_decoded
 from toolmend.names import fold
-from toolmend.parsing import MAX_DEPTH, RoundedFloat
+from toolmend.parsing import MAX_DEPTH, RoundedFloat, has_doubtful_escape
 
-_ESCAPE_ADVICE = "double each backslash, or write a real control character like \\u0009"
+_DOUBLING = "double each backslash"
+_ESCAPE_ADVICE = f"{_DOUBLING}, or write a real control character like \\u0009"
 
 _MAX_READINGS = 4096
 # Pydantic makes thirty days of a duration's month, and 365 of its year.
@@ -108,12 +110,15 @@ class Fitter:
             raise refuse(f"is nested more than {MAX_DEPTH} levels deep", path[0])
         if kind is dict and shape.is_record:
             return self._fit_object(value, shape, path)
+        if kind is list and shape.items and not shape.is_loose:
+            return self._fit_array(value, shape, path)
         if kind is BareText:
             read = conversions.read_bare_text(str(value), shape, get_name(path))
             fit = self._fit_value if type(read) is str else self._fit_decoded
             return fit(read, shape, path)
         if kind is str:
-            self._check_text(value, shape, path)
+            for complaint in self._judge_text(value, shape, path):
+                self._refuse(path, complaint)
         elif kind in (int, float, RoundedFloat):
             try:
                 value = conversions.fit_number(value, shape, self._written)
@@ -145,6 +150,8 @@ class Fitter:
             return self._fit_value(int(value), shape, path)  # To JSON they are one number.
         found = conversions.mend(value, shape, path, self._written)
         if not found:
+            if self._written.has_doubts:  # It goes on to a validator, which knows no `BareText`.
+                value = cast_texts(value, str)
             self.misfits.append(Misfit(path, shape, value))
             if len(self.misfits) == MAX_FAULTS and not any(map(self._may_pass, self.misfits)):
                 raise Unfit(self._problems, self.misfits)
@@ -155,42 +162,39 @@ class Fitter:
             return self._fit_decoded(mended, shape, path)
         return self._fit_value(mended, shape, path)
 
-    def _check_text(self, text: str, shape: Shape, path: Path) -> None:
-        """Refuse a string that would validate, and yet may not be what the model meant."""
-        name = get_name(path)
+    def _judge_text(self, text: str, shape: Shape, path: Path) -> Iterator[str]:
+        """Complain of a string that would validate, and yet may not be what the model meant."""
+        name, written = get_name(path), self._written
         if not text and shape.closed and shape.is_path_object:
-            self._refuse(path, 'is an empty path: write "." for the working directory')
+            yield 'is an empty path: write "." for the working directory'
         if not text.isprintable():
-            self._check_controls(text, shape, path)
+            is_decoded = self._is_doubtful is is_doubtful_decoded
+            if texts.is_mangled_path(text, name, shape.notes):
+                yield f"is a path with a control character, {show_value(text)}: {_DOUBLING}"
+            elif (is_decoded or written.has_doubtful_escape) and has_doubtful_escape(text):
+                advice = _DOUBLING if is_decoded else _ESCAPE_ADVICE
+                yield f"has a backslash that was read as an escape, {show_value(text)}: {advice}"
         if texts.may_hold_markup(text):
-            tagged = set(map(fold, texts.find_tagged_names(text, name)))
-            unset = (each for given, outer in self._objects for each in outer.unset(given))
-            if tagged and (lost := next((each for each in unset if fold(each) in tagged), None)):
-                complaint = f"holds the markup of `{lost}`, which is unset"
-                self._refuse(path, f"{complaint}: give each as an argument of its own")
-            elif stray := texts.find_stray_markup(text, (name, self._policy.tool_name)):
-                self._refuse(path, f"holds markup of the call, {stray}: give the value alone")
-        if self._written.has_escaped_quote and "'" in text and texts.holds_code(name):
-            self._refuse(path, "has \\' in it: write ' for a quote, or \\\\' to keep the backslash")
+            yield from self._judge_markup(text, name)
+        if written.has_escaped_quote and "'" in text and texts.holds_code(name):
+            yield "has \\' in it: write ' for a quote, or \\\\' to keep the backslash"
         if shape.closed and "duration" in shape.keyword("format") and _CALENDAR.match(text):
-            self._refuse(path, "has months or years, which vary in length: write days, as P30D")
-        if text in self._written.bare_words:
+            yield "has months or years, which vary in length: write days, as P30D"
+        if text in written.bare_words:
             listed = shape.item(0) if "array" in shape.kinds and not shape.texts else shape
             if text not in listed.texts and (shape.allows(text) or not listed.respell_member(text)):
-                self._refuse(path, f"is {text}, which is no literal value: put text in quotes")
+                yield f"is {text}, which is no literal value: put text in quotes"
             elif text in shape.texts:
                 self._note("bare_word", path)
 
-    def _check_controls(self, text: str, shape: Shape, path: Path) -> None:
-        is_decoded = self._is_doubtful is is_doubtful_decoded
-        may_have_lost = is_decoded or self._written.has_doubtful_escape
-        if texts.is_mangled_path(text, get_name(path), shape.notes):
-            complaint = f"is a path with a control character, {show_value(text)}"
-            self._refuse(path, f"{complaint}: double each backslash")
-        elif may_have_lost and texts.has_lost_backslash(text):
-            complaint = f"has a backslash that was read as an escape, {show_value(text)}"
-            advice = "double each backslash" if is_decoded else _ESCAPE_ADVICE
-            self._refuse(path, f"{complaint}: {advice}")
+    def _judge_markup(self, text: str, name: str) -> Iterator[str]:
+        tagged = set(map(fold, texts.find_tagged_names(text, name)))
+        unset = (each for given, outer in self._objects for each in outer.unset(given))
+        if tagged and (lost := next((each for each in unset if fold(each) in tagged), None)):
+            advice = "give each as an argument of its own"
+            yield f"holds the markup of `{lost}`, which is unset: {advice}"
+        elif stray := texts.find_stray_markup(text, (name, self._policy.tool_name)):
+            yield f"holds markup of the call, {stray}: give the value alone"
 
     def _fit_array(self, value: list[Any], shape: Shape, path: Path) -> list[Any]:
         if len(shape.items) != 1 or len(path) >= self._screened_depth:
@@ -209,7 +213,7 @@ class Fitter:
     def _fit_member(self, value: Object, union: Shape, path: Path) -> Any:
         """Fit an object to the members of a union that it may be meant for."""
         value = self._rename_keys(value, union, path)
-        shape = union.narrow(value, closed=union.closed)
+        shape = union.narrow(value)
         outer = self._readings
         if shape.closed:
             self._readings *= len(shape.options)
@@ -276,16 +280,12 @@ class Fitter:
         nested = envelopes.nest_keys(value, shape)
         if nested is not value:
             self._note("keys_nested")
-        if not self._policy.tool_name:
-            return nested
-        return self._rename(
-            nested, envelopes.find_renaming(nested, shape, self._policy.tool_name), ()
-        )
+        return self._rename(nested, envelopes.find_renaming(nested, shape, self._policy.tool_name))
 
-    def _rename(self, value: Object, meant: dict[str, str], path: Path) -> Any:
+    def _rename(self, value: Object, meant: dict[str, str], path: Path = ()) -> Any:
         for name in meant.values():
             self._note("key_renamed", (*path, name))
-        return {meant.get(key, key): item for key, item in value.items()} if meant else value
+        return {meant.get(key, key): item for key, item in value.items()}
 
     def _drop_undeclared(self, given: Object, shape: Shape, path: Path) -> Any:
         """Copy an object without the undeclared keys that are dropped or refused."""

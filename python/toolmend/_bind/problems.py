@@ -92,7 +92,7 @@ def name_field(path: Path) -> str:
     """Write a place as `rows[0].name`."""
     name = ""
     for step in path:
-        name += f".{step[:100]}" if type(step) is str else f"[{step}]"
+        name += "." + (step[:100] or '""') if type(step) is str else f"[{step}]"
     return clip(name.removeprefix("."), 80)
 
 
@@ -165,8 +165,7 @@ def is_cheap_to_list(value: Any, root: Shape) -> bool:
     places = [(value, root, 1)]
     for part, shape, outer in places:
         visits = outer * len(shape.nestings)  # Each of these goes through the items again.
-        parts = shape.list_parts(part, closed=False)
-        places += ((item, inner, visits) for item, inner in parts if inner)
+        places += ((item, inner, visits) for item, inner in shape.list_parts(part) if inner)
         if outer > _MAX_VISITS or len(places) > _MAX_PLACES:
             return False
     return True
@@ -175,7 +174,7 @@ def is_cheap_to_list(value: Any, root: Shape) -> bool:
 def find_problems(value: Any, shape: Shape, path: Path = ()) -> Iterator[Problem]:
     """Yield the missing fields, bad scalars and wrong lengths of the value at `path`."""
     if type(value) is dict and shape.allows(value):
-        shape = shape.narrow(value, closed=False)
+        shape = shape.narrow(value)
         for name in sorted(shape.required.intersection(shape.unset(value))):
             yield Problem((*path, name), report_missing((name,), shape).complaint)
         for name, item in value.items():
@@ -196,8 +195,8 @@ def find_problems(value: Any, shape: Shape, path: Path = ()) -> Iterator[Problem
 def find_suspect_items(
     items: list[Any], passes: Callable[[list[Any]], bool]
 ) -> Iterator[tuple[int, Any]]:
-    """Yield the items with their indexes, but for those in a long stretch that passes whole."""
-    for start in range(0, len(items), _STRETCH):
-        stretch = items[start : start + _STRETCH]
-        if len(stretch) < _STRETCH or not passes(stretch):
-            yield from enumerate(stretch, start)
+    """Give the items with their indexes, but for those in a long stretch that passes whole."""
+    if len(items) < _STRETCH:
+        return enumerate(items)
+    stretches = ((at, items[at : at + _STRETCH]) for at in range(0, len(items), _STRETCH))
+    return chain.from_iterable(enumerate(run, at) for at, run in stretches if not passes(run))

@@ -103,7 +103,7 @@ def build_validator(schema: CoreSchema, *, fail_fast: bool) -> SchemaValidator |
         # All in one tuple, so that the definitions which they share are described once.
         whole = core_schema.tuple_schema(rewriter.parts)
         described = BindingSchemas().generate(
-            core_schema.definitions_schema(whole, _get_definitions(schema))
+            core_schema.definitions_schema(whole, schema.get("definitions", []))
         )
         rewriter.shapes += Shapes(described, closed=True).root.positions
     return SchemaValidator(rewritten, config)
@@ -257,16 +257,9 @@ def _build_stand_in(model: Any, fail_fast: bool) -> type:
     return Recognising(model.__name__, (), {"__new__": lambda cls: object.__new__(model)})
 
 
-def _get_definitions(schema: CoreSchema) -> list[CoreSchema]:
-    return schema["definitions"] if schema["type"] == "definitions" else []
-
-
 def _find_config(schema: CoreSchema) -> Any:
     """Find the outermost model's configuration, which also governs the type aliases in it."""
-    definitions = _get_definitions(schema)
+    definitions = {each["ref"]: each for each in schema.get("definitions", ())}
     while schema and "config" not in schema:
-        if schema["type"] == "definition-ref":
-            schema = next(each for each in definitions if each["ref"] == schema["schema_ref"])
-            return schema.get("config")
-        schema = schema.get("schema")
-    return schema["config"] if schema else None
+        schema = schema.get("schema") or definitions.pop(schema.get("schema_ref"), None)
+    return schema and schema["config"]

@@ -88,20 +88,36 @@ class Shape(core.ScreenBase):
         self._name = name
         self._parts = [part for option in options for part in option]
         self._readings = [(each, read_kinds(each), read_choices(each)) for each in options]
+        self._objects = self._select("object")
+        self._has_patterns = bool(self.keyword("patternProperties"))
         self.kinds = {kind for _, kinds, _ in self._readings for kind in kinds}
+        self.notes = " ".join(map(str, self.keyword("format") + self.keyword("description")))
+        self.nestings = [part for part in self._parts if part.keys() & _INNER_KEYWORDS]
+        """The schemas here that say something of a container's parts."""
+
+        listed = [[None] if kinds == {"null"} else each for _, kinds, each in self._readings]
+        members = [choice for each in listed for choice in each or ()]
+        self.choices = None if None in listed else members
+        """All the allowed values, if they are listed."""
+        self.texts = {each for each in members if type(each) is str}
+        """The strings that an enum lists."""
+
         self.is_union = sum(bool(kinds - {"null"}) for _, kinds, _ in self._readings) > 1
         """Whether there are several options besides null."""
         self.is_loose = self.is_union or bool(self.keyword(LAZY))
         """Whether Pydantic may pass an invalid value: in a union, 1 may be forced into true."""
+        self.is_record = len(self._objects) == 1 and not self.is_loose and self.choices is None
+        """Whether it takes objects of just one form."""
+        self.is_open = self._has_patterns or any(map(is_open, self._objects))
+        """Whether it asks for properties that it doesn't name."""
         self.is_formatted = self._has_only("date", "date-time", "duration", "time", "uuid")
         """Whether the only strings allowed are dates, times, durations or UUIDs."""
         self.is_path_object = self._has_only("directory-path", "file-path", "path")
         """Whether Pydantic makes a `Path` of every string: of "", the working directory."""
-        self.notes = " ".join(map(str, self.keyword("format") + self.keyword("description")))
-        self._objects = self._select("object")
-        self._has_patterns = bool(self.keyword("patternProperties"))
-        self.nestings = [part for part in self._parts if part.keys() & _INNER_KEYWORDS]
-        """The schemas here that say something of a container's parts."""
+        self.free_types = self._find_free_types()
+        """The types of which every value fits as it is."""
+        self.is_number = int in self.free_types and not (self.is_union or "string" in self.kinds)
+        """Whether it takes any integer, and no text."""
 
     @cached_property
     def branches(self) -> list["Shape"]:
@@ -160,19 +176,6 @@ class Shape(core.ScreenBase):
         ]
         return validator_of({**shared, "allOf": [True, *own]})
 
-    @cached_property
-    def choices(self) -> list[Any] | None:
-        """All the allowed values, if they are listed."""
-        listed = [[None] if kinds == {"null"} else each for _, kinds, each in self._readings]
-        return None if None in listed else [choice for each in listed for choice in each or ()]
-
-    @cached_property
-    def texts(self) -> set[str]:
-        """The strings that an enum lists."""
-        return {
-            each for *_, choices in self._readings for each in choices or () if type(each) is str
-        }
-
     def respell_member(self, text: str) -> str | None:
         """Find the one string of an enum that a text differs from only in case or separators."""
         member = self._members.find(text)
@@ -182,14 +185,7 @@ class Shape(core.ScreenBase):
     def _members(self) -> Spellings:
         return Spellings(self.texts, fold_member)
 
-    @cached_property
-    def is_number(self) -> bool:
-        """Whether it takes any integer, and no text."""
-        return int in self.free_types and "string" not in self.kinds and not self.is_union
-
-    @cached_property
-    def free_types(self) -> set[type]:
-        """The types of which every value fits as it is."""
+    def _find_free_types(self) -> set[type]:
         kinds = self.kinds.copy()
         if self.is_union:
             plain = (o for o in self.options if all(part.keys() <= _PLAIN_KEYWORDS for part in o))
@@ -209,22 +205,16 @@ class Shape(core.ScreenBase):
                 shape = shape.item(step) if isinstance(step, int) else shape.field(step)
         return shape
 
-    def list_parts(self, value: Any, *, closed: bool) -> Iterator[tuple[Any, "Shape | None"]]:
-        """Yield a container's items with their shapes. For `closed` see `narrow`."""
+    def list_parts(self, value: Any) -> Iterator[tuple[Any, "Shape | None"]]:
+        """Yield a container's items with their shapes, unless any item will do."""
         if type(value) in self.free_types:
             return
         if type(value) is list:
             yield from zip(value, map(self.item, range(len(value))), strict=True)
         elif type(value) is dict:
-            form = self.narrow(value, closed=closed)
-            yield from zip(value.values(), map(form.field, value), strict=True)
+            yield from zip(value.values(), map(self.narrow(value).field, value), strict=True)
 
     # Objects
-
-    @cached_property
-    def is_record(self) -> bool:
-        """Whether it takes objects of just one form."""
-        return len(self._objects) == 1 and not self.is_loose and self.choices is None
 
     @cached_property
     def aliases(self) -> dict[str, str]:
@@ -241,11 +231,6 @@ class Shape(core.ScreenBase):
     def required(self) -> set[str]:
         each = [{name for part in o for name in part.get("required", ())} for o in self._objects]
         return set.intersection(*each) if each else set()
-
-    @cached_property
-    def is_open(self) -> bool:
-        """Whether the schema asks for properties that it doesn't name."""
-        return any(map(is_open, self._objects)) or self._has_patterns
 
     @cached_property
     def forbids_others(self) -> bool:
@@ -304,10 +289,10 @@ class Shape(core.ScreenBase):
         ]
         return self.shapes.build(alternatives, name)
 
-    def narrow(self, value: Object, *, closed: bool) -> "Shape":
+    def narrow(self, value: Object) -> "Shape":
         """Keep the options of a union that this object may be meant for.
 
-        With `closed`, an option that would ignore some of the keys loses to one that wouldn't.
+        For Pydantic, an option that would ignore some of the keys loses to one that wouldn't.
         """
         if len(self.options) < 2 or not self._objects:
             return self
@@ -316,7 +301,7 @@ class Shape(core.ScreenBase):
         tagged = tagged or [each for each in branches if each.has_tags(value, respelled=True)]
         whole = [each for each in tagged if each.required.isdisjoint(each.unset(value))]
         branches = whole or tagged or branches
-        if closed:
+        if self.closed:
             strays = {each: sum(each.field(name) is None for name in value) for each in branches}
             exact = [each for each in branches if not strays[each]]
             branches = exact or [min(branches, key=strays.__getitem__)]
@@ -371,11 +356,9 @@ class Shape(core.ScreenBase):
         """`takes_scalar` for a string, as a built-in function where one will do."""
         if str in self.free_types:
             return str.isprintable
-        if self.texts and not self.is_loose:
-            return self.texts.__contains__
-        if self.is_formatted and not self.is_loose:
-            return _FORMATTED.match
-        return self.takes_scalar
+        if self.is_loose or self.is_path_object:
+            return self.takes_scalar
+        return _FORMATTED.match if self.is_formatted and not self.texts else self.texts.__contains__
 
     @cached_property
     def items(self) -> list["Shape"]:

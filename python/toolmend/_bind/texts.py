@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from toolmend.names import fold, split_words
-from toolmend.parsing import has_doubtful_escape
 
 # Spellings
 
@@ -104,24 +103,18 @@ def holds_code(name: str) -> bool:
     return any(map(_CODE_WORD.fullmatch, split_words(name[-100:])))
 
 
-def has_lost_backslash(text: str) -> bool:
-    """Whether a control character in a decoded string was probably a backslash and a letter."""
-    return not text.isprintable() and has_doubtful_escape(text)
-
-
 # Strings that hold part of their call, because a server misread the tags around them.
 
 _KEYWORD = r"(?<![A-Za-z])(?:param(?:eter)?|arg(?:ument)?)"
 _NAME = r"([\w.$-]{1,100})"
-_NAMING_TAGS = (
+_NAMING_TAG = (
     # <parameter name="a">, <parameter=a>
-    rf"""<[^<\n]{{0,40}}?{_KEYWORD}(?:\s{{1,4}}(?:name|key))? ?= ?["']?{_NAME}""",
+    rf"""<[^<\n]{{0,40}}?{_KEYWORD}(?:\s{{1,4}}(?:name|key))? ?= ?["']?{_NAME}"""
     # <arg_key>a</arg_key>
-    rf"<[^<>\s]{{0,40}}?{_KEYWORD}[_:-]?(?:key|name)[^<>\s]{{0,20}}>\s{{0,20}}{_NAME}",
+    rf"|<[^<>\s]{{0,40}}?{_KEYWORD}[_:-]?(?:key|name)[^<>\s]{{0,20}}>\s{{0,20}}{_NAME}"
     # The tokens that Gemma has for quotes, and the next key.
-    rf"""<(?:\|"\||escape)> ?, ?{_NAME}:""",
+    rf"""|<(?:\|"\||escape)> ?, ?{_NAME}:"""
 )
-_NAMING_TAG = "|".join(_NAMING_TAGS)
 _CLOSER_AND_OPENER = rf"</{_NAME}>(?:\s|\]<\S{{1,20}}>\[){{0,40}}<{_NAME}>"
 _QUOTE_TOKENS = ('<|"|>', "<escape>")
 _LAST_CLOSER = re.compile(r"<(?:/([^<>\s]{1,100})|tool_call\|)>\s*\Z")

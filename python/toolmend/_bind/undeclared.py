@@ -45,11 +45,12 @@ def judge_keys(given: Object, shape: Shape, rule: Rule) -> tuple[list[str], list
 
 def _is_harmless(name: str, value: Any, unset: Object) -> bool:
     """Whether it can't change the act: a null, commentary or CrewAI's bookkeeping."""
+    if value is None:
+        return True
     folded = fold(name)
     is_commentary = folded in _COMMENTARY and isinstance(value, str)
-    if is_commentary or folded in _BOOKKEEPING or (folded, value) == ("metadata", {}):
-        return value is None or not any(_stands_for(name, field) for field in unset)
-    return value is None
+    is_idle = is_commentary or folded in _BOOKKEEPING or (folded, value) == ("metadata", {})
+    return is_idle and not any(_stands_for(name, field) for field in unset)
 
 
 def _hides_field(name: str, given: Object, shape: Shape, unset: Object, rule: Rule) -> bool:

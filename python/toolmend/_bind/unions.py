@@ -60,5 +60,5 @@ def _rank(value: Any, shape: Shape) -> tuple[int, bool, bool]:
 
 def _count_strays(value: Any, shape: Shape) -> int:
     """Count the keys, at any depth, that the shape would ignore."""
-    parts = shape.list_parts(value, closed=True)
+    parts = shape.list_parts(value)
     return sum(_count_strays(item, inner) if inner else 1 for item, inner in parts)

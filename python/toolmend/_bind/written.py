@@ -9,8 +9,8 @@ from typing import Any
 from toolmend._backend import core
 from toolmend._bind.keywords import BareText
 from toolmend._bind.shapes import Shape
-from toolmend._bind.texts import has_lost_backslash, may_hold_markup
-from toolmend.parsing import Repair, ends_open
+from toolmend._bind.texts import may_hold_markup
+from toolmend.parsing import Repair, ends_open, has_doubtful_escape
 
 LARGE_TEXT = 256 * 1024
 """Past this many characters, validation stops at the first fault of each array."""
@@ -106,17 +106,19 @@ def record_call(call: Any, reply: str) -> Written:
         written.has_doubts = True
         written.bare_words |= call.bare_words
         written.value = {
-            k: _mark_bare(v) if k in call.untyped else v for k, v in call.arguments.items()
+            name: cast_texts(item, BareText) if name in call.untyped else item
+            for name, item in call.arguments.items()
         }
     return written
 
 
-def _mark_bare(value: Any) -> Any:
+def cast_texts(value: Any, kind: type[str]) -> Any:
+    """Copy a value, with its strings marked as `BareText` or as plain `str` again."""
     if type(value) is dict:
-        return {key: _mark_bare(item) for key, item in value.items()}
+        return {key: cast_texts(item, kind) for key, item in value.items()}
     if type(value) is list:
-        return list(map(_mark_bare, value))
-    return BareText(value) if type(value) is str else value
+        return [cast_texts(item, kind) for item in value]
+    return kind(value) if type(value) in (str, BareText) else value
 
 
 def record_decoded(value: Any) -> Written:
@@ -141,7 +143,8 @@ def may_hide_digits(text: str) -> bool:
 
 
 def is_doubtful_decoded(text: str) -> bool:
-    return may_hold_markup(text) or has_lost_backslash(text)
+    """Also suspect a control character, which may have been a backslash and a letter."""
+    return may_hold_markup(text) or (not text.isprintable() and has_doubtful_escape(text))
 
 
 def copied(value: Any, sizes: list[int] | None = None) -> Any:

@@ -44,7 +44,7 @@ class _Rewriter:
         self._references = References(root)
         # All by the `id` of a reference's target.
         self._open: set[int] = set()
-        self._sizes: dict[int, int] = {}
+        self._inlined: set[int] = set()
         self._kept = {id(root): "#"}
         self._definitions: dict[str, Schema] = {}
         self._pending: list[tuple[str, Schema]] = []
@@ -139,12 +139,11 @@ class _Rewriter:
         key = id(target)
         if not self._inline or key in self._open or depth > MAX_INLINED_DEPTH:
             return False
-        if key not in self._sizes:
-            self._sizes[key] = len(repr(target))
-            return True
-        if self._sizes[key] > self._allowance:
+        added = len(repr(target)) if key in self._inlined else 0
+        if added > self._allowance:
             return False
-        self._allowance -= self._sizes[key]
+        self._inlined.add(key)
+        self._allowance -= added
         return True
 
 
