@@ -352,6 +352,21 @@ def test_the_children_of_a_server_end_with_it(dies, short_grace):
     assert has_ended(child)
 
 
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_child_of_a_fork_can_neither_use_nor_close_the_connection(printer):
+    before = state(printer)["pid"]
+    if not (child := os.fork()):
+        is_refused = False
+        try:
+            printer.close()
+            is_refused = "don't survive a fork" in printer.call("state").text
+        finally:
+            os._exit(0 if is_refused else 1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert state(printer)["pid"] == before
+
+
 def test_null_keeps_a_variable_from_the_server():
     with connect({"raw": {**entry(), "env": {"PATH": None}}}) as toolbox:
         assert "PATH" not in state(toolbox)["env"]

@@ -93,7 +93,7 @@ def serve(
     try:
         from toolmend.integrations.mcp import connect
         from toolmend.integrations.mcp._config import NameFilter
-        from toolmend.integrations.mcp._gateway.relay import Selection, run_gateway
+        from toolmend.integrations.mcp._gateway import Selection, run_gateway
     except ModuleNotFoundError as error:
         raise ToolmendError(f"serve needs toolmend's gateway extra. {error}") from None
     from toolmend.embeddings import MiniLM

@@ -1,23 +1,35 @@
-"""The server that clients talk to. It runs on the servers' loop, so a call crosses no thread."""
+"""One MCP server in front of many: what `toolmend serve` runs.
+
+It runs on the servers' loop, so a call crosses no thread.
+"""
 
 import asyncio
+import hmac
+import os
 import re
-from collections.abc import Iterable, Iterator
+import socket
+from collections.abc import AsyncIterator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from decimal import Decimal
 from functools import partial
-from socket import socket
 from typing import Any, NamedTuple
 
 import mcp_types as types
+import uvicorn
 from mcp import MCPError
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.server.transport_security import TransportSecuritySettings
 from mcp_types.methods import validate_server_result
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from opentelemetry.context import attach
 from opentelemetry.propagate import extract
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 import toolmend
 from toolmend._steps import start_task
@@ -25,13 +37,13 @@ from toolmend._threads import start_thread
 from toolmend._tools import Tool
 from toolmend.errors import ToolmendError
 from toolmend.integrations.mcp._config import NameFilter
-from toolmend.integrations.mcp._gateway.transports import request_line, serve_http, serve_stdio
 from toolmend.integrations.mcp._messages import (
     REPEATED_KEY,
     MCPServerError,
     Message,
     mark_numbers,
     read_messages,
+    unmark_numbers,
     write_json,
 )
 from toolmend.integrations.mcp._server import logger
@@ -45,6 +57,10 @@ Context = ServerRequestContext[Any, Any]
 _CODES_OF_ONE_HOP = (-32700, -32600, -32601, -32020, -32021, -32022)
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+
+_request_line: ContextVar[bytes] = ContextVar("request_line")
+"""Over stdio, the request that is being handled, as the client wrote it."""
 
 
 class Selection(NamedTuple):
@@ -56,15 +72,16 @@ class Selection(NamedTuple):
 
 
 def run_gateway(
-    toolbox: MCPToolbox, selection: Selection, endpoint: tuple[socket, str, str] | None
+    toolbox: MCPToolbox, selection: Selection, endpoint: tuple[socket.socket, str, str] | None
 ) -> None:
     """Serves over stdio, or over HTTP with an endpoint: a socket, its host and its token."""
 
     async def serve() -> None:
         relay = _Relay(toolbox, selection)
-        await (serve_http(relay, *endpoint) if endpoint else serve_stdio(relay))
+        await (_serve_http(relay, *endpoint) if endpoint else _serve_stdio(relay))
 
-    names = [name for tool in toolbox for name in tool._spellings]
+    tools: Iterable[Any] = toolbox
+    names = [name for tool in tools for name in tool._spellings]
     for patterns in (selection.offered, selection.pinned):
         for pattern in patterns.find_idle_patterns(names):
             logger.warning("The pattern %r matches no tool", pattern)
@@ -80,9 +97,10 @@ class _Offer:
 
     def __init__(self, toolbox: MCPToolbox, selection: Selection) -> None:
         self.listed: dict[str, Message] = {}
-        self._tools = toolbox.only(lambda tool: selection.offered.allows(tool._spellings))
+        shown: list[Any] = list(toolbox)
+        shown = [tool for tool in shown if selection.offered.allows(tool._spellings)]
+        self._tools = toolbox.only([tool.name for tool in shown])
         self._search_name = self._call_name = self._read_name = ""
-        shown: list[Any] = list(self._tools)
         if len(shown) > selection.max_listed:
             self._add_search()
             shown = [tool for tool in shown if selection.pinned.allows(tool._spellings)]
@@ -113,11 +131,9 @@ class _Offer:
         match result.error or result.output:
             case MCPOutput(result=answer) | MCPServerError(result=dict(answer)):
                 return answer
-            case MCPServerError(
-                protocol_error={"code": int(code), "message": str(message)} as error
-            ):
+            case MCPServerError(protocol_error={"code": int(code), "message": str(text), **rest}):
                 if code not in _CODES_OF_ONE_HOP:
-                    raise MCPError(code, message, error.get("data"))
+                    raise MCPError(code, text, rest.get("data"))
         if result.ok and result.tool_name == self._search_name:
             found = [line.partition(": ")[0] for line in result.output.splitlines()]
             if marked := [name for name in found if name in tools and tools[name].read_only]:
@@ -179,7 +195,7 @@ class _Relay(Server[Any]):
         with suppress(TypeError):  # A malformed trace is no reason to give the call up.
             attach(extract(context.meta or {}))
         # The SDK's reading has rounded long numbers, and kept one value of a repeated key.
-        written = await context.request.body() if context.request else request_line.get()
+        written = await context.request.body() if context.request else _request_line.get()
         [request] = read_messages(written, Decimal)
         if (key := request.get(REPEATED_KEY)) is None:
             result = await self._offer.call(params.name, request["params"].get("arguments"))
@@ -257,3 +273,73 @@ def _fits(tool: Message, version: str) -> bool:
 def _make_page(tools: list[Message]) -> Message:
     # A server may change its list at any time, and the list may be for this user alone.
     return {"tools": tools, "resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
+
+async def _serve_http(server: _Relay, listener: socket.socket, host: str, token: str) -> None:
+    """Serves streamable HTTP until the program ends. Clients must send any token that is set."""
+    hosts = [name + port for name in (*_LOOPBACK_NAMES, host) for port in ("", ":*")]
+    security = TransportSecuritySettings(
+        allowed_hosts=hosts,
+        allowed_origins=[f"http://{each}" for each in hosts],
+        validate_host=not token,  # With a token, clients may know it by any name.
+    )
+    app = server.streamable_http_app(transport_security=security)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_exactly(event: Any) -> None:
+            if "body" in event:
+                event["body"] = unmark_numbers(event["body"])
+            await send(event)
+
+        scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+        is_known = scheme.lower() == b"bearer" and hmac.compare_digest(given, token.encode())
+        if is_known or not token or scope["type"] == "lifespan":
+            await app(scope, receive, send_exactly)
+        else:
+            refusal = Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})
+            await refusal(scope, receive, send)
+
+    # Connections inherit it. Without it, each answer waits for a delayed acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(answer, log_config=None, access_log=False, ws="none", lifespan="on")
+    logger.info("Serving at http://%s:%d/mcp", host, listener.getsockname()[1])
+    await uvicorn.Server(config).serve([listener])
+
+
+async def _serve_stdio(server: _Relay) -> None:
+    """Serves until standard input closes."""
+    lines: Any = _Lines()
+    async with stdio_server(lines, lines) as (read, write):
+        await server.run(read, write, server.create_initialization_options())
+
+
+class _Lines:
+    """The standard streams, each served by a thread of its own, as the SDK uses a file.
+
+    The SDK's default waits for a pool's thread three times a call, which is slower than relaying.
+    """
+
+    def __init__(self) -> None:
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # Whatever else prints now goes to standard error.
+        self._writer = ThreadPoolExecutor(1)
+        self._incoming: asyncio.Queue[bytes] = asyncio.Queue()
+        start_thread(self._read_all, asyncio.get_running_loop())
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._incoming.get():
+            _request_line.set(line)  # The SDK hands this context on to the request's handler.
+            # Bytes that aren't UTF-8 make the SDK reject the request, not run a changed one.
+            yield line.decode(errors="surrogateescape")
+
+    async def write(self, text: str) -> None:
+        self._writer.submit(self._output.write, unmark_numbers(text.encode()))
+
+    async def flush(self) -> None:
+        self._writer.submit(self._output.flush)
+
+    def _read_all(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(OSError), open(0, "rb", closefd=False) as file:
+            for line in file:
+                loop.call_soon_threadsafe(self._incoming.put_nowait, line)
+        loop.call_soon_threadsafe(self._incoming.put_nowait, b"")

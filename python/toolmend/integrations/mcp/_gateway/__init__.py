@@ -1,1 +1,0 @@
-"""One MCP server in front of many: what `toolmend serve` runs."""
