@@ -1,8 +1,7 @@
 """The parts of a tool's definition, and their weights in BM25F. The backend does the sums."""
 
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolmend._backend import core
 from toolmend._search.terms import FILLER_WORDS, terms
@@ -27,13 +26,7 @@ class Fields(NamedTuple):
     enum_values: str
 
 
-_WEIGHTS = {
-    "name": 3.0,
-    "description": 1.5,
-    "parameter_names": 1.0,
-    "parameter_descriptions": 0.75,
-    "enum_values": 2.0,
-}
+_WEIGHTS = (3.0, 1.5, 1.0, 0.75, 2.0)  # in the order of the fields
 
 
 def fields(name: str, description: str, schema: object) -> Fields:
@@ -60,18 +53,15 @@ def fields(name: str, description: str, schema: object) -> Fields:
     return Fields(name, description, _joined(names), _joined(descriptions), _joined(values))
 
 
-def _joined(values: list[Any]) -> str:
-    try:
-        return " ".join(values)
-    except TypeError:
-        return " ".join(value for value in values if isinstance(value, str))
+def _joined(values: list[object]) -> str:
+    return " ".join([value for value in values if isinstance(value, str)])
 
 
 def postings(tools: Sequence[Fields]) -> "core.Postings":
     """The inverted index of the tools, which it knows by their positions."""
     columns = [
-        ([*map(attrgetter(field), tools)], weight, () if field == "name" else FILLER_WORDS)
-        for field, weight in _WEIGHTS.items()
+        ([tool[field] for tool in tools], weight, FILLER_WORDS if field else ())  # not in names
+        for field, weight in enumerate(_WEIGHTS)
     ]
     rarity_factors = dict.fromkeys(FILLER_WORDS, _TIE_BREAK)
     return core.Postings(columns, terms, rarity_factors, _SATURATION, _LENGTH_PENALTY)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from threading import RLock
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -12,11 +11,9 @@ from toolmend.embeddings import Embed, EmbeddingError
 
 try:
     import numpy as np
+    from numpy.typing import NDArray
 except ModuleNotFoundError:
     raise EmbeddingError("Searching with embeddings needs numpy: pip install numpy") from None
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _MEANING_SHARE = 0.7
 _BATCH = 64
@@ -73,7 +70,7 @@ class Vectors:
         best: list[int] = positions[np.argsort(-blended[positions], kind="stable")[:limit]].tolist()
         return best
 
-    def _unit_vectors(self, texts: list[str]) -> "NDArray[np.float32]":
+    def _unit_vectors(self, texts: list[str]) -> NDArray[np.float32]:
         answer = self._embed([text[:_MAX_CHARACTERS] for text in texts])
         problem = "The embedding function must return one vector of numbers for each text"
         try:
@@ -91,5 +88,5 @@ class Vectors:
         return vectors
 
 
-def _standardise(scores: "NDArray[np.float32]") -> "NDArray[np.float32]":
+def _standardise(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     return (scores - float(scores.mean())) / (float(scores.std()) or 1.0)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
+from toolmend._markers import END_TOKEN, REASONING_CLOSER, REASONING_OPENER
 from toolmend.names._keys import fold
 from toolmend.names._words import is_word
 
@@ -26,15 +26,15 @@ _LABEL = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _REPEATED = re.compile(r"(\D.+?)(?:(?:,?\s?|([._]))\1)+")
-# Special tokens by their shape, and the tags of calls.
-_TOKEN = r"""
+# Special tokens by their shape, the tags of calls, and the markers of the table.
+_TOKEN = rf"""(?x:
       <\|(?:channel|constrain|start)\|?>\ ?[A-Za-z]*(?:[\ _=]json)?\b  # with the word it announces
     | (?:\bfunction)?<｜tool▁sep｜>
     | <[|｜][^<>]*(?:>(?:commentary\b)?|$) | <\w+\|> | </[\w:]+(?:>|$)
     | <(?:tool|function)(?:_calls?|_name|_sep)?>
     | <(?:name|arg_key|code|s|pad|unk|start_of_turn|\w+_function_call)>
     | \[(?:/|END_)?(?:TOOL_CALLS|ARGS|INST)\] | \[CALL_ID\]\w*
-"""
+)|{REASONING_OPENER}|{REASONING_CLOSER}|{END_TOKEN}"""
 # After a space, a bracket opens a remark such as "Search (news)" unless arguments follow.
 _CALL_OPENING = re.compile(r"""(?<=\S)\(|(?<=\s)\((?=\s*(?:[){"']|\w+\s*=))|(?<=.)\{""")
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[(){}]""", re.DOTALL)
@@ -79,25 +79,13 @@ def unrepeated(text: str) -> str:
     return text if found[2] and found[1].isalpha() else found[1]
 
 
-@cache
-def _tokens() -> re.Pattern[str]:
-    from toolmend import (
-        _markers as markers,  # Exact names, the usual case, need none of the parser.
-    )
-
-    ends = map(re.escape, markers.END_MARKERS)
-    return re.compile(
-        "|".join([f"(?x:{_TOKEN})", *markers.OPENER_PATTERNS, *markers.CLOSER_PATTERNS, *ends])
-    )
-
-
 def _peel_once(text: str) -> Peeled | None:
     if not text.isidentifier():
         if (bare := text.strip(_QUOTES).replace("\\_", "_")) != text:
             return Peeled(bare)
         if call := _split_call(text):
             return call
-        pieces = {piece.strip() for piece in _tokens().split(text)} - {""}
+        pieces = {piece.strip() for piece in re.split(_TOKEN, text)} - {""}
         if pieces != {text}:
             # Tokens between different texts may stand between two calls.
             return Peeled(pieces.pop()) if len(pieces) == 1 else None

@@ -74,8 +74,8 @@ class NameIndex:
         candidates, _ = self._spellings.candidates(asked)
         return candidates[0] if len(candidates) == 1 else None
 
-    def suggest(self, asked: str, among: Container[str]) -> list[str]:
-        """The five registered names in `among` that are nearest to `asked`, best first."""
+    def suggest(self, asked: str, among: Container[str] | None = None) -> list[str]:
+        """The five registered names in `among` (by default all) nearest to `asked`, best first."""
         ranker = self._ranker
         if isinstance(among, Collection) and len(among) * _SPARSE < len(self):
             ranker = core.Ranker(sorted(filter(self._exact.get, among)), name_key, Match)
@@ -89,7 +89,7 @@ class NameIndex:
         return sorted({(min(pair), max(pair)) for pair in self._spellings.confusable()})
 
     def _refusal(self, asked: str, candidates: Sequence[str], bare: str) -> UnknownToolError:
-        nearest = candidates or self.suggest(bare, self._exact)
+        nearest = candidates or self.suggest(bare)
         suggestions = list(dict.fromkeys(nearest[:_SUGGESTIONS]))
         listed = ", ".join(map(_shown, suggestions))
         if candidates:

@@ -24,10 +24,9 @@ _NO_ARGUMENTS = r"""(`{1,4}|"|')?(?:null|None|\(\)|)(?(1)\1)"""
 _REFUSED = frozenset({"repeated_key", "comma_in_number", "comment_for_values"})
 # An answer may be followed by any words.
 _REFUSED_IN_ARGUMENTS = _REFUSED | {"stray_argument"}
-_CALLEE = re.compile(r"[^(]*")
 # A line comment at an array's end may remark on the last item, but not with these words.
 _LAST_COMMENT = re.compile(r"(?://|#)([^\n]*)\n\s*\]")
-_GOES_ON = re.compile(r"(?i)\.\.\.|…|\b(?:etc|more|others|remaining|rest|so on|todo)\b")
+_GOES_ON = r"(?i)\.\.\.|…|\b(?:etc|more|others|remaining|rest|so on|todo)\b"
 # A character takes six bytes at most in JSON, so a piece is within the parser's limit.
 _PIECE = MAX_LENGTH // 8
 _OVERLAP = 4096
@@ -69,12 +68,6 @@ class Parsed(NamedTuple):
         return any(repair.name.startswith("guessed_by") for repair in self.repairs)
 
 
-class _Candidate(NamedTuple):
-    value: Any
-    start: int
-    end: int
-
-
 def _with_shortcut(function: Callable[P, T]) -> Callable[P, T]:
     """Lets the core answer the usual case itself: a Python frame costs a tenth of a small parse."""
     shortcut = update_wrapper(partial(core.sole_object_or, cast(Any, function)), function)
@@ -109,12 +102,12 @@ def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Pars
     if len(found) == 1 and type(found[0][0]) is dict:
         return _new(Parsed, (found[0][0], _named(repairs) if repairs else ()))
     objects = []
-    for value, start, end in found:
+    for value, start, _ in found:
         if isinstance(value, dict):
-            objects.append(_Candidate(value, start, end))
+            objects.append((value, start))
         elif any(isinstance(item, dict) for item in value):
             repairs.append(("array_wrapped", start))
-            objects += [_Candidate(item, start, end) for item in value]
+            objects += [(item, start) for item in value]
     if objects:
         return _only(text, objects, repairs)
     if cut_off:
@@ -157,8 +150,8 @@ def ends_open(text: str, repairs: Iterable[Repair]) -> bool:
 def callee(text: str, repairs: Iterable[Repair]) -> str | None:
     """The name before the parenthesis, if the arguments were written as a call."""
     for name, offset in repairs:
-        if name == "call_syntax" and (match := _CALLEE.match(text, offset)):
-            return match[0] or None
+        if name == "call_syntax":
+            return text[offset:].partition("(")[0] or None
     return None
 
 
@@ -211,7 +204,7 @@ def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str]) -
         if name in refused:
             raise refusal(text, name, offset)
         last = name == "comment" and _LAST_COMMENT.match(text, offset)
-        if last and _GOES_ON.search(last[1]):
+        if last and re.search(_GOES_ON, last[1]):
             raise refusal(text, "comment_for_values", offset)
 
 
@@ -221,9 +214,8 @@ def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
 
 def _read_no_arguments(text: str) -> Parsed:
     """An empty object for a text that says that there are no arguments. Refuses any other."""
-    ends = "|".join(map(re.escape, markers.END_MARKERS))
     # Any special token will do, as in the grammar.
-    pattern = rf"{_NO_ARGUMENTS}\s*(?:(?:{ends}|<(?:[|｜/]|end_)[^<>\s]+>)\s*){{0,8}}"
+    pattern = rf"{_NO_ARGUMENTS}\s*(?:(?:{markers.END_TOKEN}|<(?:[|｜/]|end_)[^<>\s]+>)\s*){{0,8}}"
     if not re.fullmatch(pattern, text.replace("\ufeff", "").strip()):
         raise refusal(text, "no_object", 0)
     return Parsed({}, ())
@@ -231,26 +223,24 @@ def _read_no_arguments(text: str) -> Parsed:
 
 def _read_value(text: str) -> Parsed:
     found, repairs = _scan(text, False, False)
-    candidates = [_Candidate(*candidate) for candidate in found]
-    if not candidates:
+    if not found:
         return _read_no_arguments(text)
-    return _only(text, [c for c in candidates if not is_footnote(c.value)] or candidates, repairs)
+    values = [(value, start) for value, start, _ in found]
+    return _only(text, [each for each in values if not is_footnote(each[0])] or values, repairs)
 
 
 def is_footnote(value: object) -> bool:
     return isinstance(value, list) and len(value) <= 1 and all(type(item) is int for item in value)
 
 
-def _only(text: str, candidates: list[_Candidate], repairs: list[tuple[str, int]]) -> Parsed:
-    """The value that all candidates agree on. Streams leave `{}` before or after the real one."""
-    meant = next((candidate for candidate in candidates if candidate.value != {}), candidates[0])
-    for candidate in candidates:
-        if candidate is meant:
-            continue
-        if candidate.value != {} and not same(candidate.value, meant.value):
-            raise refusal(text, "several_values", candidate.start)
-        repairs.append(("repeated_object", candidate.start))
-    return Parsed(meant.value, _named(sorted(repairs, key=lambda repair: repair[1])))
+def _only(text: str, values: list[tuple[Any, int]], repairs: list[tuple[str, int]]) -> Parsed:
+    """The one that all values agree on. Streams leave `{}` before or after the real one."""
+    (meant, _), *others = sorted(values, key=lambda each: each[0] == {})
+    for value, start in others:
+        if value != {} and not same(value, meant):
+            raise refusal(text, "several_values", start)
+        repairs.append(("repeated_object", start))
+    return Parsed(meant, _named(sorted(repairs, key=lambda repair: repair[1])))
 
 
 def spelling(value: object) -> str:

@@ -1,7 +1,6 @@
 """Guesses by other parsers, for callers who will not execute the result."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
@@ -9,12 +8,10 @@ from typing import Any
 # Both libraries take more than linear time on some inputs.
 MAX_GUESSED_LENGTH = 32 * 1024
 
-_BRACKETS = re.compile(r"[\[\]{}]")
-
 
 def guesses(text: str, max_depth: int) -> Iterator[tuple[str, Any]]:
     """What json5, then json-repair, make of a text, each with the name of its repair."""
-    steps = (1 if bracket in "[{" else -1 for bracket in _BRACKETS.findall(text))
+    steps = (1 if bracket in "[{" else -1 for bracket in text if bracket in "[]{}")
     depths = accumulate(steps, lambda depth, step: max(depth + step, 0), initial=0)
     if len(text) > MAX_GUESSED_LENGTH or max(depths) > max_depth:
         return

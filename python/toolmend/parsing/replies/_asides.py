@@ -21,7 +21,6 @@ from toolmend.parsing.replies._reply import (
     identify,
     is_filler,
     report_unclear,
-    skip,
 )
 
 # Before a call these hold reasoning. They aren't in the shared table, as an answer may use them.
@@ -29,19 +28,17 @@ _NOTES = "(?i:plan|analysis|reflection)>"
 _OPENERS = [*OPENER_PATTERNS, f"<{_NOTES}"]
 _CLOSERS = [*CLOSER_PATTERNS, f"</{_NOTES}"]
 TAG = "|".join(_OPENERS + _CLOSERS)
-_TAG = re.compile("|".join([*_OPENERS, *(f"{closer}()" for closer in _CLOSERS)]))
+_TAG = "|".join([*_OPENERS, *(f"{closer}()" for closer in _CLOSERS)])
 _MOST_UNCLOSED = 20
-_BLANK_LINE = re.compile(
-    r"\n\n"
-)  # Templates put it after reasoning, where it would cost a segment.
-_NOTHING_MORE = re.compile(r"\s*\Z")
-_IN_SENTENCE = re.compile(r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b")
+_BLANK_LINE = r"\n\n"  # Templates put it after reasoning, where it would cost a segment.
+_NOTHING_MORE = r"\s*\Z"
+_IN_SENTENCE = r"(?<=\w )\S{1,20} (?:tags?|tokens?|and|or|to)\b"
 # Harmony's reasoning once a server has stripped its tokens: `analysisWe need...`.
-STRIPPED_ANALYSIS = re.compile(r"(?s)analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)")
-_MESSAGE_END = re.compile(r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z")
+STRIPPED_ANALYSIS = r"(?s)analysis[A-Z].*?(?=assistant(?:commentary|analysis)? to=|\Z)"
+_MESSAGE_END = r"<\|(?:end|return|eom|eot)\|>|(?=<\|(?:start|channel)\|>)|\Z"
 # What is left of the next turn's header once a server has stripped its tokens.
-STRIPPED_HEADER = re.compile(r"\s*(?:assistant\r?\n|user\r?\n(?!\{))")
-_LABEL_PREFIX = re.compile(r"[\s*#\[-]*")
+STRIPPED_HEADER = r"\s*(?:assistant\r?\n|user\r?\n(?!\{))"
+_LABEL_PREFIX = r"[\s*#\[-]*"
 
 _HEADER = r"<(?:\|(?:im_start\|>|start_header_id\|>|header_start\|>|turn>)|start_of_turn>)"
 _RESULT_TAG = (
@@ -72,16 +69,16 @@ _TURN_LABELS = (
     r"Question\**:",
 )
 
-_LANGUAGE = re.compile(r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))")
-_MAY_HOLD_CALLS = re.compile(
+_LANGUAGE = r"[ \t]*(python(?=[a-z]\w*\()|[\w+#-]{1,20}(?=[ \t]*[\r\n\[{]| \w+[(=]))"
+_MAY_HOLD_CALLS = (
     rf"""\s*(?:(?:#|//)[^\n]*\n\s*){{0,20}}(?:\d+[.)] |- )?"""
     rf"""(?:[\[\]{{(<"'\\]|{NAME}(?: ?\(|\s*\{{)|\W{{0,4}}(?i:thought|action))"""
 )
-_INLINE = re.compile(r"``(?:[^`\n]|`(?!`)){1,2000}``|`[^`\n]{1,2000}`")
-_REST_OF_LINE = re.compile(r"[^\n]*")
-_NEAR_REST_OF_LINE = re.compile(r"[^\n`]{0,200}")
+_INLINE = r"``(?:[^`\n]|`(?!`)){1,2000}``|`[^`\n]{1,2000}`"
+_REST_OF_LINE = r"[^\n]*"
+_NEAR_REST_OF_LINE = r"[^\n`]{0,200}"
 _INDENT = re.compile(r"\s*(?:(?:[-*]|\d+[.)]) +)?")
-_OBJECT = re.compile(r"\s*\{")
+_OBJECT = r"\s*\{"
 _COMMENT_SIGN = re.compile(r"\s*(?:#|//)\s*")
 _CODE_LINE = re.compile(
     r"""[ \t]*(?:(?:import|from)\ [\w.]+(?:\ import\ |\ as\ |,|\s*$)
@@ -93,14 +90,14 @@ _CODE_LINE = re.compile(
 _STATEMENT = re.compile(
     r"\s*(?:(?:const|let|var) )?[\w.\[\]]+ [-+]?= (?:await )?|\s+return |\s*(?:async )?def "
 )
-_JSON_CALL_ALONE = re.compile(r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name":)[^\n]*\n\s*-->')
+_JSON_CALL_ALONE = r'<!--\s*\n\{(?=[^\n]*"arguments":)(?=[^\n]*"name":)[^\n]*\n\s*-->\Z'
 _CLOSER_OF = {"<!--": "-->", "<blockquote": "</blockquote>"}
 
 
 def stop_at_closer(reply: Reply, position: int, end: int) -> int:
     """Gives `end`, unless a lone closer before it shows that all so far was reasoning."""
     text = reply.text
-    tag = not reply.has_reasoned and _TAG.search(text, position, end)
+    tag = not reply.has_reasoned and reply.find(_TAG, position, end)
     if not tag or not tag.lastindex:
         return end
     # Within a line, the tag may as well be part of an argument.
@@ -137,7 +134,7 @@ def close_reasoning(reply: Reply, index: int) -> None:
 def at_reasoning(reply: Reply, start: int, end: int) -> int:
     """Adds a block of reasoning, or notes that it is never closed."""
     text = reply.text
-    if reply.open_reasoning is not None or _IN_SENTENCE.match(text, start):
+    if reply.open_reasoning is not None or reply.sees(_IN_SENTENCE, start):
         return end
     closer = closer_of(text[start:end])
     # Past the limit the block is scanned instead, and ends at its closer all the same.
@@ -146,7 +143,7 @@ def at_reasoning(reply: Reply, start: int, end: int) -> int:
         found = text.find(closer, text.find(closer[0], end))
         if found >= 0:
             reply.has_reasoned = True
-            return reply.add("reasoning", start, skip(_BLANK_LINE, text, found + len(closer)))
+            return reply.add("reasoning", start, reply.skip(_BLANK_LINE, found + len(closer)))
     reply.unclosed_blocks += 1
     reply.add("reasoning", start, end)
     reply.open_reasoning = len(reply.segments) - 1
@@ -155,9 +152,9 @@ def at_reasoning(reply: Reply, start: int, end: int) -> int:
 
 def _at_lone_closer(reply: Reply, start: int, end: int) -> int:
     """Makes all so far reasoning: many chat templates open the block in the prompt."""
-    if _IN_SENTENCE.match(reply.text, start):
+    if reply.sees(_IN_SENTENCE, start):
         return end
-    if reply.has_reasoned and _NOTHING_MORE.match(reply.text, end):
+    if reply.has_reasoned and reply.sees(_NOTHING_MORE, end):
         return reply.add("filler", start, end)
     reply.has_reasoned = True
     return reply.retract(reply.open_reasoning or 0, "reasoning", end)
@@ -168,12 +165,12 @@ def _at_message(reply: Reply, start: int, end: int) -> int:
     header = reply.text[start:end]
     if header.startswith("="):
         start -= len("to")
-    end = next(_MESSAGE_END.finditer(reply.text, end)).end()
+    end = next(reply.find_all(_MESSAGE_END, end)).end()
     return reply.add("reasoning" if "=self" in header else "quote", start, end)
 
 
 def _at_result_token(reply: Reply, start: int, end: int) -> int:
-    return end if _IN_SENTENCE.match(reply.text, start) else add_result(reply, start, end)
+    return end if reply.sees(_IN_SENTENCE, start) else add_result(reply, start, end)
 
 
 def _at_turn_token(reply: Reply, start: int, end: int) -> int:
@@ -212,7 +209,7 @@ def is_in_program(reply: Reply, start: int) -> bool:
 
 
 def _quote_line(reply: Reply, start: int) -> int:
-    end = skip(_REST_OF_LINE, reply.text, start)
+    end = reply.skip(_REST_OF_LINE, start)
     return reply.add("quote", start, stop_at_closer(reply, start, end))
 
 
@@ -220,7 +217,7 @@ def _at_fence(reply: Reply, start: int, end: int) -> int:
     """Opens or closes a code block. One that can hold no calls is quoted at once."""
     text = reply.text
     marker = text[start:end][:9]
-    body = skip(_LANGUAGE, text, end)
+    body = reply.skip(_LANGUAGE, end)
     language = text[end:body].strip()
     if "_" in language and reply.knows(language):
         body, language = end, ""  # The name belongs to a call.
@@ -230,13 +227,13 @@ def _at_fence(reply: Reply, start: int, end: int) -> int:
             return reply.add("filler", start, end)
     elif block:
         return end
-    if _OBJECT.match(text, body):
+    if reply.sees(_OBJECT, body):
         name = reply.get_text_before(start).rstrip().rpartition("\n")[2].strip("`*: ")
         if name and " " not in name and reply.knows(name):
             return body  # The audit reports a tool's name above a block of arguments.
-    is_other_content = language in ("diff", "patch") or not _MAY_HOLD_CALLS.match(text, body)
+    is_other_content = language in ("diff", "patch") or not reply.sees(_MAY_HOLD_CALLS, body)
     closer = rf"(?m){marker}(?<!{marker[0]}{marker}){marker[0]}*[ \t\r]*(?=$|<[|｜/])"
-    if is_other_content and (closing := reply.search(re.compile(closer), body)):
+    if is_other_content and (closing := reply.find_later(closer, body)):
         return reply.add("quote", start, stop_at_closer(reply, start, closing.end()))
     reply.add("filler", start, body)
     reply.fence = Fence(marker, language.lower(), len(reply.segments))
@@ -258,23 +255,23 @@ def _close_fence(reply: Reply, block: Fence, position: int) -> None:
 def _at_inline_code(reply: Reply, start: int, end: int) -> int:
     """Quotes inline code within a sentence, but not alone on its line or after a colon."""
     text = reply.text
-    span = _INLINE.match(text, start)
+    span = reply.sees(_INLINE, start)
     line = reply.get_line_before(start)
     if not span or line.count("`") % 2:
         return end
     is_apart = line.rstrip(" *").endswith((":", "：")) or is_filler(line)
-    if is_apart and is_filler(text[span.end() : skip(_NEAR_REST_OF_LINE, text, span.end())]):
+    if is_apart and is_filler(text[span.end() : reply.skip(_NEAR_REST_OF_LINE, span.end())]):
         return end
     return reply.add("quote", start, span.end())
 
 
 def at_html_quote(reply: Reply, start: int, end: int) -> int:
     """Quotes an HTML comment or block quote. One that is never closed counts as words."""
-    closer = reply.search(re.compile(_CLOSER_OF[reply.text[start:end]]), end)
+    closer = reply.find_later(_CLOSER_OF[reply.text[start:end]], end)
     if not closer:
         return end
     end = stop_at_closer(reply, end, closer.end())
-    if _JSON_CALL_ALONE.fullmatch(reply.text, start, end):
+    if reply.sees(_JSON_CALL_ALONE, start, end):
         # Some models write a comment's signs in place of the tags around a call that they mean.
         return reply.add("bare", start, end, [], report_unclear("It stands in a comment", start))
     return reply.add("quote", start, end)

@@ -1,12 +1,12 @@
 """Looks through a reply's words for a call that no reader took, so that none is lost."""
 
 import re
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 
 from toolmend.errors import ParseError
 from toolmend.parsing.replies._reply import (
     FoundCall,
+    Match,
     Reply,
     Segment,
     find_tool_at_end,
@@ -29,37 +29,34 @@ _ARGUMENT_PATTERNS = (
     "\n(?=[ \ta-z_API-])[ \t-]{0,20}(?=[a-z_API])"
     "(?:[a-z_]{1,60}|Arg(?:ument)?s|Parameters|Input): (?P<line>)",
 )
-_ARGUMENTS = re.compile("|".join(_ARGUMENT_PATTERNS))
+_ARGUMENTS = "|".join(_ARGUMENT_PATTERNS)
 _ARGUMENT_SIGNS = Scanner(_ARGUMENT_PATTERNS)
-_WORD = re.compile(
-    r"(?P<tag><[^<>\s]{1,60}>)|[^\W\d](?:[\w\\-]|\.(?=\w))*|(?P<stop>[.!?]\s|。|\n\s*\n)"
-)
-_IN_PROSE = re.compile(r"""(?:[^\W\d_][,;]? [`'"*]*|\*\*|# )\Z""")
+_WORD = r"(?P<tag><[^<>\s]{1,60}>)|[^\W\d](?:[\w\\-]|\.(?=\w))*|(?P<stop>[.!?]\s|。|\n\s*\n)"
+_IN_PROSE = r"""(?:[^\W\d_][,;]? [`'"*]*|\*\*|# )\Z"""
 # The words that formats put between a tool's name and its arguments.
-_LINK = re.compile(
+_LINK = (
     r"(?:(?i:(?:tool_?|function_?|action_?)?(?:arg(?:ument)?s?|param(?:eter)?s?|inputs?)|kwargs"
     r"|payload|json|tool|function|call|name|key|(?P<prose>with|using|the|following|these))"
     r"|[A-Z_]{2,20})(?![\w\\-]|\.\w)"
 )
 # A line's label such as "Action Input:", in any language.
-_LABEL = re.compile(r"\n\**(?:\w+ ){0,2}\w+[* ]{0,3}[:：][* ]{0,3}\Z")
+_LABEL = r"\n\**(?:\w+ ){0,2}\w+[* ]{0,3}[:：][* ]{0,3}\Z"
 # ReAct in any language: a label and a name on one line, and a label and arguments on the next.
-_LABELLED_LINES = re.compile(
+_LABELLED_LINES = (
     r"[:：][*` ]{0,9}(?P<name>[^\W\d][\w.\\-]{0,199})[*` ]{0,9}\r?\n\s{0,9}"
     r"[^\n:：]{1,40}[:：][*`\s]{0,9}(?:\{|\w{1,60}=|```)"
 )
-_OPENING = re.compile(
+_OPENING = (
     r"(?:\W|(?i:tool|call|function|use)\b){0,40}(?P<name>[^\W\d][\w.-]{0,199})"
     r"(?P<argument>\s:?\w+[: ] ?[\"']|[ \[]\[?[\"']|\|\w)?"
 )
-_COMPOUND = re.compile(r"[^\W_][_.-]+\w|[a-z][A-Z]")
-_PROSE = re.compile(r"(?: [^\W\d_]{1,20}){3} |\| ?\n")  # or a table
-_ANY_WORD = re.compile(r"\w")
+_COMPOUND = r"[^\W_][_.-]+\w|[a-z][A-Z]"
+_PROSE = r"(?: [^\W\d_]{1,20}){3} |\| ?\n"  # or a table
 
 
 def may_hold_unread_call(text: str) -> bool:
     """Whether the audit could find anything in a text. It is quick, and asks for no name."""
-    return _ARGUMENT_SIGNS.occurs_in(text) or not _PROSE.search(text)
+    return _ARGUMENT_SIGNS.occurs_in(text) or not re.search(_PROSE, text)
 
 
 def find_opening_call(reply: Reply, words: Segment) -> ParseError | None:
@@ -67,13 +64,12 @@ def find_opening_call(reply: Reply, words: Segment) -> ParseError | None:
 
     A name that is also a plain word needs something like an argument straight after it.
     """
-    text = reply.text
-    opening = _OPENING.match(text, words.start, words.end)
-    if not opening or not (opening["argument"] or _COMPOUND.search(opening["name"])):
+    opening = reply.sees(_OPENING, words.start, words.end)
+    if not opening or not (opening["argument"] or re.search(_COMPOUND, opening["name"])):
         return None
-    goes_on = _ANY_WORD.search(text, opening.end("name"), words.end)
-    if not (goes_on and reply.knows(opening["name"])) or _PROSE.search(
-        text, opening.end(), words.end
+    goes_on = reply.find(r"\w", opening.end("name"), words.end)
+    if not (goes_on and reply.knows(opening["name"])) or reply.find(
+        _PROSE, opening.end(), words.end
     ):
         return None
     return _report_unknown(opening["name"], opening.start("name"))
@@ -81,13 +77,17 @@ def find_opening_call(reply: Reply, words: Segment) -> ParseError | None:
 
 def find_translated_action(reply: Reply) -> ParseError | None:
     """Reports a ReAct action whose labels are in another language. They mark it all the same."""
-    for words in reply.segments:
-        if words.kind == "words":
-            # The input's fence belongs to the next segment.
-            for action in _LABELLED_LINES.finditer(reply.text, words.start, words.end + 3):
-                if reply.knows(action["name"]):
-                    return _report_unknown(action["name"], action.start("name"))
+    # The input's fence belongs to the next segment.
+    for action in _find_in_words(reply, _LABELLED_LINES, len("```")):
+        if reply.knows(action["name"]):
+            return _report_unknown(action["name"], action.start("name"))
     return None
+
+
+def _find_in_words(reply: Reply, pattern: str, overlap: int = 0) -> Iterator[Match]:
+    for each in reply.segments:
+        if each.kind == "words":
+            yield from reply.find_all(pattern, each.start, each.end + overlap)
 
 
 def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseError | None:
@@ -95,30 +95,28 @@ def find_unread_call(reply: Reply, calls: Sequence[FoundCall] = ()) -> ParseErro
 
     A sentence that tells of one of `calls`, such as "I call f with a=1", doesn't count.
     """
-    text = reply.text
-    spans = ((each.start, each.end) for each in reply.segments if each.kind == "words")
-    for arguments in chain.from_iterable(_ARGUMENTS.finditer(text, *span) for span in spans):
+    for arguments in _find_in_words(reply, _ARGUMENTS):
         kind, position = arguments.lastgroup, arguments.start()
-        if text.endswith("description", 0, position - 1):
+        if reply.text.endswith("description", 0, position - 1):
             continue  # A tool's definition.
         if arguments["name"] and reply.knows(arguments["name"]):
             return _report_unknown(arguments["name"], position)
-        words = [*_WORD.finditer(text, max(arguments.pos, position - _REACH), position)]
+        words = [*reply.find_all(_WORD, max(arguments.pos, position - _REACH), position)]
         if kind in ("keyword", "equation", "member"):
             del words[-1:]  # the key
-        label = kind == "object" and _LABEL.search(text, position - _REACH, position)
+        label = kind == "object" and reply.find(_LABEL, position - _REACH, position)
         in_prose = False
         for word in reversed(words):
             if word["stop"]:
                 break
             if word["tag"]:
                 continue
-            link = _LINK.match(text, word.start())
+            link = reply.sees(_LINK, word.start())
             name = unescape(word[0]).lstrip("_") or word[0]
             if not (link and link["prose"]) and (name := find_tool_at_end(name, reply.knows)):
                 # Prose has such lines, tags and equations too, so there the name must stand apart.
                 is_weak = kind in ("line", "tag", "flag", "equation")
-                if is_weak and _IN_PROSE.search(text, word.start() - 8, word.start()):
+                if is_weak and reply.find(_IN_PROSE, word.start() - 8, word.start()):
                     break
                 if in_prose and any(call.name == name for call in calls):
                     break

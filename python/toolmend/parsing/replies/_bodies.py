@@ -21,10 +21,7 @@ from toolmend.parsing.replies._reply import (
     move_repairs,
     read_input,
     report_cut,
-    report_expected,
-    report_missing,
     report_unclear,
-    skip,
     unescape,
     unescape_call,
 )
@@ -47,40 +44,36 @@ def _write_key_pattern(keys: Iterable[str]) -> str:
 
 FIRST_KEY = _write_key_pattern(NAME_KEYS | ARGUMENT_KEYS | _HOLDER_KEYS | _MESSAGE_KEYS)
 """A pattern for the keys, other than tools' names, with which a call can begin."""
-JSON_START = re.compile(r"(?:\[\s*)?\{")
-_NEXT_VALUE = re.compile(r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)")
-_NAME = re.compile(NAME)
-_HAS_NAME = re.compile(_write_key_pattern(NAME_KEYS))
-_HAS_ARGUMENTS = re.compile(_write_key_pattern(ARGUMENT_KEYS))
-OPENS_AS_CALL = re.compile(
+JSON_START = r"(?:\[\s*)?\{"
+_NEXT_VALUE = r"\s*(?:[,;]\s*)?(?=(?:\[\s*)?\{)"
+_NAME = NAME
+_HAS_NAME = _write_key_pattern(NAME_KEYS)
+_HAS_ARGUMENTS = _write_key_pattern(ARGUMENT_KEYS)
+OPENS_AS_CALL = (
     rf"""[\[{{\s"']+(?:name": ?"{NAME}",\s*"(?:arguments|parameters)":"""
     rf"|{_write_key_pattern(TELLING_ARGUMENT_KEYS | _HOLDER_KEYS - NAME_KEYS)})"
 )
-_HOLDS_TEXT = re.compile(
-    rf"""\{{\s*"{_write_key_pattern(_HOLDER_KEYS - NAME_KEYS)}[\s\[]*"{NAME}\("""
-)
-ENDS_AFTER_NAME = re.compile(
+_HOLDS_TEXT = rf"""\{{\s*"{_write_key_pattern(_HOLDER_KEYS - NAME_KEYS)}[\s\[]*"{NAME}\("""
+ENDS_AFTER_NAME = (
     rf"""[\[{{\s]+(?:"type":\s*"function",\s*)?["']{_write_key_pattern(NAME_KEYS)}\s*["']{NAME}"""
     r"""(?:["'][,\s]*(?:["'](?:(?:arg|par|act|too|inp)\w*["']?|\w{0,2}))?)?\Z"""
 )
-_FIRST_STRING = re.compile(
+_FIRST_STRING = (
     rf"""[\[({{\s]+(?:["']?{_write_key_pattern(NAME_KEYS)}\s*)?["'](?P<name>{NAME})["']\s*[:,}}]"""
 )
-WRITTEN_NAME = re.compile(
-    rf"""(?:{_write_key_pattern(NAME_KEYS)}|[\[({{])(?=\s*["'](?P<name>{NAME})["'(])"""
-)
+WRITTEN_NAME = rf"""(?:{_write_key_pattern(NAME_KEYS)}|[\[({{])(?=\s*["'](?P<name>{NAME})["'(])"""
 _SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other keys'
 
 
 def may_be_json_call(reply: Reply, start: int) -> bool:
     """Looks at the keys, so that other JSON is not parsed and its faults raise nothing."""
     text = reply.text
-    if OPENS_AS_CALL.match(text, start):
+    if reply.sees(OPENS_AS_CALL, start):
         return True
-    if (first := _FIRST_STRING.match(text, start)) and reply.knows(first["name"]):
+    if (first := reply.sees(_FIRST_STRING, start)) and reply.knows(first["name"]):
         return True
     end, _ = find_closing(text, start)
-    return bool(_HAS_NAME.search(text, start, end) and _HAS_ARGUMENTS.search(text, start, end))
+    return bool(reply.find(_HAS_NAME, start, end) and reply.find(_HAS_ARGUMENTS, start, end))
 
 
 def read_json_calls(reply: Reply, start: int, *, marked: bool) -> Calls:
@@ -103,7 +96,7 @@ def read_json_calls(reply: Reply, start: int, *, marked: bool) -> Calls:
         else:
             written = FoundCall("", {}, repairs, start, end, left_open)
             calls += _read_entries(reply, value, written, marked=marked)
-        following = marked and "<" not in text[end : end + 2] and _NEXT_VALUE.match(text, end)
+        following = marked and "<" not in text[end : end + 2] and reply.sees(_NEXT_VALUE, end)
         if not following:
             return calls, end
         start = following.end()
@@ -115,7 +108,7 @@ def _read_entries(reply: Reply, value: Any, written: FoundCall, *, marked: bool)
     entries = _list_entries(value)
     named = [_read_entry(reply, entry, start, marked=marked) for entry in entries]
     if not all(named):
-        if marked or any(named) or _HOLDS_TEXT.match(text, start):
+        if marked or any(named) or reply.sees(_HOLDS_TEXT, start):
             raise report_cut(text) if written.ends_open else report_unclear(_SHAPE, start)
         return []
     calls = []
@@ -178,7 +171,7 @@ def _read_entry(
         return (name, {}) if "id" not in entry and (marked or reply.knows(name)) else None
     keys = fields.keys() & ARGUMENT_KEYS
     is_call = marked or not keys.isdisjoint(TELLING_ARGUMENT_KEYS)
-    if len(keys) != 1 or not (marked or _NAME.fullmatch(name) or "action_input" in keys):
+    if len(keys) != 1 or not (marked or re.fullmatch(_NAME, name) or "action_input" in keys):
         return None
     arguments = fields.pop(keys.pop())
     is_schema = isinstance(arguments, dict) and arguments.get("type") in ("object", "dict")
@@ -208,33 +201,31 @@ def _read_flat_entry(reply: Reply, entry: dict[str, Any]) -> tuple[str, dict[str
 _COMMENT = r"(?:\#|//)[^\n]{0,200}\n"
 LIST_PADDING = rf"\s*(?:{_COMMENT}\s*){{0,5}}"
 _CALL_START = rf"""(?:["'`]\[?)?{NAME}(?:["']?\(| \((?=\w+ ?=))"""
-PYTHON_START = re.compile(rf"(?:\\?\[{LIST_PADDING}){{0,2}}{_CALL_START}")
-KEYWORD = re.compile(r"\(\s*[^\W\d][\w\\]*\s*=(?!=)")
-_HEAD = re.compile(
+PYTHON_START = rf"(?:\\?\[{LIST_PADDING}){{0,2}}{_CALL_START}"
+KEYWORD = r"\(\s*[^\W\d][\w\\]*\s*=(?!=)"
+_HEAD = (
     rf"""(?P<print>print\(\s*(?={NAME}\())?(?P<api>default_api\.)?"""
     rf"""(?P<quote>["']?)(?P<name>{NAME})(?P=quote) ?(?=\()"""
 )
 
-_PRINT_END = re.compile(r"\s*\)")
-_LITERAL_FIRST = re.compile(rf"""{KEYWORD.pattern}|\(\s*["'{{]""")
-_LITERAL = re.compile(
-    r"""\s*(?:[rRuU]?["']|[-+]?\.?\d|[\[({]|(?:[Tt]rue|[Ff]alse|None|null)\s*\Z)"""
-)
-_BARE_WORD = re.compile(
+_PRINT_END = r"\s*\)"
+_LITERAL_FIRST = rf"""{KEYWORD}|\(\s*["'{{]"""
+_LITERAL = r"""\s*(?:[rRuU]?["']|[-+]?\.?\d|[\[({]|(?:[Tt]rue|[Ff]alse|None|null)\s*\Z)"""
+_BARE_WORD = (
     rf"{STRINGS}|(?P<sign>[=\[,])\s*(?!(?:[Tt]rue|[Ff]alse|None|null|NaN|Infinity)\b)"
     r"(?P<word>[^\W\d]\w*)(?=\s*(?:[,\]]|\Z))"
 )
-_RAW_AND_ESCAPED = re.compile(r"""(["'])(?:(?!\1)[^\\]|\\["'])*\\[^"']""")
-_QUOTED = re.compile(rf"(?:{STRING})(?<=[)\]].)\s*(?:[,\]`]|$)", re.M)
+_RAW_AND_ESCAPED = r"""(["'])(?:(?!\1)[^\\]|\\["'])*\\[^"']"""
+_QUOTED = rf"(?m)(?:{STRING})(?<=[)\]].)\s*(?:[,\]`]|$)"
 
-_ITEM_TOKEN = re.compile(rf"{STRINGS}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<comma>,)")
+_ITEM_TOKEN = rf"{STRINGS}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<comma>,)"
 
-_OPEN = re.compile(r"\\?\[")
-_GAP = re.compile(rf"[\s,;`]*(?:(?:\\\r?\n|{_COMMENT})[\s,;`]*){{0,20}}")
-_CLOSE = re.compile(rf"{_GAP.pattern}\\?\]")
-_NEXT_CALL = re.compile(rf"{_GAP.pattern}(?={PYTHON_START.pattern})")
-_RUNS_ON = re.compile(r",\s*\w+ ?=")
-_CUT_AFTER_COMMA = re.compile(rf"""\s*,\s*(?:["']?{NAME})?\Z""")
+_OPEN = r"\\?\["
+_GAP = rf"[\s,;`]*(?:(?:\\\r?\n|{_COMMENT})[\s,;`]*){{0,20}}"
+_CLOSE = rf"{_GAP}\\?\]"
+_NEXT_CALL = rf"{_GAP}(?={PYTHON_START})"
+_RUNS_ON = r",\s*\w+ ?="
+_CUT_AFTER_COMMA = rf"""\s*,\s*(?:["']?{NAME})?\Z"""
 
 
 class Expression:
@@ -258,15 +249,17 @@ class Expression:
         while True:
             start = position
             position = self._skip_closers(self._read_item(self._skip_openers(start)))
-            following = self._depth and position > start and _NEXT_CALL.match(text, position)
+            following = self._depth and position > start and self.reply.sees(_NEXT_CALL, position)
             if not following or "```" in following[0]:
                 break
             position = following.end()
         if self._depth:
-            self._fail(report_expected('another call or "]"', text, skip(_GAP, text, position)))
-        elif _RUNS_ON.match(text, position):
+            self._fail(
+                self.reply.report_expected('another call or "]"', self.reply.skip(_GAP, position))
+            )
+        elif self.reply.sees(_RUNS_ON, position):
             self._fail(report_unclear("Its parentheses don't match", position))
-        elif not self.is_list and _CUT_AFTER_COMMA.match(text, position):
+        elif not self.is_list and self.reply.sees(_CUT_AFTER_COMMA, position):
             self._fail(report_cut(text))
             return len(text)
         return position
@@ -275,11 +268,11 @@ class Expression:
         """Steps over the brackets and quotes that open before a call."""
         text = self.text
         while True:
-            if bracket := _OPEN.match(text, position):
-                position = skip(_GAP, text, bracket.end())
+            if bracket := self.reply.sees(_OPEN, position):
+                position = self.reply.skip(_GAP, bracket.end())
                 self.is_list, self._depth = True, self._depth + 1
             elif text.startswith(("'", '"', "`"), position) and not (
-                _HEAD.match(text, position) or self._is_string(position)
+                self.reply.sees(_HEAD, position) or self._is_string(position)
             ):
                 # The quotes inside were not escaped, so the calls can be read where they stand.
                 self._quote, position = text[position], position + 1
@@ -290,7 +283,7 @@ class Expression:
         """Steps over those that close after it."""
         text = self.text
         while self._depth or self._quote:
-            if self._depth and (bracket := _CLOSE.match(text, position)):
+            if self._depth and (bracket := self.reply.sees(_CLOSE, position)):
                 position, self._depth = bracket.end(), self._depth - 1
             elif self._quote and text.startswith(self._quote, position):
                 self._quote, position = "", position + 1
@@ -299,14 +292,14 @@ class Expression:
         return position
 
     def _is_string(self, start: int) -> bool:
-        return self.may_quote and bool(_QUOTED.match(self.text, start))
+        return self.may_quote and bool(self.reply.sees(_QUOTED, start))
 
     def _read_item(self, start: int) -> int:
-        if head := _HEAD.match(self.text, start):
+        if head := self.reply.sees(_HEAD, start):
             return self._read_call(head)
         if self._is_string(start):
             return self._read_quoted(start)
-        self._fail(report_expected("a call such as name(key=value)", self.text, start))
+        self._fail(self.reply.report_expected("a call such as name(key=value)", start))
         return start
 
     def _read_quoted(self, start: int) -> int:
@@ -315,7 +308,7 @@ class Expression:
             content, end, _ = self.reply.reader.value(start)
         except ParseError as error:
             self._fail(error)
-            return self.reply.skip_fault(error, skip(_QUOTED, self.text, start))
+            return self.reply.skip_fault(error, self.reply.skip(_QUOTED, start))
         listed = content if content.startswith("[") else f"[{content}]"
         inner = Expression(Reply(listed, is_tool=self.reply.is_tool), 0, may_quote=False)
         self.is_list |= listed is content
@@ -334,7 +327,7 @@ class Expression:
         """Reads one call, or notes its fault, and returns its end."""
         text, start, opening = self.text, head.start(), head.end()
         self.names.append(unescape(head["name"]))
-        self.has_keywords |= bool(head["api"] or KEYWORD.match(text, opening))
+        self.has_keywords |= bool(head["api"] or self.reply.sees(KEYWORD, opening))
         try:
             call = read_call_arguments(self.reply, self.names[-1], start, opening)
             if text.find("\\_", start, call.end) >= 0:
@@ -345,11 +338,15 @@ class Expression:
         except ParseError as error:
             self._fail(error)
             end, closed = find_closing(text, start)
-            if error.kind == "truncated" and not closed and _LITERAL_FIRST.match(text, opening):
+            if (
+                error.kind == "truncated"
+                and not closed
+                and self.reply.sees(_LITERAL_FIRST, opening)
+            ):
                 return len(text)
             return self.reply.skip_fault(error, end)
         self.calls.append(call)
-        return skip(_PRINT_END, text, call.end) if head["print"] else call.end
+        return self.reply.skip(_PRINT_END, call.end) if head["print"] else call.end
 
     def _fail(self, error: ParseError) -> None:
         self.error = self.error or error
@@ -367,7 +364,7 @@ def read_call_arguments(reply: Reply, name: str, start: int, opening: int) -> Fo
         return call
     for repair in repairs:
         # A writer that leaves line breaks raw may not have escaped its backslashes either.
-        if repair.name == "raw_control" and _RAW_AND_ESCAPED.match(reply.text, repair.offset, end):
+        if repair.name == "raw_control" and reply.sees(_RAW_AND_ESCAPED, repair.offset, end):
             reason = "A string has both raw line breaks and escapes; write each line break as \\n"
             raise report_unclear(reason, repair.offset)
     return FoundCall(name, arguments, repairs, start, end)
@@ -379,7 +376,7 @@ def _read_for_binding(text: str, name: str, start: int, opening: int) -> FoundCa
     if not closed or text[end - 1] != ")":
         return None
     items = _split_items(text[opening + 1 : end - 1])
-    count = next((i for i, item in enumerate(items) if not _LITERAL.match(item)), len(items))
+    count = next((i for i, item in enumerate(items) if not re.match(_LITERAL, item)), len(items))
     keys = [f"_{index}_" for index in range(count)]
     named = [f"{key}={item}" for key, item in zip(keys, items, strict=False)]
     words: set[str] = set()
@@ -390,7 +387,7 @@ def _read_for_binding(text: str, name: str, start: int, opening: int) -> FoundCa
         words.add(token["word"])
         return f'{token["sign"]}"{token["word"]}"'
 
-    named += (_BARE_WORD.sub(quote_word, item) for item in items[count:])
+    named += (re.sub(_BARE_WORD, quote_word, item) for item in items[count:])
     if not (keys or words):
         return None
     written = f"({','.join(named)})"
@@ -410,7 +407,7 @@ def _read_for_binding(text: str, name: str, start: int, opening: int) -> FoundCa
 def _split_items(text: str) -> list[str]:
     """Splits a text at the commas that are outside its strings and brackets."""
     items, start, depth = [], 0, 0
-    for token in _ITEM_TOKEN.finditer(text):
+    for token in re.finditer(_ITEM_TOKEN, text):
         if token["open"]:
             depth += 1
         elif token["close"]:
@@ -429,7 +426,7 @@ def read_python_calls(reply: Reply, start: int) -> Calls:
         if expression.error:
             raise expression.error
         calls += expression.calls
-        following = _NEXT_CALL.match(reply.text, expression.end)
+        following = reply.sees(_NEXT_CALL, expression.end)
         if not following or "```" in following[0] or expression.is_list:
             return calls, expression.end
         start = following.end()
@@ -440,50 +437,48 @@ def read_python_calls(reply: Reply, start: int) -> Calls:
 Pairs = list[tuple[str, Any]]
 
 _VALUE_PADDING = re.compile(r"\A\r?\n|\r?\n\Z")
-_CDATA = re.compile(r"(?s)<!\[CDATA\[(?:(.*?)\]\]></param>)?")
-MINIMAX_TAG = re.compile(rf"{MINIMAX}<(?P<slash>/?)(?P<key>[^<>\n]{{1,200}})>")
-_ELEMENT = re.compile(r"\s*<(?P<slash>/?)(?P<key>[^\W\d][\w.-]{0,199})>")
+_CDATA = r"(?s)<!\[CDATA\[(?:(.*?)\]\]></param>)?"
+MINIMAX_TAG = rf"{MINIMAX}<(?P<slash>/?)(?P<key>[^<>\n]{{1,200}})>"
+_ELEMENT = r"\s*<(?P<slash>/?)(?P<key>[^\W\d][\w.-]{0,199})>"
 _TAG_EXPECTED = "Expected an argument's tag or the call's closing tag"
 
 
-class Tags:
-    """A format's tags, compiled. Values aren't escaped, so only its place makes a tag structure."""
-
-    def __init__(self, row: Parameters) -> None:
-        self.next = re.compile(rf"\s*(?:{row.key}|(?P<end>{row.call_end}))")
-        self.value_end = re.compile(row.value_end)
-        self.call_end = re.compile(row.call_end)
-        key = re.sub(r"\?P<\w+>", "?:", row.key)
-        self.any = re.compile(
-            rf"(?P<nested>{row.call}(?=\s*{key}))|(?P<key>{key})|(?P<call_end>{row.call_end})"
-            rf"|(?P<value_end>{row.value_end}(?=\s*(?:{key}|{row.call_end})))"
-        )
+def sees_next_tag(reply: Reply, row: Parameters, position: int) -> Match | None:
+    """Matches the tag before an argument's value, or the one that ends the call."""
+    return reply.sees(rf"\s*(?:{row.key}|(?P<end>{row.call_end}))", position)
 
 
-compile_tags = cache(Tags)
+@cache
+def _write_any_tag(row: Parameters) -> str:
+    """Writes a pattern for a format's tags. Values aren't escaped, so only its place makes one."""
+    key = re.sub(r"\?P<\w+>", "?:", row.key)
+    return (
+        rf"(?P<nested>{row.call}(?=\s*{key}))|(?P<key>{key})|(?P<call_end>{row.call_end})"
+        rf"|(?P<value_end>{row.value_end}(?=\s*(?:{key}|{row.call_end})))"
+    )
 
 
 def read_tagged_call(reply: Reply, start: int, name: str, position: int, row: Parameters) -> Calls:
     """Reads the call of `name` whose argument tags follow `position`."""
-    text, tags = reply.text, compile_tags(row)
+    text = reply.text
     reply.form = row.key
     padded = row.padded if reply.padded is None else reply.padded
     arguments: dict[str, Any] = {}
     untyped = set()
     repairs: list[Repair] = []
-    while (tag := tags.next.match(text, position)) and not tag["end"]:
+    while (tag := sees_next_tag(reply, row, position)) and not tag["end"]:
         key, groups, value_start = tag["key"].strip(), tag.groupdict(), tag.end()
         if row is KIMI_K3:
             key = key.replace("&quot;", '"').replace("&amp;", "&")
         _check_new(key, arguments, tag.start())
-        if row is MINICPM and (cdata := _CDATA.match(text, value_start)):
+        if row is MINICPM and (cdata := reply.sees(_CDATA, value_start)):
             if cdata[1] is None:
                 raise report_cut(text)
             arguments[key], position = cdata[1].replace("]]]]><![CDATA[>", "]]>"), cdata.end()
             untyped.add(key)
             continue
         on_own_lines = padded and text.startswith(("\n", "\r\n"), value_start)
-        value_end, position = _find_value_end(text, tags, value_start, on_own_lines=on_own_lines)
+        value_end, position = _find_value_end(reply, row, value_start, on_own_lines)
         value = text[value_start:value_end]
         if groups.get("json"):
             arguments[key], mended = _read_json_value(value, value_start)
@@ -493,8 +488,9 @@ def read_tagged_call(reply: Reply, start: int, name: str, position: int, row: Pa
             if not groups.get("string"):
                 untyped.add(key)
     if not tag:
-        raise report_missing(_TAG_EXPECTED, tags.call_end, text, position)
-    later = (t.lastgroup for t in tags.any.finditer(text, tag.end()) if not t["call_end"])
+        raise reply.report_missing(_TAG_EXPECTED, row.call_end, position)
+    tags = reply.find_all(_write_any_tag(row), tag.end())
+    later = (each.lastgroup for each in tags if not each["call_end"])
     if arguments and next(later, None) == "value_end":
         raise report_unclear("An argument holds the tags that end a call", tag.start())
     call = FoundCall(name, arguments, tuple(repairs), start, tag.end(), False, frozenset(untyped))
@@ -506,10 +502,12 @@ def _check_new(key: str, arguments: dict[str, Any], position: int) -> None:
         raise report_unclear(f"The argument {key!r} is given twice", position)
 
 
-def _find_value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) -> tuple[int, int]:
+def _find_value_end(
+    reply: Reply, row: Parameters, start: int, on_own_lines: bool
+) -> tuple[int, int]:
     """Finds where the value at `start` ends, and where to look for the next tag."""
     quoted_calls = 0
-    for tag in tags.any.finditer(text, start):
+    for tag in reply.find_all(_write_any_tag(row), start):
         kind, position = tag.lastgroup, tag.start()
         if kind == "nested":
             quoted_calls += 1
@@ -521,12 +519,12 @@ def _find_value_end(text: str, tags: Tags, start: int, *, on_own_lines: bool) ->
         elif not on_own_lines:
             if kind == "key":
                 raise report_unclear("The argument before this one has no closing tag", position)
-        elif text[position - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
+        elif reply.text[position - 1] == "\n" and (kind == "key" or tag[0].count("</") == 2):
             # The closing tag was left out, unless the value holds one.
-            if tags.value_end.search(text, start, position):
+            if reply.find(row.value_end, start, position):
                 raise report_unclear("There is text between an argument and the next tag", position)
             return position, position
-    raise report_cut(text)
+    raise report_cut(reply.text)
 
 
 def _strip_padding(value: str, start: int) -> str:
@@ -555,7 +553,7 @@ def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Call
     """Reads MiniMax M3's call, where objects and lists are tags too and every leaf is bare text."""
     text = reply.text
     stack: list[tuple[str, Pairs]] = [("invoke", [])]
-    for tag in MINIMAX_TAG.finditer(text, position):
+    for tag in reply.find_all(MINIMAX_TAG, position):
         between, position = text[position : tag.start()], tag.end()
         key, children = stack[-1]
         is_leaf = tag["slash"] and not children and len(stack) > 1
@@ -597,25 +595,25 @@ def read_element_call(reply: Reply, name: str, start: int, position: int) -> Cal
     """Reads `<f><a>1</a></f>`, in which the tags are the tool's and its parameters' names."""
     text = reply.text
     pairs = []
-    while (tag := _ELEMENT.match(text, position)) and not tag["slash"]:
-        value_end, position = _find_element_end(text, tag["key"], name, tag.end())
+    while (tag := reply.sees(_ELEMENT, position)) and not tag["slash"]:
+        value_end, position = _find_element_end(reply, tag["key"], name, tag.end())
         value = text[tag.end() : value_end]
         if value.startswith(("\n", "\r\n")):
             value = _strip_padding(value, tag.end())
         pairs.append((tag["key"], value))
     if not tag or tag["key"] != name:
-        raise report_missing(_TAG_EXPECTED, re.compile(re.escape(f"</{name}>")), text, position)
+        raise reply.report_missing(_TAG_EXPECTED, re.escape(f"</{name}>"), position)
     return build_untyped_call(name, pairs, start, tag.end())
 
 
-def _find_element_end(text: str, key: str, name: str, start: int) -> tuple[int, int]:
+def _find_element_end(reply: Reply, key: str, name: str, start: int) -> tuple[int, int]:
     """Finds a value's closing tag. A value may hold whole elements of the same name."""
-    opener, closer = f"<{key}>", f"</{key}>"
+    text, opener, closer = reply.text, f"<{key}>", f"</{key}>"
     depth, position = 0, start
     while (found := text.find(closer, position)) >= 0:
         depth += text.count(opener, position, found)
         position = found + len(closer)
-        following = _ELEMENT.match(text, position)
+        following = reply.sees(_ELEMENT, position)
         if following and (following["key"] == name if following["slash"] else not depth):
             return found, position
         depth = max(depth - 1, 0)

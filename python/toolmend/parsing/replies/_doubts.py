@@ -11,18 +11,18 @@ from toolmend.parsing.replies._reply import WORD_KINDS, FoundCall, Reply, Segmen
 from toolmend.parsing.replies._scan import scan
 
 _REACH = 400
-_NUMBERING = re.compile(r"\s*\n[ \t]*\d{1,3}[.)]\Z")
-_ENCLOSING = re.compile(r"""[\s*]*(?:["').。]|`(?!``))""")
+_NUMBERING = r"\s*\n[ \t]*\d{1,3}[.)]\Z"
+_ENCLOSING = r"""[\s*]*(?:["').。]|`(?!``))"""
 _STOPS = (".", "。", "।")
 _QUOTE_OPENERS = ("\n\n    ", "\n\n\t", "<!--", "<!-- ", "<!--\n", "/* ", "/*\n")
-_EARLIER_PARAGRAPHS = re.compile(r"(?s).*\n[ \t\r]*\n(?=\W{0,20}\w)")
+_EARLIER_PARAGRAPHS = r"(?s).*\n[ \t\r]*\n(?=\W{0,20}\w)"
 # Inline code is matched to be passed over. In an address, a word follows the mark.
-_QUESTION = re.compile(r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿՞]|(?<=[ά-ώ])[;\u037e]|[吗嗎](?!\w))")
-_GARBLED = re.compile(r"<function=[\w.-]+[ {(]|\}/?>\s*(?:</|```)")
-_MARKED_BLOCK = re.compile(rf"[\w-]*\s*(?:Action:|{OPENER})")
+_QUESTION = r"`[^`\n]*`|(\?(?![\w=&.])|[？؟¿՞]|(?<=[ά-ώ])[;\u037e]|[吗嗎](?!\w))"
+_GARBLED = r"<function=[\w.-]+[ {(]|\}/?>\s*(?:</|```)"
+_MARKED_BLOCK = rf"[\w-]*\s*(?:Action:|{OPENER})"
 
-_LAYOUT = re.compile(r"\\+[nrt]?|\s+")
-_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
+_LAYOUT = r"\\+[nrt]?|\s+"
+_PLAIN_WORD = r"[A-Za-z0-9]+"
 _CALL_START = re.compile(r"[<\[{]|Action|to=")
 _MOST_TRIED = 8
 
@@ -67,7 +67,7 @@ def find_doubt(reply: Reply, found: list[Segment], earlier: Earlier | None) -> s
         is_adjacent = lead.kind == "quote" and first - lead.end < 2
         if is_adjacent and words.rpartition("\n")[2].lstrip().startswith(">"):
             return "it may be part of a quote"
-        return _find_doubt_after_words(text, found, words, earlier)
+        return _find_doubt_after_words(reply, found, words, earlier)
     # Nothing ends a thought, so a bare call after it may be a part of it.
     if thought and found[0].kind != "marked" and text.startswith("Thought", thought.start):
         return _find_disclaimer(text[thought.start : thought.end])
@@ -75,26 +75,26 @@ def find_doubt(reply: Reply, found: list[Segment], earlier: Earlier | None) -> s
 
 
 def _find_doubt_after_words(
-    text: str, found: list[Segment], words: str, earlier: Earlier | None
+    reply: Reply, found: list[Segment], words: str, earlier: Earlier | None
 ) -> str | None:
     if "<" in words:
-        words = TOKEN.sub("", words)
+        words = re.sub(TOKEN, "", words)
     if words.endswith(_QUOTE_OPENERS):
         return "it may be part of a quote"
     words = words.rstrip(" \t\r\n*_-•")
     if words[-2:-1].isdigit():
-        words = words[:-_REACH] + _NUMBERING.sub("", words[-_REACH:])
+        words = words[:-_REACH] + re.sub(_NUMBERING, "", words[-_REACH:])
     for segment in found:
-        if segment.fence is not None and not _is_vouched_for(text, found, earlier):
+        if segment.fence is not None and not _is_vouched_for(reply, found, earlier):
             return "it stands in a code block after words"
         if segment.kind != "marked" and not (segment.kind == "list" and words.endswith(_STOPS)):
             return "it follows words"
-    if _ENCLOSING.match(text, found[-1].end):
+    if reply.sees(_ENCLOSING, found[-1].end):
         return "it is part of a sentence"
     if words.endswith("```"):
         return None
     may_ask = "?" in words or not words.isascii()
-    if may_ask and any(_QUESTION.findall(words, skip(_EARLIER_PARAGRAPHS, words, 0))):
+    if may_ask and any(re.findall(_QUESTION, words[skip(_EARLIER_PARAGRAPHS, words) :])):
         return "it follows a question"
     return _find_disclaimer(words)
 
@@ -105,19 +105,17 @@ def _find_disclaimer(words: str) -> str | None:
     return None
 
 
-def _is_vouched_for(text: str, found: list[Segment], earlier: Earlier | None) -> bool:
+def _is_vouched_for(reply: Reply, found: list[Segment], earlier: Earlier | None) -> bool:
     """Whether there is one marked call, and the conversation shows such a call in a code block."""
     segment = found[0]
     if not earlier or len(found) > 1 or len(segment.calls) > 1 or segment.kind != "marked":
         return False
     # What is vouched for is a form, so the call must keep to it.
-    if any(call.repairs for call in segment.calls) or _GARBLED.search(text, segment.start):
+    if any(call.repairs for call in segment.calls) or reply.find(_GARBLED, segment.start):
         return False
-    for example in earlier.read_examples():
-        # Every second piece between fences is a block's content.
-        if "```" in example and any(map(_MARKED_BLOCK.match, example.split("```")[1::2])):
-            return True
-    return False
+    # Every second piece between fences is a block's content.
+    blocks = (block for example in earlier.read_examples() for block in example.split("```")[1::2])
+    return any(re.match(_MARKED_BLOCK, block) for block in blocks)
 
 
 def is_copied(reply: str, calls: Sequence[FoundCall], texts: Iterable[str]) -> bool:
@@ -146,8 +144,8 @@ def _holds_call(text: str, namesakes: list[FoundCall], reply: str) -> bool:
     calls = [call for call in namesakes if all(word in text for word in _list_words(call))]
     if not calls:
         return False
-    written, squeezed = [reply[call.start : call.end] for call in calls], _LAYOUT.sub("", text)
-    if any(_LAYOUT.sub("", each) in squeezed for each in written):
+    written, squeezed = [reply[call.start : call.end] for call in calls], re.sub(_LAYOUT, "", text)
+    if any(re.sub(_LAYOUT, "", each) in squeezed for each in written):
         return True
     identities, reach = set(map(identify, calls)), 2 * max(map(len, written)) + _REACH
     for segment in _scan_around(text, calls[0].name, reach):
@@ -161,7 +159,7 @@ def _holds_call(text: str, namesakes: list[FoundCall], reply: str) -> bool:
 def _list_words(call: FoundCall) -> list[str]:
     strings = (value for value in call.arguments.values() if isinstance(value, str))
     strings = (text for text in strings if text.lower() not in ("true", "false", "none", "null"))
-    return _PLAIN_WORD.findall(" ".join([*call.arguments, *strings])[:_REACH])
+    return re.findall(_PLAIN_WORD, " ".join([*call.arguments, *strings])[:_REACH])
 
 
 def _scan_around(text: str, name: str, reach: int) -> Iterator[Segment]:

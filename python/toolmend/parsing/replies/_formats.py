@@ -3,7 +3,6 @@
 Patterns here are the sources of expressions.
 """
 
-import re
 from typing import NamedTuple
 
 from toolmend._markers import END_TOKEN, FRAME_TOKEN, VENDOR_PREFIX, VENDOR_SUFFIX
@@ -214,7 +213,7 @@ INNER_MARKERS = [
 ]
 
 # The text that doesn't count as words. All that isn't listed here does.
-TOKEN = re.compile(
+TOKEN = (
     f"{END_TOKEN}|{FRAME_TOKEN}|{CLOSER}"
     r"|<\|(?:im_start|start_header_id|end_header_id|header_start|header_end|assistant|im_sep)\|>"
     r"(?:assistant\b)?"
@@ -239,4 +238,4 @@ _SIGN = (
 )
 # A reply may open with the header of its own turn.
 _OWN_HEADER = r"\A\s*(?:[Aa]ssistant(?::|\r?\n)|### Response:)"
-FILLER = re.compile(rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN.pattern})|{_SIGN})\s*)*")
+FILLER = rf"(?:{_OWN_HEADER}|)\s*(?:(?:(?=[<\[\]t])(?:{TOKEN})|{_SIGN})\s*)*"

@@ -31,14 +31,12 @@ TextCalls = Literal["strict", "any", "off"]
 
 # The languages of code blocks that hold no program. None stands for no block.
 _DATA_LANGUAGES = {None, "", "json", "json5", "jsonc", "jsonl", "xml", "text", "txt", "plaintext"}
-_BLOCK_OF_DATA = re.compile(r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n")
+_BLOCK_OF_DATA = r"\s*```(?:json\w?|xml|ya?ml|te?xt|\w+_\w+|)\s*\n"
 _ENDS_IN_WORDS = re.compile(r"(?:[^\W\d] [^\W\d]+|[.!?。！？])\Z")
-_START_OF_ANOTHER = re.compile(r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z""")
-_JOINT = re.compile(r"[,;+&，、]")
+_START_OF_ANOTHER = r"""[\s,;]*(?:<[\w|｜▁=:]*|[\[{]+["']?[\w.\\]*)\Z"""
+_JOINT = r"[,;+&，、]"
 # A line's label such as `[Tool call]` or `[Tool call:`, in any language, meant as a marker.
-_LABEL = re.compile(
-    r"(?m)^\W{0,4}(?:[\[<【]|&lt;)(?:[^\n]{1,40}(?:[\]>】]|&gt;)[:：]?|[\w ]{1,40}[:：])\s*\Z"
-)
+_LABEL = r"(?m)^\W{0,4}(?:[\[<【]|&lt;)(?:[^\n]{1,40}(?:[\]>】]|&gt;)[:：]?|[\w ]{1,40}[:：])\s*\Z"
 # A reply of harmony's whose last message is commentary, which only announces a call.
 _PREAMBLE = re.compile(
     r"(?s)(?=\s*(?:<\|(?:start|channel)\||to=|analysis[A-Z<]))"
@@ -104,9 +102,9 @@ def read_reply(
 
     first, last = found[0], found[-1]
     lead_in = _cut_lead_in(reply, first.start)
-    if last.end < len(text) and _START_OF_ANOTHER.match(text, last.end):
+    if last.end < len(text) and reply.sees(_START_OF_ANOTHER, last.end):
         return Reading((), report_cut(text), lead_in)
-    if native and not any(_is_act(text, each, words) for each in found):
+    if native and not any(_is_act(reply, each, words) for each in found):
         words_follow = words and words[-1].start > last.start
         if words_follow or last.fence not in _DATA_LANGUAGES:
             return _ANSWER
@@ -144,7 +142,7 @@ def find_marked_calls(text: str, is_tool: IsTool) -> list[FoundCall] | None:
     words = reply.list_words()
     calls: list[FoundCall] = []
     for segment in reply.segments:
-        if segment.kind == "marked" and _is_act(text, segment, words):
+        if segment.kind == "marked" and _is_act(reply, segment, words):
             if segment.error:
                 return None
             calls += segment.calls
@@ -189,18 +187,20 @@ def _count_calls(reply: Reply, *, native: bool) -> list[Segment]:
     return [each for each in found if each.kind in CALL_KINDS]
 
 
-def _is_act(text: str, segment: Segment, words: list[Segment]) -> bool:
+def _is_act(reply: Reply, segment: Segment, words: list[Segment]) -> bool:
     """Whether calls are marked or labelled as such, and not shown in a code block amid words."""
     start = segment.start
     if segment.fence is not None and words and words[0].start < start < words[-1].start:
         return False
-    return segment.kind == "marked" or bool(_LABEL.search(text, start - 60, start))
+    return segment.kind == "marked" or bool(reply.find(_LABEL, start - 60, start))
 
 
 def _cut_lead_in(reply: Reply, position: int) -> str:
     """Gives the text before the call at `position`, without the filler that goes with the call."""
-    ends = (each.end for each in reply.segments if each.start < position and each.kind != "filler")
-    return reply.text[: max(ends, default=0)].rstrip()
+    for each in reversed(reply.segments):
+        if each.start < position and each.kind != "filler":
+            return reply.text[: each.end].rstrip()
+    return ""
 
 
 def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Reading:
@@ -208,7 +208,7 @@ def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Readin
     text = reply.text
     if not reply.is_tool:
         return _ANSWER
-    if _BLOCK_OF_DATA.match(text) and sum(each.kind != "filler" for each in reply.segments) == 1:
+    if reply.sees(_BLOCK_OF_DATA, 0) and sum(each.kind != "filler" for each in reply.segments) == 1:
         # No words present this block as a quote, so it may be a call in an unknown format.
         reply.segments = words = [Segment("words", 0, len(text))]
     if _PREAMBLE.match(text):
@@ -217,7 +217,7 @@ def _judge_answer(reply: Reply, words: list[Segment], *, native: bool) -> Readin
     if error := find_translated_action(reply):
         return Reading(error=error, doubtful=True)
     error = find_unread_call(reply)
-    if not error or (native and not _LABEL.search(text, error.offset - 60, error.offset)):
+    if not error or (native and not reply.find(_LABEL, error.offset - 60, error.offset)):
         if _ENDS_IN_WORDS.search(text.rstrip()[-40:]):
             return _ANSWER
         if not error and len(words) == 1 and words[0].kind == "words":
@@ -244,7 +244,7 @@ def _demote_restatements(reply: Reply) -> None:
             previous, row = None, set()
         if not segment.calls or segment.error:
             continue
-        is_joined = previous and _JOINT.search(reply.text, previous.end, segment.start)
+        is_joined = previous and reply.find(_JOINT, previous.end, segment.start)
         # As in "I'll use f()." before f(a=1).
         may_be_name = segment.kind == "bare" and not previous
         new = []

@@ -198,7 +198,7 @@ _RETRACTION = (
 )
 
 # A last sentence as short as "Here it is:" is read with the one before it.
-_EARLIER_SENTENCES = re.compile(
+_EARLIER_SENTENCES = (
     r"(?s)(?=.{21}).*[\s。！？]"
     r"(?:(?<=[.!?।]\s)(?<!\.\w\.\s)|(?<=\n)|(?<=[。！？])(?=.{8})(?P<wide>))(?(wide)|(?=.{20}))"
 )
@@ -232,7 +232,7 @@ def disclaims(words: str) -> bool:
     """Whether the last sentence declines, offers, quotes or illustrates what comes after it."""
     if words.isascii() and _ALL_CUES.isdisjoint(_split_words(words)):
         return False
-    sentence = words[skip(_EARLIER_SENTENCES, words, 0) :]
+    sentence = words[skip(_EARLIER_SENTENCES, words) :]
     sentence = sentence.lower().replace("’", "'")
     if sentence.isascii():
         present = set(_split_words(sentence))

@@ -2,8 +2,9 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from toolmend.errors import ParseError
@@ -19,9 +20,11 @@ from toolmend.parsing._arguments import (
 from toolmend.parsing.replies._formats import FILLER
 
 Match = re.Match[str]
-Pattern = re.Pattern[str]
 IsTool = Callable[[str], bool]
 """Says whether a name, as a model wrote it, means one of the tools."""
+
+# Few replies need many of the patterns, so most are compiled when they are first used.
+compile_pattern = lru_cache(1024)(re.compile)
 
 Kind = Literal[
     "marked",  # Calls that a family's tokens, tags or labels enclose.
@@ -39,7 +42,7 @@ Kind = Literal[
 CALL_KINDS = frozenset({"marked", "list", "bare", "unknown"})
 WORD_KINDS = frozenset({"words", "quote"})
 
-_LAST_WORD = re.compile(r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z")
+_LAST_WORD = r"\s*(?:[^\s>\]}]{1,250}\s*)?\Z"
 
 # Looking back only this far keeps the scan linear.
 _REACH = 240
@@ -47,7 +50,7 @@ _LONGEST_TAG = 300
 _SHORT_OVERRUN = 200
 _MOST_OVERRUNS = 20
 
-_AFTER_VALUE = re.compile(
+_AFTER_VALUE = (
     r"""(?:\s*\})*(?P<more>[\s\]]*(?:,\s*)?["'][^"'\n]{0,100}["']\s*:|[^\n"{}<`]{0,200}"\s*\})?"""
 )
 
@@ -55,7 +58,7 @@ _AFTER_VALUE = re.compile(
 STRING = r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'(?<!\w')[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
 
 STRINGS = rf"""\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|{STRING}|\\["'\\]"""
-_BRACKET = re.compile(
+_BRACKET = (
     rf"{STRINGS}|(?P<stop>\n[ \t\r]*\n(?![ \t])|```|<(?=[/|｜]|\w[\w:|]*[=> ])|\]<\]|◁"
     r"|\[(?=TOOL_|/?THINK|BEGIN )|\n\W{0,4}Action)|(?P<open>[(\[{])|(?P<close>[)\]}])"
 )
@@ -135,20 +138,6 @@ def report_unclear(reason: str, offset: int) -> ParseError:
     return ParseError(message, "ambiguous", offset)
 
 
-def report_expected(what: str, text: str, position: int) -> ParseError:
-    """Makes the error for `what` missing at `position`: a cut, if at most a word is left."""
-    if _LAST_WORD.match(text, position):
-        return report_cut(text)
-    return report_unclear(f"Expected {what}", position)
-
-
-def report_missing(reason: str, closer: Pattern, text: str, position: int) -> ParseError:
-    """Makes the error for a missing tag: a cut, if the reply ends soon and without `closer`."""
-    if len(text) - position < _LONGEST_TAG and not closer.search(text, position):
-        return report_cut(text)
-    return report_unclear(reason, position)
-
-
 def move_error(error: ParseError, start: int) -> ParseError:
     """Turns an error in a piece of the reply that begins at `start` into one in the reply."""
     offset = start + error.offset
@@ -188,7 +177,7 @@ class Reply:
     form = ""
     """The format of the latest marked call."""
     _overruns = 0
-    _absent: frozenset[object] = frozenset()
+    _absent: frozenset[str] = frozenset()
 
     def __init__(self, text: str, cut_off: bool = False, is_tool: IsTool | None = None) -> None:
         self.text = text
@@ -198,11 +187,28 @@ class Reply:
         self.segments: list[Segment] = []
         self._names: dict[str, bool] = {}
 
+    def sees(self, pattern: str, position: int, end: int = sys.maxsize) -> Match | None:
+        """Matches a pattern at a position of the text."""
+        return compile_pattern(pattern).match(self.text, position, end)
+
+    def skip(self, pattern: str, position: int, end: int = sys.maxsize) -> int:
+        """Gives the end of that match, or else `position`."""
+        match = compile_pattern(pattern).match(self.text, position, end)
+        return match.end() if match else position
+
+    def find(self, pattern: str, start: int, end: int = sys.maxsize) -> Match | None:
+        """Finds the first match in a stretch of the text."""
+        return compile_pattern(pattern).search(self.text, start, end)
+
+    def find_all(self, pattern: str, start: int, end: int = sys.maxsize) -> Iterator[Match]:
+        """Finds each match in a stretch of the text."""
+        return compile_pattern(pattern).finditer(self.text, start, end)
+
     def advance(self, position: int) -> None:
         """Covers the text that no reader claimed, up to `position`."""
         if position > self.end:
             kind: Kind = "filler"
-            if skip(FILLER, self.text, self.end, position) < position:
+            if self.skip(FILLER, self.end, position) < position:
                 kind, self.has_words = "words", True
             self.segments.append(Segment(kind, self.end, position))
             self.end = position
@@ -262,19 +268,29 @@ class Reply:
         """Gives the unclaimed part of the line before `position`."""
         return self.get_text_before(position).rpartition("\n")[2]
 
-    def find_line_start(self, position: int, prefix: Pattern) -> int | None:
+    def find_line_start(self, position: int, prefix: str) -> int | None:
         """Finds the start of the line, if only a `prefix` such as Markdown precedes `position`."""
         line = self.get_line_before(position)
-        return position - len(line) if prefix.fullmatch(line) else None
+        return position - len(line) if compile_pattern(prefix).fullmatch(line) else None
 
-    def search(self, pattern: Pattern, position: int) -> Match | None:
-        """`pattern.search`, which doesn't go through the rest of the reply in vain twice."""
-        if pattern in self._absent:
-            return None
-        match = pattern.search(self.text, position)
-        if not match:
-            self._absent |= {pattern}
-        return match
+    def find_later(self, pattern: str, position: int) -> Match | None:
+        """`find`, which doesn't go through the rest of the reply in vain twice."""
+        if pattern not in self._absent and (match := self.find(pattern, position)):
+            return match
+        self._absent |= {pattern}
+        return None
+
+    def report_expected(self, what: str, position: int) -> ParseError:
+        """Makes the error for `what` missing at `position`: a cut, if at most a word is left."""
+        if self.sees(_LAST_WORD, position):
+            return report_cut(self.text)
+        return report_unclear(f"Expected {what}", position)
+
+    def report_missing(self, reason: str, closer: str, position: int) -> ParseError:
+        """Makes the error for a missing tag: a cut, if the reply ends soon and without `closer`."""
+        if len(self.text) - position < _LONGEST_TAG and not self.find(closer, position):
+            return report_cut(self.text)
+        return report_unclear(reason, position)
 
     def skip_fault(self, error: ParseError, end: int) -> int:
         """Says where to go on after unreadable text that seems to stop at `end`.
@@ -294,7 +310,7 @@ class Reply:
             left_open = ends_open(text, repairs)
             if end == len(text) and any(repair.name == "missing_quote" for repair in repairs):
                 raise report_cut(text)  # With no closing tag, the last "}" may be in the string.
-        if not text.startswith(("\n</", "</"), end) and (after := _AFTER_VALUE.match(text, end)):
+        if not text.startswith(("\n</", "</"), end) and (after := self.sees(_AFTER_VALUE, end)):
             if after.lastgroup:
                 raise report_unclear(
                     "Its braces close before its arguments end", after.start("more")
@@ -309,7 +325,7 @@ Rules = dict[str, Handler]
 """Each pattern starts with a literal character that is rare in prose, and has no groups."""
 
 
-def at_line_start(handle: Handler, prefix: Pattern) -> Handler:
+def at_line_start(handle: Handler, prefix: str) -> Handler:
     """Limits a handler to labels that only a `prefix` such as Markdown precedes in their line."""
 
     def handle_label(reply: Reply, start: int, end: int) -> int:
@@ -319,15 +335,15 @@ def at_line_start(handle: Handler, prefix: Pattern) -> Handler:
     return handle_label
 
 
-def skip(pattern: Pattern, text: str, position: int, end: int = sys.maxsize) -> int:
-    """Gives the end of the match at `position`, or else `position`."""
-    match = pattern.match(text, position, end)
+def skip(pattern: str, text: str, position: int = 0) -> int:
+    """Gives the end of the match at `position` of any text, or else `position`."""
+    match = compile_pattern(pattern).match(text, position)
     return match.end() if match else position
 
 
 def is_filler(text: str) -> bool:
     """Whether a text holds no words."""
-    return skip(FILLER, text, 0) == len(text)
+    return skip(FILLER, text) == len(text)
 
 
 def unescape(name: str) -> str:
@@ -374,7 +390,7 @@ def read_input(name: str, written: str, start: int, *, cut_off: bool) -> Parsed:
 def find_closing(text: str, start: int) -> tuple[int, bool]:
     """Finds where the first bracket from `start` closes, or else its paragraph ends; and which."""
     depth = 0
-    for token in _BRACKET.finditer(text, start):
+    for token in compile_pattern(_BRACKET).finditer(text, start):
         if token.lastgroup == "stop":
             return max(token.start(), start + 1), False
         if token.lastgroup:

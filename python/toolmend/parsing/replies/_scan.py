@@ -7,7 +7,7 @@ from itertools import chain
 from toolmend.parsing.replies import _asides as asides
 from toolmend.parsing.replies import _bare as bare
 from toolmend.parsing.replies import _marked as marked
-from toolmend.parsing.replies._reply import IsTool, Reply, Rules
+from toolmend.parsing.replies._reply import IsTool, Reply, Rules, compile_pattern
 
 # The first rule that matches at a place wins. Only those for calls can add a call or a fault.
 _LATER_CALL_RULES: Rules = {"<!--": asides.at_html_quote, **bare.RULES, **marked.LAST_RULES}
@@ -30,7 +30,7 @@ class Scanner:
         self._groups: dict[str, list[str]] = {}
         for pattern in patterns:
             self._groups.setdefault(pattern.removeprefix("\\")[0], []).append(pattern)
-        self._searches: dict[str, re.Pattern[str]] = {}
+        self._searches = {sign: "|".join(group) for sign, group in self._groups.items()}
 
     def compile(self) -> tuple[re.Pattern[str], list[str]]:
         """Gives one expression for all the patterns, and the pattern of each `lastindex`."""
@@ -41,12 +41,9 @@ class Scanner:
 
     def occurs_in(self, text: str) -> bool:
         """Whether any pattern matches. One sign is found several times faster than any of a set."""
-        for sign, group in self._groups.items():
-            if sign in text:
-                if sign not in self._searches:
-                    self._searches[sign] = re.compile("|".join(group))
-                if self._searches[sign].search(text):
-                    return True
+        for sign, search in self._searches.items():
+            if sign in text and compile_pattern(search).search(text):
+                return True
         return False
 
 
@@ -59,7 +56,7 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
     length = len(text)
     reply = Reply(text, cut_off, is_tool)
     position = 0
-    if analysis := asides.STRIPPED_ANALYSIS.match(text):
+    if analysis := reply.sees(asides.STRIPPED_ANALYSIS, 0):
         position = reply.add("reasoning", 0, analysis.end())
     while position < length and (match := _TRIGGER.search(text, position)):
         start, end = match.span()
@@ -69,7 +66,7 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
         elif (
             position == reply.end < length
             and reply.segments[-1].calls
-            and asides.STRIPPED_HEADER.match(text, position)
+            and reply.sees(asides.STRIPPED_HEADER, position)
         ):
             position = asides.add_rest(reply, "next_turn", position)
     reply.advance(length)

@@ -15,7 +15,14 @@ from toolmend._markers import (
 )
 from toolmend.parsing.replies._bodies import FIRST_KEY
 from toolmend.parsing.replies._formats import CALL_TAG, FORMATS, INNER_MARKERS, NAME
-from toolmend.parsing.replies._reply import IsTool, Match, find_closing, skip, unescape
+from toolmend.parsing.replies._reply import (
+    IsTool,
+    Match,
+    compile_pattern,
+    find_closing,
+    skip,
+    unescape,
+)
 from toolmend.parsing.replies._scan import Scanner, scan
 
 Piece = tuple[Literal["text", "reasoning"], str]
@@ -44,7 +51,7 @@ _SPOKEN_OF = re.compile(
 )
 _BRACKET = re.compile(r"[({]")
 _QUOTES = " \"'"  # They end a string that is still being written, so that it hides its content.
-_NOUN = re.compile(r" (?:tags?|tokens?|and|or|is)\b")
+_NOUN = r" (?:tags?|tokens?|and|or|is)\b"
 
 # What goes with a call that follows it: a fence, brackets, a label's emphasis, a wrapper.
 _LEAD = (
@@ -92,9 +99,7 @@ _FIRST_WORDS = (
     "assistantcommentary assistantanalysis assistantfinal"
 )
 # What must follow a suspect before the reader's verdict on it can be trusted.
-_ENOUGH = re.compile(r"(?:\S*\s+){3}|.{300}|(?s:.*)")
-# The large patterns are compiled when they are first needed.
-_compile = lru_cache(re.compile)
+_ENOUGH = r"(?:\S*\s+){3}|.{300}|(?s:.*)"
 
 
 class Openers:
@@ -138,8 +143,8 @@ class TextFilter:
     _fences = 0
     _has_text = _has_markers = _speaks_of_markers = False
 
-    def __init__(self, names: Collection[str] | Openers, is_tool: IsTool) -> None:
-        self._openers = names if isinstance(names, Openers) else Openers(names)
+    def __init__(self, openers: Openers, is_tool: IsTool) -> None:
+        self._openers = openers
         self._is_tool = is_tool
         self._chunks: list[str] = []
 
@@ -183,7 +188,9 @@ class TextFilter:
         offset = self._length - len(text)
         end = len(text) if markup is _MARKERS else self._find_tail(text, position)
         pieces: list[Piece] = []
-        while position < end and (match := _compile(self._closer or markup).search(text, position)):
+        while position < end and (
+            match := compile_pattern(self._closer or markup).search(text, position)
+        ):
             start, position = match.span()
             if start >= end:
                 break
@@ -228,7 +235,7 @@ class TextFilter:
         if self._closer is _STRIPPED_CLOSER:  # It is glued to the last word.
             return len(text) - len("assistantcommentary")
         position = max(position, len(text) - _LONGEST_TAIL)
-        while tail := _compile(_TAIL).search(text, position):
+        while tail := compile_pattern(_TAIL).search(text, position):
             if tail[0].startswith("[") or self._may_begin(tail["word"] or ""):
                 return tail.start()
             position = tail.end("word")
@@ -241,7 +248,7 @@ class TextFilter:
         if (
             self._fences % 2
             or _SPOKEN_OF.search(line)
-            or (marker["opener"] and _NOUN.match(text, marker.end()))
+            or (marker["opener"] and compile_pattern(_NOUN).match(text, marker.end()))
             or (self._speaks_of_markers and (marker["closer"] or marker[0].startswith("</")))
             or (marker[0] in ("<s>", "<answer>") and not self._has_markers)
         ):
@@ -269,6 +276,9 @@ class TextFilter:
         return [("reasoning" if self._closer else "text", text)] if text else []
 
 
+_NO_TOOLS = Openers(())
+
+
 def split_reasoning(text: str) -> tuple[str, str]:
     """Splits a reply into its visible text and its reasoning, without a family's tokens.
 
@@ -276,7 +286,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
     """
     if not (_MARKER_SIGNS.occurs_in(text) or text.startswith("analysis")):
         return text, ""
-    pieces = TextFilter((), bool).sort(text)
+    pieces = TextFilter(_NO_TOOLS, bool).sort(text)
     visible = "".join(piece for kind, piece in pieces if kind == "text")
     reasoning = "".join(piece for kind, piece in pieces if kind == "reasoning")
     if visible != text:
