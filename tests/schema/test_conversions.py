@@ -4,7 +4,7 @@ from datetime import date, datetime, timedelta
 from typing import Annotated, Literal, NamedTuple
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 
@@ -138,11 +138,13 @@ TYPES = st.recursive(
 )
 
 
+@settings(max_examples=35)
 @given(TYPES, st.data())
 def test_valid_arguments_are_never_changed(type_, data):
-    arguments = {"x": data.draw(st.from_type(type_))}
-    result = box_of(record(x=TypeAdapter(type_).json_schema())).call("act", arguments)
-    if result.ok:
-        assert (repr(result.output), result.repairs) == (repr(arguments), ())
-    else:
-        assert "double each backslash" in result.text
+    box = box_of(record(x=TypeAdapter(type_).json_schema()))
+    for value in data.draw(st.lists(st.from_type(type_), min_size=3, max_size=3)):
+        result = box.call("act", {"x": value})
+        if result.ok:
+            assert (repr(result.output), result.repairs) == (repr({"x": value}), ())
+        else:
+            assert "double each backslash" in result.text

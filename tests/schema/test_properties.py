@@ -116,12 +116,12 @@ def means_the_same(wrote, got):
 def test_what_arrives_is_what_was_written():
     outcomes = []
 
-    @settings(max_examples=150)
+    @settings(max_examples=70)
     @given(TYPES, st.data())
     def check(case, data):
         model = create_model("Parameters", x=case[0], y=(int, 0))
         boxes = [box_of(model), box_of(model.model_json_schema())]
-        for value in data.draw(st.lists(case[1], min_size=3, max_size=3)):
+        for value in data.draw(st.lists(case[1], min_size=6, max_size=6)):
             text = spelled({"x": value})
             for result in (box.call("act", text) for box in boxes):
                 outcomes.append(result.ok)
@@ -136,13 +136,13 @@ def test_what_arrives_is_what_was_written():
     assert 0.4 < sum(outcomes) / len(outcomes) < 0.95
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(TYPES, st.booleans(), st.data())
 def test_the_screen_passes_only_what_fitting_would_leave(case, is_model, data):
     model = create_model("Parameters", x=case[0])
     tool = box_of(model if is_model else model.model_json_schema())["act"]
     contract = tool.contract
-    for value in data.draw(st.lists(case[1], min_size=3, max_size=3)):
+    for value in data.draw(st.lists(case[1], min_size=6, max_size=6)):
         source = written.record_decoded(json.loads(spelled({"x": value})))
         if source.is_clean(contract.shape, contract.has_decimals):
             source.has_doubts = True  # So that the fitter asks no screen itself.

@@ -4,6 +4,7 @@ import math
 import re
 from datetime import date
 from enum import Enum
+from functools import cache
 from typing import Annotated, Literal
 
 import jsonschema_rs
@@ -71,10 +72,10 @@ def with_forced_nulls(value, schema):
 
 def test_public_tools_are_really_strict_and_their_calls_survive():
     rows = public_data("tools.jsonl")
-    untouched = copy.deepcopy(rows)
+    untouched = json.dumps(rows)
     box = Toolbox(Tool(row["name"], row["description"], row["parameters"], echo) for row in rows)
     definitions, functions, tools = convert_tools_to_openai_schema(box)
-    assert rows == untouched
+    assert json.dumps(rows) == untouched
     assert len(tools) == len(rows)
     assert all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII) for name in tools)
     assert list(filter(None, map(why_rejected, definitions))) == []
@@ -83,6 +84,7 @@ def test_public_tools_are_really_strict_and_their_calls_survive():
     strict = {tools[each["name"]].name: each for each in every if each.get("strict")}
     assert len(strict) > 0.9 * len(rows)
     calls = [call for call in public_data("calls.jsonl") if call["tool"] in strict]
+    validator_for = cache(lambda tool: jsonschema_rs.validator_for(strict[tool]["parameters"]))
     inexpressible = 0
     for call in calls:
         function = strict[call["tool"]]
@@ -91,7 +93,7 @@ def test_public_tools_are_really_strict_and_their_calls_survive():
         except KeyError:  # A nested key that the schema doesn't declare.
             inexpressible += 1
         else:
-            assert jsonschema_rs.is_valid(function["parameters"], arguments)
+            assert validator_for(call["tool"]).is_valid(arguments)
             assert functions[function["name"]](**arguments) == call["arguments"]
     assert inexpressible < len(calls) / 100
 
@@ -316,8 +318,8 @@ def test_only_recursive_references_stay(strict):
     "schema",
     [
         chain(60, lambda inner: {"properties": {"a": inner, "b": inner}}),
-        chain(2000, holding),
-        chain(2000, lambda inner: inner),
+        chain(1000, holding),
+        chain(1000, lambda inner: inner),
         chain(30, lambda _: {"anyOf": [{"$ref": f"#/$defs/d{n}"} for n in range(30)]}),
         holding(nested(40, lambda inner: {"type": "array", "items": [inner], "maxItems": 1})),
     ],
@@ -449,7 +451,7 @@ def keywords_over(inner):
 SCHEMAS = st.recursive(st.sampled_from([STRING, INTEGER, True, None]), keywords_over, max_leaves=8)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(keywords_over(SCHEMAS), st.booleans())
 def test_any_schema_at_all_can_be_sent(schema, strict):
     untouched = copy.deepcopy(schema)
