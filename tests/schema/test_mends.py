@@ -154,7 +154,7 @@ class TestLoneItems:
                 (list[str], each)
                 for each in ("a,b", "a b", "a\nb", "a;b", "[a", "甲、乙", "", "None")
             ),
-            *((list[Options], each) for each in ({}, {"items": [{}]}, {"0": {}}, None)),
+            *((list[Options], each) for each in ({}, {"items": [{}]}, {"0": {}}, {0: 1}, None)),
             (list[str], True),
             (list[Any], {"a": 1}),
             (list[dict], {"rows": [{"a": 1}]}),

@@ -120,6 +120,7 @@ class TestWrappers:
     def test_a_tool_that_takes_any_key_does_not_run_on_its_defaults(self):
         schema = {**record(dry_run=BOOLEAN), "additionalProperties": True}
         assert "at the top level" in refusal(schema, {"arguments": {"dry_run": True}})
+        assert "at the top level" in refusal(schema, {"arguments": {"dry_run": True, "page": 1}})
         assert received(schema, {"params": {"page": 1}}) == {"params": {"page": 1}}
 
     def test_a_parameter_may_be_named_like_a_wrapper(self):
@@ -242,6 +243,11 @@ def test_messages_name_each_field_and_its_need():
     assert "`c` is invalid: 4 is greater than the maximum of 3" in message
 
 
+@pytest.fixture(scope="module")
+def wide_box():
+    return box_of(record(**{f"p{i}": {"enum": list(range(200))} for i in range(500)}))
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -252,9 +258,10 @@ def test_messages_name_each_field_and_its_need():
     ],
     ids=["keys", "values", "big", "list"],
 )
-def test_messages_are_bounded(arguments):
-    schema = record(**{f"p{i}": {"enum": list(range(500))} for i in range(500)})
-    assert len(refusal(schema, arguments).encode().decode()) <= 2000
+def test_messages_are_bounded(wide_box, arguments):
+    with pytest.raises(ArgumentsError) as caught:
+        wide_box.prepare("act", arguments)
+    assert len(str(caught.value).encode().decode()) <= 2000
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def is_item(value: Object, shape: Shape) -> bool:
     if not value or shape.kinds - {"null"} != {"object"}:
         return False
     if shape.fields:
-        return all(map(shape.find_field, value))
+        return all(shape.find_field(str(key)) for key in value)
     return not all(str(key).isdigit() or type(item) in (dict, list) for key, item in value.items())
 
 

@@ -113,7 +113,7 @@ def _may_be_meant(key: str, inner: Any, value: Object, shape: Shape) -> bool:
         return "object" in shape.fields[name].kinds or shape.fields[name].allows(value[key])
     if not (shape.field(key) and shape.required <= value.keys()):
         return False
-    if type(inner) is dict and inner and is_wrapper(key) and inner.keys() <= {*shape.unset(value)}:
+    if type(inner) is dict and is_wrapper(key) and inner.keys() & shape.unset(value):
         raise refuse("is not declared: give what it holds at the top level", key)
     return True
 
