@@ -19,6 +19,7 @@ _INSTRUCTIONS = (
     '{"tool_name": "...", "arguments": {...}}, and write nothing else. Keep every value that '
     "the text gives, and invent none.\n\nTools:\n"
 )
+_ATTEMPTS = 3
 _MOST_TOOLS_SHOWN = 10
 _WORD = re.compile(r"\w[\w-]{0,100}")
 _ACTION = re.compile(r"^[ *]{0,8}Action[ *]{0,3}:[ *]{0,3}(\w.{0,200})", re.M)
@@ -27,12 +28,7 @@ _ALIKE, _ALIKE_IN_PROSE = 0.7, 0.85
 
 
 def restate(
-    llm: Any,
-    text: str,
-    entries: Entries,
-    meant: Entry | None,
-    plan: Callable[[Call], PlannedCall],
-    attempts: int,
+    llm: Any, text: str, entries: Entries, meant: Entry | None, plan: Callable[[Call], PlannedCall]
 ) -> PlannedCall | None:
     """Returns the call in `text` as `llm` reads it. If the text named a tool, that is `meant`."""
     if not text.strip():
@@ -45,7 +41,7 @@ def restate(
         {"role": "user", "content": text},
     ]
     with log_failure("The function_calling_llm failed"):
-        for _ in range(attempts):
+        for _ in range(_ATTEMPTS):
             answer = llm.call(list(messages))
             answer = answer.model_dump_json() if isinstance(answer, BaseModel) else str(answer)
             try:

@@ -13,7 +13,7 @@ from toolmend._mend import PlannedCall, Refused, Retry, plan_call, read_text_cal
 from toolmend._run import CallEvents, Context, ToolResult, label_run
 from toolmend._steps import Steps, adrive, drive, either
 from toolmend._tools import Catalogue, ForeignTool, ToolFailedError
-from toolmend._wire import Call, make_unfinished_error
+from toolmend._wire import Call, Json, make_unfinished_error
 from toolmend.errors import ParseError, ToolmendError, ToolUsageError, UnknownToolError
 from toolmend.events import event_bus
 from toolmend.parsing import parse_arguments
@@ -42,7 +42,7 @@ class ToolFailure:
     reason: str
     code: str | None = None
     retryable: bool = False
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Json = field(default_factory=dict)
 
 
 class ToolUsage:
@@ -69,7 +69,6 @@ class ToolUsage:
     _restated_class: ClassVar[type[Any]] = InstructorToolCalling
     _failure_class: ClassVar[type[Any]] = ToolFailure
     _repeat_message = "That is the same call as the last one. Use its result, or call differently."
-    _max_parsing_attempts = 3
     _offered_as: Iterable[str] | None = None
     _check_usage_limit = staticmethod(records.check_usage_limit)
 
@@ -122,7 +121,7 @@ class ToolUsage:
         return ", ".join(entry.key for entry in self._entries.values())
 
     def parse_tool_calling(self, tool_string: str) -> ToolCalling | ToolUsageError:
-        """The call in `action`, or else the first in `tool_string`. A refusal is returned."""
+        """Returns the call in `action`, or else the first in `tool_string`, or a refusal."""
         return self._tool_calling(tool_string or "")
 
     def use(
@@ -138,7 +137,7 @@ class ToolUsage:
         return await adrive(self._use(calling, context))
 
     def get_last_raw_result(self, fallback: Any) -> Any:
-        """What the tool returned before it became text, or `fallback` if nothing has run."""
+        """Returns the tool's output before it became text, or `fallback` if nothing has run."""
         return fallback if self.last_raw_result is _UNSET else self.last_raw_result
 
     def on_tool_error(self, tool: Any, tool_calling: ToolCalling, e: BaseException) -> None:
@@ -195,15 +194,12 @@ class ToolUsage:
             planned = self._refuse(tool_string, error)
         # A second model may put words into the form of a call. It may not settle what is cut off
         # or ambiguous, choose between names, or change arguments until they fit.
-        is_formless = isinstance(planned.error, ParseError) and planned.error.kind == "no_object"
-        if is_formless and (llm := self.function_calling_llm) is not None:
+        llm = self.function_calling_llm
+        if llm is not None and getattr(planned.error, "kind", "") == "no_object":
             meant = entries.find(planned.tool_name)
-            text = tool_string or (
-                f"{planned.call.name}: {planned.call.arguments}" if meant else ""
-            )
-            if restated := restate(
-                llm, text, entries, meant, self._plan, self._max_parsing_attempts
-            ):
+            if meant and not tool_string:
+                tool_string = f"{planned.call.name}: {planned.call.arguments}"
+            if restated := restate(llm, tool_string, entries, meant, self._plan):
                 planned, kind = restated, self._restated_class
         self._planned = planned
         if planned.error is not None:
@@ -254,6 +250,8 @@ class ToolUsage:
     def _name_calling(self, entry: Entry) -> str:
         return entry.name
 
+    # CrewAI's private methods, which subclasses and its own tests call.
+
     def _select_tool(self, tool_name: str) -> Any:
         try:
             return self._reload_entries().resolve(tool_name).given
@@ -261,7 +259,7 @@ class ToolUsage:
             self._on_refusal(self._refuse({}, error))
             raise
 
-    def _validate_tool_input(self, tool_input: str | None) -> dict[str, Any]:
+    def _validate_tool_input(self, tool_input: str | None) -> Json:
         if tool_input is None:
             return {}
         try:
@@ -307,7 +305,9 @@ class ToolUsage:
         # The cache's key lacks the context, so it would give one user another's result.
         handler = None if bound.tool.injected else self.tools_handler
         if (cached := records.read_cache(handler, tool, calling)) is not None:
-            return self._deliver(entry, calling, cached, started_at, from_cache=True)
+            limit = entry.tool.max_output or runner.limits.max_output
+            result = ToolResult(entry.key, output=cached, max_output=limit)
+            return self._deliver(tool, calling, result, started_at, from_cache=True)
 
         if entry.key in _DELEGATING_TOOLS and hasattr(self.task, "increment_delegations"):
             self.task.increment_delegations(bound.arguments.get("coworker"))
@@ -324,9 +324,9 @@ class ToolUsage:
         if isinstance(result.error, ToolFailedError):
             result.output = result.error.failure
         elif result.error is not None:
-            return self._note_exception(entry, calling, result)
+            return self._note_exception(tool, calling, result)
         records.write_cache(handler, tool, calling, result.output)
-        return self._deliver(entry, calling, result.output, started_at, from_cache=False)
+        return self._deliver(tool, calling, result, started_at, from_cache=False)
 
     def _check_again(self, calling: ToolCalling) -> PlannedCall:
         """Returns the parsed call, bound again only if a hook has edited it. Or else a new one."""
@@ -341,19 +341,25 @@ class ToolUsage:
         call = Call(calling.tool_name, calling.arguments)
         return plan_call(entries.catalogue, call, None, self._policy)
 
-    def _note_exception(self, entry: Entry, calling: ToolCalling, result: ToolResult) -> str:
+    def _note_exception(self, tool: Any, calling: ToolCalling, result: ToolResult) -> str:
+        """Records a tool's exception, and returns its text, with the name that the model knows."""
         error: Any = result.error
-        text = result.text.replace(f"`{result.tool_name}`", f"`{entry.key}`", 1)
+        text = result.text.replace(f"`{result.tool_name}`", f"`{calling.tool_name}`", 1)
         self._fail(text, "exception", type(error).__name__)
-        self.on_tool_error(entry.given, calling, error)
+        self.on_tool_error(tool, calling, error)
         return self._count_error(text)
 
     def _deliver(
-        self, entry: Entry, calling: ToolCalling, output: Any, started_at: float, from_cache: bool
+        self,
+        tool: Any,
+        calling: ToolCalling,
+        result: ToolResult,
+        started_at: float,
+        from_cache: bool,
     ) -> str:
         """Records an output, and returns it as text for the model."""
-        tool = entry.given
-        self.last_raw_result = shown = output
+        name = calling.tool_name
+        self.last_raw_result = shown = result.output
         try:
             if hasattr(type(shown), "as_agent_message"):
                 self.last_failure, shown = shown, shown.as_agent_message()
@@ -361,16 +367,14 @@ class ToolUsage:
                 formatted = tool.format_output_for_agent(shown)
                 shown = formatted if isinstance(formatted, str) else shown
         except Exception as error:
-            return self._note_exception(entry, calling, ToolResult(entry.key, {}, error=error))
-        record: dict[str, Any] = {"tool_name": entry.key, "tool_args": calling.arguments}
-        result = self._result
-        if from_cache or result is None or result.error or result.output is not shown:
-            limit = entry.tool.max_output or self._runner.limits.max_output
-            result = ToolResult(entry.key, output=shown, max_output=limit)
+            return self._note_exception(tool, calling, ToolResult(name, {}, error=error))
+        if shown is not result.output:
+            result = ToolResult(name, output=shown, max_output=result.max_output)
         text = self._format_result(self._add_notes(result))
+        record: Json = {"tool_name": name, "tool_args": calling.arguments}
         if getattr(tool, "result_as_answer", False) is True and self.last_failure is None:
             # It goes to the user, whole, and without notes to the model.
-            text = ToolResult(entry.key, output=shown, max_output=None).text
+            text = ToolResult(name, output=shown, max_output=None).text
             record["result_as_answer"] = True
         if hasattr(self.agent, "tools_results"):
             self.agent.tools_results.append({"result": text, **record})
@@ -378,10 +382,11 @@ class ToolUsage:
         return text
 
     def _add_notes(self, result: ToolResult) -> str:
-        bound = self._planned and self._planned.bound
+        """Returns a result's text, with what the model must know of the reading of its call."""
         if self._has_more_calls:
             result.notes += (_ONLY_FIRST,)
-        result.dropped = bound.dropped if bound else ()
+        if bound := self._planned and self._planned.bound:
+            result.dropped = bound.dropped
         return result.text
 
     def _format_result(self, result: Any) -> str:
@@ -417,11 +422,11 @@ class ToolUsage:
             print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message))
 
     @cached_property
-    def _labels(self) -> dict[str, Any]:
+    def _labels(self) -> Json:
         return label_run(records.read_attribution(self.agent, self.task))
 
     def _prepare_events(self, tool: Any, calling: ToolCalling) -> CallEvents:
-        planned = self._planned or self._plan(Call(calling.tool_name, calling.arguments))
+        planned = self._planned or self._refuse({}, ToolUsageError())
         fields = {
             "tool_class": type(tool).__name__,
             "run_attempts": 1,

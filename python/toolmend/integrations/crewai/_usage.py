@@ -94,16 +94,11 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
                 planned.arguments = {"name": planned.tool_name, "arguments": text}
             planned.call, planned.tool_name = call, self._entries.resolve(call.name).tool.name
             return planned
-        has_hooks = get_before_tool_call_hooks() or get_scoped_hooks(
-            InterceptionPoint.PRE_TOOL_CALL
-        )
-        if (
-            has_hooks
-            and isinstance(planned.error, errors.ArgumentsError)
-            and (tool := planned.tool)
-        ):
+        hooks = get_before_tool_call_hooks() or get_scoped_hooks(InterceptionPoint.PRE_TOOL_CALL)
+        if hooks and isinstance(planned.error, errors.ArgumentsError) and (tool := planned.tool):
             # A hook may supply a required argument. The call is validated again after it.
-            lenient = Tool(tool.name, "", tool.schema | {"required": []}, dict, **tool.options)
+            schema = tool.schema | {"required": []}
+            lenient = Tool(tool.name, "", schema, tool.function, **tool.options)
             relaxed = self._plan_in(Catalogue([lenient]), replace(call, name=tool.name))
             if relaxed.bound and {*tool.schema.get("required", ())} - {*relaxed.bound.arguments}:
                 return relaxed

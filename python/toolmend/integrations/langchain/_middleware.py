@@ -36,7 +36,7 @@ from toolmend.integrations.langchain._messages import (
     drop_second_answers,
     refuse_call,
 )
-from toolmend.integrations.langchain._order import run_in_order
+from toolmend.integrations.langchain._order import run_call
 from toolmend.integrations.langchain._recording import record_exchanges, recover_reply
 from toolmend.integrations.langchain._tools import (
     OutputTools,
@@ -98,15 +98,13 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., T]) -> T:
         """Runs a call when its turn has come."""
-        return handler(request) if self._parallel else drive(run_in_order(request, handler))
+        return drive(run_call(request, handler, self._parallel))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[..., Awaitable[T]]
     ) -> T:
         """`wrap_tool_call` for an async run."""
-        return await (
-            handler(request) if self._parallel else adrive(run_in_order(request, handler))
-        )
+        return await adrive(run_call(request, handler, self._parallel))
 
     def _ask(self, request: Request, handler: Any, pauses: int = 0) -> Steps[Response]:
         messages, recovered = drop_second_answers(request.messages), None
@@ -120,8 +118,9 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         places = [n for n, each in enumerate(response.result) if isinstance(each, AIMessage)]
         if not places:
             return response
-        message: Any = response.result[places[-1]]
-        exchange = recorder.find_exchange(message.id)
+        place = places[-1]
+        message: Any = response.result[place]
+        exchange = recorder.by_message[message.id]
         turn = recovered or LANGCHAIN.read_reply(message, exchange)
         if turn.ending is Ending.PAUSED and not turn.calls and pauses < _MOST_PAUSES:
             # LangChain would end the run. Sent back as it is, the reply goes on.
@@ -142,12 +141,12 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         catalogue = share_tools(declared, list_known_names(handler), RereadTool)
         plan = plan_turn(catalogue, turn, self._policy, history)
         if plan.calls:
-            later = response.result[places[-1] + 1 :]
+            later = response.result[place + 1 :]
             mended = yield from self._write_calls(request, plan, outputs, later)
-            return ModelResponse(response.result[: places[-1]] + mended, outputs.value)
+            return ModelResponse(response.result[:place] + mended, outputs.value)
         if trimmed := trim_answer(plan):
             trimmed.response_metadata[WRITTEN_TEXT] = turn.text
-            response.result[places[-1]] = trimmed
+            response.result[place] = trimmed
         return response
 
     def _write_calls(
@@ -155,9 +154,8 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
     ) -> Steps[list[Any]]:
         """Returns the mended reply, the results that it has already, and the `later` messages."""
         turn = yield from finish_plan(plan, self, request.messages)
-        errors = [planned.error for planned in plan.calls if planned.error]
-        is_spent = count_refused_replies(request.state["messages"]) >= self._max_retries
-        if is_spent and len(errors) == len(plan.calls):
+        errors: list[Any] = [planned.error for planned in plan.calls]
+        if all(errors) and count_refused_replies(request.state["messages"]) >= self._max_retries:
             raise errors[0]
         if not turn.calls:  # A reply without one would end the run.
             turn = turn.replace_parts([*turn.parts, Call(UNREADABLE, {}, make_id())])

@@ -6,8 +6,8 @@ private state of LangGraph's runner. Should that change, calls overlap as they d
 """
 
 import asyncio
-import concurrent.futures
 from collections.abc import Callable
+from concurrent.futures import wait
 from itertools import takewhile
 from typing import Any
 
@@ -21,11 +21,11 @@ _UNFINISHED = {"__error__", "__resume__"}
 """All that a task has written if it failed or was interrupted."""
 
 
-def run_in_order(request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Any]:
+def run_call(request: ToolCallRequest, handler: Callable[..., Any], parallel: bool) -> Steps[Any]:
     """Runs a call after the earlier ones of its reply. Two that are read-only may overlap."""
-    for task, future in _list_earlier_tasks(request):
+    for task, future in () if parallel else _list_earlier_tasks(request):
         if future:
-            yield either(concurrent.futures.wait, asyncio.wait, [future])
+            yield either(wait, asyncio.wait, [future])
         if dict(task.writes).keys() <= _UNFINISHED:
             raise GraphInterrupt  # This one too is left for when the run is resumed.
     return (yield either(handler, handler, request))

@@ -15,9 +15,10 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langchain_core.tracers.context import register_configure_hook
+from langchain_core.utils._merge import merge_lists
 from pydantic import ValidationError
 
-from toolmend._wire import Call, Text, Turn, read_whole
+from toolmend._wire import Call, Json, Text, Turn, read_whole
 
 
 @dataclass
@@ -25,24 +26,16 @@ class Exchange:
     """One request to a model, and its reply."""
 
     tools: list[Any] = field(default_factory=list)
-    message_id: Any = ...
     is_streamed: bool = False
     is_open: bool = False
     """Whether the stream's last word was a part of the reply. A server sends the usage last."""
-    whole: list[Call] = field(default_factory=list)
-    chunks: list[Any] = field(default_factory=list)
-    blocks: dict[Any, tuple[Any, list[str]]] = field(default_factory=dict)
+    pieces: list[Json] = field(default_factory=list)
+    """What was heard of the calls. Pieces with one `index` belong together."""
 
     def list_calls(self) -> list[Call]:
         """Returns the calls with their arguments as text, if those were heard."""
-        if self.chunks:
-            joined = self.chunks[0] + self.chunks[1:]
-            return [Call(c["name"] or "", c["args"], c["id"]) for c in joined.tool_call_chunks]
-        return self.whole or [
-            Call(block.get("name") or "", "".join(pieces), block.get("id"))
-            for block, pieces in self.blocks.values()
-            if block.get("type") in ("tool_call", "invalid_tool_call")
-        ]
+        joined = merge_lists([], self.pieces) or ()
+        return [Call(c["name"] or "", c["args"], c["id"]) for c in joined if "name" in c]
 
 
 class Recorder(BaseCallbackHandler):
@@ -52,11 +45,8 @@ class Recorder(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self._exchanges: dict[UUID, Exchange] = defaultdict(Exchange)
-
-    def find_exchange(self, message_id: Any) -> Exchange:
-        """Returns the exchange that ended in a message, or else an empty one."""
-        exchanges = reversed(self._exchanges.values())
-        return next((each for each in exchanges if each.message_id == message_id), Exchange())
+        self.by_message: dict[str, Exchange] = defaultdict(Exchange)
+        """The exchange that ended in the message with an id, or else an empty one."""
 
     def tap(self, model: Any) -> Any:
         """Returns a copy of a model that also tells of its whole Chat Completions responses.
@@ -67,12 +57,11 @@ class Recorder(BaseCallbackHandler):
             return model
 
         def read(response: Any, *others: Any, **keywords: Any) -> Any:
-            result = model._create_chat_result(response, *others, **keywords)
             with suppress(Exception):  # Another client's responses may have any shape.
                 *_, exchange = self._exchanges.values()
                 calls = read_whole(response)[1].calls
-                exchange.whole = [Call(call.name, call.arguments, call.id) for call in calls]
-            return result
+                exchange.pieces = [{"name": c.name, "args": c.arguments, "id": c.id} for c in calls]
+            return model._create_chat_result(response, *others, **keywords)
 
         tapped = model.model_copy()
         vars(tapped)["_create_chat_result"] = read
@@ -84,25 +73,25 @@ class Recorder(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **_: Any) -> None:
         exchange, message = self._exchanges[run_id], getattr(chunk, "message", None)
-        if has_calls := getattr(message, "tool_call_chunks", None):
-            exchange.chunks.append(message)
-        if token or has_calls:
+        pieces = getattr(message, "tool_call_chunks", [])
+        exchange.pieces += pieces
+        if token or pieces:
             exchange.is_streamed = exchange.is_open = True
         elif getattr(message, "usage_metadata", None):
             exchange.is_open = False
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
-        exchange, index = self._exchanges[run_id], event.get("index")
+        exchange = self._exchanges[run_id]
         exchange.is_streamed, exchange.is_open = True, not event.get("usage")
-        blocks = exchange.blocks
-        if event["event"] == "content-block-finish":
-            blocks[index] = event["content"], blocks.pop(index, ({}, []))[1]
-        elif event["event"] == "content-block-delta" and event["delta"].get("args"):
-            blocks.setdefault(index, ({}, []))[1].append(event["delta"]["args"])
+        piece = {"index": event.get("index"), "args": event.get("delta", {}).get("args")}
+        block = event["content"] if event["event"] == "content-block-finish" else {}
+        if block.get("type") in ("tool_call", "invalid_tool_call"):
+            piece |= {"name": block.get("name"), "id": block.get("id")}
+        exchange.pieces.append(piece)
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
         with suppress(AttributeError):  # Only a chat model's result has a message.
-            self._exchanges[run_id].message_id = response.generations[0][0].message.id
+            self.by_message[response.generations[0][0].message.id] = self._exchanges[run_id]
 
 
 _recorder: ContextVar[BaseCallbackHandler | None] = ContextVar("toolmend_recorder", default=None)
