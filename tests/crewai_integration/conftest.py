@@ -7,8 +7,15 @@ from tests.crewai_integration.offline import close_network
 from toolmend.integrations.crewai import install, uninstall
 
 
+@pytest.fixture(scope="module")
+def uninstalled_at_last():
+    """Patching takes as long as most tests do, so those of one module share it."""
+    yield
+    uninstall()
+
+
 @pytest.fixture(autouse=True)
-def installed(monkeypatch, tmp_path_factory):
+def installed(monkeypatch, tmp_path_factory, uninstalled_at_last):
     if not find_spec("crewai"):
         pytest.skip("crewai is not installed")
     close_network(monkeypatch, tmp_path_factory.getbasetemp())
@@ -20,7 +27,6 @@ def installed(monkeypatch, tmp_path_factory):
     install()
     yield
     crewai_event_bus.flush()
-    uninstall()
     clear_all_global_hooks()
 
 

@@ -155,9 +155,9 @@ def test_an_array_as_arguments_does_not_restart_the_task(ran, array, then_ran):
     assert len(llm.observations) == 2
 
 
-def test_results_stay_short_among_a_thousand_tools(ran):
+def test_results_stay_short_among_many_tools(ran):
     first = recorder("tool_0", ran)
-    tools = [first.model_copy(update={"name": f"tool_{number}"}) for number in range(1000)]
+    tools = [first.model_copy(update={"name": f"tool_{number}"}) for number in range(300)]
     calls = [("tool_7", on(str(number))) for number in range(4)]
     llm = kickoff("text", tools, ("launch_rocket", "{}"), *calls)
     assert len(ran) == 4

@@ -155,6 +155,13 @@ def test_the_raise_policy_stops_at_a_refusal(route):
         )
 
 
+def test_a_tools_own_policy_holds_for_a_refusal_only_in_native_calls():
+    tools, refused = [recorder("drop", [], tool_failure_policy="raise")], ("drop", "{}")
+    kickoff("text", tools, refused)
+    with pytest.raises(ToolExecutionFailedError):
+        kickoff("native", tools, refused)
+
+
 def test_delegation_is_counted(route):
     work = json.dumps({"task": "Count", "context": "Sheep", "coworker": "Shepherd"})
     llm = Scripted(route, [("Delegate work to coworker", work)])

@@ -12,6 +12,7 @@ from toolmend.integrations.crewai import ToolUsage, install, uninstall
 # isort: split
 from crewai.agent.core import AgentExecutor
 from crewai.agents.step_executor import StepExecutor
+from crewai.hooks import before_tool_call
 from crewai.utilities import agent_utils, tool_utils
 
 
@@ -59,6 +60,13 @@ def test_an_unknown_crewai_is_left_unchanged(change, reason):
         with pytest.raises(ToolmendError, match=reason):
             install()
         assert everything() == before
+
+
+def test_a_guard_that_would_stop_matching_is_an_error():
+    uninstall()
+    before_tool_call(tools=["删除"])(lambda context: False)
+    with pytest.raises(ToolmendError, match="after install"):
+        install()
 
 
 def test_importing_toolmend_does_not_import_crewai():

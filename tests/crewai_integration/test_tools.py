@@ -2,6 +2,7 @@
 
 import json
 from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -35,6 +36,15 @@ def test_toolmends_tools_in_an_agent(route, ran, is_installed):
     shown = json.dumps(llm.requests[0]["tools"] or llm.requests[0]["messages"][0]["content"])
     assert "nights" in shown
     assert '"user' not in shown
+
+
+def test_their_types_decide_what_a_value_means(route, ran):
+    def price(amount: Decimal):
+        """Sets a price."""
+        ran.append(str(amount))
+
+    kickoff(route, agent_tools([price]), ("price", '{"amount": 1.10}'))
+    assert ran == ["1.10"]
 
 
 @pytest.mark.parametrize("make", [agent_tools, toolbox_tools])

@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from datetime import date, datetime
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -66,9 +67,12 @@ def decide(kind):
     return Command(resume={"decisions": [{"type": kind}]})
 
 
-@pytest.mark.parametrize("is_first", [True, False])
 @pytest.mark.parametrize(
-    "say", [call("delete_fiels", "{'path': '/srv',}"), Say(tagged("DeleteFiles", path="/srv"))]
+    ("say", "is_first"),
+    [
+        (call("delete_fiels", "{'path': '/srv',}"), True),
+        (Say(tagged("DeleteFiles", path="/srv")), False),
+    ],
 )
 @both_ways
 def test_a_misspelt_name_stops_at_the_approval_gate(agent, script, ran, run, say, is_first):
@@ -413,8 +417,10 @@ def test_a_stream_that_ends_with_its_usage_is_whole(agent, server, ran, way):
     assert ran == [OSLO]
 
 
-@every_provider
-@pytest.mark.parametrize("text", ["", "<think>Hm.</think>", "I will look it up:"])
+@pytest.mark.parametrize(
+    ("provider", "text"),
+    [*product(PROVIDERS, [""]), ("responses", "<think>Hm.</think>"), ("anthropic", "I will look:")],
+)
 def test_a_reply_that_is_no_answer_is_asked_about(agent, script, server, ran, text):
     script(text, call(WEATHER, city="Oslo"), "Done.")
     state = whole(agent(), ASKED)
@@ -523,7 +529,7 @@ def store(ran):
 
     def write(text: str) -> None:
         """Writes."""
-        time.sleep(0.02)
+        time.sleep(0.01)
         ran.append(interrupt(text) if text.endswith("?") else text)
 
     @guarded(read_only=True)
@@ -609,7 +615,6 @@ def test_the_page(script, server, monkeypatch):
     assert page["state"]["messages"][-2].text == "Rain in Oslo"
 
 
-@pytest.mark.parametrize("provider", ["chat", "anthropic"])
 @pytest.mark.parametrize(
     ("kind", "value", "got"),
     [

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.crewai_integration.conftest import installed  # noqa: F401
+from tests.crewai_integration.conftest import installed, uninstalled_at_last  # noqa: F401
 from tests.crewai_integration.crew import Scripted, agent_of
 from tests.routes.table import ROWS, TYPED_ROWS, check, make_tools, make_typed_tools
 from toolmend import event_bus

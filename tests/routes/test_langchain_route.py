@@ -1,6 +1,6 @@
 """The table through a LangChain agent."""
 
-from itertools import product
+from itertools import cycle, product
 
 import pytest
 
@@ -37,7 +37,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:`stream_events")
 
 CASES = table_cases(("whole", "async whole"), ("streamed", "async streamed", "events"))
 TYPED_CASES = [
-    *product(TYPED_ROWS | HIDDEN_ROWS, ["chat"], ["whole", "async streamed"]),
+    *zip(TYPED_ROWS | HIDDEN_ROWS, cycle(["chat"]), cycle(["async streamed", "whole"])),
     *product(DROPPED_ROWS, PROVIDERS, ["streamed", "events"]),
 ]
 

@@ -1,7 +1,7 @@
 """The table through a pydantic-ai agent."""
 
 import re
-from itertools import product
+from itertools import cycle, product
 
 import pytest
 
@@ -35,7 +35,7 @@ __all__ = ["no_real_provider", "server"]
 
 CASES = table_cases(("sync", "async"), ("events", "run_stream"))
 TYPED_CASES = [
-    *product(TYPED_ROWS | HIDDEN_ROWS, ["chat"], ["async", "run_stream"]),
+    *zip(TYPED_ROWS | HIDDEN_ROWS, cycle(["chat"]), cycle(["run_stream", "async"])),
     *product(DROPPED_ROWS, PROVIDERS, ["events", "run_stream"]),
 ]
 

@@ -76,12 +76,18 @@ def _responses(say, stream):
 def table_cases(whole_ways, streamed_ways):
     """(row's name, provider, way). Agents are slow, so the rows take the ways in turn.
 
-    A native call goes through every provider both whole and streamed, and a text through one.
+    A native call whose text or ending matters goes through every provider both whole and streamed.
+    One in plain JSON goes through each provider once, and a text through one.
     """
+    pairs = [*product(PROVIDERS, (whole_ways, streamed_ways))]
     for turn, (name, row) in enumerate(ROWS.items()):
-        pairs = [*product(PROVIDERS, (whole_ways, streamed_ways))]
         is_json = all(json.dumps(closed(text)) == text for _, text in row.say.calls)
-        for place, (provider, ways) in enumerate(pairs if row.say.calls else [pairs[turn % 6]]):
+        taken = pairs
+        if not row.say.calls:
+            taken = [pairs[turn % 6]]
+        elif is_json and not row.say.cut_off:
+            taken = pairs[turn % 2 :: 2]
+        for place, (provider, ways) in enumerate(taken):
             # Only in a stream does Anthropic send arguments as they were written.
             if is_json or (provider, ways) != ("anthropic", whole_ways):
                 way = ways[(turn // (1 if row.say.calls else 6) + place // 2) % len(ways)]

@@ -131,6 +131,12 @@ def _prepare_patches() -> Iterator[tuple[str, object, object]]:
     """Checks each seam, and yields what `_installed` is to hold of it."""
     _find("crewai.tools.tool_usage.ToolUsage._should_remember_format")  # Our subclass calls both.
     _find("crewai.tools.tool_usage.ToolUsage._remember_format")
+    for hook in _find("crewai.hooks.get_before_tool_call_hooks")():
+        if "" in getattr(hook, "_filter_tools", ()):  # It would match no tool any more.
+            raise ToolmendError(
+                f"Register the hook {hook.__name__} after install(): CrewAI has lost a non-Latin "
+                "name of its filter."
+            )
     for seam, our_path in (SEAMS | LATER_SEAMS).items():
         path, *parameters = re.findall(r"[\w.]+", f"crewai.{seam}")
         try:
