@@ -233,12 +233,13 @@ def serve_http(server):
             if self.path == "/old":
                 return self.begin(307, Location="/mcp")
             if status := message.get("params", {}).get("arguments", {}).get("http_status"):
+                server.calls += [status] if "lost" in server.settings else []
                 return self.begin(status, **{"Content-Type": "text/event-stream"})
             lost = server.settings.get("lost")
-            if self.headers["Mcp-Session-Id"] not in (None, str(server.session)):
-                return self.begin(lost)
-            if lost and message.get("params", {}).get("name") == "unwelcome":
-                return self.begin(lost)
+            is_known = self.headers["Mcp-Session-Id"] in (None, str(server.session))
+            if not is_known or message.get("params", {}).get("name") == "unwelcome":
+                self.begin(lost)
+                return self.wfile.write(b"No valid session ID" if lost == 400 else b"")
             with lock:
                 stays_open = server.handle(message, self.send, self.headers)
             if stays_open:

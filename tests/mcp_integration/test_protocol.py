@@ -155,6 +155,12 @@ def test_calls_that_an_expired_session_turns_away_run_once_in_a_new_one(status):
         assert state(toolbox)["calls"] == ["expire", *["answer"] * 4, "state"]
 
 
+def test_a_bad_request_that_says_nothing_of_the_session_is_not_sent_again():
+    with running("http", lost=400) as config, connect({"raw": config}) as toolbox:
+        assert "HTTP 400" in toolbox.call("answer", {"http_status": 400}).text
+        assert state(toolbox)["calls"] == [400, "state"]
+
+
 @pytest.fixture(scope="module")
 def printer():
     with connect({"raw": entry(tools=[tool("print"), tool("flood")])}, call_timeout=20) as toolbox:

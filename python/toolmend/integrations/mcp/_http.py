@@ -41,6 +41,7 @@ _SESSION_ID = "Mcp-Session-Id"
 _REJECTIONS = (307, 308, 400, 401, 403, 404, 405, 406, 413, 415, 429)
 # The protocol says 404 for a session that has expired; many servers say 400.
 _SESSION_LOST = (400, 404)
+_ABOUT_SESSION = re.compile(rb"(?i)session|initiali[sz]")
 _PLAIN_HEADER = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_TYPES = ("string", "integer", "boolean")
@@ -133,7 +134,11 @@ class HttpSession(Session):
             status = response.status_code
             cause = f"HTTP {status} {response.reason_phrase}"
             if status in _SESSION_LOST and _SESSION_ID in self._client.headers:
-                raise DisconnectedError(cause)
+                if status == 404 or _ABOUT_SESSION.search(await response.aread()):
+                    raise DisconnectedError(cause)
+                # It may be lost, but that is not sure enough to send the call again.
+                self.deliver(stream.number, NotRunError(cause))
+                return self.end(cause)
             if message.get("method") == "initialize" and _SESSION_ID in response.headers:
                 self._client.headers[_SESSION_ID] = response.headers[_SESSION_ID]
             # The stateless era sends JSON-RPC errors with 400.
