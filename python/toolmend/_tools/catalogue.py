@@ -1,7 +1,5 @@
 """An immutable set of tools, which alone decides which of them a name means."""
 
-import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from functools import lru_cache
@@ -19,33 +17,9 @@ from toolmend.errors import ToolDefinitionError, UnknownToolError
 from toolmend.names import fold
 
 if TYPE_CHECKING:
-    from toolmend._search import SearchIndex
     from toolmend.embeddings import Embed
 
 T = TypeVar("T")
-
-
-class _Shared:
-    """What a catalogue shares with its views, and works out only once."""
-
-    def __init__(self, tools: dict[str, Tool], embed: "Embed | None") -> None:
-        self.tools, self.embed = tools, embed
-        self.functions: dict[tuple[str, bool, bool], Json] = {}
-        self._search_index: SearchIndex[Tool] | None = None
-        # By process: a child of a fork must not wait for a thread that it doesn't have.
-        self._locks: dict[int, threading.Lock] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.tools, self.embed)
-
-    def load_search_index(self) -> "SearchIndex[Tool]":
-        if self._search_index is None:
-            from toolmend._search import SearchIndex
-
-            with self._locks.setdefault(os.getpid(), threading.Lock()):
-                if self._search_index is None:
-                    self._search_index = SearchIndex(self.tools.values(), embed=self.embed)
-        return self._search_index
 
 
 class Catalogue:
@@ -76,8 +50,10 @@ class Catalogue:
             if tool.name in self.tools:
                 raise ToolDefinitionError(f"Two tools are named {tool.name!r}.")
             self.tools[tool.name] = tool
-        self.names = ToolNames(tuple(dict.fromkeys([*self.tools, *reserved])), shown_as)
-        self._shared = _Shared(self.tools, embed)
+        names = tuple(dict.fromkeys([*self.tools, *reserved]))
+        self.names = ToolNames(self.tools, names, shown_as, embed)
+        self._described: dict[tuple[str, bool, bool], Json] = {}
+        """Shared with the views, unlike `_functions`."""
         self._own: dict[str, Tool] = {}
         self._functions: dict[tuple[str, bool, bool], list[Json]] = {}
 
@@ -149,12 +125,12 @@ class Catalogue:
 
     def search(self, query: str, limit: int) -> list[Tool]:
         """Returns at most `limit` tools that fit a request in plain words, the best first."""
-        among = None if self.tools is self._shared.tools else self.tools
-        return self._shared.load_search_index().search(query, limit, among=among)
+        among = None if self.tools is self.names.tools else self.tools
+        return self.names.load_search_index().search(query, limit, among=among)
 
     def describe(self, tool: Tool, *, strict: bool, bounds: bool = True) -> Json:
         """Returns a tool's `name`, `description`, `parameters` and `strict`. It is shared."""
-        known = self._shared.functions
+        known = self._described
         if (key := (tool.name, strict, bounds)) not in known:
             known[key] = self._write_function(tool, tool.build_parameters(strict, bounds))
         return known[key]

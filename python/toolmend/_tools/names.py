@@ -1,9 +1,12 @@
-"""The names of a catalogue: those that providers are sent, and which tool a written one means."""
+"""A catalogue's indexes: the names that are sent, which tool a written one means, and search."""
 
+import os
 import re
+import threading
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from toolmend._bind import clip
 from toolmend._lazy import cached_property
@@ -11,25 +14,34 @@ from toolmend._tools.tool import Tool
 from toolmend.errors import UnknownToolError
 from toolmend.names import MAX_NAME_LENGTH, NameIndex, fold, is_plain_spelling, sanitize_tool_name
 
+if TYPE_CHECKING:
+    from toolmend._search import SearchIndex
+    from toolmend.embeddings import Embed
 
+
+@dataclass
 class ToolNames:
     """Shared by a catalogue and its views. Each table is built when a call first needs it.
 
-    `shown_as` maps names under which a host already shows the tools to the registered ones.
+    Attributes:
+        tools: All of them, of which a view has some.
+        names: Theirs, and the reserved ones.
+        shown_as: Names under which a host already shows the tools, each with the registered one.
     """
 
-    def __init__(self, names: Sequence[str], shown_as: Mapping[str, str] | None) -> None:
-        self.names = names
-        self._shown_as = shown_as
+    tools: dict[str, Tool]
+    names: Sequence[str]
+    shown_as: Mapping[str, str] | None
+    embed: "Embed | None"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.names, self._shown_as)
+        return ToolNames, (self.tools, self.names, self.shown_as, self.embed)
 
     @cached_property
     def registered(self) -> Mapping[str, str]:
         """The registered name for each name that is sent."""
-        if self._shown_as is not None:
-            return self._shown_as
+        if self.shown_as is not None:
+            return self.shown_as
         return dict(zip(make_legal_names(self.names), self.names, strict=True))
 
     @cached_property
@@ -47,6 +59,22 @@ class ToolNames:
         added = (sent for sent, name in self.registered.items() if sent != name)
         others = [sent for sent in added if sent != sanitize_tool_name(self.registered[sent])]
         return NameIndex(dict.fromkeys([*self.names, *others]))
+
+    def load_search_index(self) -> "SearchIndex[Tool]":
+        """Returns the search index, which only one thread builds."""
+        # A lock for each process: a child of a fork must not wait for a thread that it lacks.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            return self._search_index
+
+    @cached_property
+    def _locks(self) -> dict[int, threading.Lock]:
+        return {}
+
+    @cached_property
+    def _search_index(self) -> "SearchIndex[Tool]":
+        from toolmend._search import SearchIndex
+
+        return SearchIndex(self.tools.values(), embed=self.embed)
 
     def find_tool(self, asked: str, tools: Mapping[str, Tool]) -> Tool | None:
         """Returns the one of `tools` that a name which isn't exact is sure to mean."""
