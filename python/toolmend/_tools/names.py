@@ -56,8 +56,8 @@ class ToolNames:
     @cached_property
     def index(self) -> NameIndex:
         """It knows sanitised spellings itself, so only other sent names are added."""
-        added = (sent for sent, name in self.registered.items() if sent != name)
-        others = [sent for sent in added if sent != sanitize_tool_name(self.registered[sent])]
+        pairs = self.registered.items()
+        others = [sent for sent, name in pairs if sent != name and sent != sanitize_tool_name(name)]
         return NameIndex(dict.fromkeys([*self.names, *others]))
 
     def load_search_index(self) -> "SearchIndex[Tool]":
@@ -106,10 +106,11 @@ def make_legal_names(names: Sequence[str]) -> list[str]:
     No tool is given another's registered name, so a name that is legal already stays.
     """
     stems = [sanitize_tool_name(name) or "tool" for name in names]
-    owners = {stem: index for index, stem in reversed(list(enumerate(stems)))}
-    if len(owners) == len(stems):
+    if len(set(stems)) == len(stems):
         return stems
-    owners |= {name: i for i, name in reversed(list(enumerate(names))) if name == stems[i]}
+    owners: dict[str, int] = {}
+    for index in sorted(range(len(stems)), key=lambda i: names[i] != stems[i]):
+        owners.setdefault(stems[index], index)
     numbers = {stem: count(2) for stem in owners}
     legal = []
     for index, stem in enumerate(stems):

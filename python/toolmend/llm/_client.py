@@ -15,7 +15,7 @@ from toolmend.llm._history import Messages
 from toolmend.llm._offer import Functions, ToolSettings
 from toolmend.llm._requests import Requests, drop_unset
 from toolmend.llm._results import Answer, LLMUsageError, RunResult
-from toolmend.llm._streaming import StreamedConversation, StreamEvent
+from toolmend.llm._streaming import StreamedConversation, StreamEvent, aiterate, iterate
 from toolmend.llm._transports import TransportName, default_transport, make_transport
 from toolmend.llm._transports.endpoint import Endpoint
 
@@ -210,7 +210,7 @@ class LLM:
         connection, and nothing further runs.
         """
         conversation = StreamedConversation(self, self._requests, messages, response_model)
-        return conversation.iterate(tools, max_steps, **options)
+        return iterate(conversation.stream(tools, max_steps, **options))
 
     def astream(
         self,
@@ -222,4 +222,4 @@ class LLM:
     ) -> AsyncGenerator[StreamEvent, None]:
         """`stream` for `async for`."""
         conversation = StreamedConversation(self, self._requests, messages, response_model)
-        return conversation.aiterate(tools, max_steps, **options)
+        return aiterate(conversation.stream(tools, max_steps, **options))

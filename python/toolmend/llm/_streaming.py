@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncGenerator, Generator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from toolmend._bind import copied
 from toolmend._mend import Approvals, Plan, Preview, Screen, Shown
 from toolmend._run import ToolResult
 from toolmend._steps import Handover, Steps, adrive, drive
-from toolmend._wire import Piece
+from toolmend._wire import Json, Piece, omit
 from toolmend.events import Event
 from toolmend.llm._conversation import Conversation
 from toolmend.llm._results import RunResult
@@ -40,7 +40,7 @@ class PartialCallEvent(StreamEvent):
     index: int
     tool_call_id: str | None
     tool_name: str
-    arguments: dict[str, Any]
+    arguments: Json
 
 
 @dataclass
@@ -50,7 +50,7 @@ class CheckedCallEvent(StreamEvent):
     type = "checked_call"
     tool_call_id: str
     tool_name: str
-    arguments: dict[str, Any]
+    arguments: Json
 
 
 @dataclass
@@ -59,12 +59,12 @@ class ToolResultEvent(StreamEvent):
 
     type = "tool_result"
     result: ToolResult
-    messages: list[dict[str, Any]] = field(repr=False)
+    messages: list[Json] = field(repr=False)
 
-    def _shown(self) -> dict[str, Any]:
-        shown = super()._shown()
-        del shown["messages"]
-        return shown | {"result": _pick(self.result, "id tool_name arguments ok text")}
+    def to_json(self) -> Json:
+        """Returns the event as a dict, without the history or the raw exception."""
+        result = _pick(self.result, "id tool_name arguments ok text")
+        return omit(Event.to_json(replace(self, result=result, messages=[])), "messages")
 
 
 @dataclass
@@ -82,13 +82,14 @@ class RunFinishedEvent(StreamEvent):
     type = "run_finished"
     result: RunResult[Any]
 
-    def _shown(self) -> dict[str, Any]:
-        pending = [_pick(call, "id tool_name arguments") for call in self.result.pending]
+    def to_json(self) -> Json:
+        """Returns the event as a dict, without the history or the results of calls."""
         result = _pick(self.result, "answer usage steps finish_reason")
-        return super()._shown() | {"result": result | {"pending": pending}}
+        result["pending"] = [_pick(call, "id tool_name arguments") for call in self.result.pending]
+        return Event.to_json(replace(self, result=result))
 
 
-def _pick(owner: object, names: str) -> dict[str, Any]:
+def _pick(owner: object, names: str) -> Any:
     """Returns some attributes. JSON may go to a browser, so it holds no exception or prompt."""
     return {name: getattr(owner, name) for name in names.split()}
 
@@ -97,32 +98,35 @@ class StreamClosed(BaseException):
     """Ends a run whose reader has left. Like a cancellation, it passes every `except Exception`."""
 
 
+def iterate(run: Steps[Any]) -> Generator[StreamEvent, None, None]:
+    """Yields the events of a run. Closing the iterator ends the run."""
+    try:
+        while event := drive(run):
+            yield event
+    finally:
+        with suppress(StreamClosed):
+            drive(run, StreamClosed(_CLOSED))
+
+
+async def aiterate(run: Steps[Any]) -> AsyncGenerator[StreamEvent, None]:
+    """`iterate` for async code."""
+    try:
+        while event := await adrive(run):
+            yield event
+    finally:
+        with suppress(StreamClosed):
+            await adrive(run, StreamClosed(_CLOSED))
+
+
 class StreamedConversation(Conversation):
     """A run that hands its reader an event between steps."""
 
     is_streamed = True
 
-    def iterate(self, *given: Any, **options: Any) -> Generator[StreamEvent, None, None]:
-        """Yields the events of `run`. Closing the iterator ends the run."""
-        run = self.run(*given, **options)
-        try:
-            while isinstance(event := drive(run), StreamEvent):
-                yield event
-        finally:
-            with suppress(StreamClosed):
-                drive(run, StreamClosed(_CLOSED))
-        yield RunFinishedEvent(result=self.result, **self.labels)
-
-    async def aiterate(self, *given: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
-        """`iterate` for async code."""
-        run = self.run(*given, **options)
-        try:
-            while isinstance(event := await adrive(run), StreamEvent):
-                yield event
-        finally:
-            with suppress(StreamClosed):
-                await adrive(run, StreamClosed(_CLOSED))
-        yield RunFinishedEvent(result=self.result, **self.labels)
+    def stream(self, *given: Any, **options: Any) -> Steps[None]:
+        """Is `run`, but hands over the result as its last event."""
+        result = yield from self.run(*given, **options)
+        yield RunFinishedEvent(result=result, **self.labels)
 
     def _ask(self) -> Steps[Plan]:
         """Starts the previews afresh, and at last shows the text that has proved to be no call."""
