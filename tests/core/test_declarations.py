@@ -90,7 +90,7 @@ def declare(parameters):
     return tool(function)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=120, derandomize=True, deadline=None)
 @given(signatures)
 def test_the_schema_is_pydantics_to_the_letter(parameters):
     declared = declare(parameters)

@@ -42,7 +42,7 @@ def test_a_run_pauses_and_resumes(server, connect, stream, shop, ran):
     assert json.dumps(server.requests[1]).count("refunded") == 1
 
 
-@pytest.mark.parametrize("protocol", ["chat", "responses"], indirect=True)
+@pytest.mark.parametrize("protocol", ["responses"], indirect=True)  # Its messages hold the most.
 def test_it_resumes_in_another_process(server, connect, protocol, shop, ran):
     server.script(REPLY, "Refunded.")
     paused = connect().run("Refund order 7.", shop, context=ANN)

@@ -91,6 +91,14 @@ def test_a_templates_demands_are_met_and_remembered(server, tools):
     assert server.requests[4]["messages"][:-2] == server.requests[3]["messages"]
 
 
+def test_a_demand_on_responses_is_met_with_no_item_sent_twice(server, tools):
+    demand = rejection("This model only supports single tool-calls at once!")
+    server.script(Say(calls=[OSLO, ROME]), demand, "Mild.")
+    assert LLM("m", base_url=server.url, transport="responses").run("?", tools).answer == "Mild."
+    kinds = [item["type"] for item in server.requests[-1]["input"]]
+    assert kinds == ["message", "reasoning", *["function_call", "function_call_output"] * 2]
+
+
 def test_an_error_that_mending_does_not_end_is_raised_and_teaches_nothing(server, llm):
     server.script(*[rejection("System role not supported")] * 2, "Fine.")
     history = [{"role": "system", "content": "Be brief."}, user("?")]
@@ -286,6 +294,12 @@ def test_a_programs_history_is_made_sendable_json(server, llm):
     result = llm.run([user("caf\udce9.txt"), {"role": "assistant", "tool_calls": [made]}])
     assert json.loads(json.dumps(result.messages))[:-1] == server.requests[0]["messages"]
     assert llm.call("caf\udce9.txt") == "Hello."
+
+
+def test_so_is_a_request_that_is_searched_by(server, llm, tools):
+    server.script("Hello.")
+    assert llm.run("weather in caf\udce9", tools, shortlist_above=1).answer == "Hello."
+    assert "get_weather" in server.offered()
 
 
 def test_a_history_of_which_nothing_can_be_sent_is_an_error(server, llm):

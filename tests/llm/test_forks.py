@@ -36,8 +36,12 @@ def in_child(work):
     return said
 
 
-def test_a_worker_opens_a_connection_of_its_own(server, connect, stream):
-    llm = connect(stream=stream)
+# A fork is slow, so each protocol is streamed in one of the next two tests, and whole in the other.
+STREAMED_WHEN_SYNC = {"responses", "gemini"}
+
+
+def test_a_worker_opens_a_connection_of_its_own(server, connect, protocol):
+    llm = connect(stream=protocol in STREAMED_WHEN_SYNC)
     server.script("Parent.", "Child.", "Parent again.")
     assert llm.call("?") == "Parent."
     assert in_child(lambda: llm.call("?")) == "Child."
@@ -45,8 +49,8 @@ def test_a_worker_opens_a_connection_of_its_own(server, connect, stream):
     assert server.ports[1] not in (server.ports[0], server.ports[2])
 
 
-def test_so_does_an_async_one(server, connect, stream):
-    llm, loop = connect(stream=stream), asyncio.new_event_loop()
+def test_so_does_an_async_one(server, connect, protocol):
+    llm, loop = connect(stream=protocol not in STREAMED_WHEN_SYNC), asyncio.new_event_loop()
     server.script("Parent.", "Child.", "Parent again.")
     try:
         assert loop.run_until_complete(llm.acall("?")) == "Parent."

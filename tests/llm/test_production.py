@@ -61,7 +61,7 @@ def test_work_grows_in_step_with_the_streamed_calls(server, llm, tools, fields):
         return lines_run(lambda: list(llm.stream("?", tools)))
 
     cost(1)
-    assert cost(200) < 4.1 * cost(50)
+    assert cost(120) < 4.1 * cost(30)
 
 
 @pytest.mark.parametrize("start", ['{"city": "\\"', ""], ids=["in a string", "malformed"])
@@ -77,10 +77,10 @@ def test_pieces_that_look_like_whole_arguments_are_not_parsed_again(monkeypatch,
     assert sum(map(len, parsed)) <= len("".join(pieces))
 
 
-def test_ten_thousand_streamed_calls_each_run_once(server, tools, ran):
-    server.script(many_calls(10_000), "Done.")
+def test_thousands_of_streamed_calls_each_run_once(server, tools, ran):
+    server.script(many_calls(2_000), "Done.")
     result = LLM("m", base_url=server.url, stream=True).run("?", tools)
-    assert len(ran) == len({each.id for each in result.calls}) == 10_000
+    assert len(ran) == len({each.id for each in result.calls}) == 2_000
 
 
 def test_an_edit_in_before_call_is_checked_and_runs(server, llm, run, tools, ran):

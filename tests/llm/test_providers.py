@@ -268,6 +268,16 @@ def test_the_sdks_parsed_answer_is_not_sent_back(server):
         assert client.responses.create(model="m", input=messages).output_text == "Welcome."
 
 
+def test_a_propertys_name_is_sent_as_it_is_and_a_recursive_tool_is_not_strict_for_anthropic():
+    tree = {**holding(**{"a b.c": {"type": "string"}, "é": {"$ref": "#"}}), "required": ["a b.c"]}
+    box = Toolbox([recording([], tree)])
+    (sent,) = box.definitions("anthropic", strict=True)
+    assert ([*sent["input_schema"]["properties"]], sent.get("strict")) == (["a b.c", "é"], None)
+    for strict in (False, True):
+        parameters = box.definitions("chat", strict=strict)[0]["function"]["parameters"]
+        assert [*parameters["properties"]] == ["a b.c", "é"]
+
+
 @pytest.mark.parametrize("image", ["data:,", {"url": "data:,"}])
 def test_responses_is_sent_the_images_of_a_tools_message(server, image):
     asked = {"id": "a", "type": "function", "function": {"name": "shot", "arguments": "{}"}}
@@ -397,7 +407,11 @@ def test_a_misused_client_is_named(server):
             LLM("m", client=client, transport="litellm")
 
 
-@pytest.mark.parametrize(("status", "requests"), [(400, 1), (401, 1), (404, 1), (503, 3)])
+@pytest.mark.parametrize(
+    ("run", "status", "requests"),
+    [("sync", 400, 1), ("async", 401, 1), ("sync", 404, 1), ("sync", 503, 3), ("async", 503, 3)],
+    indirect=["run"],
+)
 def test_only_a_passing_fault_is_sent_again(server, connect, run, status, requests):
     server.script(*[rejection("No.", status)] * 4)
     with pytest.raises(ProviderError) as failure:

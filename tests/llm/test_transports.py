@@ -119,7 +119,7 @@ def test_retries_end(server, llm):
 def test_a_silent_server_times_out(server, connect, run):
     server.script(Silence())
     with pytest.raises(ProviderError, match=r"(?i)timed out|timeout"):
-        run(connect(timeout=0.1, max_retries=0), "?")
+        run(connect(timeout=0.03, max_retries=0), "?")
 
 
 @pytest.mark.parametrize("broken", [False, True], ids=["closed", "broken"])

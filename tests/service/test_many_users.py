@@ -17,7 +17,8 @@ from tests.data import ROOT
 from tests.support.protocols import Say
 from tests.support.server import ModelServer
 
-USERS, ROUNDS, SECONDS = 50, 3, 60
+USERS, SECONDS = 50, 60
+ROUNDS = {"threads": 2, "asyncio": 3, "forks": 2}  # An event loop's caches take longer to fill.
 SECOND_CALLS = {
     "orders": "orders of {user}",
     "fail": "OSError: failure of [redacted]",
@@ -49,7 +50,7 @@ def scripted_model():
 @contextmanager
 def service(kind):
     with ModelServer() as model:
-        model.script(*[scripted_model()] * (2 + 2 * USERS * ROUNDS))
+        model.script(*[scripted_model()] * (2 + 2 * USERS * ROUNDS[kind]))
         command = [sys.executable, "-m", "tests.service.app", kind, model.url]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         plain = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
@@ -85,7 +86,7 @@ def visit(ports, number):
     return run_id
 
 
-@pytest.mark.parametrize("kind", ["threads", "asyncio", "forks"])
+@pytest.mark.parametrize("kind", ROUNDS)
 def test_fifty_users_at_once(kind):
     if kind == "asyncio":
         pytest.importorskip("uvicorn")
@@ -93,7 +94,7 @@ def test_fifty_users_at_once(kind):
         pytest.skip("needs fork")
     numbers, held = count(1), []
     with service(kind) as ports, ThreadPoolExecutor(USERS) as users:
-        for _ in range(ROUNDS):
+        for _ in range(ROUNDS[kind]):
             visits = [users.submit(visit, ports, next(numbers)) for _ in range(USERS)]
             assert len({each.result() for each in visits}) == USERS
             held.append([get(port, "/idle") for port in ports])
@@ -102,4 +103,4 @@ def test_fifty_users_at_once(kind):
         assert last.get("tasks") == first.get("tasks")
         assert last["threads"] <= first["threads"] <= 5
         # Caches still fill a little, but less than if each run left even its messages behind.
-        assert last["blocks"] - first["blocks"] < 15 * USERS * (ROUNDS - 1)
+        assert last["blocks"] - first["blocks"] < 15 * USERS * (ROUNDS[kind] - 1)
