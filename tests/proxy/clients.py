@@ -48,6 +48,8 @@ def write_request(api, stream, messages=(QUESTION,), **fields):
 def ask(url, api, stream, **fields):
     request = write_request(api, stream, **fields)
     del request["stream"]
+    if api != "ollama":  # An SDK takes longer to check the tools' types than a reply takes.
+        request["extra_body"] = {"tools": request.pop("tools")}
     return _ASK[api](_connect(url, api), stream, request)
 
 

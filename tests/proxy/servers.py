@@ -41,7 +41,7 @@ class Pause:
         self.reached.set()
         try:
             while not self.go.is_set():
-                await asyncio.sleep(0.005)
+                await asyncio.sleep(0.03)
         except asyncio.CancelledError:
             self.left.set()
             raise
@@ -96,10 +96,12 @@ class Servers:
     """The model answers with the next of `steps`: a reply, or a function of the request's JSON.
 
     `url` is the proxy's, `model_url` the model's, and `lines` what the proxy has reported.
+    Given the URL `elsewhere`, the proxy forwards to that.
     """
 
-    def __init__(self, access=None, tools_in_prompt=False):
+    def __init__(self, access=None, tools_in_prompt=False, elsewhere=None):
         self.steps, self.received, self.bodies, self.lines = [], [], [], []
+        self._elsewhere = elsewhere
         self.journal = Journal(self.lines.append)
         self._access, self._tools_in_prompt = access or Access(), tools_in_prompt
         self._loop, self._stack = asyncio.new_event_loop(), AsyncExitStack()
@@ -129,7 +131,8 @@ class Servers:
         app = web.Application(client_max_size=1 << 27)
         app.router.add_route("*", "/{path:.*}", self._answer)
         self.model_url = await self._serve(app, handler_cancellation=True)
-        proxy = make_app(f"{self.model_url}/v1", self._access, self.journal, self._tools_in_prompt)
+        url = self._elsewhere or f"{self.model_url}/v1"
+        proxy = make_app(url, self._access, self.journal, self._tools_in_prompt)
         self.url = await self._serve(proxy)
 
     async def _serve(self, app, **options):

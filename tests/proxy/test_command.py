@@ -12,7 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.proxy.clients import ask, send, write_request
-from tests.proxy.servers import PATHS
+from tests.proxy.servers import PATHS, Servers
 from tests.routes.table import tagged
 from tests.support.protocols import Say
 from toolmend.cli import main
@@ -59,7 +59,7 @@ def test_an_unreachable_server_is_a_502():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        with start(url) as proxy:
+        with Servers(elsewhere=url) as proxy:
             response = send(proxy.url + PATHS["chat"], write_request("chat", True))
             assert response.status == 502
             assert url in json.load(response)["error"]["message"]

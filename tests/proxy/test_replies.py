@@ -120,11 +120,29 @@ def test_an_answer_on_a_retry_is_shown_once(servers, api, stream, first, second,
     assert (got.text, got.calls, got.reason) == (shown, [], PLAIN.get(api, "stop"))
 
 
-def test_a_doubtful_call_that_the_model_gives_again_is_its_answer(servers, api, stream):
+@pytest.mark.parametrize("again", [None, "I only quoted the log."])
+def test_a_doubtful_call_that_the_model_does_not_make_was_its_answer(servers, api, stream, again):
     text = f"The log shows\n{tagged('delete_files', path='/')}\nwhich is suspicious."
-    servers.script(text, text)
+    servers.script(text, again or text)
     got = ask(servers.url, api, stream)
     assert (got.text, got.calls) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        ("chat", {"parallel_tool_calls": False}),
+        ("responses", {"parallel_tool_calls": False}),
+        ("anthropic", {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}),
+    ],
+)
+def test_a_client_that_takes_one_call_gets_the_first(servers, api, stream, fields):
+    text = tagged("get_weather", city="Oslo") + tagged("get_weather", city="Rome")
+    servers.script(text, text)
+    got = ask(servers.url, api, stream, **fields)
+    assert (got.text, got.made) == ("", [OSLO])
+    assert servers.lines[0].startswith("left out")
+    assert ask(servers.url, api, stream).made == [OSLO, ROME]
 
 
 def test_a_loop_is_put_back_to_the_model(servers, api, stream):
@@ -132,6 +150,8 @@ def test_a_loop_is_put_back_to_the_model(servers, api, stream):
     for _ in range(10):
         history += toolbox.handle(speak(api, Say(calls=[OSLO]), False).body, history).messages
     servers.script(Say(calls=[OSLO]), "I am stuck.")
+    for number, item in enumerate(history):  # The scripted model uses its items' ids again.
+        item.update({"id": f"item_{number}"} if "id" in item else {})
     assert ask(servers.url, api, stream, messages=history).text == "I am stuck."
     assert servers.lines == ["asked again: get_weather (StuckError)"]
 

@@ -107,6 +107,17 @@ def test_only_recent_mended_responses_that_are_stored_are_remembered(stream, mon
             assert (sent["input"] == [QUESTION]) == (name != "new")
 
 
+def test_a_forgotten_response_is_continued_as_with_no_proxy(monkeypatch):
+    monkeypatch.setattr(_request, "MAX_REMEMBERED", 0)
+    with Servers() as servers:
+        got, _ = go_on(servers, False, "old", Say(tagged("get_weather", city="Oslo")))
+        result = {"type": "function_call_output", "call_id": got.output[-1].call_id, "output": "!"}
+        request = write_request("responses", False, [result], previous_response_id="old")
+        servers.script(error := Raw({"error": "No tool call found for function call output"}, 400))
+        response = send(servers.url + PATHS["responses"], request)
+        assert (servers.requests, response.status) == ([request], error.status)
+
+
 def test_input_as_text_can_be_asked_again(servers):
     servers.script("", "Hi.")
     reply = json.load(post(servers, "responses", False, input="?"))

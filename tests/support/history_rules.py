@@ -29,6 +29,8 @@ def check_chat(messages):
 
 def check_responses(items):
     waiting, seen = [], set()
+    ids = [item["id"] for item in items if "id" in item]
+    assert len(set(ids)) == len(ids), "Duplicate item found"
     for item, following in zip(items, [*items[1:], {}], strict=False):
         match item.get("type", "message"):
             case "function_call":

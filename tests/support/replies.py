@@ -19,6 +19,9 @@ def play(toolbox, provider, says, history=None):
     history = [{"role": "user", "content": "?"}] if history is None else history
     outcomes = []
     for say in says:
-        outcomes.append(toolbox.handle(respond(provider, say) if provider else say, history))
+        response = respond(provider, say) if provider else say
+        for item in response["output"] if provider == "responses" else ():
+            item["id"] += f"_{len(history)}"  # A history may have each only once.
+        outcomes.append(toolbox.handle(response, history))
         history += outcomes[-1].messages
     return outcomes

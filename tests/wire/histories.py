@@ -9,8 +9,8 @@ def write_user(provider, text):
     return [{"role": "user", "content": [{"text": text}] if provider == "bedrock" else text}]
 
 
-def write_reply(provider, text, calls=()):
-    """Each call is (id, name, arguments)."""
+def write_reply(provider, text, calls=(), place=""):
+    """Each call is (id, name, arguments). `place` sets the ids of Responses' items apart."""
 
     def dump(arguments):
         return arguments if isinstance(arguments, str) else json.dumps(arguments)
@@ -28,10 +28,14 @@ def write_reply(provider, text, calls=()):
         ]
         return [{"role": "assistant", "content": text} | ({"tool_calls": entries} if calls else {})]
     if provider == "responses":
-        items = [{"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": "sealed"}]
+        items = [
+            {"type": "reasoning", "id": f"rs{place}", "summary": [], "encrypted_content": "sealed"}
+        ]
         if text:
             content = [{"type": "output_text", "text": text, "annotations": []}]
-            items.append({"type": "message", "id": "msg", "role": "assistant", "content": content})
+            items.append(
+                {"type": "message", "id": f"msg{place}", "role": "assistant", "content": content}
+            )
         for key, name, value in calls:
             call = {"id": f"fc_{key}", "call_id": key, "name": name, "arguments": dump(value)}
             items.append({"type": "function_call", **call})
@@ -86,9 +90,9 @@ def make_history(provider, random, faults=0.0):
                 )
                 for n in range(random.randint(1, 3))
             ]
-            messages += write_reply(provider, spoil("Looking.", "", " "), calls)
+            messages += write_reply(provider, spoil("Looking.", "", " "), calls, len(messages))
             messages += write_results(provider, [(k, n, f"seen {k}") for k, n, _ in calls])
-        messages += write_reply(provider, spoil(f"answer {turn}", "", " "))
+        messages += write_reply(provider, spoil(f"answer {turn}", "", " "), (), len(messages))
     return messages
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from copy import deepcopy
 from random import Random
 
 import pytest
@@ -43,9 +42,9 @@ def test_random_damage_is_mended_once_and_for_all(provider):
     for seed in range(250):
         random = Random(seed)
         messages = damage(provider, make_history(provider, random, seed % 3 / 8), random)
-        before = deepcopy(messages)
+        before = json.dumps(messages)
         mended = mend_history(messages, provider)
-        assert messages == before
+        assert json.dumps(messages) == before
         CHECKS[provider](mended)
         assert list_user_texts(mended) == list_user_texts(messages)
         assert_kept(mended, provider)
@@ -155,6 +154,18 @@ def test_other_kinds_of_call_are_kept_and_custom_ones_answered():
     assert_kept([old, {"role": "function", "name": "f", "content": "ok"}], "chat")
 
 
+@pytest.mark.parametrize("kind", ["shell_call", "local_shell_call", "apply_patch_call"])
+def test_an_open_call_of_the_hosts_own_tools_gets_the_output_of_its_kind(kind):
+    call = {"type": kind, "id": "item", "call_id": "c"}
+    kept, output, user = mended = mend_history([call, USER], "responses")
+    assert (kept, output["type"], output["call_id"], user) == (call, f"{kind}_output", "c", USER)
+    told = output["output"][0]["stderr"] if kind == "shell_call" else output["output"]
+    assert "may not have run" in told
+    assert output.get("status") == ("failed" if kind == "apply_patch_call" else None)
+    assert_kept(mended, "responses")
+    assert_kept([call, *write_results("responses", [("c", "", "As Codex answers.")])], "responses")
+
+
 def test_a_name_of_the_requests_own_tools_is_kept():
     messages = write_reply("chat", "", [("a", "fs.read", {})]) + write_results("chat", [SEEN_A])
     assert_kept(messages, "chat", tool_names={"fs.read"})
@@ -258,6 +269,7 @@ def test_calls_as_text_says_that_images_are_lost(provider, images):
 
 USER = {"role": "user", "content": "?"}
 SAID = {"type": "message", "id": "m", "role": "assistant", "content": "Hi."}
+THOUGHT = {"type": "reasoning", "id": "r", "summary": []}
 TEXT = {"type": "text", "text": "Hm."}
 SEARCH = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}
 USE = {"type": "tool_use", "id": "t", "name": "f", "input": {}}
@@ -271,7 +283,12 @@ def reply(*blocks):
     ("provider", "given", "mended"),
     [
         ("responses", [USER, SAID, SAID, USER], [USER, SAID, USER]),
-        ("responses", [USER, {"type": "shell_call", "call_id": "c"}, USER], [USER, USER]),
+        ("responses", [USER, {"type": "computer_call", "call_id": "c"}, USER], [USER, USER]),
+        (
+            "responses",
+            [THOUGHT, SAID, USER, THOUGHT, SAID],
+            [THOUGHT, SAID, USER, {"type": "message", "role": "assistant", "content": "Hi."}],
+        ),
         ("anthropic", [USER, reply(TEXT, SEARCH), USER], [USER, reply(TEXT), USER]),
         ("anthropic", [USER, reply(TEXT, SEARCH)], [USER, reply(TEXT, SEARCH)]),
         (

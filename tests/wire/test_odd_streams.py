@@ -123,3 +123,25 @@ def test_geminis_second_candidate_is_no_part_of_the_reply(toolbox, ran):
         ran.clear()
         toolbox.handle([{"candidates": row} for row in rows])
         assert ran == [OSLO]
+
+
+def test_a_call_without_an_index_goes_on_under_one(toolbox, ran):
+    def fragment(arguments, name=None, **fields):
+        return chunk(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
+
+    events = [fragment(IN_OSLO, "get_weather", index=0, id="a")]
+    events += [fragment(IN_ROME[:5], "get_weather", id="b"), fragment(IN_ROME[5:], index=0)]
+    toolbox.handle([*events, chunk("tool_calls")])
+    assert ran == [OSLO, ROME]
+
+
+def test_blocks_of_reasoning_are_joined_until_each_is_sealed(toolbox):
+    def thinking(text, **fields):
+        return {"type": "thinking", "thinking": text, **fields}
+
+    sealed = [{"type": "redacted_thinking", "data": data} for data in "ab"]
+    pieces = [thinking("H"), thinking("m"), thinking("Hm", signature="1")]
+    pieces += [thinking("So"), thinking("", signature="2"), *sealed]
+    events = [chunk(thinking_blocks=[piece]) for piece in pieces]
+    [reply] = toolbox.handle([*events, chunk("stop", content="Hi.")]).messages
+    assert reply["thinking_blocks"] == [pieces[2], thinking("So", signature="2"), *sealed]

@@ -182,6 +182,4 @@ def test_bedrocks_rarer_blocks(server, monkeypatch):
         messages += outcome.messages + (write_user("bedrock", "More") if answer else [])
         assert outcome.answer == answer
     assert messages[1]["content"] == [cited]
-    failed = messages[4]["content"][0]["toolResult"]
-    assert "status" not in failed
-    assert failed["content"][0]["text"].startswith("Error: ")
+    assert messages[4]["content"][0]["toolResult"]["status"] == "error"

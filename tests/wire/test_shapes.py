@@ -98,9 +98,12 @@ def test_a_paused_reply_is_resumed(provider, keeps_plan, ran):
     toolbox = Toolbox([weather, tool(delete, approval=True)])
     say = Say(calls=[("delete_files", {"path": "/tmp"}), ("get_weather", {}), OSLO])
     messages = write_user(provider, "Go")
-    for _ in range(2):  # An approval is used up, though the same call comes again.
+    for number in range(2):  # An approval is used up, though the same call comes again.
         ran.clear()
-        plan = toolbox.plan(speak(provider, say), messages)
+        response = speak(provider, say)
+        for item in response["output"] if provider == "responses" else ():
+            item["id"] += f"_{number}"
+        plan = toolbox.plan(response, messages)
         paused = toolbox.handle(plan)
         messages = json.loads(json.dumps(messages + paused.messages))
         [held] = paused.pending
@@ -205,6 +208,18 @@ def test_bedrocks_own_tools_are_passed_on_and_its_errors_raised(toolbox, ran):
     assert mend_history(history, "bedrock") == history
     with pytest.raises(ResponseError, match="Slow down"):
         toolbox.handle([*events, {"throttlingException": {"message": "Slow down"}}])
+
+
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_a_failure_has_a_status_only_if_bedrocks_model_is_known_to_be_claude(toolbox, is_signed):
+    response = speak("bedrock", Say(calls=[OSLO, ("nothing", {})]))
+    if not is_signed:
+        del response["output"]["message"]["content"][0]
+    reply, told = toolbox.handle(response).messages
+    good, failed = (block["toolResult"] for block in told["content"])
+    assert (reply, good.get("status")) == (response["output"]["message"], None)
+    assert failed.get("status") == ("error" if is_signed else None)
+    assert failed["content"][0]["text"].startswith("Error: ")
 
 
 def test_a_bedrock_call_whose_start_was_lost_is_refused(toolbox, ran):

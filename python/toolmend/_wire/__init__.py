@@ -4,7 +4,7 @@ from toolmend._wire import failures
 from toolmend._wire.anthropic import AnthropicShape
 from toolmend._wire.chat import CHAT, IMAGES_LABEL, ChatShape
 from toolmend._wire.history import NOTE_HEADING, History, Step
-from toolmend._wire.mending import mend_history, mend_messages
+from toolmend._wire.mending import Mender, mend_history
 from toolmend._wire.ollama import OLLAMA
 from toolmend._wire.orders import find_rule
 from toolmend._wire.providers import (
@@ -20,7 +20,7 @@ from toolmend._wire.providers import (
 from toolmend._wire.responses import RESPONSES
 from toolmend._wire.shape import ProviderShape, Shape
 from toolmend._wire.template import TEMPLATE
-from toolmend._wire.text import RESULT_HEADING, TEXT, read_text_turn
+from toolmend._wire.text import TEXT, read_text_turn
 from toolmend._wire.turn import (
     CUT_OFF,
     DROPPED,
@@ -59,7 +59,6 @@ __all__ = [
     "NOTE_HEADING",
     "OLLAMA",
     "RESPONSES",
-    "RESULT_HEADING",
     "SHAPES",
     "TEMPLATE",
     "TEXT",
@@ -70,6 +69,7 @@ __all__ = [
     "Ending",
     "History",
     "Json",
+    "Mender",
     "Message",
     "Opaque",
     "Part",
@@ -99,7 +99,6 @@ __all__ = [
     "make_sendable",
     "make_unfinished_error",
     "mend_history",
-    "mend_messages",
     "omit",
     "read_text",
     "read_text_turn",

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from toolmend._wire.blocks import BlockShape
+from toolmend._wire.drafts import Assembler, Draft
+from toolmend._wire.shape import BlockShape, Shape
 from toolmend._wire.turn import (
     DROPPED,
     Call,
@@ -18,9 +19,10 @@ from toolmend._wire.turn import (
     Turn,
     make_unfinished_error,
 )
-from toolmend._wire.values import load_object, make_sendable, omit, read_text
+from toolmend._wire.values import load_object, omit, read_text
 
 _INCOMPLETE = "The call's block was closed as incomplete, so it was not run."
+_SERVERS_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 class AnthropicShape(BlockShape):
@@ -48,11 +50,10 @@ class AnthropicShape(BlockShape):
         if blocks and blocks[-1].get("incomplete") and reason in ("end_turn", "tool_use"):
             reason = "incomplete"
         if reason not in ("pause_turn", "tool_use"):  # After these, the server takes its calls up.
-            answered = {block.get("tool_use_id") for block in blocks}
-            blocks = [b for b in blocks if not _is_servers_call(b) or b.get("id") in answered]
+            blocks = _drop_unanswered(blocks, _list_answered(blocks))
         return Turn(self.read_reply(blocks), reason or DROPPED, None, response)
 
-    def start_stream(self) -> "_Assembler":
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def list_ids(self, messages: Sequence[Json]) -> list[Any]:
@@ -94,16 +95,21 @@ class AnthropicShape(BlockShape):
         return None if (is_unsigned and self.needs_signatures) or block.get("incomplete") else block
 
     def prune(self, messages: list[Json]) -> list[Json]:
-        """Drops what a declining model left, and a server's call that the user has spoken past."""
+        """Drops what a declining model left, and a server's call or result that lacks the other.
+
+        The server still takes up a call that the user hasn't spoken past.
+        """
         listed = list(map(self.list_blocks, messages))
-        answered = {block.get("tool_use_id") for blocks in listed for block in blocks}
+        every = [block for blocks in listed for block in blocks]
+        made, answered = {None, *(block.get("id") for block in every)}, _list_answered(every)
         pruned, is_waiting = [], True
-        for message, blocks in zip(messages[::-1], listed[::-1], strict=True):
-            kept = _drop_declined(blocks)
-            if not is_waiting:
-                kept = [b for b in kept if not _is_servers_call(b) or b.get("id") in answered]
+        for message in reversed(messages):
+            kept = blocks = listed.pop()
             if message.get("role") == "user":
-                is_waiting &= any(block.get("type") == "tool_result" for block in blocks)
+                is_waiting &= any(_list_answered(blocks))
+            else:
+                kept = [b for b in _drop_declined(blocks) if b.get("tool_use_id") in made]
+                kept = _drop_unanswered(kept, made if is_waiting else answered)
             pruned.append(message if kept == blocks else {**message, "content": kept})
         return pruned[::-1]
 
@@ -126,8 +132,7 @@ class AnthropicShape(BlockShape):
                 return False
         return True
 
-    def write_user(self, text: str) -> Json:
-        return {"role": "user", "content": text}
+    write_user = Shape.write_user
 
 
 ANTHROPIC = AnthropicShape()
@@ -141,7 +146,7 @@ def _drop_declined(blocks: list[Json]) -> list[Json]:
     from toolmend.parsing.replies import read_reply  # Slow to load, and seldom needed here.
 
     end = len(kinds) - kinds[::-1].index("fallback")
-    answered = {block.get("tool_use_id") for block in blocks[:end]}
+    answered = _list_answered(blocks[:end])
     kept = [
         block
         for block in blocks[:end]
@@ -152,8 +157,13 @@ def _drop_declined(blocks: list[Json]) -> list[Json]:
     return kept + blocks[end:]
 
 
-def _is_servers_call(block: Json) -> bool:
-    return block.get("type") in ("server_tool_use", "mcp_tool_use")
+def _list_answered(blocks: list[Json]) -> set[Any]:
+    return {block.get("tool_use_id") for block in blocks}
+
+
+def _drop_unanswered(blocks: list[Json], answered: set[Any]) -> list[Json]:
+    """Leaves out the calls of the server's own tools that have no result."""
+    return [b for b in blocks if b.get("type") not in _SERVERS_CALLS or b.get("id") in answered]
 
 
 def _write_result(result: Result) -> Json:
@@ -171,101 +181,64 @@ def _write_result(result: Result) -> Json:
     return block
 
 
-class _Block:
-    """A block of a stream, with the pieces of each of its fields."""
-
-    def __init__(self, fields: Json, position: int) -> None:
-        self.fields, self.position = dict(fields), position
-        self.pieces: dict[str, list[Any]] = {}
-        self.is_call = fields.get("type") == "tool_use"
-        self.is_open = True
-
-    def show(self, key: str, text: str) -> list[Piece]:
-        """Returns what more text in one field adds to the reply."""
-        if self.is_call:
-            name = self.fields.get("name") or ""
-            return [Piece("call", text, self.position, self.fields.get("id"), name)]
-        if text and key == self.fields.get("type") in ("text", "thinking"):
-            return [Piece("text" if key == "text" else "reasoning", text)]
-        return []
-
-    def finish(self) -> Json:
-        """Returns the whole block."""
-        block = dict(self.fields)
-        for key, pieces in self.pieces.items():
-            if key == "citation":
-                block["citations"] = pieces
-            elif not all(isinstance(piece, str) for piece in pieces):
-                block[key] = pieces[-1]
-            elif key != "partial_json":
-                block[key] = make_sendable((block.get(key) or "") + "".join(pieces))
-            elif text := make_sendable("".join(pieces)):
-                # A tool's input stays as written, to be mended or refused. The server's is whole.
-                block["input"] = text if self.is_call else load_object(text) or {}
-        if self.is_open and "signature" in block:
-            block["signature"] = ""  # It may be cut.
-        return block
-
-
-class _Assembler:
-    def __init__(self) -> None:
-        self._response: Json = {}
-        self._blocks: list[_Block] = []
-        self._by_index: dict[Any, _Block] = {}
-        self._call_count = 0
-        self._is_tangled = False
-        self._first_reason: str | None = None
+class _Assembler(Assembler):
+    _is_tangled = False
+    _first_reason: str | None = None
 
     def feed(self, event: Json) -> list[Piece]:
         pieces: list[Piece] = []
         match event.get("type"):
             case "content_block_delta":
-                block = self._by_index[event["index"]]
-                for key, piece in event["delta"].items():
-                    if key != "type" and piece is not None:
-                        block.pieces.setdefault(key, []).append(piece)
-                        pieces += block.show(key, piece) if isinstance(piece, str) else ()
+                return _add_fields(self.by_key[event["index"]], event["delta"])
             case "content_block_start":
                 return self._start_block(event["index"], event["content_block"])
-            case "content_block_stop" if event.get("index") in self._by_index:
-                block = self._by_index[event["index"]]
-                block.is_open = False
-                if event.get("incomplete"):
-                    block.fields["incomplete"] = True
+            case "content_block_stop" if draft := self.by_key.get(event.get("index")):
+                draft.is_open = False
+                draft.add({"incomplete": event.get("incomplete") or None})
             case "message_start":
                 # A relay that tried again sends a second reply, with the same calls.
-                self._is_tangled |= self._call_count > 0
-                self._first_reason = event["message"].get("stop_reason")
-                self._response = omit(event["message"], "stop_reason")
-                for index, fields in enumerate(self._response.get("content") or ()):
+                self._is_tangled |= self.call_count > 0
+                self.response = dict(event["message"])
+                self._first_reason = self.response.pop("stop_reason", None)
+                for index, fields in enumerate(self.response.get("content") or ()):
                     pieces += self._start_block(index, fields)
             case "message_delta":
-                usage = (self._response.get("usage") or {}) | (event.get("usage") or {})
-                self._response |= {**event["delta"], "usage": usage}
+                usage = (self.response.get("usage") or {}) | (event.get("usage") or {})
+                self.response |= {**event["delta"], "usage": usage}
             case "message_stop" if self._first_reason == "tool_use":
                 # A program's later calls come whole in the first event, and no delta follows.
-                self._response.setdefault("stop_reason", "tool_use")
+                self.response.setdefault("stop_reason", "tool_use")
         return pieces
 
     def finish(self) -> Json:
-        reason = self._response.get("stop_reason")
-        for block in self._blocks[: None if reason else -1]:
-            block.is_open = False  # Some servers send no event for a block's end.
+        reason, blocks = self.response.get("stop_reason"), []
+        for draft in self.drafts:
+            del draft.values["type"][1:]  # The others are its deltas'.
+            if citations := draft.values.pop("citation", None):
+                draft.add({"citations": citations})
+            blocks.append(block := draft.fold())
+            if text := block.pop("partial_json", ""):
+                # A tool's input stays as written, to be mended or refused. The server's is whole.
+                block["input"] = text if type(draft.part) is Call else load_object(text) or {}
+        # Some servers send no event for a block's end, so only a broken stream's last is in doubt.
+        if blocks and not reason and draft.is_open and "signature" in block:
+            block["signature"] = ""
         if self._is_tangled:
             reason = "malformed stream: blocks share an index, or it starts twice"
-        blocks = [block.finish() for block in self._blocks]
-        return {**self._response, "content": blocks, "stop_reason": reason or DROPPED}
+        return self.response | {"content": blocks, "stop_reason": reason}
 
     def _start_block(self, index: Any, fields: Json) -> list[Piece]:
         """Starts a block. If an open call has its index, nothing tells whose the deltas are."""
-        earlier = self._by_index.get(index)
-        if earlier and earlier.is_call and earlier.is_open:
-            if earlier.fields.get("id") == fields.get("id") and not earlier.pieces:
-                self._is_tangled |= earlier.fields.get("name") != fields.get("name")
+        earlier, part = self.by_key.get(index), ANTHROPIC.read_block(fields)
+        if earlier and type(earlier.part) is Call and earlier.is_open:
+            if earlier.part == part and "partial_json" not in earlier.values:
                 return []
             self._is_tangled = True
-        block = self._by_index[index] = _Block(fields, self._call_count)
-        self._blocks.append(block)
-        self._call_count += block.is_call
-        kind = fields.get("type", "")
-        return block.show(kind, fields.get(kind) or "")
+        return _add_fields(self.start(part, index), fields)
+
+
+def _add_fields(draft: Draft, fields: Json) -> list[Piece]:
+    draft.add(fields)
+    return draft.show(
+        fields.get("text") or fields.get("partial_json") or fields.get("thinking") or ""
+    )

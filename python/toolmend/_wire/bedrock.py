@@ -2,12 +2,12 @@
 
 import re
 from base64 import b64decode
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from toolmend._wire.blocks import BlockShape
+from toolmend._wire.drafts import Assembler, Draft
 from toolmend._wire.failures import make_reported_error
+from toolmend._wire.shape import BlockShape
 from toolmend._wire.turn import (
     DROPPED,
     Call,
@@ -20,7 +20,10 @@ from toolmend._wire.turn import (
     Text,
     Turn,
 )
-from toolmend._wire.values import load_object, make_sendable, omit, read_text
+from toolmend._wire.values import load_object, read_text
+
+_TAKES_STATUS = "takes_status"
+"""Our note on a call's block. Models other than Claude and Nova reject a result's `status`."""
 
 
 class BedrockShape(BlockShape):
@@ -51,9 +54,13 @@ class BedrockShape(BlockShape):
 
     def read_response(self, response: Json) -> Turn:
         blocks = self.list_blocks(response["output"].get("message", {}))
-        return Turn(self.read_reply(blocks), response["stopReason"] or DROPPED, None, response)
+        turn = Turn(self.read_reply(blocks), response.get("stopReason") or DROPPED, None, response)
+        if any(map(_get_signature, blocks)):  # No response names its model, but only Claude signs.
+            for call in turn.calls:
+                call.original = call.original | {_TAKES_STATUS: True}
+        return turn
 
-    def start_stream(self) -> "_Assembler":
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def list_ids(self, messages: Sequence[Json]) -> list[Any]:
@@ -70,8 +77,8 @@ class BedrockShape(BlockShape):
                 return Reasoning(thought.get("text", ""), block)
             case {"toolUse": call} if call.get("type") != "server_tool_use":
                 return Call(call.get("name", ""), call.get("input"), call.get("toolUseId"), block)
-            case {"toolResult": result}:
-                items = (each.get("text", each.get("json", "")) for each in result["content"])
+            case {"toolResult": {"content": content} as result}:
+                items = (each.get("text", each.get("json", "")) for each in content)
                 return Result(result.get("toolUseId"), "".join(map(str, items)), original=block)
         return Opaque(block)
 
@@ -91,8 +98,7 @@ class BedrockShape(BlockShape):
         if "SDK_UNKNOWN_MEMBER" in block:  # All that boto3 keeps of a block that is newer than it.
             return None
         # Only Claude signs its reasoning, so no signature is fine, and an empty one is not.
-        thought = block.get("reasoningContent", {}).get("reasoningText", {})
-        return None if thought.get("signature") == "" else block
+        return None if _get_signature(block) == "" else block
 
     def needs_user_before(self, parts: Sequence[Part]) -> bool:
         return True
@@ -101,82 +107,63 @@ class BedrockShape(BlockShape):
 BEDROCK = BedrockShape()
 
 
+def _get_signature(block: Json) -> Any:
+    return block.get("reasoningContent", {}).get("reasoningText", {}).get("signature")
+
+
 def _write_result(result: Result) -> Json:
-    # Models other than Claude and Nova reject a `status`, so only the text tells of a failure.
     content: list[Json] = [{"text": result.text if result.ok else f"Error: {result.text}"}]
     for kind, data in result.images:
         image = {"format": kind.removeprefix("image/"), "source": {"bytes": b64decode(data)}}
         content.append({"image": image})
+    if not result.ok and result.call and (result.call.original or {}).get(_TAKES_STATUS):
+        return {"content": content, "status": "error"}
     return {"content": content}
 
 
-class _Block:
-    """A block of a stream. Only tools' blocks have an event for their start."""
-
-    def __init__(self) -> None:
-        self.start: Json = {}
-        self.pieces = defaultdict[str, list[Any]](list)
-        self.position = 0
-        self.is_open = True
-
-    def finish(self) -> Json:
-        """Returns the whole block."""
-        pieces = self.pieces
-        texts = {key: make_sendable("".join(pieces[key])) for key in ("text", "signature", "input")}
-        call = self.start.get("toolUse", {})
-        if call or "toolUse" in pieces:  # One whose start was lost has no name, and is refused.
-            # A tool's input stays as written, to be mended or refused. The server's is whole.
-            is_ours = call.get("type") != "server_tool_use"
-            arguments = texts["input"] if is_ours else load_object(texts["input"])
-            return {"toolUse": call | {"input": arguments or {}}}
-        if result := self.start.get("toolResult"):
-            content = [item for items in pieces["toolResult"] for item in items]
-            return {"toolResult": result | {"content": content}}
-        if sealed := pieces["redactedContent"]:
-            return {"reasoningContent": {"redactedContent": sealed[0][:0].join(sealed)}}
-        if "reasoningContent" not in pieces:
-            return {"text": texts["text"]}
-        thought = {"text": texts["text"]}
-        if self.is_open or texts["signature"]:
-            thought["signature"] = "" if self.is_open else texts["signature"]  # It may be cut.
-        return {"reasoningContent": {"reasoningText": thought}}
-
-
-class _Assembler:
-    def __init__(self) -> None:
-        self._response: Json = {"stopReason": DROPPED}
-        self._blocks: list[_Block] = []
-        self._by_index: dict[int, _Block] = {}
-        self._call_count = 0
+class _Assembler(Assembler):
+    """Only tools' blocks have an event for their start."""
 
     def feed(self, event: Json) -> list[Piece]:
         kind = next(iter(event), "")
         fields = event.get(kind, {})
+        index = fields.get("contentBlockIndex", 0)
+        if delta := fields.get("start") or fields.get("delta"):
+            inner = delta.get("toolUse") or delta.get("reasoningContent") or delta
+            match delta:  # A delta is flatter than its block.
+                case {"reasoningContent": thought} if "redactedContent" not in thought:
+                    delta = {"reasoningContent": {"reasoningText": thought}}
+                case {"toolResult": list(content)}:
+                    delta = {"toolResult": {"content": content}}
+            if "start" in fields or index not in self.by_key:
+                # A call whose start was lost has no name, and is refused.
+                self.start(BEDROCK.read_block(delta), index)
+            draft = self.by_key[index]
+            draft.add(delta)
+            return draft.show(inner.get("text") or inner.get("input", ""))
         if kind.endswith("Exception"):
             raise make_reported_error(fields)
-        if not kind.startswith("contentBlock"):
-            self._response |= fields
-            return []
-        index = fields.get("contentBlockIndex", 0)
-        if "start" in fields or index not in self._by_index:
-            self._by_index[index] = _Block()
-            self._blocks.append(self._by_index[index])
-        block = self._by_index[index]
-        block.is_open = kind != "contentBlockStop"
-        block.start = fields.get("start", block.start)
-        delta = fields.get("delta", {})
-        inner = delta.get("toolUse") or delta.get("reasoningContent") or {}
-        for key, piece in (delta | inner).items():
-            block.pieces[key].append(piece)
-        call = "toolUse" in block.start and BEDROCK.read_block(block.start)
-        if type(call) is Call and block.is_open:
-            if "start" in fields:
-                block.position = self._call_count
-                self._call_count += 1
-            return [Piece("call", inner.get("input", ""), block.position, call.id, call.name)]
-        text = (delta | inner).get("text")
-        return [Piece("reasoning" if inner else "text", text)] if text else []
+        if kind in ("messageStop", "metadata"):
+            self.response |= fields
+        elif index in self.by_key:
+            self.by_key[index].is_open = kind != "contentBlockStop"
+        return []
 
     def finish(self) -> Json:
-        message = {"role": "assistant", "content": [block.finish() for block in self._blocks]}
-        return omit(self._response, "role") | {"output": {"message": message}}
+        message = {"role": "assistant", "content": list(map(_finish_block, self.drafts))}
+        return self.response | {"output": {"message": message}}
+
+
+def _finish_block(draft: Draft) -> Json:
+    match block := draft.fold():
+        case {"toolUse": call}:
+            # A tool's input stays as written, to be mended or refused. The server's is whole.
+            text = call.get("input", "")
+            arguments = text if type(draft.part) is Call else load_object(text)
+            return {"toolUse": call | {"input": arguments or {}}}
+        case {"reasoningContent": {"reasoningText": thought}}:
+            thought = {"text": ""} | thought
+            if draft.is_open:
+                thought["signature"] = ""  # It may be cut.
+            return {"reasoningContent": {"reasoningText": thought}}
+    return block

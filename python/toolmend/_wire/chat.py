@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from toolmend._wire.drafts import Assembler, Draft
 from toolmend._wire.failures import make_reported_error
-from toolmend._wire.fragments import PartialCalls, are_whole_calls
+from toolmend._wire.fragments import PartialCalls, dump_arguments
 from toolmend._wire.shape import ProviderShape
 from toolmend._wire.turn import (
     DROPPED,
@@ -25,14 +27,12 @@ from toolmend._wire.turn import (
     join_texts,
     judge_ending,
 )
-from toolmend._wire.values import as_json, load_quickly, make_sendable, omit, read_text
+from toolmend._wire.values import as_json, load_quickly, omit, read_text
 from toolmend.errors import ResponseError
 
 IMAGES_LABEL = {"type": "text", "text": "The images of the tool results above, in order:"}
 """Starts the user's message that shows images, since a tool's message takes text alone."""
 
-_REASONING_KEYS = ("reasoning_content", "reasoning")
-_BLOCK_TEXTS = ("thinking", "text", "summary")
 UNSIGNED = "skip_thought_signature_validator"  # Google's word for a call that Gemini didn't sign
 
 
@@ -72,7 +72,7 @@ class ChatShape(ProviderShape):
             _join_choice(turn, choice, choice.get("index") == first.get("index"))
         return turn
 
-    def start_stream(self) -> "_Assembler":
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def read_message(self, message: Json) -> Message:
@@ -90,10 +90,7 @@ class ChatShape(ProviderShape):
     def read_parts(self, message: Json) -> list[Part]:
         """Returns the parts of a message that is no tool's."""
         parts: list[Part] = []
-        thought = (
-            message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
-        )
-        if thought and isinstance(thought, str):
+        if thought := _read_thought(message):
             parts.append(Reasoning(thought))
         if content := message.get("content"):
             parts.append(Text(read_text(content)))
@@ -104,7 +101,7 @@ class ChatShape(ProviderShape):
             function = entry.get("function") or entry  # Some servers leave the nesting out.
             arguments = function.get("arguments")
             if type(arguments) is not str and not (self.holds_objects and type(arguments) is dict):
-                arguments = _dump_stray_arguments(function)
+                arguments = dump_arguments(function)
             name, call_id = str(function.get("name") or ""), entry.get("id")
             parts.append(Call(name, arguments, str(call_id) if call_id else None, entry))
         return parts
@@ -117,14 +114,7 @@ class ChatShape(ProviderShape):
         ]
 
     def write_turn(self, turn: Turn) -> list[Json]:
-        original, text, entries = turn.original or {}, "", []
-        for part in turn.parts:
-            if type(part) is Call:
-                entries.append(self.write_call(part))
-            elif type(part) is Text:
-                text += part.text
-            elif type(part) is Opaque:
-                entries.append(part.original)
+        original, text, entries = turn.original or {}, turn.text, self._write_entries(turn.parts)
         content = original.get("content")
         if content in (None, []) or read_text(content) != text:
             content = text or None
@@ -135,18 +125,24 @@ class ChatShape(ProviderShape):
                 message[key] = value
         if blocks := message.get("thinking_blocks"):  # LiteLLM's, which Anthropic checks
             message["thinking_blocks"] = [b for b in blocks if b.get("signature") or b.get("data")]
-        if entries:
-            message["tool_calls"] = entries
-            if not original.get("tool_calls"):
-                _sign_for_gemini(entries[0], turn)
         if not text and (self.holds_objects or not entries):
             message["content"] = ""
+        if entries:
+            message["tool_calls"] = entries
+            # Gemini rejects a step whose first call has no signature, as one from text has none.
+            if not original.get("tool_calls") and (
+                _get_googles_fields(message) or "gemini" in str((turn.response or {}).get("model"))
+            ):
+                message = self.sign_calls(message)
         return [message]
 
     def write_results(self, results: Sequence[Result]) -> list[Json]:
         messages, images = [], []
         for result in results:
-            messages.append(self.write_result(result))
+            messages.append(message := self.write_result(result))
+            if result.original and (attached := _list_attached(message["content"])):
+                images += attached
+                message["content"] = result.text or "[image]"
             for kind, data in result.images:
                 url = f"data:{kind};base64,{data}"
                 images.append({"type": "image_url", "image_url": {"url": url}})
@@ -156,14 +152,14 @@ class ChatShape(ProviderShape):
 
     def write_result(self, result: Result) -> Json:
         """Returns a tool's message, without its images."""
-        message: Json = result.original or {"role": "tool", "content": result.text}
+        message = dict(result.original or {"role": "tool", "content": result.text})
         if result.id or message.get("tool_call_id"):
-            message = {**message, "tool_call_id": result.id}
-        content = message.get("content")
-        if content is None and self.needs_ids:
-            message = {**message, "content": ""}
-        elif not (content is None or isinstance(content, (str, list)) or self.holds_objects):
-            message = {**message, "content": json.dumps(content, default=str)}
+            message["tool_call_id"] = result.id
+        if (content := message.get("content")) is None:
+            if self.needs_ids:
+                message["content"] = ""
+        elif not (isinstance(content, (str, list)) or self.holds_objects):
+            message["content"] = json.dumps(content, default=str)
         return message
 
     def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
@@ -171,8 +167,9 @@ class ChatShape(ProviderShape):
             return [message] if parts or message["role"] != "tool" else []
         entries, text = self._write_entries(parts), join_texts(parts)
         content = message.get("content")
-        has_blocks = type(content) is list and any("text" not in block for block in content)
-        if not (entries or text.strip() or has_blocks or any(map(message.get, _SAID_KEYS))):
+        if not (
+            entries or text.strip() or _list_attached(content) or any(map(message.get, _SAID_KEYS))
+        ):
             return []
         if text != read_text(content):
             message = {**message, "content": text}
@@ -185,11 +182,15 @@ class ChatShape(ProviderShape):
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
         for message in messages:
             content, entries = message.get("content"), message.get("tool_calls")
-            if message["role"] == "tool" and type(content) in (str, list):
+            if (role := message["role"]) == "tool":
+                if type(content) is not str and (
+                    type(content) is not list or _list_attached(content)
+                ):
+                    return False
                 answered.append(message["tool_call_id"])
-            elif len(calls) != len(answered) or message["role"] == "tool":
+            elif len(calls) != len(answered):
                 return False
-            elif entries and message["role"] == "assistant":
+            elif entries and role == "assistant":
                 for entry in entries:
                     function = entry["function"]
                     if entry["type"] != "function":
@@ -204,7 +205,8 @@ class ChatShape(ProviderShape):
         entries = _list_entries(message)
         if not entries or entries[0].get("extra_content"):
             return message
-        signed = {**entries[0], "extra_content": {"google": {"thought_signature": UNSIGNED}}}
+        signature = _get_googles_fields(message).get("thought_signature", UNSIGNED)
+        signed = {**entries[0], "extra_content": {"google": {"thought_signature": signature}}}
         return {**message, "tool_calls": [signed, *entries[1:]]}
 
     def _write_entries(self, parts: Sequence[Part | Result]) -> list[Json]:
@@ -225,7 +227,7 @@ class ChatShape(ProviderShape):
 
 
 CHAT = ChatShape()
-_WRITTEN_KEYS = frozenset({"role", "content", "tool_calls", "function_call", "parsed"})
+_WRITTEN_KEYS = {"role", "content", "tool_calls", "function_call", "parsed"}
 _SAID_KEYS = ("refusal", "audio", "images", "function_call", "thinking_blocks", "reasoning_details")
 """What else makes an assistant's message worth sending: signed reasoning, above all."""
 
@@ -236,20 +238,21 @@ def _list_entries(message: Json) -> Sequence[Json]:
     return [{"function": legacy}] if (legacy := message.get("function_call")) else ()
 
 
-def _dump_stray_arguments(function: Json) -> str:
-    """Returns as text the arguments that are a value, or stand under another key."""
-    for key in ("arguments", "input", "parameters", "args"):
-        if (value := function.get(key)) is not None:
-            return value if isinstance(value, str) else json.dumps(value)
-    return ""
+def _read_thought(message: Json) -> str:
+    """Some servers send it under two names."""
+    thought = (
+        message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
+    )
+    return thought if type(thought) is str else ""
 
 
-def _sign_for_gemini(entry: Json, turn: Turn) -> None:
-    """Gemini rejects a step whose first call has no signature, as one from its text has none."""
-    google = ((turn.original or {}).get("extra_content") or {}).get("google")
-    if google or "gemini" in str((turn.response or {}).get("model")):
-        signature = (google or {}).get("thought_signature", UNSIGNED)
-        entry["extra_content"] = {"google": {"thought_signature": signature}}
+def _list_attached(content: Any) -> list[Json]:
+    """Returns the blocks of a message's content that are no text, such as images."""
+    return [block for block in content if "text" not in block] if type(content) is list else []
+
+
+def _get_googles_fields(message: Json) -> Json:
+    return (message.get("extra_content") or {}).get("google") or {}
 
 
 def _join_choice(turn: Turn, choice: Json, has_same_index: bool) -> None:
@@ -278,25 +281,38 @@ def _read_finish_reason(choice: Json) -> str | None:
     return reason
 
 
-class _Assembler:
+def show_words(delta: Json) -> list[Piece]:
+    """Returns the reasoning and the text that a chunk adds."""
+    pieces = []
+    if thought := _read_thought(delta):
+        pieces.append(Piece("reasoning", thought))
+    if text := delta.get("content"):
+        pieces.append(Piece("text", text))
+    return pieces
+
+
+class _Assembler(Assembler):
+    """Of several choices, only the first is shown."""
+
+    _ends_with_usage = False
+
     def __init__(self) -> None:
-        self._response: Json = {}
-        self._choices: dict[Any, _Choice] = {}
-        self._ends_with_usage = False
+        super().__init__()
+        self._choices = defaultdict[int, _Choice](_Choice)
 
     def feed(self, event: Json) -> list[Piece]:
         if event.get("type") == "chunk":  # from the SDK's stream helper
             event = event["chunk"]
         for key in ("id", "model", "usage"):
             if event.get(key):
-                self._response[key] = event[key]
-        pieces: list[Piece] = []
+                self.response[key] = event[key]
+        pieces = []
         for choice in event.get("choices") or ():
             if choice.get("error"):
                 raise make_reported_error(choice["error"])
-            if (index := choice.get("index") or 0) not in self._choices:
-                self._choices[index] = _Choice()
-            self._choices[index].add(choice, pieces if index == min(self._choices) else [])
+            added = self._choices[index := choice.get("index") or 0].take(choice)
+            if index == 0 or index == min(self._choices):
+                pieces += added
         self._ends_with_usage = bool(event.get("usage")) and not event.get("choices")
         return pieces
 
@@ -304,110 +320,52 @@ class _Assembler:
         # A server sends the usage last, so a stream that got that far did not break.
         unstated = None if self._ends_with_usage else DROPPED
         choices = [
-            {"index": index, "message": each.finish(), "finish_reason": each.reason or unstated}
+            {"index": index, "message": each.fold(), "finish_reason": each.reason or unstated}
             for index, each in sorted(self._choices.items())
         ]
-        return {**self._response, "choices": choices or [{"finish_reason": DROPPED}]}
+        return self.response | {"choices": choices or [{"finish_reason": DROPPED}]}
 
 
-class _Choice:
-    """One choice of a stream, as far as it has come."""
+class _Choice(Draft):
+    """The message of one choice."""
+
+    reason: str | None = None
 
     def __init__(self) -> None:
-        self.reason: str | None = None
-        self._texts: dict[str, list[str]] = {}
-        self._extras: Json = {}
+        super().__init__({"role": "assistant"})
         self._calls = PartialCalls()
 
-    def add(self, choice: Json, pieces: list[Piece]) -> None:
-        """Takes a chunk's share, and adds what it brings to `pieces`."""
+    def take(self, choice: Json) -> list[Piece]:
+        """Takes a chunk's share, and returns what it adds."""
         if choice.get("finish_reason") and (not self.reason or judge_ending(self.reason) in WHOLE):
             self.reason = _read_finish_reason(choice)
         delta = choice.get("delta") or {}
-        for key, value in delta.items():
-            if value is None:
-                continue
-            if key == "content":  # Blocks in one chunk, and plain text in the next.
-                self._add_text(key, value if type(value) is str else read_text(value), pieces)
-            elif type(value) is str and key in ("refusal", *_REASONING_KEYS):
-                is_twin = key == "reasoning" and delta.get("reasoning_content")
-                self._add_text(key, value, [] if key == "refusal" or is_twin else pieces)
-            elif key not in _WRITTEN_KEYS:
-                _merge(self._extras, {key: value})
+        if (content := delta.get("content")) and type(content) is not str:  # Some send blocks.
+            delta = delta | {"content": read_text(content)}
+        pieces = show_words(delta)
         if fragments := _list_entries(delta):
-            are_whole = are_whole_calls(fragments)
-            for fragment in fragments:
-                self._add_fragment(fragment, are_whole, pieces)
+            pieces += self._calls.add(fragments)
+            delta = omit(delta, "tool_calls", "function_call")
+        self.add(delta)
+        return pieces
 
-    def finish(self) -> Json:
-        """Returns the message."""
-        texts = {key: "".join(pieces) for key, pieces in self._texts.items()}
-        entries = []
-        for call in self._calls.calls:
-            kind, key = "function", "arguments"
-            if call.extras.get("type") == "custom":
-                kind, key = "custom", "input"
-            if call.name or call.pieces or call.id:
-                function = {"name": call.name, key: "".join(call.pieces)}
-                entries.append({**call.extras, "id": call.id, "type": kind, kind: function})
-        extras = _join_blocks(self._extras)
-        return make_sendable({"role": "assistant", **texts, **extras, "tool_calls": entries})  # type: ignore[no-any-return]
-
-    def _add_text(self, key: str, text: str, pieces: list[Piece]) -> None:
-        self._texts.setdefault(key, []).append(text)
-        if text:
-            pieces.append(Piece("text" if key == "content" else "reasoning", text))
-
-    def _add_fragment(self, fragment: Json, is_whole: bool, pieces: list[Piece]) -> None:
-        function = fragment.get("function") or fragment.get("custom") or fragment
-        name, piece = str(function.get("name") or ""), _dump_stray_arguments(function)
-        call = self._calls.add(fragment, name, piece, is_whole)
-        known = ("index", "id", "type", "function", "custom", "name", "arguments")
-        _merge(call.extras, omit(fragment, *known))
-        if fragment.get("custom"):
-            call.extras["type"] = "custom"
-        elif name or piece:
-            pieces.append(Piece("call", piece, call.position, call.id, call.name))
+    def fold(self) -> Json:
+        message = super().fold() | {"tool_calls": self._calls.write_entries()}
+        for key in message.keys() & {"thinking_blocks", "reasoning_details"}:
+            message[key] = _join_blocks(message[key])
+        return message
 
 
-class _Pieces(list[str]):
-    """The text of a reasoning block. Joining it at each chunk would take quadratic time."""
-
-
-def _merge(fields: Json, delta: Json) -> None:
-    """Adds a chunk's share of the fields that we only pass on: signatures and reasoning blocks."""
-    for key, value in delta.items():
-        if isinstance(value, dict) and value:
-            _merge(fields.setdefault(key, {}), value)
-        elif isinstance(value, list):
-            for block in value:
-                _add_block(fields.setdefault(key, []), block)
-        elif value:
-            fields[key] = value
-
-
-def _add_block(blocks: list[Any], block: Any) -> None:
-    """A reasoning block comes in pieces of one type and index, and ends with its signature."""
-    if not isinstance(block, dict):
-        blocks.append(block)
-        return
-    last = blocks[-1] if blocks and isinstance(blocks[-1], dict) else {}
-    is_open = _Pieces in map(type, last.values()) and not last.get("signature")
-    if not (is_open and all(last.get(key) == block.get(key) for key in ("type", "index"))):
-        blocks.append(last := {})
-    for key, value in block.items():
-        if key in _BLOCK_TEXTS and isinstance(value, str):
-            pieces = last[key] = last.get(key) or _Pieces()
-            # The signed piece may bring the whole text again.
-            if not (block.get("signature") and value == "".join(pieces)):
-                pieces.append(value)
-        elif value or key not in last:
-            last[key] = value
-
-
-def _join_blocks(value: Any) -> Any:
-    if isinstance(value, _Pieces):
-        return "".join(value)
-    if isinstance(value, dict):
-        return {key: _join_blocks(item) for key, item in value.items()}
-    return list(map(_join_blocks, value)) if isinstance(value, list) else value
+def _join_blocks(pieces: list[Json]) -> list[Json]:
+    """A block of reasoning comes in pieces of one type and index, and ends when it is sealed."""
+    drafts: list[Draft] = []
+    last = None
+    for piece in pieces:
+        if (place := (piece.get("type"), piece.get("index"))) != last:
+            drafts.append(Draft())
+        last = place
+        if piece.get("signature") or piece.get("data"):  # It may bring the whole text again.
+            last, said = None, drafts[-1].fold()
+            piece = {key: value for key, value in piece.items() if value != said.get(key)}
+        drafts[-1].add(piece)
+    return [draft.fold() for draft in drafts]

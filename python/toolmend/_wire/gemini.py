@@ -10,13 +10,13 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import to_jsonable_python
 
 from toolmend._schema import sent_parameters
-from toolmend._wire.blocks import BlockShape
 from toolmend._wire.chat import UNSIGNED
+from toolmend._wire.drafts import Assembler, Draft
+from toolmend._wire.shape import BlockShape
 from toolmend._wire.turn import (
     DROPPED,
     Call,
     Json,
-    Message,
     Opaque,
     Part,
     Piece,
@@ -25,10 +25,9 @@ from toolmend._wire.turn import (
     Text,
     TokenUsage,
     Turn,
-    list_pieces,
     make_unfinished_error,
 )
-from toolmend._wire.values import as_json, make_sendable, omit
+from toolmend._wire.values import as_json, omit
 
 _PATH_STEP = re.compile(r"""\[(\d+)\]|\[(['"])(.*?)\2\]|\.([^.\[]+)""")
 _to_camel = lru_cache(maxsize=256)(to_camel)
@@ -70,14 +69,12 @@ class GeminiShape(BlockShape):
         parts = self.read_reply(self.list_blocks(candidate.get("content", {})))
         return Turn(parts, reason, None, response)
 
-    def start_stream(self) -> "_Assembler":
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def count_tokens(self, response: Json) -> TokenUsage:
         usage = _respell(response.get("usageMetadata", {}))
-        return super().count_tokens({"usage": usage}) + TokenUsage(
-            0, usage.get("thoughtsTokenCount", 0)
-        )
+        return super().count_tokens(usage) + TokenUsage(0, usage.get("thoughtsTokenCount", 0))
 
     def load_messages(self, messages: Sequence[Any]) -> list[Any]:
         return [self.write_user(each) if type(each) is str else as_json(each) for each in messages]
@@ -94,10 +91,8 @@ class GeminiShape(BlockShape):
 
     def read_block(self, block: Json) -> Part | Result:
         match block:
-            case {"functionCall": call}:
-                fault = make_unfinished_error() if call.get("willContinue") else None
-                name, arguments = call.get("name", ""), call.get("args", {})
-                return Call(name, arguments, call.get("id"), block, fault=fault)
+            case {"functionCall": _}:
+                return _read_call(block)
             case {"functionResponse": fields}:
                 value = fields.get("response")
                 if isinstance(value, dict) and len(value) == 1:
@@ -128,14 +123,13 @@ class GeminiShape(BlockShape):
         return list(map(self.sign_calls, messages)) if is_from_text else messages
 
     def sign_calls(self, message: Json) -> Json:
-        parts = self.read_message(message).parts
-        first = next((part for part in parts if type(part) is Call), None)
-        if first:
-            first.original = {"thoughtSignature": UNSIGNED, **first.original}
+        parts = self.read_reply(self.list_blocks(message))
+        for first in Turn(parts).calls[:1]:
+            first.original.setdefault("thoughtSignature", UNSIGNED)
         return self.rewrite(message, parts)[0]
 
-    def takes_results(self, message: Message) -> bool:
-        return not message.parts and message.role == "user"  # Vertex takes no text beside them.
+    def takes_results(self, role: str, parts: Sequence[Part]) -> bool:
+        return role == "user" and not parts  # Vertex takes no text beside them.
 
     def needs_user_before(self, parts: Sequence[Part]) -> bool:
         return Call in map(type, parts)
@@ -162,6 +156,12 @@ def _respell(item: Any) -> Json:
     return fields
 
 
+def _read_call(block: Json) -> Call:
+    call = block["functionCall"]
+    fault = make_unfinished_error() if call.get("willContinue") else None
+    return Call(call.get("name", ""), call.get("args", {}), call.get("id"), block, fault=fault)
+
+
 def _write_result(result: Result, block: Json) -> Json:
     key = "output" if result.ok else "error"
     fields: Json = {"response": {key: result.text}, **block.get("functionResponse", {})}
@@ -174,81 +174,77 @@ def _write_result(result: Result, block: Json) -> Json:
     return fields
 
 
-class _Assembler:
+class _Assembler(Assembler):
     """Each chunk is a response of its own. Only Vertex sends calls in pieces, if it is asked to."""
 
-    def __init__(self) -> None:
-        self._response: Json = {}
-        self._reason: str | None = DROPPED
-        self._rows: list[list[Part]] = []
-        """Each holds the pieces of one part."""
-        self._call_count = 0
+    _reason: str | None = DROPPED
 
     def feed(self, event: Json) -> list[Piece]:
         # Further candidates are alternatives to the reply, and may come in chunks of their own.
         first = [each for each in event.get("candidates") or () if not as_json(each).get("index")]
         turn = GEMINI.read_response(event | {"candidates": first})
-        self._response |= turn.response or {}
+        self.response |= turn.response or {}
         if turn.finish_reason != DROPPED:
             self._reason = turn.finish_reason
-        pieces: list[Piece] = []
+        pieces = []
         for part in turn.parts:
-            if not (self._rows and _continues(part, self._rows[-1][-1])):
-                self._rows.append([])
-            self._rows[-1].append(part)
+            draft = self.by_key.get(None)
+            if not (draft and _continues(part, draft.part)):
+                draft = self.start(part)
+            draft.part = part
+            draft.add(part.original)
             if type(part) is not Call:
-                pieces += list_pieces([part], 0)
+                pieces += draft.show(part.original.get("text"))
             elif not part.fault:
-                whole = GEMINI.read_reply([_join_row(self._rows[-1])])
-                pieces += list_pieces(whole, self._call_count)
-                self._call_count += 1
+                draft.part = whole = _read_call(_finish_block(draft))
+                pieces += draft.show(whole.dump_arguments())
         return pieces
 
     def finish(self) -> Json:
-        content = {"parts": list(map(_join_row, self._rows))}
-        return self._response | {"candidates": [{"content": content, "finishReason": self._reason}]}
+        content = {"parts": list(map(_finish_block, self.drafts))}
+        return self.response | {"candidates": [{"content": content, "finishReason": self._reason}]}
 
 
-def _continues(part: Part, last: Part) -> bool:
+def _continues(part: Part, last: object) -> bool:
     """Whether a part is more of the one before. Signed text stays apart."""
-    if type(part) is not type(last) or type(part) is Opaque:
-        return False
-    if type(last) is Call:
-        return bool(last.fault) and not getattr(part, "name", "")
-    return "thoughtSignature" not in part.original | last.original
+    match part, last:
+        case Call(name=""), Call(fault=fault):
+            return bool(fault)
+        case (Text(original=one), Text(original=other)) | (
+            Reasoning(original=one),
+            Reasoning(original=other),
+        ):
+            return "thoughtSignature" not in one | other
+    return False
 
 
-def _join_row(row: list[Any]) -> Json:
-    block: Json = {key: value for part in reversed(row) for key, value in part.original.items()}
-    if "text" in block:
-        return block | {"text": make_sendable("".join(part.text for part in row))}
-    if "functionCall" not in block:
+def _finish_block(draft: Draft) -> Json:
+    """Returns a whole part. A call that comes in pieces has each value under its path."""
+    block = draft.fold()
+    if type(draft.part) is not Call:
         return block
-    call = omit(block["functionCall"], "partialArgs", "willContinue")
+    call = block["functionCall"] | {"willContinue": bool(draft.part.fault)}
     values = defaultdict[str, list[Any]](list)
-    for part in row:
-        call |= (
-            {"args": call.get("args", {}) | part.arguments} if part.arguments and row[1:] else {}
-        )
-        for piece in map(_respell, part.original["functionCall"].get("partialArgs", ())):
-            kinds = ("stringValue", "numberValue", "boolValue")
-            values[piece["jsonPath"]] += [piece[kind] for kind in kinds if kind in piece]
+    for piece in map(_respell, call.pop("partialArgs", ())):
+        kinds = ("stringValue", "numberValue", "boolValue")
+        values[piece["jsonPath"]] += [piece[kind] for kind in kinds if kind in piece]
     for path, pieces in values.items():
-        value = "".join(pieces) if pieces[1:] else next(iter(pieces), None)
-        _set_at_path(call, ["args", *map(_read_step, _PATH_STEP.findall(path))], value)
-    return block | {"functionCall": call | {"willContinue": True} if row[-1].fault else call}
+        _set_at_path(call, path, "".join(pieces) if pieces[1:] else next(iter(pieces), None))
+    return block | {"functionCall": call}
 
 
-def _read_step(groups: tuple[str, ...]) -> str | int:
-    return int(groups[0]) if groups[0] else groups[2] or groups[3]
+def _set_at_path(holder: Any, path: str, value: Any) -> None:
+    """Sets a value in a call's `args`. A list's items come in order, or IndexError is raised."""
+    step: str | int = "args"
+    for index, _, quoted, plain in _PATH_STEP.findall(path):
+        holder = _set_default(holder, step, [] if index else {})
+        step = int(index) if index else quoted or plain
+    _set_default(holder, step, value)
 
 
-def _set_at_path(holder: Any, path: list[Any], value: Any) -> None:
-    """Sets a nested value. A list's items must come in order, or IndexError is raised."""
-    for step, following in zip(path, [*path[1:], None], strict=True):
-        new = value if following is None else [] if type(following) is int else {}
-        if type(step) is str:
-            holder.setdefault(step, new)
-        elif step == len(holder):
-            holder.append(new)
-        holder = holder[step]
+def _set_default(holder: Any, step: str | int, value: Any) -> Any:
+    if type(step) is str:
+        return holder.setdefault(step, value)
+    if step == len(holder):
+        holder.append(value)
+    return holder[step]

@@ -2,20 +2,19 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
-from toolmend._wire.chat import CHAT, IMAGES_LABEL
 from toolmend._wire.orders import GO_ON, RULES, apply_rules
 from toolmend._wire.providers import MISSHAPEN, get_shape
 from toolmend._wire.shape import ProviderShape
 from toolmend._wire.template import UNSHOWN
 from toolmend._wire.text import write_calls_text, write_results_text
-from toolmend._wire.turn import Call, Json, Message, Opaque, Part, Result, Text, Turn, join_texts
-from toolmend._wire.values import load_object, make_messages_sendable, read_text
+from toolmend._wire.turn import Call, Json, Opaque, Result, Text, Turn
+from toolmend._wire.values import load_object, make_messages_sendable
 from toolmend.errors import ParseError, ResponseError
 from toolmend.parsing import parse_arguments
 
@@ -51,36 +50,7 @@ def mend_history(
     """
     if unknown := set(rules) - RULES.keys():
         raise ValueError(f"A rule is one of {', '.join(RULES)}, not {min(unknown)!r}")
-    return mend_messages(messages, get_shape(provider), rules, is_continued, tool_names)
-
-
-def mend_messages(
-    messages: Sequence[Any],
-    shape: ProviderShape,
-    rules: Collection[str],
-    is_continued: bool,
-    tool_names: Container[str],
-) -> list[Any]:
-    """Is `mend_history` for a shape that need not be a named provider's."""
-    messages = make_messages_sendable(list(messages))
-    if not rules and _is_plainly_valid(messages, shape):
-        return list(messages)
-    try:
-        mended = given = shape.load_messages(messages)
-        # One mend may call for another, as when a dropped message leaves two replies in a row.
-        for _ in range(_MOST_PASSES):
-            before = mended
-            mended = _Mender(shape, rules, is_continued, tool_names).mend(before)
-            if mended == before:
-                break
-    except MISSHAPEN as error:
-        raise ResponseError(
-            f"The messages are not in the shape of {shape.name} ({error!r})."
-        ) from None
-    if mended == given:
-        return list(messages)
-    own = dict(zip(map(id, given), messages, strict=True))
-    return [own.get(id(message), message) for message in mended]
+    return Mender(get_shape(provider), rules, is_continued, tool_names).mend(messages)
 
 
 def _is_plainly_valid(messages: Sequence[Any], shape: Any) -> bool:
@@ -94,14 +64,8 @@ def _is_plainly_valid(messages: Sequence[Any], shape: Any) -> bool:
                 and len(set(answered)) == len(calls)
                 and all(map(shape.legal_id.fullmatch, answered))
                 and all(map(shape.legal_name.fullmatch, {name for _, name, _ in calls}))
-                and not (shape is CHAT and _has_tool_images(messages))
             )
     return False
-
-
-def _has_tool_images(messages: Sequence[Json]) -> bool:
-    with_blocks = [m for m in messages if m["role"] == "tool" and type(m["content"]) is list]
-    return any(map(_list_attached, with_blocks))
 
 
 def _list_attached(result: Json) -> list[Any]:
@@ -113,178 +77,170 @@ def _list_attached(result: Json) -> list[Any]:
     return _list_attached(inner) if inner else result.get("images") or result.get("parts") or []
 
 
-def _move_images(messages: list[Json]) -> Iterator[Json]:
-    """Yields Chat's messages with the images of each row of results in a user's message."""
-    for role, row in groupby(messages, lambda message: message.get("role")):
-        moved = []
-        for message in row:
-            content = message.get("content")
-            if role == "tool" and type(content) is list and (images := _list_attached(message)):
-                moved += images
-                message = {**message, "content": read_text(content) or "[image]"}
-            yield message
-        if moved:
-            yield {"role": "user", "content": [dict(IMAGES_LABEL), *moved]}
-
-
 @dataclass(slots=True)
 class _Entry:
-    """A message without its results. A reply has those that answer it, wherever they stood."""
+    """A message without its results. A reply has one for each call, wherever it stood."""
 
     message: Json
     role: str
     parts: list[Any]
-    calls: list[Call] = field(default_factory=list)
-    results: dict[int, Result] = field(default_factory=dict)
-    """By the place of the call, in the order in which they came."""
+    results: list[Result] = field(default_factory=list)
 
 
-class _Mender:
-    """One pass, which takes the messages apart and writes them again."""
+@dataclass
+class Mender:
+    """Is `mend_history` for a shape that need not be a named provider's."""
 
-    def __init__(
-        self,
-        shape: ProviderShape,
-        rules: Collection[str],
-        is_continued: bool,
-        names: Container[str],
-    ) -> None:
-        self._shape, self._rules, self._names = shape, rules, names
-        self._is_continued = is_continued
-        self._legal_id = _SHORT_ID if "short_ids" in rules else shape.legal_id
-        self._ids: set[str | None] = set()
-        self._servers_ids: set[str | None] = {None}
-        self._open: dict[Any, deque[tuple[_Entry, int]]] = {}
-        """Calls by their ids, and by pairs: a name ("" for any), and whether the id is lacking.
+    shape: ProviderShape
+    rules: Collection[str]
+    is_continued: bool
+    tool_names: Container[str]
 
-        A result without an id answers the first open call of its name. So does one with an unknown
-        id, but only if that call has none.
-        """
+    def mend(self, messages: Sequence[Any]) -> list[Any]:
+        """Returns a new list, in which what needs no mend is the same object."""
+        messages = make_messages_sendable(list(messages))
+        if not self.rules and _is_plainly_valid(messages, self.shape):
+            return messages
+        try:
+            mended = given = self.shape.load_messages(messages)
+            # One mend may call for another, as when a dropped message leaves two replies in a row.
+            for _ in range(_MOST_PASSES):
+                before, mended = mended, self._rewrite(mended)
+                if mended == before:
+                    break
+        except MISSHAPEN as error:
+            raise ResponseError(
+                f"The messages are not in the shape of {self.shape.name} ({error!r})."
+            ) from None
+        if mended == given:
+            return messages
+        own = dict(zip(map(id, given), messages, strict=True))
+        return [own.get(id(message), message) for message in mended]
 
-    def mend(self, messages: list[Json]) -> list[Json]:
-        shape, entries = self._shape, list(self._read_entries(self._shape.prune(messages)))
-        for entry in entries:
-            if entry.role == "assistant":
-                entry.parts = [p for p in entry.parts if type(p) is not Opaque or self._pair(p)]
-                self._open_calls(entry)
-            else:
-                entry.parts = [p for p in entry.parts if type(p) is not Result or self._place(p)]
-        mended: list[Json] = []
-        results: list[Result] = []
-        for entry in entries:
-            if results and shape.takes_results(Message(entry.role, entry.parts)):
-                entry.parts[:0], results = results, []
-            mended += shape.write_results(results) if results else ()
+    def _rewrite(self, messages: list[Json]) -> list[Json]:
+        """Takes the messages apart, and writes them again."""
+        shape, mended, results = self.shape, list[Json](), list[Result]()
+        for entry in self._pair_results(shape.prune(messages)):
+            if results and shape.takes_results(entry.role, entry.parts):
+                entry.parts[:0] = results
+            elif results:
+                mended += shape.write_results(results)
             if entry.role == "assistant" and not mended and shape.needs_user_before(entry.parts):
                 mended.append(shape.write_user(GO_ON))
             results = self._write_entry(entry, mended)
-        mended += shape.write_results(results) if results else ()
-        if shape is CHAT:
-            mended = list(_move_images(mended))
-        return apply_rules(mended, shape, self._rules) if self._rules else mended
+        mended += shape.write_results(results)
+        return apply_rules(mended, shape, self.rules) if self.rules else mended
 
-    def _read_entries(self, messages: list[Json]) -> Iterator[_Entry]:
-        """Yields an entry for each message, or for each row of messages that must be one reply."""
-        shape = self._shape
+    def _pair_results(self, messages: list[Json]) -> list[_Entry]:
+        """Returns an entry for each message, or for each row of messages that must be one reply."""
+        shape, entries = self.shape, []
+        self._ids: set[str | None] = set()
+        self._open: dict[Any, deque[Result]] = {}
+        """The results that calls lack: by id, and by name ("" for any) with whether it has none."""
+        self._arrivals: dict[int, int] = {}
+        """The order in which results were found, by their identity."""
         read = (_Entry(message, *shape.read_message(message)) for message in messages)  # type: ignore[arg-type]
         for role, group in groupby(read, lambda entry: entry.role):
             row = list(group)
             parts = [part for entry in row for part in entry.parts]
             if role == "assistant" and (shape.spreads_reply or shape.needs_user_before(parts)):
                 row = [_Entry(row[0].message, role, parts)]
-            yield from row
-
-    def _pair(self, part: Opaque) -> bool:
-        """Notes a use of the server's own tool. Returns False for a result of one that has none."""
-        self._servers_ids.add(part.original.get("id"))
-        return part.original.get("tool_use_id") in self._servers_ids
+            for entry in row:
+                if role == "assistant":
+                    self._open_calls(entry)
+                else:
+                    entry.parts = [
+                        p for p in entry.parts if type(p) is not Result or self._place(p)
+                    ]
+            entries += row
+        return entries
 
     def _open_calls(self, entry: _Entry) -> None:
-        """Notes a reply's calls under the ids that they came with, and then mends them."""
-        opened = defaultdict[Any, deque[tuple[_Entry, int]]](deque)
+        """Mends a reply's calls, and notes their results as lacking under the ids that they had."""
+        opened = defaultdict[Any, deque[Result]](deque)
         for part in entry.parts:
-            if is_custom := type(part) is Opaque:
-                # It may stand for a call that the server has stored.
-                self._is_continued |= part.original.get("type") == "item_reference"
-                part = Call("", None, part.id, part.original) if part.id else None
             if type(part) is Call:
-                keys = [(name, lacks) for name in (part.name, "") for lacks in (False, not part.id)]
-                for key in {part.id, *keys}:
-                    opened[key].append((entry, len(entry.calls)))
-                entry.calls.append(part)
-                if not is_custom:
-                    self._mend_call(part)
+                keys = {part.id, *product((part.name, ""), (False, not part.id))}
+                self._mend_call(part)
+            elif type(part) is Opaque and part.id:
+                keys, part = {part.id}, Call("", None, part.id, part.original)
+            else:
+                # It may stand for a call that the server has stored.
+                self.is_continued |= (
+                    type(part) is Opaque and part.original.get("type") == "item_reference"
+                )
+                continue
+            entry.results.append(lacking := Result(part.id, _UNKNOWN, ok=False, call=part))
+            for key in keys:
+                opened[key].append(lacking)
         self._open |= opened
 
     def _place(self, result: Result) -> bool:
-        """Gives a result to its call. Returns whether it stays where it is instead."""
+        """Gives a result to its call. Returns whether it stays where it is instead.
+
+        One without an id answers the first open call of its name. So does one with an unknown id,
+        but only if that call has none.
+        """
         waiting = self._open.get(result.id or (result.name, False))
         if waiting is None:
-            if self._is_continued:
+            if self.is_continued:
                 return True
             waiting = self._open.get((result.name, True))
         while waiting:
-            entry, place = waiting.popleft()
-            if place not in entry.results:
-                entry.results[place] = result
+            if not (found := waiting.popleft()).ok:
+                found.ok, found.text, found.original = True, result.text, result.original
+                if not (result.id or self._get_legal_id()):
+                    found.id = None
+                self._arrivals[id(found)] = len(self._arrivals)
                 break
         return False
 
+    def _get_legal_id(self) -> re.Pattern[str] | None:
+        return _SHORT_ID if "short_ids" in self.rules else self.shape.legal_id
+
     def _mend_call(self, call: Call) -> None:
-        legal_name, legal_id = self._shape.legal_name, self._legal_id
-        if legal_name and not legal_name.fullmatch(call.name) and call.name not in self._names:
-            call.name = re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)[:64] or "_"
+        legal_name, legal_id = self.shape.legal_name, self._get_legal_id()
+        if legal_name and not legal_name.fullmatch(call.name) and call.name not in self.tool_names:
+            call.name = re.sub(r"(?a)[^\w-]", "_", call.name)[:64] or "_"
         number = len(self._ids)
         while legal_id and (call.id in self._ids or not legal_id.fullmatch(call.id or "")):
             call.id = f"call{number:05x}"
             number += 1
         self._ids.add(call.id)
-        if isinstance(call.arguments, dict):
-            return
-        if not isinstance(call.arguments, str):
+        written = call.arguments
+        if not isinstance(written, str | dict):
             call.arguments = {}
-        elif load_object(call.arguments) is None:
+        elif isinstance(written, str) and load_object(written) is None:
             try:
-                call.arguments = parse_arguments(call.arguments)
+                call.arguments = parse_arguments(written)
             except ParseError:
                 call.arguments = {}
 
     def _write_entry(self, entry: _Entry, mended: list[Json]) -> list[Result]:
         """Adds an entry's messages, and returns the results that must come next."""
-        shape, rules, parts = self._shape, self._rules, entry.parts
-        results = self._list_results(entry)
-        if results and "calls_alone" in rules:
-            parts = [part for part in parts if type(part) is not Text]
-        calls = [part for part in parts if type(part) is Call] if rules and results else []
-        others: list[Part] = [part for part in parts if type(part) is not Call] if calls else []
-        if calls and "calls_as_text" in rules:
-            text = (join_texts(others) + write_calls_text(calls)).lstrip()
-            mended += shape.write_turn(Turn([Text(text)]))
+        shape, rules, results = self.shape, self.rules, entry.results
+        if not (rules and results):
+            mended += shape.rewrite(entry.message, entry.parts)
+            if results[1:] and shape.legal_id and all(result.ok for result in results):
+                results.sort(key=lambda result: self._arrivals[id(result)])  # Ids tell them apart.
+            return results
+        turn = Turn(entry.parts)
+        if "calls_alone" in rules:
+            turn = turn.replace_text("")
+        if "calls_as_text" in rules and turn.calls:
+            text = (turn.text + write_calls_text(turn.calls)).lstrip()
             for result in results:
                 if _list_attached(result.original or {}):
                     result.text += UNSHOWN
+            mended += shape.write_turn(Turn([Text(text)]))
             mended.append(shape.write_user(write_results_text(results)))
             return []
-        if len(calls) == len(results) > 1 and "one_call" in rules:
-            for result in results:
-                mended += shape.rewrite(entry.message, [*others, result.call])  # type: ignore[list-item]
+        if "one_call" in rules and len(turn.calls) == len(results) > 1:
+            others = [part for part in turn.parts if type(part) is not Call]
+            for call, result in zip(turn.calls, results, strict=True):
+                mended += shape.rewrite(entry.message, [*others, call])
                 mended += shape.write_results([result])
                 others = []
             return []
-        mended += shape.rewrite(entry.message, parts)
-        return results
-
-    def _list_results(self, entry: _Entry) -> list[Result]:
-        """Returns a result for each call: in the calls' order, unless ids tell them apart."""
-        places: Collection[int] = entry.results
-        if len(places) < len(entry.calls) or not self._shape.legal_id or self._rules:
-            places = range(len(entry.calls))
-        results = []
-        for place in places:
-            call = entry.calls[place]
-            result = entry.results.get(place) or Result(call.id, _UNKNOWN, ok=False)
-            if result.id or self._legal_id:
-                result.id = call.id
-            result.call = call
-            results.append(result)
+        mended += shape.rewrite(entry.message, turn.parts)
         return results

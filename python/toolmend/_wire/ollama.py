@@ -1,12 +1,12 @@
 """Ollama's own chat API: Chat Completions' messages, with objects for arguments."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from toolmend._schema import build_ollama_parameters
-from toolmend._wire.chat import ChatShape
-from toolmend._wire.turn import DROPPED, Call, Json, Piece, Result, TokenUsage, Turn, list_pieces
-from toolmend._wire.values import as_json, make_sendable
+from toolmend._wire.chat import ChatShape, show_words
+from toolmend._wire.drafts import Assembler, Draft
+from toolmend._wire.turn import DROPPED, Call, Json, Piece, Result, Turn
+from toolmend._wire.values import as_json
 
 
 class OllamaShape(ChatShape):
@@ -38,7 +38,7 @@ class OllamaShape(ChatShape):
         reason = response.get("done_reason") or DROPPED
         return Turn(self.read_parts(message), reason, message, response)
 
-    def start_stream(self) -> Any:
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def write_call(self, call: Call) -> Json:
@@ -58,30 +58,25 @@ class OllamaShape(ChatShape):
             messages.append(message)
         return messages
 
-    def count_tokens(self, response: Json) -> TokenUsage:
-        return super().count_tokens({"usage": response})
-
 
 OLLAMA = OllamaShape()
 
 
-class _Assembler:
+class _Assembler(Assembler):
     """Each line is a response of its own, whose calls are whole."""
 
     def __init__(self) -> None:
-        self._last: Json = {}
-        self._messages: list[Json] = []
-        self._calls: list[Json] = []
+        super().__init__()
+        self._message = Draft({"content": ""})
 
     def feed(self, event: Json) -> list[Piece]:
-        self._last, message = event, event.get("message") or {}
-        self._messages.append(message)
-        pieces = list_pieces(OLLAMA.read_parts(message), len(self._calls))
-        self._calls += message.get("tool_calls") or ()
+        self.response, message = event, event.get("message") or {}
+        self._message.add(message)
+        pieces = show_words(message)
+        if message.get("tool_calls"):
+            for call in Turn(OLLAMA.read_parts(message)).calls:
+                pieces += self.start(call).show(call.dump_arguments())
         return pieces
 
     def finish(self) -> Json:
-        message: Json = {"role": "assistant", "tool_calls": self._calls}
-        for key in ("content", "thinking"):
-            message[key] = make_sendable("".join(m.get(key) or "" for m in self._messages))
-        return {**self._last, "message": message}
+        return self.response | {"message": self._message.fold()}

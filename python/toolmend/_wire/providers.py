@@ -1,6 +1,6 @@
 """The list of providers' shapes, and how to tell from a response which one wrote it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from toolmend._wire.responses import RESPONSES
 from toolmend._wire.shape import ProviderShape
 from toolmend._wire.template import TEMPLATE
 from toolmend._wire.turn import DROPPED, Json, Piece, Turn
-from toolmend._wire.values import EXPECTED, as_json
+from toolmend._wire.values import EXPECTED, as_json, make_messages_sendable
 from toolmend.errors import ResponseError
 
 ProviderName = Literal["chat", "responses", "anthropic", "gemini", "ollama", "bedrock", "template"]
@@ -88,7 +88,7 @@ class Stream:
         """Takes the next event, and returns what it adds to the reply."""
         data = _check_event(event)
         if not self._reading:
-            if not (shape := next(_find_event_shapes(data), None)):
+            if not (shape := _find_event_shape(data)):
                 raise _make_unknown_error(data)
             self._reading = shape, shape.start_stream()
         try:
@@ -102,7 +102,8 @@ class Stream:
             raise ResponseError("The stream has no events: it broke at once, or was read already.")
         shape, assembler = self._reading
         try:
-            return shape, shape.read_response(assembler.finish())
+            [response] = make_messages_sendable([assembler.finish()])
+            return shape, shape.read_response(response)
         except MISSHAPEN as error:
             raise _make_misshapen_error(shape, error) from None
 
@@ -112,11 +113,11 @@ def is_history(first: Any) -> bool:
     if isinstance(first, str):  # Gemini takes a text for the user's message.
         return True
     data = as_json(first)
-    return not any(_find_event_shapes(data)) and any(s.is_message(data) for s in SHAPES.values())
+    return not _find_event_shape(data) and any(s.is_message(data) for s in SHAPES.values())
 
 
-def _find_event_shapes(data: Json) -> Iterator[ProviderShape]:
-    return (shape for shape in SHAPES.values() if shape.is_event(data))
+def _find_event_shape(data: Json) -> ProviderShape | None:
+    return next((shape for shape in SHAPES.values() if shape.is_event(data)), None)
 
 
 def _check_event(event: Any) -> Json:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from toolmend._wire.drafts import Assembler, Draft
 from toolmend._wire.failures import make_reported_error
 from toolmend._wire.shape import ProviderShape
 from toolmend._wire.turn import (
@@ -21,17 +22,11 @@ from toolmend._wire.turn import (
     Turn,
     make_unfinished_error,
 )
-from toolmend._wire.values import load_object, load_quickly, make_sendable, omit, read_text
+from toolmend._wire.values import load_object, load_quickly, omit, read_text
 
 _INCOMPLETE = "The call's item was never completed, so it was not run."
-_HOST_CALLS = ("shell_call", "local_shell_call", "computer_call", "apply_patch_call")
-_DELTAS = {
-    "response.output_text.delta": "message",
-    "response.reasoning_text.delta": "reasoning",
-    "response.reasoning_summary_text.delta": "reasoning",
-    "response.function_call_arguments.delta": "function_call",
-}
-"""The type of item that each kind of delta adds to."""
+_HOST_CALLS = ("custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
+"""The calls that only the program can run, and that a result in words can answer."""
 
 
 class ResponsesShape(ProviderShape):
@@ -76,16 +71,23 @@ class ResponsesShape(ProviderShape):
             turn.finish_reason = "pause_turn" if is_paused else "stop"
         return turn
 
-    def start_stream(self) -> "_Assembler":
+    def start_stream(self) -> Assembler:
         return _Assembler()
 
     def read_message(self, message: Json) -> Message:
         if "role" in message:
             return Message(message["role"], [Text(read_text(message.get("content")), message)])
-        if message.get("type") in ("function_call_output", "custom_tool_call_output"):
-            text = read_text(message.get("output"))
-            return Message("tool", [Result(message.get("call_id"), text, original=message)])
-        is_answer = str(message.get("type")).endswith(("_output", "_response"))
+        kind = str(message.get("type"))
+        if kind.endswith("_output") and kind.removesuffix("_output") in (
+            "function_call",
+            *_HOST_CALLS,
+        ):
+            text, call_id = (
+                read_text(message.get("output")),
+                message.get("call_id", message.get("id")),
+            )
+            return Message("tool", [Result(call_id, text, original=message)])
+        is_answer = kind.endswith(("_output", "_response"))
         return Message("tool" if is_answer else "assistant", [_read_item(message)])
 
     def list_ids(self, messages: Sequence[Json]) -> list[Any]:
@@ -112,32 +114,36 @@ class ResponsesShape(ProviderShape):
         return self.write_turn(Turn(kept))
 
     def prune(self, messages: list[Json]) -> list[Json]:
-        """Drops an item that a reply has twice, and an open call that only the host can answer."""
+        """Leaves each id once, and drops an open computer call, which only a screenshot answers.
+
+        A server that numbers each reply's items uses their ids again. So a later message or call
+        only loses its id, and the reasoning that is bound to it.
+        """
         answered = {
-            item.get("call_id") for item in messages if item.get("type", "").endswith("_output")
+            item.get("call_id") for item in messages if item.get("type") == "computer_call_output"
         }
         pruned: list[Json] = []
-        by_id: dict[str, Json] = {}
+        ids: set[str] = set()
+        in_reply: dict[str, Json] = {}
         for item in messages:
             if self.read_message(item).role != "assistant":
-                by_id.clear()  # A server that numbers each reply's items uses their ids again.
-            is_hosts = item.get("type") in _HOST_CALLS and item.get("call_id") not in answered
-            is_double = item.get("id") and by_id.get(item["id"]) == item
-            if not (is_hosts or is_double):
+                in_reply.clear()
+            if item.get("type") == "computer_call" and item.get("call_id") not in answered:
+                continue
+            if (item_id := item.get("id", "")) not in ids:
                 pruned.append(item)
-                by_id[item.get("id") or ""] = item
+            elif item != in_reply.get(item_id) and ("role" in item or "call_id" in item):
+                while pruned and pruned[-1].get("type") == "reasoning":
+                    pruned.pop()
+                pruned.append(omit(item, "id"))
+            if item_id:
+                ids.add(item_id)
+                in_reply[item_id] = item
         return pruned
 
     def skim(self, messages: Sequence[Json], calls: list[Any], answered: list[Any]) -> bool:
-        last = None
-        ids: set[str] = set()
+        last, ids = None, [item["id"] for item in messages if "id" in item]
         for item in messages:
-            if "id" not in item:
-                ids.clear()
-            elif item["id"] in ids:
-                return False
-            else:
-                ids.add(item["id"])
             kind, is_due = item.get("role") or item["type"], len(answered) < len(calls)
             if kind == "function_call" and (last == kind or not is_due):
                 calls.append((item["call_id"], item["name"], load_quickly(item["arguments"])))
@@ -149,7 +155,7 @@ class ResponsesShape(ProviderShape):
             elif is_due or not item["content"] or (last == "reasoning" and kind != "assistant"):
                 return False
             last = kind
-        return last != "reasoning"
+        return last != "reasoning" and len(set(ids)) == len(ids)
 
     def write_user(self, text: str) -> Json:
         return {"type": "message", "role": "user", "content": text}
@@ -188,7 +194,7 @@ def _read_item(item: Json) -> Part:
             if status == "incomplete" or (status == "in_progress" and not arguments):
                 call.fault = make_unfinished_error(_INCOMPLETE)
             return call
-        case "custom_tool_call":
+        case kind if kind in _HOST_CALLS:
             return Opaque(item, id=item.get("call_id"))
     return Opaque(item)
 
@@ -219,42 +225,41 @@ def _write_result(result: Result) -> Json:
     item: Json = {"type": f"{kind}_output", "call_id": result.id, "output": result.text}
     if result.images:
         item["output"] = [{"type": "input_text", "text": result.text}]
-        for kind, data in result.images:
-            url = f"data:{kind};base64,{data}"
+        for media_type, data in result.images:
+            url = f"data:{media_type};base64,{data}"
             item["output"].append({"type": "input_image", "image_url": url, "detail": "auto"})
+    if kind == "apply_patch_call":
+        item["status"] = "failed"
+    elif kind == "shell_call":
+        outcome = {"type": "exit", "exit_code": 1}
+        item["output"] = [{"stdout": "", "stderr": result.text, "outcome": outcome}]
     if caller := call.get("caller"):
         item["caller"] = caller  # The program that made the call is resumed by it.
     return item
 
 
-class _Item:
-    """An item of a stream. Any of its events may be missing, or lack the arguments."""
+def _take_whole(item: Draft, fields: Json) -> None:
+    """Takes a finished form of a stream's item. Reasoning stays as first finished, still sealed."""
+    known = item.part.original
+    stated = {k: v for k, v in fields.items() if (v and v != "{}") or not known.get(k)}
+    if known["type"] == "reasoning" and not item.is_open:
+        item.part.original = stated | known
+    else:
+        item.part.original = omit(known, "status") | stated
+    item.is_open = False
 
-    def __init__(self, fields: Json, position: int) -> None:
-        self.fields, self.position = dict(fields), position
-        self.pieces: list[str] = []
-        self.is_done = False
 
-    def take_whole(self, fields: Json) -> None:
-        """Takes a finished form of the item. Reasoning stays as first finished, still sealed."""
-        stated = {k: v for k, v in fields.items() if (v and v != "{}") or not self.fields.get(k)}
-        if self.is_done and self.fields["type"] == "reasoning":
-            self.fields = stated | self.fields
-        else:
-            self.fields = omit(self.fields, "status") | stated
-        self.is_done = True
-
-    def finish(self) -> Json:
-        """Returns the whole item."""
-        item, text = dict(self.fields), "".join(self.pieces)
-        if item["type"] == "function_call":
-            if item.get("arguments") in (None, "", "{}"):
-                item["arguments"] = text or item.get("arguments") or ""
-            if not self.is_done:
-                item["status"] = "incomplete" if load_object(text) is None else "completed"
-        elif item["type"] == "message" and not item.get("content"):
-            item |= {"role": "assistant", "content": _write_blocks(text)}
-        return item
+def _finish_item(draft: Draft) -> Json:
+    """Returns a whole item. Any of its events may be missing, or lack the arguments."""
+    item, text = dict(draft.part.original), draft.fold().get("text", "")
+    if item["type"] == "function_call":
+        if item.get("arguments") in (None, "", "{}"):
+            item["arguments"] = text or item.get("arguments")
+        if draft.is_open:
+            item["status"] = "incomplete" if load_object(text) is None else "completed"
+    elif item["type"] == "message" and not item.get("content"):
+        item |= {"role": "assistant", "content": _write_blocks(text)}
+    return item
 
 
 def _spell_item(item: Json) -> str:
@@ -265,86 +270,68 @@ def _spell_item(item: Json) -> str:
     return repr((item["type"], item.get("name"), arguments, read_text(item.get("content"))))
 
 
-class _Assembler:
-    def __init__(self) -> None:
-        self._response: Json = {"status": DROPPED}
-        self._items: list[_Item] = []
-        self._by_key: dict[tuple[Any, ...], _Item] = {}
-        self._call_count = 0
+class _Assembler(Assembler):
+    """Each part's `original` has the item's fields as last stated, and its draft the deltas."""
 
     def feed(self, event: Json) -> list[Piece]:
+        index = event.get("output_index")
         match kind := event.get("type", ""):
-            case _ if kind in _DELTAS:
-                fields = {"type": _DELTAS[kind], "id": event.get("item_id")}
-                item = self._find(fields, event.get("output_index"), or_latest=True)
-                if item is None and fields["type"] != "reasoning":
-                    item = self._add(fields, event.get("output_index"))
-                if item is not None:
-                    item.pieces.append(event["delta"])
-                return self._show(item or _Item(fields, 0), event["delta"])
+            case "response.output_text.delta" | "response.function_call_arguments.delta":
+                of_type = "message" if "text" in kind else "function_call"
+                fields: Json = {"type": of_type, "id": event.get("item_id")}
+                item = self._find(fields, index, or_latest=True) or self._add(fields, index)
+                item.values["text"].append(event["delta"])
+                return item.show(event["delta"])
+            case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
+                return [Piece("reasoning", event["delta"])] if event["delta"] else []
             case "response.output_item.added":
-                return self._show(self._add(event["item"], event.get("output_index")), "")
+                return self._add(event["item"], index).show("")
             case "response.function_call_arguments.done":
                 fields = {"type": "function_call", "id": event.get("item_id")}
-                if item := self._find(fields, event.get("output_index"), or_latest=True):
-                    item.take_whole({"arguments": event.get("arguments")})
+                if called := self._find(fields, index, or_latest=True):
+                    _take_whole(called, {"arguments": event.get("arguments")})
             case "response.output_item.done":
-                fields, index = event["item"], event.get("output_index")
+                fields = event["item"]
                 item = self._find(fields, index, or_latest=True) or self._add(fields, index)
-                item.take_whole(fields)
+                _take_whole(item, fields)
             case "response.completed" | "response.incomplete" | "response.failed":
-                self._response = {"status": kind.removeprefix("response."), **event["response"]}
+                self.response = {"status": kind.removeprefix("response."), **event["response"]}
             case "error":
                 raise make_reported_error(event)
         return []
 
     def finish(self) -> Json:
         """Merges the items of the last event with those streamed. Some servers change all ids."""
-        unclaimed, listed = dict.fromkeys(self._items, True), []
-        for index, fields in enumerate(self._response.get("output") or ()):
-            item = self._find(fields, index)
-            listed.append((fields, item if item and unclaimed.pop(item, False) else None))
-        alike: dict[str, list[_Item]] = defaultdict(list)
-        for item in reversed(unclaimed):
-            alike[_spell_item(item.finish())].append(item)
-        items = []
-        for fields, item in listed:
-            if item is None:
-                twins = alike[_spell_item(fields)]
+        alike = defaultdict[str, list[Draft]](list)
+        for draft in reversed(self.drafts):
+            alike[_spell_item(_finish_item(draft))].append(draft)
+        listed: dict[Draft, None] = {}
+        for index, fields in enumerate(self.response.get("output") or ()):
+            item, twins = self._find(fields, index), alike[_spell_item(fields)]
+            while item is None or item in listed:
                 item = twins.pop() if twins else self._add(fields, None)
-            item.take_whole(fields)
-            items.append(item)
-        if len(items) < len(self._items):  # Only a full list tells the order.
-            items = self._items
-        return {**self._response, "output": make_sendable([item.finish() for item in items])}
+            _take_whole(item, fields)
+            listed[item] = None
+        # Only a full list tells the order.
+        items = listed if len(listed) == len(self.drafts) else self.drafts
+        return {"status": DROPPED, **self.response, "output": list(map(_finish_item, items))}
 
-    def _add(self, fields: Json, index: Any) -> _Item:
-        kind = fields["type"]
-        self._items.append(item := _Item(fields, self._call_count))
-        self._call_count += kind == "function_call"
-        place = len(self._items) - 1 if index is None else index
+    def _add(self, fields: Json, index: Any) -> Draft:
+        kind, place = fields["type"], len(self.drafts) if index is None else index
+        item = self.by_key[kind, "index", place] = self.start(_read_item(fields), kind)
         for key in ("id", "call_id"):
             if fields.get(key):
-                self._by_key[kind, key, fields[key]] = item
-        self._by_key[kind, "index", place] = self._by_key[(kind,)] = item
+                self.by_key[kind, key, fields[key]] = item
         return item
 
-    def _find(self, fields: Json, index: Any, *, or_latest: bool = False) -> _Item | None:
+    def _find(self, fields: Json, index: Any, *, or_latest: bool = False) -> Draft | None:
         """Returns the item that these fields are of: by an id, or failing that by its place."""
-        kind, known = fields["type"], self._by_key
+        kind, known = fields["type"], self.by_key
         for key in ("id", "call_id"):
             if item := known.get((kind, key, fields.get(key))):
                 return item
         item = known.get((kind, "index", index))
-        if item is None and or_latest and (latest := known.get((kind,))) and not latest.is_done:
+        if item is None and or_latest and (latest := known.get(kind)) and latest.is_open:
             item = latest
-        is_another = item and fields.get("call_id") and item.fields.get("call_id")
+        is_another = item and fields.get("call_id") and item.part.original.get("call_id")
         return None if is_another else item
-
-    def _show(self, item: _Item, text: str) -> list[Piece]:
-        kind, fields = item.fields["type"], item.fields
-        if kind == "function_call":
-            return [
-                Piece("call", text, item.position, fields.get("call_id"), fields.get("name", ""))
-            ]
-        return [Piece("text" if kind == "message" else "reasoning", text)] if text else []

@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-from toolmend._wire.turn import Json, Message, Part, Piece, Result, TokenUsage, Turn
+from toolmend._schema import build_anthropic_parameters
+from toolmend._wire.drafts import Assembler
+from toolmend._wire.turn import Json, Message, Opaque, Part, Result, Text, TokenUsage, Turn
 from toolmend._wire.values import as_json
+
+_OTHERS_KEYS = {"content", "parts", "tool_calls", "tool_call_id", "call_id"}
 
 
 class Shape(Protocol):
@@ -39,16 +43,6 @@ class Shape(Protocol):
     def write_user(self, text: str) -> Any:
         """Returns a message from the user."""
         return {"role": "user", "content": text}
-
-
-class Assembler(Protocol):
-    """Folds the events of a stream into the response that the provider would have sent whole."""
-
-    def feed(self, event: Json) -> Sequence[Piece]:
-        """Takes the next event, and returns what it adds to the reply."""
-
-    def finish(self) -> Json:
-        """Returns the response. Its finish reason is `DROPPED` if the stream broke."""
 
 
 class ProviderShape(Shape, Protocol):
@@ -103,8 +97,8 @@ class ProviderShape(Shape, Protocol):
         """Returns a history without what only this provider rejects, and no result can mend."""
         return messages
 
-    def takes_results(self, message: Message) -> bool:
-        """Whether the results of the reply before may stand at the start of this message."""
+    def takes_results(self, role: str, parts: Sequence[Part]) -> bool:
+        """Whether the results of the reply before may start a message with these other parts."""
         return False
 
     def needs_user_before(self, parts: Sequence[Part]) -> bool:
@@ -117,10 +111,71 @@ class ProviderShape(Shape, Protocol):
 
     def count_tokens(self, response: Json) -> TokenUsage:
         """Returns a response's usage."""
-        return TokenUsage(*(read_count(response.get("usage"), key) for key in self.token_keys))
+        counts = response.get("usage") or response  # Ollama has them at the top.
+        return TokenUsage(*(_read_count(counts, key) for key in self.token_keys))
 
 
-def read_count(counts: Any, key: str) -> int:
+class BlockShape(ProviderShape):
+    """What Anthropic, Gemini and Bedrock share: a message is a list of blocks, one for each part.
+
+    Each part's `original` is its block. A turn's results are blocks of one user's message.
+    """
+
+    blocks_key = "content"
+    model_role = "assistant"
+
+    def read_block(self, block: Json) -> Part | Result:
+        """Returns the part that a block is."""
+        raise NotImplementedError
+
+    def write_block(self, part: Part | Result) -> Json | None:
+        """Returns a part's block, or None for one that the provider would reject."""
+        raise NotImplementedError
+
+    def build_parameters(self, schemas: Sequence[Json], strict: bool) -> list[tuple[Json, bool]]:
+        # Bedrock's strict mode has Claude's limits too.
+        return build_anthropic_parameters(schemas) if strict else []
+
+    def list_blocks(self, message: Json) -> list[Json]:
+        """Returns a message's blocks as dicts: a history may hold the SDK's own, or a text."""
+        content = message.get(self.blocks_key) or ()
+        if isinstance(content, str):
+            return [{"type": "text", "text": content}]
+        return list(map(as_json, content))
+
+    def read_reply(self, blocks: list[Json]) -> list[Part]:
+        """Returns the parts of a reply. A result among them is of the server's own tool."""
+        parts = map(self.read_block, blocks)
+        return [Opaque(part.original) if isinstance(part, Result) else part for part in parts]
+
+    def read_message(self, message: Json) -> Message:
+        blocks, role = self.list_blocks(message), message.get("role")
+        if role in (self.model_role, "assistant"):
+            return Message("assistant", self.read_reply(blocks))
+        return Message("system" if role == "system" else "user", list(map(self.read_block, blocks)))
+
+    def write_turn(self, turn: Turn) -> list[Json]:
+        return self.rewrite({"role": self.model_role}, turn.parts)
+
+    def write_results(self, results: Sequence[Result]) -> list[Json]:
+        return self.rewrite({"role": "user"}, results)
+
+    def write_user(self, text: str) -> Any:
+        return self.rewrite({"role": "user"}, [Text(text)])[0]
+
+    def rewrite(self, message: Json, parts: Sequence[Part | Result]) -> list[Json]:
+        if foreign := (message.keys() & _OTHERS_KEYS) - {self.blocks_key}:
+            raise KeyError(min(foreign))  # Rewriting would lose what it holds.
+        blocks = list(filter(None, map(self.write_block, parts)))
+        if blocks != self.list_blocks(message):
+            message = {**message, self.blocks_key: blocks}
+        return [message] if blocks else []
+
+    def takes_results(self, role: str, parts: Sequence[Part]) -> bool:
+        return role == "user"
+
+
+def _read_count(counts: Any, key: str) -> int:
     """Returns a count of tokens. Some servers send text, and none must not cost the reply."""
     try:
         return int(float(counts[key]))

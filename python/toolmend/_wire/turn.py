@@ -216,18 +216,6 @@ def join_texts(parts: Iterable[Part | Result], kind: type[Text | Reasoning] = Te
     return "".join([part.text for part in parts if type(part) is kind])
 
 
-def list_pieces(parts: Iterable[Part], position: int) -> list[Piece]:
-    """Returns what some whole parts add to a stream that has had `position` calls."""
-    pieces = []
-    for part in parts:
-        if type(part) is Call:
-            pieces.append(Piece("call", part.dump_arguments(), position, part.id, part.name))
-            position += 1
-        elif isinstance(part, Text | Reasoning) and part.text:
-            pieces.append(Piece("text" if type(part) is Text else "reasoning", part.text))
-    return pieces
-
-
 def make_id() -> str:
     """Returns a new id for a call. Mistral takes nine letters or digits only."""
     return os.urandom(5).hex()[:9]

@@ -2,7 +2,6 @@
 
 import hmac
 import ipaddress
-import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,35 +9,16 @@ from dataclasses import dataclass
 from aiohttp import web
 from yarl import URL
 
-from toolmend.errors import ToolmendError
-
 TOKEN_VARIABLE = "TOOLMEND_PROXY_TOKEN"
-_SHORTEST_TOKEN = 16
 _TOKEN_HEADERS = ("Proxy-Authorization", "Authorization", "X-Api-Key")
 
 
 @dataclass(frozen=True, repr=False)
 class Access:
-    """Any address but a loopback one needs a token. `origins` are web pages that may call."""
+    """Without a token, clients must name a loopback host. `origins` are web pages that may call."""
 
-    host: str = "127.0.0.1"
     token: str = ""
     origins: Sequence[str] = ()
-
-    def listen(self, port: int) -> socket.socket:
-        """Returns a socket that listens, or raises ToolmendError."""
-        host = self.host.strip("[]")
-        needs_token = self.token or not _is_loopback(f"//{self.host}")
-        if needs_token and len(self.token) < _SHORTEST_TOKEN:
-            raise ToolmendError(
-                f"set {TOKEN_VARIABLE} to a random text of at least {_SHORTEST_TOKEN} characters, "
-                "which clients then send as their key. Any address but loopback needs it"
-            )
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            return socket.create_server((host, port), family=family)
-        except OSError as error:
-            raise ToolmendError(f"can't listen on {host}:{port}: {error.strerror}") from None
 
     def check(self, request: web.BaseRequest) -> None:
         """Raises the HTTP answer to a request that is not for the server."""

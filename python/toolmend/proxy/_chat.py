@@ -1,6 +1,8 @@
-"""Chat Completions, for a client."""
+"""Chat Completions and Ollama's own chat API, for a client."""
 
-from toolmend._wire import CHAT, Json, Reasoning, Turn, join_texts, omit
+import json
+
+from toolmend._wire import CHAT, OLLAMA, Json, Reasoning, Turn, join_texts, omit
 from toolmend.proxy._writer import Verdict, Words, Writer
 
 _CALL_KEYS = ("tool_calls", "function_call")
@@ -77,3 +79,27 @@ class ChatWriter(Writer):
             key = "content" if kind == "text" else self.reasoning_key
             delta[key] = (delta.get(key) or "") + text
         return delta
+
+
+class OllamaWriter(ChatWriter):
+    """Each line is a response of its own, whose message adds to the reply."""
+
+    shape = OLLAMA
+    path = "/api/chat"
+    separator = b"\n"
+    reasoning_key = "thinking"
+
+    def read_data(self, frame: bytes) -> bytes:
+        return frame.strip()
+
+    def write_frame(self, event: Json) -> bytes:
+        return f"{json.dumps(event)}\n".encode()
+
+    def read_event(self, event: Json) -> tuple[Json, bool]:
+        return event["message"], event["done"]
+
+    def put_delta(self, event: Json, delta: Json, key: str = "message") -> Json:
+        return event | {"message": {"role": "assistant", "content": ""} | delta}
+
+    def make_head(self, event: Json) -> Json:
+        return {"model": event.get("model"), "created_at": event.get("created_at"), "done": False}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from aiohttp import ClientError, ClientResponse, web
 
-from toolmend._mend import PlannedCall, make_retry
+from toolmend._mend import PlannedCall, Retry
 from toolmend._wire import DROPPED, Call, Json, Opaque, Turn, find_rule, load_object, make_id, omit
 from toolmend.errors import VetoError
 from toolmend.parsing.replies import find_marked_calls
@@ -19,7 +19,6 @@ MAX_RETRIES = 2
 
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 _NOT_RUN = "This call was not run, since another was refused. Send it again with that one."
-_MUST_CALL = "This request needs a call of a tool. Make it now."
 
 
 @dataclass(repr=False)
@@ -31,7 +30,6 @@ class Exchange:
     journal: Journal
     learnt: dict[str, set[str]]
     """The rules of `mend_history` that errors have shown each model to need."""
-    _tokens: int = 0
 
     async def run(self) -> web.StreamResponse:
         """Answers the client."""
@@ -108,7 +106,7 @@ class Exchange:
         """Returns the calls or the answer that the model meant, or else its first reply's calls."""
         verdict = Verdict(first.calls)
         with self.journal.catch_faults():
-            verdict = await self._settle(first) or verdict
+            await self._settle(first, verdict)
             # Beside native calls, only a marked one is more than a mention.
             verdict.hides_markup = verdict.is_mended and (
                 not first.calls or find_marked_calls(first.text, self.request.is_tool) != []
@@ -117,30 +115,31 @@ class Exchange:
         for call in map(self.request.restore_namespace, verdict.calls):
             call.id = call.id if call.id and call.id not in calls else make_id()
             calls[call.id] = call
-        return replace(verdict, calls=list(calls.values()), tokens=self._tokens)
+        verdict.calls = list(calls.values())
+        return verdict
 
-    async def _settle(self, turn: Turn) -> Verdict | None:
-        """Plans a reply, and asks the model again while plans refuse."""
-        request, messages = self.request, self.request.messages
+    async def _settle(self, turn: Turn, verdict: Verdict) -> None:
+        """Asks the model again while plans refuse, and puts one that passes in the verdict."""
+        request, messages, may_be_answer = self.request, self.request.messages, False
         for retries in range(MAX_RETRIES + 1):
             # Other fields may hold keys.
             logged = {"tools": request.tools, request.api.history_key: messages}
             self.journal.record(logged, omit(turn.response or {}, "tools"))
             if not (plan := request.plan(turn, messages)):
                 break
-            # The work of a hosted tool meets the demand too.
-            if (
-                request.needs_call
-                and plan.answer is not None
-                and Opaque not in map(type, turn.parts)
-            ):
-                plan = replace(plan, verdict=make_retry(turn, _MUST_CALL))
-            if retries and plan.answer:
-                return Verdict([], True, plan.answer)
+            if not retries and isinstance(retry := plan.verdict, Retry):
+                may_be_answer = retry.is_question and not retry.is_non_answer
+            # A first reply that only quoted a call was the answer, and most of it has been sent.
+            answer = plan.answer if retries and not may_be_answer else ""
             refused = [each for each in plan.calls if each.error and request.can_judge(each)]
             requests = [Opaque(each) for each in plan.unanswered if retries]
-            if (plan.calls or requests) and not refused:
-                return Verdict(list(map(self._mend_call, plan.calls)), True, requests=requests)
+            if (plan.calls or requests or answer) and not refused:
+                if request.takes_one_call and len(plan.calls) > max(len(turn.calls), 1):
+                    del plan.calls[1:]  # The model will see which call was made, and go on.
+                    self.journal.note("left out", "all calls but the first, as the agent takes one")
+                verdict.calls = list(map(self._mend_call, plan.calls))
+                verdict.is_mended, verdict.answer, verdict.requests = True, answer or "", requests
+                return
             if not refused or plan.unanswered or retries == MAX_RETRIES:
                 break
             for each in plan.calls:
@@ -152,23 +151,20 @@ class Exchange:
                     each.refuse(VetoError(_NOT_RUN))
             messages = messages + plan.messages
             turn = await self._ask_again(messages)
+            verdict.tokens += request.count_output(turn)
         if retries:
             self.journal.note("sent as written", "asking again did not help")
-        return None
 
     async def _ask_again(self, messages: list[Json]) -> Turn:
         """Returns the model's reply to a longer history. The client sees nothing of it."""
         writer = self.request.api(self.request.catalogue, [])
         async with await self._ask(messages) as upstream:
             upstream.raise_for_status()
-            if upstream.content_type in _STREAM_TYPES:
-                async for frame in self.link.read_frames(upstream, writer.separator):
-                    writer.feed(frame)
-                turn = writer.stream.finish()[1]
-            else:
-                turn = writer.shape.read_response(json.loads(await upstream.read()))
-        self._tokens += writer.shape.count_tokens(turn.response or {}).completion_tokens
-        return turn
+            if upstream.content_type not in _STREAM_TYPES:
+                return writer.shape.read_response(json.loads(await upstream.read()))
+            async for frame in self.link.read_frames(upstream, writer.separator):
+                writer.feed(frame)
+        return writer.stream.finish()[1]
 
     def _mend_call(self, planned: PlannedCall) -> Call:
         """Returns the call as it was bound. Arguments that needed nothing keep their text."""

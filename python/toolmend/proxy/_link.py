@@ -1,7 +1,6 @@
 """The connections of one request: the client's, and those to the server."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,8 +8,8 @@ from dataclasses import dataclass, field
 from aiohttp import ClientResponse, ClientSession, web
 from yarl import URL
 
-PING_SECONDS = 4.5
-"""Looked at every tenth of this, so that no silence lasts five seconds."""
+PING_SECONDS = 2.25
+"""A silence is noticed within twice this, so that none lasts five seconds."""
 
 _OF_ONE_HOP = frozenset(
     "accept-encoding connection content-encoding content-length expect host keep-alive origin "  # noqa: SIM905
@@ -31,7 +30,7 @@ class Link:
     unsent: list[bytes] = field(default_factory=list)
     """The frames that `flush` will send."""
     _response: web.StreamResponse | None = None
-    _sent_at: float = 0
+    _is_silent = False
 
     async def ask(self, body: bytes) -> ClientResponse:
         """Sends the request to the server, and waits for its status."""
@@ -80,15 +79,16 @@ class Link:
         """Sends the client what is unsent, in one write."""
         if self._response is not None and (data := b"".join(self.unsent)):
             self.unsent.clear()
-            self._sent_at = time.monotonic()
+            self._is_silent = False
             await self._response.write(data)
 
     async def keep_alive(self, ping: Callable[[], None]) -> None:
         """Pings in each long silence, until it is cancelled."""
         with suppress(ConnectionError):
             while True:
-                await asyncio.sleep(PING_SECONDS / 10)
-                if time.monotonic() - self._sent_at > PING_SECONDS:
+                self._is_silent = True
+                await asyncio.sleep(PING_SECONDS)
+                if self._is_silent:
                     ping()
                     await self.flush()
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from toolmend._mend import Plan, PlannedCall, Policy, plan_turn
+from toolmend._mend import Plan, PlannedCall, Policy, make_retry, plan_turn
 from toolmend._tools import Catalogue, read_definition, share_catalogue, write_prompt
-from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Turn, mend_messages, omit
+from toolmend._wire import TEXT, WHOLE, Call, Ending, History, Json, Mender, Opaque, Turn, omit
 from toolmend.errors import ToolDefinitionError
 from toolmend.proxy._journal import Journal
 from toolmend.proxy._writer import Writer
@@ -19,6 +19,7 @@ MAX_REMEMBERED = 100
 
 _PREVIOUS = "previous_response_id"
 _FINISHED = (*WHOLE, Ending.STOPPED, Ending.UNSTATED)
+_MUST_CALL = "This request needs a call of a tool. Make it now."
 _NO_TOOLS = Catalogue(())
 
 
@@ -50,8 +51,11 @@ class Request:
         self._namespaces: dict[str, tuple[str, str]] = {}
         self.tools = [each for tool in data.get("tools") or () for each in self._flatten(tool)]
         self._names = _list_names(self.tools)
-        mode, self._chosen = _read_choice(data.get("tool_choice"))
-        self.needs_call = mode in ("required", "any")
+        mode, self._chosen = _read_choice(choice := data.get("tool_choice"))
+        self._needs_call = mode in ("required", "any")
+        self.takes_one_call = data.get("parallel_tool_calls") is False or (
+            isinstance(choice, dict) and choice.get("disable_parallel_tool_use")
+        )
         self.catalogue = _NO_TOOLS
         is_one_reply = data.get("n") in (None, 1)
         if mode != "none" and is_one_reply and len(set(self._names)) == len(self._names):
@@ -71,7 +75,7 @@ class Request:
             if self.catalogue.tools:
                 messages = self._add_prompt(data, messages)
         is_continued = bool(data.get(_PREVIOUS) or data.get("conversation"))
-        mended = mend_messages(messages, self.api.shape, self.rules, is_continued, self._names)
+        mended = Mender(self.api.shape, self.rules, is_continued, self._names).mend(messages)
         if mended != messages and not self.rules:
             journal.note("mended", "the history")
         if data is self._data and mended == self._given:
@@ -105,15 +109,24 @@ class Request:
         data, history = self._data, History(messages, self.api.shape)
         # llama.cpp's Responses says "completed" at the limit too.
         limit = data.get("max_output_tokens")
-        used = self.api.shape.count_tokens(turn.response or {}).completion_tokens
         awaits_client = turn.ending is Ending.PAUSED and not turn.calls  # As for a custom call.
-        if not (turn.ending in _FINISHED or awaits_client) or (limit and used >= limit):
+        if not (turn.ending in _FINISHED or awaits_client) or (
+            limit and self.count_output(turn) >= limit
+        ):
             return None
         if IN_PROMPT in self.rules and not turn.calls:
             turn, history = replace(turn, original=turn.text), History(messages, TEXT)
         has_stops = bool((data.get("options") or data).get("stop"))
         policy = Policy(takes_thought_calls=True, stop_sequences=has_stops)
-        return plan_turn(self.catalogue, turn, policy, history)
+        plan = plan_turn(self.catalogue, turn, policy, history)
+        # The work of a hosted tool meets the demand too.
+        if self._needs_call and plan.answer is not None and Opaque not in map(type, turn.parts):
+            return replace(plan, verdict=make_retry(turn, _MUST_CALL))
+        return plan
+
+    def count_output(self, turn: Turn) -> int:
+        """Returns how many tokens a reply took."""
+        return self.api.shape.count_tokens(turn.response or {}).completion_tokens
 
     def restore_namespace(self, call: Call) -> Call:
         """Returns a call under the namespace and name by which the client knows its tool."""

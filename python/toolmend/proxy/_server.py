@@ -13,11 +13,10 @@ from toolmend._wire import Json
 from toolmend.errors import ToolmendError
 from toolmend.proxy._access import Access
 from toolmend.proxy._anthropic import AnthropicWriter
-from toolmend.proxy._chat import ChatWriter
+from toolmend.proxy._chat import ChatWriter, OllamaWriter
 from toolmend.proxy._exchange import Exchange
 from toolmend.proxy._journal import Journal
 from toolmend.proxy._link import Link
-from toolmend.proxy._ollama import OllamaWriter
 from toolmend.proxy._request import IN_PROMPT, Request
 from toolmend.proxy._responses import ResponsesWriter
 

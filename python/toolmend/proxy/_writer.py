@@ -33,6 +33,11 @@ class Verdict:
         """Whether the client gets another reply than the server wrote."""
         return self.hides_markup or self.calls != first.calls
 
+    def amend(self, first: Turn, *words: Part) -> Turn:
+        """Returns the first reply with more words, and with these calls in the place of its own."""
+        kept = [part for part in first.parts if type(part) is not Call]
+        return first.replace_parts([*kept, *words, *self.calls, *self.requests])
+
 
 class Writer(ABC):
     """A subclass knows the events of one API. What it sends is added to `frames`."""
@@ -141,7 +146,7 @@ class Writer(ABC):
     def end_stream(self, turn: Turn, verdict: Verdict) -> None:
         """Sends the rest of the text, the calls, and the last events."""
         self.show(self._conclude_text(turn, verdict))
-        for event in self.send_calls(_replace_calls(turn, *verdict.calls, *verdict.requests)):
+        for event in self.send_calls(verdict.amend(turn)):
             self.amend_ending(event, verdict)
             self.send(event)
         self.frames.append(self._trailer)
@@ -156,8 +161,7 @@ class Writer(ABC):
             turn = turn.replace_text("")
             new = Reasoning(texts["reasoning"]), Text(texts["text"].strip())
             parts += [part for part in new if part.text]
-        turn = _replace_calls(turn, *parts, *verdict.calls, *verdict.requests)
-        response = self.write_whole(turn, turn.response or {})
+        response = self.write_whole(verdict.amend(turn, *parts), turn.response or {})
         self.amend_ending(response, verdict)
         return response
 
@@ -169,7 +173,3 @@ class Writer(ABC):
             return [*words, ("text", answer.removeprefix(said))]
         words += self.take_held_text(verdict.hides_markup)
         return [*words, ("text", f"\n\n{answer}")] if answer else words
-
-
-def _replace_calls(turn: Turn, *parts: Part) -> Turn:
-    return turn.replace_parts([*(part for part in turn.parts if type(part) is not Call), *parts])
