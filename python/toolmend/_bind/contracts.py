@@ -153,26 +153,20 @@ class ModelContract(TypeContract):
         """`needed` are the keywords for which the function has no default of its own."""
         super().__init__(name, model)
         self._renamed = getattr(model, "__keywords__", {})
-        self._defaulted = [
-            field for field in model.model_fields if self._renamed.get(field, field) not in needed
-        ]
+        self._needed = needed
 
     def keywords(self, arguments: Object, misfits: Sequence[Misfit], is_large: bool) -> Object:
         """Validate the arguments, and return what to call the function with. Raises Unfit."""
         instance = self.validate(arguments, misfits, is_large)
-        values = instance.__dict__
         given = instance.__pydantic_fields_set__
-        extra = instance.__pydantic_extra__
-        if extra or len(given) != len(values):
-            values = values.copy()
-            for field in self._defaulted:
-                if field not in given:
-                    values.pop(field, None)
-        if self._renamed:
-            values = {self._renamed.get(field, field): value for field, value in values.items()}
-        if extra:
-            values.update(extra)
-        return values  # type: ignore[no-any-return]
+        keywords = {}
+        for field, value in instance.__dict__.items():
+            name = self._renamed.get(field, field)
+            if field in given or name in self._needed:
+                keywords[name] = value
+        if extra := instance.__pydantic_extra__:
+            keywords |= extra
+        return keywords
 
     def prepare_revalidation(self, arguments: Object, keywords: Object) -> Any:
         """Give the arguments for a tool that validates them itself, with Pydantic's own guesses."""

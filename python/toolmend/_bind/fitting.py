@@ -133,8 +133,8 @@ class Fitter:
             value = self._fit_array(value, shape, path)
         is_unchecked = shape.is_loose and shape.closed and type(value) not in shape.free_types
         is_refused = self._is_doomed or self._problems
-        if is_unchecked and not is_refused and (error := unions.find_complaint(value, shape)):
-            self.misfits.append(Misfit(path, shape, value, error))
+        if is_unchecked and not is_refused and (reason := unions.find_complaint(value, shape)):
+            self.misfits.append(Misfit(path, shape, value, reason))
             self._is_doomed = True
         return value
 
