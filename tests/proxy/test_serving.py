@@ -8,7 +8,7 @@ from aiohttp import web
 
 from tests.proxy.clients import post, send, write_request
 from tests.proxy.servers import PATHS, Servers
-from tests.support.protocols import Raw
+from tests.support.protocols import Raw, Say
 from toolmend.proxy import Access
 
 TOKEN = "0123456789abcdef"
@@ -100,6 +100,16 @@ def test_a_token_and_an_origin_open_it_up():
             assert b"Hi." in response.read()
         assert TOKEN not in str([each.headers for each in servers.received])
         assert servers.received[-1].headers["Authorization"] == "Bearer theirs"
+
+
+def test_showing_arguments_shows_no_key(servers, monkeypatch):
+    monkeypatch.setattr(servers.journal, "shows_arguments", True)
+    servers.script(Say(calls=[("get_weather", {"days": "Oslo"})]), Raw({"error": "busy"}, 503))
+    url = f"{servers.url}{PATHS['chat']}?key=secret"
+    send(url, write_request("chat", False), {"Authorization": "Bearer secret"})
+    refusal, failure = servers.lines
+    assert ("`city`" in refusal, failure.startswith("broken off")) == (True, True)
+    assert "secret" not in refusal + failure
 
 
 def test_a_malformed_request_is_not_logged(servers, caplog, capfd):

@@ -29,13 +29,13 @@ class Journal:
         self.report(f"{kind}: {detail} {arguments if self.shows_arguments else ''}".rstrip())
 
     def note_fault(self, error: Exception) -> None:
-        """Logs an error's type and place, since its message may quote the reply.
+        """Logs an error's type and place. Its message may quote the reply, or a URL with a key.
 
         A fault is our own; the rest is the server's.
         """
         place = traceback.extract_tb(error.__traceback__)[-1]
         kind = "broken off" if isinstance(error, ClientError | ResponseError) else "fault"
-        self.note(kind, f"{type(error).__name__} in {place.name}", error)
+        self.note(kind, f"{type(error).__name__} in {place.name}")
 
     @contextmanager
     def catch_faults(self) -> Iterator[None]:
