@@ -205,17 +205,12 @@ class _Assembler(Assembler):
         return self.response | {"candidates": [{"content": content, "finishReason": self._reason}]}
 
 
-def _continues(part: Part, last: object) -> bool:
+def _continues(part: Part, last: Part | Result) -> bool:
     """Whether a part is more of the one before. Signed text stays apart."""
-    match part, last:
-        case Call(name=""), Call(fault=fault):
-            return bool(fault)
-        case (Text(original=one), Text(original=other)) | (
-            Reasoning(original=one),
-            Reasoning(original=other),
-        ):
-            return "thoughtSignature" not in one | other
-    return False
+    if type(part) is Call and type(last) is Call:
+        return bool(last.fault) and not part.name
+    is_signed = "thoughtSignature" in part.original | last.original
+    return type(part) is type(last) is not Opaque and not is_signed
 
 
 def _finish_block(draft: Draft) -> Json:

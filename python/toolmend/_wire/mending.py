@@ -103,6 +103,8 @@ class Mender:
             return messages
         try:
             mended = given = self.shape.load_messages(messages)
+            # A reference may stand for a call that the server has stored.
+            self.is_continued |= any(each.get("type") == "item_reference" for each in given)
             # One mend may call for another, as when a dropped message leaves two replies in a row.
             for _ in range(_MOST_PASSES):
                 before, mended = mended, self._rewrite(mended)
@@ -119,7 +121,9 @@ class Mender:
 
     def _rewrite(self, messages: list[Json]) -> list[Json]:
         """Takes the messages apart, and writes them again."""
-        shape, mended, results = self.shape, list[Json](), list[Result]()
+        shape = self.shape
+        mended: list[Json] = []
+        results: list[Result] = []
         for entry in self._pair_results(shape.prune(messages)):
             if results and shape.takes_results(entry.role, entry.parts):
                 entry.parts[:0] = results
@@ -165,10 +169,6 @@ class Mender:
             elif type(part) is Opaque and part.id:
                 keys, part = {part.id}, Call("", None, part.id, part.original)
             else:
-                # It may stand for a call that the server has stored.
-                self.is_continued |= (
-                    type(part) is Opaque and part.original.get("type") == "item_reference"
-                )
                 continue
             entry.results.append(lacking := Result(part.id, _UNKNOWN, ok=False, call=part))
             for key in keys:
@@ -221,7 +221,7 @@ class Mender:
         shape, rules, results = self.shape, self.rules, entry.results
         if not (rules and results):
             mended += shape.rewrite(entry.message, entry.parts)
-            if results[1:] and shape.legal_id and all(result.ok for result in results):
+            if len(results) > 1 and shape.legal_id and all(result.ok for result in results):
                 results.sort(key=lambda result: self._arrivals[id(result)])  # Ids tell them apart.
             return results
         turn = Turn(entry.parts)
