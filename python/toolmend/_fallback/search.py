@@ -17,7 +17,7 @@ class Postings:
     ) -> None:
         self._count = min((len(texts) for texts, _, _ in fields), default=0)
         positions = list(range(self._count))  # one int object each, shared by the postings
-        frequencies: dict[str, dict[int, float]] = defaultdict(dict)
+        self._postings: dict[str, dict[int, float]] = defaultdict(dict)
         for texts, weight, ignored in fields:
             column = [[term for term in terms(text) if term not in ignored] for text in texts]
             lengths = [len(found) for found in column if found]
@@ -25,15 +25,12 @@ class Postings:
             for position, found in zip(positions, column, strict=False):
                 share = weight / (1 + length_penalty * (len(found) / usual_length - 1))
                 for term in found:
-                    posting = frequencies[term]
+                    posting = self._postings[term]
                     posting[position] = posting.get(position, 0.0) + share
-        self._postings: dict[str, dict[int, float]] = {}
-        for term, posting in frequencies.items():
+        for term, posting in self._postings.items():
             rarity = math.log((self._count + 1) / (len(posting) + 0.5)) * term_weights.get(term, 1)
-            self._postings[term] = {
-                position: rarity * frequency / (frequency + saturation)
-                for position, frequency in posting.items()
-            }
+            for position, frequency in posting.items():
+                posting[position] = rarity * frequency / (frequency + saturation)
 
     def scores(self, terms: list[str]) -> list[float]:
         scores = [0.0] * self._count

@@ -51,6 +51,13 @@ class Repair(NamedTuple):
     offset: int
 
 
+Repairs = tuple[Repair, ...]
+_Noted = list[tuple[str, int]]
+"""Repairs as the backend gives them."""
+_Read = tuple[Any, int, Repairs]
+"""A value, its end and its repairs."""
+
+
 class Parsed(NamedTuple):
     """What `parse` read from a text.
 
@@ -60,7 +67,7 @@ class Parsed(NamedTuple):
     """
 
     value: Any
-    repairs: tuple[Repair, ...]
+    repairs: Repairs
 
     @property
     def guessed(self) -> bool:
@@ -115,9 +122,7 @@ def read_arguments(text: str, cut_off: bool = False, exact: bool = True) -> Pars
     return _read_no_arguments(text)
 
 
-def read_values(
-    text: str, *, cut_off: bool = False
-) -> list[tuple[Any, tuple[Repair, ...], int, int]]:
+def read_values(text: str, *, cut_off: bool = False) -> list[tuple[Any, Repairs, int, int]]:
     """Every object or array that stands alone outside reasoning, with its repairs, start and end.
 
     They are read exactly, as by `read_arguments`.
@@ -169,15 +174,15 @@ class Reader:
         except core.Refusal as refused:
             raise refusal(text, *refused.args) from None
 
-    def value(self, start: int) -> tuple[Any, int, tuple[Repair, ...]]:
-        """The value that opens at `start`, its end and its repairs."""
+    def value(self, start: int) -> _Read:
+        """Reads the value that opens at `start`."""
         return self._read(self._scanner.value, start)
 
-    def call_arguments(self, start: int) -> tuple[dict[str, Any], int, tuple[Repair, ...]]:
+    def call_arguments(self, start: int) -> _Read:
         """The same for `(a=1, b="x")` or `({"a": 1})`, whose parenthesis is at `start`."""
         return self._read(self._scanner.call_arguments, start)
 
-    def _read(self, read: Callable[[int], Any], start: int) -> tuple[Any, int, tuple[Repair, ...]]:
+    def _read(self, read: Callable[[int], Any], start: int) -> _Read:
         try:
             value, end, repairs = read(start)
         except core.Refusal as refused:
@@ -189,7 +194,7 @@ class Reader:
 
 def _scan(
     text: str, cut_off: bool, exact: bool, refused: frozenset[str] = _REFUSED
-) -> tuple[list[tuple[Any, int, int]], list[tuple[str, int]]]:
+) -> tuple[list[tuple[Any, int, int]], _Noted]:
     try:
         scanned = core.scan(text, cut_off, EXACT if exact else None)
     except core.Refusal as reason:
@@ -199,7 +204,7 @@ def _scan(
     return scanned
 
 
-def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str]) -> None:
+def _check(text: str, repairs: _Noted, refused: frozenset[str]) -> None:
     for name, offset in repairs:
         if name in refused:
             raise refusal(text, name, offset)
@@ -208,7 +213,7 @@ def _check(text: str, repairs: list[tuple[str, int]], refused: frozenset[str]) -
             raise refusal(text, "comment_for_values", offset)
 
 
-def _named(repairs: list[tuple[str, int]]) -> tuple[Repair, ...]:
+def _named(repairs: _Noted) -> Repairs:
     return tuple(map(Repair._make, repairs))
 
 
@@ -233,7 +238,7 @@ def is_footnote(value: object) -> bool:
     return isinstance(value, list) and len(value) <= 1 and all(type(item) is int for item in value)
 
 
-def _only(text: str, values: list[tuple[Any, int]], repairs: list[tuple[str, int]]) -> Parsed:
+def _only(text: str, values: list[tuple[Any, int]], repairs: _Noted) -> Parsed:
     """The one that all values agree on. Streams leave `{}` before or after the real one."""
     (meant, _), *others = sorted(values, key=lambda each: each[0] == {})
     for value, start in others:

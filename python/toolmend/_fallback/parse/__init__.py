@@ -51,5 +51,6 @@ class Scanner:
 def _read(
     read: Callable[[Cursor], Any], text: str, cut_off: bool, exact: Exact | None, start: int
 ) -> tuple[Any, int, Repairs]:
-    cursor = Cursor(text, cut_off, exact, min(start, len(text)))
+    cursor = Cursor(text, cut_off, exact)
+    cursor.at = min(start, len(text))
     return read_outermost(cursor, read), cursor.at, sorted(cursor.repairs, key=itemgetter(1))

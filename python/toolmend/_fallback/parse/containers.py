@@ -22,7 +22,6 @@ from toolmend._fallback.parse.syntax import (
     Match,
     Within,
     sees,
-    sees_after,
     skip,
     skip_back,
 )
@@ -153,9 +152,8 @@ def read_members(
 
 def sees_more_members(cursor: Cursor) -> Match | None:
     """Matches what shows that a brace didn't end the object, as in `{"a": 1}, "b": 2}`."""
-    text, at = cursor.text, cursor.at
-    member = sees_after(f"{GAP}(?:{COMMA}|(?={QUOTE}))", MEMBER, text, at)
-    return member or sees_after(rf"{GAP}{COMMA}(?={QUOTE}|\Z)", MEMBER_OR_CUT, text, at)
+    member = cursor.sees_after(f"{GAP}(?:{COMMA}|(?={QUOTE}))", MEMBER)
+    return member or cursor.sees_after(rf"{GAP}{COMMA}(?={QUOTE}|\Z)", MEMBER_OR_CUT)
 
 
 def _read_sequence(cursor: Cursor, parent: Within) -> list[Any]:

@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from toolmend._fallback.parse.syntax import COMMENT, GAP, SPACE, WHITESPACE, Match, compile_pattern
+from toolmend._fallback.parse.syntax import (
+    COMMENT,
+    GAP,
+    SPACE,
+    WHITESPACE,
+    Match,
+    compile_pattern,
+    sees,
+)
 
 MAX_DEPTH = 256
 
@@ -26,14 +34,14 @@ class Refusal(Exception):
 class Cursor:
     """Moves through a text, and keeps what the value that is being read has shown so far."""
 
+    at = 0
     after_comment = False
     guessed_at: int | None = None
 
-    def __init__(self, text: str, cut_off: bool, exact: Exact | None, at: int = 0) -> None:
+    def __init__(self, text: str, cut_off: bool = False, exact: Exact | None = None) -> None:
         self.text = text
         self.cut_off = cut_off
         self.exact = exact
-        self.at = at
         self.repairs: Repairs = []
 
     def begin_value(self) -> None:
@@ -47,6 +55,11 @@ class Cursor:
     def sees(self, pattern: str) -> Match | None:
         """Matches a pattern here, without moving."""
         return compile_pattern(pattern).match(self.text, self.at)
+
+    def sees_after(self, lead: str, pattern: str) -> Match | None:
+        """Matches two patterns in a row, of which the second is too large to be compiled anew."""
+        match = self.sees(lead)
+        return match and sees(pattern, self.text, match.end())
 
     def take(self, pattern: str) -> str:
         """Moves over a pattern, and gives its text; "" if it isn't here."""

@@ -31,7 +31,6 @@ from toolmend._fallback.parse.syntax import (
     WHITESPACE,
     compile_pattern,
     sees,
-    sees_after,
     skip_back,
 )
 from toolmend._markers import (
@@ -156,7 +155,7 @@ class Document(Cursor):
             self.first = self.at
             if self._read_encoded() or self._read_leading_call() or self._read_pairs():
                 return True
-        if self.sees(_OBJECT) or sees_after(_BRACE, MEMBER_OR_CUT, self.text, self.at):
+        if self.sees(_OBJECT) or self.sees_after(_BRACE, MEMBER_OR_CUT):
             self._read(read_value)
         elif self.sees(_ARRAY):
             return self._read_array()

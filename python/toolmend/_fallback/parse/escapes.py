@@ -50,7 +50,7 @@ def decode(cursor: Cursor, content: str, offset: int) -> str:
     kinds = {escape.lastgroup for escape in escapes}
     paths = find_paths(content) if kinds & {None, "unlikely"} else []
     if None in kinds or any(path.anchored for path in paths):
-        value = _Undoubled(content, escapes, paths, offset).decode()
+        value = _Undoubled(content).decode(escapes, paths, offset)
         cursor.repair("windows_path" if paths else "unknown_escape", offset)
         return value
     # Neither JSON nor `repr` writes `\0`; shell commands and patterns do.
@@ -95,91 +95,88 @@ def unescape(escape: str) -> str:
     return escape.encode().decode("unicode_escape")
 
 
-class _Undoubled:
-    """A string whose backslashes were not all doubled. Methods give None where it is ambiguous."""
+class _Undoubled(Cursor):
+    """Visits the escapes of a string whose backslashes were not all doubled.
+
+    Methods give the meaning of the escape at the cursor, or None where it is ambiguous.
+    """
 
     in_math = path_is_doubled = kept_newline = made_newline = False
 
-    def __init__(self, content: str, escapes: list[Match], paths: list[Path], offset: int) -> None:
-        self.content, self.paths, self.offset = content, paths[::-1], offset
+    def decode(self, escapes: list[Match], paths: list[Path], offset: int) -> str:
         loose = [each.start() for each in escapes if not each.lastgroup or each[0] == "\\f"]
         self.has_command, self.has_class, self.has_folder = (
-            any(sees(sign, content, at) for at in loose)
+            any(sees(sign, self.text, at) for at in loose)
             for sign in (_COMMAND, _CHARACTER_CLASS, _FOLDER)
         )
-        self.is_one_word = " " not in content
-        self.has_dollar = "$" in content
-        self.has_raw_newline = "\n" in content
+        self.is_one_word = " " not in self.text
+        self.has_dollar = "$" in self.text
+        self.has_raw_newline = "\n" in self.text
+        pieces, paths = [], paths[::-1]
+        for escape in escapes:
+            between = self.take(r"[^\\]*")
+            self.in_math ^= len(re.findall(r"\$+", between)) % 2 == 1
+            while paths and paths[-1].end <= self.at:
+                paths.pop()
+                self.path_is_doubled = False
+            if paths and paths[-1].start <= self.at:
+                meaning = self._read_in_path(escape[0], paths[-1], bool(escape.lastgroup))
+            else:
+                meaning = self._read_known(escape[0]) if escape.lastgroup else self._keep(escape[0])
+            # `\n` can't well be a line break in one place and a letter of a name in another.
+            if meaning is None or (self.kept_newline and self.made_newline):
+                raise Refusal("ambiguous_backslash", offset)
+            pieces.append(between + meaning)
+            self.at = escape.end()
+        return "".join(pieces) + self.take(".*")
 
-    def decode(self) -> str:
-        return re.sub(rf"\$+|{_ESCAPE.pattern}", self._read, self.content, flags=_ESCAPE.flags)
-
-    def _read(self, escape: Match) -> str:
-        """Gives the meaning of an escape, or follows dollar signs into or out of a formula."""
-        if escape[0][0] == "$":
-            self.in_math = not self.in_math
-            return escape[0]
-        at, paths = escape.start(), self.paths
-        while paths and paths[-1].end <= at:
-            paths.pop()
-            self.path_is_doubled = False
-        in_path = paths and paths[-1].start <= at
-        meaning = self._read_in_path(escape, paths[-1]) if in_path else self._read_in_text(escape)
-        # `\n` can't well be a line break in one place and a letter of a name in another.
-        if meaning is None or (self.kept_newline and self.made_newline):
-            raise Refusal("ambiguous_backslash", self.offset)
-        return meaning
-
-    def _read_in_path(self, match: Match, path: Path) -> str | None:
-        escape, at = match[0], match.start()
+    def _read_in_path(self, escape: str, path: Path, is_known: bool) -> str | None:
         if escape == '\\"':
             return '"'
-        if escape == "\\\\" and (at > path.start or self.content.endswith(":", 0, at)):
+        if escape == "\\\\" and (self.at > path.start or self.sees("(?<=:)")):
             self.path_is_doubled = True
             return "\\"
-        if escape in ("\\'", "\\/") or (self.path_is_doubled and match.lastgroup):
+        if escape in ("\\'", "\\/") or (self.path_is_doubled and is_known):
             return None
         if escape == "\\n":
             self.kept_newline = True
-            if not path.anchored or could_end_before(self.content, at):
+            if not path.anchored or could_end_before(self.text, self.at):
                 return None
         return escape
 
-    def _read_in_text(self, match: Match) -> str | None:
-        escape, at = match[0], match.start()
-        if not match.lastgroup:
-            if sees(r".[()\[\]]", escape):
-                self.in_math = escape[1] in "(["
-            return None if sees(_OCTAL_OR_NAMED, self.content, at) else escape
+    def _keep(self, escape: str) -> str | None:
+        if self.sees(r".[()\[\]]"):
+            self.in_math = escape[1] in "(["
+        return None if self.sees(_OCTAL_OR_NAMED) else escape
+
+    def _read_known(self, escape: str) -> str | None:
         letter = escape[1]
         if letter in "nrt":
-            return self._read_control(escape, at)
+            return self._read_control(escape)
         if letter in "bfv0" or (letter == "x" and self.has_class):
             return escape
         if letter in f"/{_LINE_BREAKS}" or (letter == "x" and self.has_folder):
             return None
         # A row break in LaTeX, or a literal backslash in a pattern, is two as written.
-        if (self.has_command or self.has_class) and sees(r"\\\\(?![^ \n\\])", self.content, at):
+        if (self.has_command or self.has_class) and self.sees(r"\\\\(?![^ \n\\])"):
             return None
         return unescape(escape)
 
-    def _read_control(self, escape: str, at: int) -> str | None:
-        content = self.content
-        word = content[at + 1 : skip(".[A-Za-z]*", content, at)]
+    def _read_control(self, escape: str) -> str | None:
+        word = self.text[self.at + 1 : skip(".[A-Za-z]*", self.text, self.at)]
         in_formula = self.in_math or (self.has_command and not self.has_dollar)
         if word in LATEX:
             self.kept_newline |= word in ("ne", "ni", "nu")
             return escape if in_formula else None
         if self.is_one_word and self.has_class:
             return escape if len(word) <= 2 else None
-        if self.is_one_word and sees(f"..{IN_WORD}", content, at):
+        if self.is_one_word and self.sees(f"..{IN_WORD}"):
             return None
-        if sees(".[a-z]", word):
-            # After `$$`, a line break opens a displayed formula.
-            if self.has_command and in_formula and not sees(r"(?<=\$\$)\\n", content, at):
-                return None
-            if self.has_folder and sees(_AFTER_WORD, content, at):
-                return None
+        # After `$$`, a line break opens a displayed formula.
+        if self.has_command and in_formula and self.sees(r"(?!(?<=\$\$)\\n)..[a-z]"):
+            return None
+        if self.has_folder and self.sees(f"{_AFTER_WORD}..[a-z]"):
+            return None
         if escape == "\\n":
             self.made_newline = True
             if self.has_raw_newline:

@@ -19,7 +19,6 @@ from toolmend._fallback.parse.syntax import (
     Match,
     Within,
     sees,
-    sees_after,
 )
 
 MAX_DIGITS = 4300
@@ -53,9 +52,12 @@ _TEXT = (
 def read_scalar(cursor: Cursor, within: Within) -> object:
     """Reads a value that is neither a container nor in quotes."""
     start, literal = cursor.at, cursor.sees(_NUMBER_OR_KEYWORD)
-    if not (literal and _stands_alone(literal, within)):
+    cursor.at = literal.end() if literal else start
+    # Unless one of these follows, it is only the start of a text.
+    following = LITERAL if within in SEQUENCES else MEMBER
+    if not (literal and (cursor.sees(_VALUE_END) or cursor.sees_after(SPACE, following))):
+        cursor.at = start
         return _read_bare_text(cursor, within)
-    cursor.at = literal.end()
     if not literal["keyword"]:
         return _read_number(cursor, literal, within)
     if not sees(_JSON_KEYWORD, literal[0]):
@@ -67,18 +69,11 @@ def read_scalar(cursor: Cursor, within: Within) -> object:
     return float(word)
 
 
-def _stands_alone(literal: Match, within: Within) -> Match | None:
-    """Matches what shows a number or keyword to be the whole value, and not the start of text."""
-    following = LITERAL if within in SEQUENCES else MEMBER
-    text, end = literal.string, literal.end()
-    return sees(_VALUE_END, text, end) or sees_after(SPACE, following, text, end)
-
-
 def _read_number(cursor: Cursor, number: Match, within: Within) -> object:
     start, literal, whole = number.start(), number[0], number["whole"] or ""
     # `1,204,000.75` stays text until binding. `1,204` and `12,5` may have a decimal comma.
     has_comma = within not in SEQUENCES and cursor.sees(",[0-9]")
-    if is_grouped := has_comma and not sees(MEMBER_OR_CUT, cursor.text, cursor.at + 1):
+    if is_grouped := has_comma and not cursor.sees_after(",", MEMBER_OR_CUT):
         cursor.at = start
         literal = cursor.take(_GROUPED)
         if not (literal and cursor.sees(_VALUE_END)):

@@ -22,11 +22,9 @@ from toolmend._fallback.parse.syntax import (
     STRING,
     TERMINATOR,
     WHITESPACE,
-    Match,
     Within,
     compile_pattern,
     sees,
-    sees_after,
     skip_back,
 )
 
@@ -58,8 +56,14 @@ _APOSTROPHE = "(?<=[0-9A-Za-z]).[A-Za-z]"
 _BEFORE_OPERATOR = rf".(?:{GAP}\+|[、；])"
 _BEFORE_BREAK = r"(?<!=).[ \t\r\n,，:：;]"
 
+# The second quote of a pair then reads as well as the edge of another string.
+_BEFORE_CLOSER = rf".{GAP}[)\]］}}｝]"
+_BEFORE_STRING = f".{GAP}{COMMA}{QUOTE}"
+
 # From its first digit, a number that a quote follows: `27"` or `8x10"`, but not `room1"`.
 _INCHES = r"(?a)(?<![^\\]\w)\d[\d.,/x-]*(?<=\d)(?![\d.,/x-])"
+# From the last character before a key.
+_BEFORE_MEMBER = rf"[,，]|.{WHITESPACE}*\n"
 # Content that can't have swallowed any structure, though it lacks its closing quote.
 _PLAIN = rf"(?![^,]*,.*[:=])[^{{}}\[\]\\\r\n{CURLY_DOUBLE}]+(?<![ \t,;])\Z"
 
@@ -71,58 +75,63 @@ def find_close(cursor: Cursor, start: int) -> Span | None:
 
 
 def find_end(cursor: Cursor, quote: str, within: Within) -> Span | None:
-    """Finds the end of the string whose content starts at the cursor; None if it is cut off."""
+    """Finds the end of the string whose content starts at the cursor; None if it is cut off.
+
+    The cursor visits each quote that may be the closing one.
+    """
     text, body = cursor.text, cursor.at
     first = find_close(cursor, body - 1)
-    limit = first[0] if first else len(text)
-    if first and _may_close(text, limit, within, after_inner=False):
+    cursor.at = first[0] if first else len(text)
+    if first and _may_close(cursor, within, after_inner=False):
         return first
-    among_bare_keys = within == "object" and not cursor.key_quote
-    if among_bare_keys and sees(f".{GAP}{COMMA}{SPACED_KEY}", text, limit):
+    if within == "object" and not cursor.key_quote and cursor.sees(f".{GAP}{COMMA}{SPACED_KEY}"):
         return first
     if quote == '"' and (first or not cursor.cut_off):
-        content = text[body:limit]
+        content = text[body : cursor.at]
         # `"Canal Walk”`
         curly = sees(f"[^{CURLY_DOUBLE}]*(?=”)", content)
-        if curly and _closes_before_more(text, end := body + curly.end(), within):
-            cursor.repair("curly_quotes", end)
-            return end, end + 1
+        if curly and _closes_before_more(cursor, body + curly.end(), within):
+            cursor.repair("curly_quotes")
+            return cursor.at, cursor.at + 1
         # `"C:\Games\"`
-        path, escaped_quote, _ = content.partition('"')
-        end = body + len(path)
-        if escaped_quote and _closes_before_more(text, end, within) and ends_in_path(path):
-            return end, end + 1
+        path, escaped, _ = content.partition('"')
+        if escaped and _closes_before_more(cursor, body + len(path), within) and ends_in_path(path):
+            return cursor.at, cursor.at + 1
     if first:
-        return _walk_inner_quotes(cursor, quote, within)
-    return _close_before_final_brace(cursor) if within == "object" and not cursor.cut_off else None
+        return _walk_inner_quotes(cursor, body, quote, within)
+    if within == "object" and not cursor.cut_off:
+        return _close_before_final_brace(cursor, body)
+    return None
 
 
-def _may_close(text: str, at: int, within: Within, *, after_inner: bool) -> bool:
-    """Whether what follows the quote at an offset lets it close a string."""
-    if within not in SEQUENCES and sees_after(_COMMAS, MEMBER_OR_CUT, text, at):
-        return True
-    if sees(_GOES_ON[within], text, at) or sees(_BEFORE_LAST_COMMENT, text, at):
-        return True
-    if within not in SEQUENCES and sees_after(f'.(?:{SPACE}|(?="))', MEMBER, text, at):
+def _may_close(cursor: Cursor, within: Within, after_inner: bool = True) -> bool:
+    """Whether what follows shows that the quote at the cursor may close a string."""
+    in_members = within not in SEQUENCES
+    if (
+        (in_members and cursor.sees_after(_COMMAS, MEMBER_OR_CUT))
+        or cursor.sees(_GOES_ON[within])
+        or cursor.sees(_BEFORE_LAST_COMMENT)
+        or (in_members and cursor.sees_after(f'.(?:{SPACE}|(?="))', MEMBER))
+    ):
         return True
     if after_inner:
         return False
-    if not sees(_ENDS_TEXT, text, at):
-        return bool(sees(f".{SPACE}{COMMENT}", text, at))
+    if not cursor.sees(_ENDS_TEXT):
+        return bool(cursor.sees(f".{SPACE}{COMMENT}"))
     # If the quote before this one is escaped, an inner one would have been too.
-    previous = max(text.rfind('"', 0, at), 0)
-    return not sees(_COULD_OPEN, text, at) or (text[at] == '"' and text.endswith("\\", 0, previous))
+    escapes_quotes = cursor.text[: cursor.at].rpartition('"')[0].endswith("\\")
+    return not cursor.sees(_COULD_OPEN) or (escapes_quotes and cursor.peek() == '"')
 
 
-def _closes_before_more(text: str, at: int, within: Within) -> bool:
-    has_more = within != "nothing" and not sees(_ENDS_TEXT, text, at)
-    return has_more and _may_close(text, at, within, after_inner=True)
+def _closes_before_more(cursor: Cursor, at: int, within: Within) -> bool:
+    cursor.at = at
+    return within != "nothing" and not cursor.sees(_ENDS_TEXT) and _may_close(cursor, within)
 
 
-def _close_before_final_brace(cursor: Cursor) -> Span | None:
+def _close_before_final_brace(cursor: Cursor, body: int) -> Span | None:
     """Closes the string of `{"city": "Porto}`."""
-    text, body = cursor.text, cursor.at
-    braces = cursor.sees(rf"[^}}]*((?:\}}{GAP})+){TERMINATOR}")
+    text = cursor.text
+    braces = sees(rf"[^}}]*((?:\}}{GAP})+){TERMINATOR}", text, body)
     if not braces or braces[1].count("}") != cursor.depth or "\\" in braces[1]:
         return None
     end = skip_back(WHITESPACE, text, braces.start(1))
@@ -134,9 +143,9 @@ def _close_before_final_brace(cursor: Cursor) -> Span | None:
     return end, end
 
 
-def _walk_inner_quotes(cursor: Cursor, quote: str, within: Within) -> Span | None:
+def _walk_inner_quotes(cursor: Cursor, body: int, quote: str, within: Within) -> Span | None:
     """Finds the end of a string whose inner quotes pair up, apostrophes and inch marks aside."""
-    text, body, is_item = cursor.text, cursor.at, within in SEQUENCES
+    text, is_item = cursor.text, within in SEQUENCES
     quotes = next(ends for openers, ends in CLOSERS.items() if quote in openers)
     is_single = "'" in quotes
     key = f".{KEY}(?: {KEY_OR_NOTHING})*[{quotes}]{GAP}[:：]"
@@ -144,7 +153,8 @@ def _walk_inner_quotes(cursor: Cursor, quote: str, within: Within) -> Span | Non
     in_pair = is_german = False
     brackets = braces = 0
     for landmark in compile_pattern(rf"\\.|[{quotes}„“”(){{}}\[\]]").finditer(text, body):
-        at, char = landmark.start(), landmark[0]
+        at = cursor.at = landmark.start()
+        char = landmark[0]
         if char in "([{":
             brackets, braces = brackets + 1, braces + (char == "{")
         elif char in ")]}":
@@ -160,48 +170,30 @@ def _walk_inner_quotes(cursor: Cursor, quote: str, within: Within) -> Span | Non
             elif char != "„" and is_german:
                 in_pair = is_german = False
         else:
-            if is_single and sees(_APOSTROPHE, text, at):
+            comma = skip_back(WHITESPACE, text, at) - 1
+            if is_single and cursor.sees(_APOSTROPHE):
                 pass
             elif in_pair:
-                if sees(key, text, at) or _could_end_instead(text, at, brackets, is_item):
+                could_end = cursor.sees(_BEFORE_CLOSER) or (is_item and cursor.sees(_BEFORE_STRING))
+                if cursor.sees(f"{key}|.[0-9A-Za-z]") or (could_end and not brackets):
                     raise Refusal("ambiguous_quote", at)
                 in_pair = is_german = False
-            elif (
-                first
-                and not (brackets and is_item)
-                and _may_close(text, at, within, after_inner=True)
-            ):
+            elif first and not (brackets and is_item) and _may_close(cursor, within):
                 cursor.repair("inner_quotes", first)
                 return at, at + 1
-            elif not braces and _starts_member(text, at) and sees(key, text, at):
+            elif not braces and cursor.sees(key) and sees(_BEFORE_MEMBER, text, comma):
                 # `{"city": "Porto, "nights": 2}`
-                comma = skip_back(WHITESPACE, text, at) - 1
                 if first or is_item or text[comma] != "," or not sees(_PLAIN, text[body:comma]):
                     raise Refusal("ambiguous_quote", at)
                 cursor.guess("missing_quote", comma)
                 return comma, comma
             # In a list, an inch mark could as well end an item before one without its opener.
             elif is_single or is_item or not sees(_INCHES, text, skip_back("[0-9.,/x-]", text, at)):
-                is_break = not brackets and sees(_BEFORE_BREAK, text, at)
-                if not first and (is_break or sees(_BEFORE_OPERATOR, text, at)):
+                is_break = not brackets and cursor.sees(_BEFORE_BREAK)
+                if not first and (is_break or cursor.sees(_BEFORE_OPERATOR)):
                     raise Refusal("ambiguous_quote", at)
                 in_pair = True
             first = first or at
     if first and text[skip_back(WHITESPACE, text, len(text)) - 1] == "}":
         raise Refusal("ambiguous_quote", first)
     return None
-
-
-def _could_end_instead(text: str, at: int, brackets: int, is_item: bool) -> Match | None:
-    """Matches if the second quote of a pair reads as well as the edge of another string."""
-    following = "[0-9A-Za-z]"
-    if not brackets:
-        following += rf"|{GAP}[)\]］}}｝]"
-        if is_item:
-            following += f"|{GAP}{COMMA}{QUOTE}"
-    return sees(following, text, at + 1)
-
-
-def _starts_member(text: str, at: int) -> Match | None:
-    """Matches the comma or line break before an offset."""
-    return sees(rf"(?<=[,，])|{WHITESPACE}*\n", text, skip_back(WHITESPACE, text, at))

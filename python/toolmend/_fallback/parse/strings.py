@@ -35,19 +35,20 @@ def read_string(cursor: Cursor, within: Within) -> str:
     if not cursor.sees("\"\"\"|'''"):
         quote = cursor.take(QUOTE)
         close = find_end(cursor, quote, within) if len(quote) == 1 else find_close(cursor, start)
-        return _read_content(cursor, quote, close, is_raw)
+        return _read_content(cursor, start, quote, close, is_raw)
     cursor.repair("python_literal")
     if not (written := cursor.take(_TRIPLE_QUOTED)):
         raise cursor.refuse("cut_off_string")
     return written[3:-3] if is_raw else _decode(cursor, written[3:-3], written[0], start)
 
 
-def _read_content(cursor: Cursor, quote: str, close: Span | None, is_raw: bool = False) -> str:
-    """Reads from the opening quote, which the cursor has just passed, to the closing one."""
-    start = cursor.at - len(quote)
+def _read_content(
+    cursor: Cursor, start: int, quote: str, close: Span | None, is_raw: bool = False
+) -> str:
+    """Reads from the opening quote at `start` to the closing one."""
     if close is None:
         raise Refusal("cut_off_string", start)
-    content, cursor.at = cursor.text[cursor.at : close[0]], close[1]
+    content, cursor.at = cursor.text[start + len(quote) : close[0]], close[1]
     if quote != '"':
         cursor.repair(_STYLES.get(quote[0], "curly_quotes"), start)
     if is_raw or quote[0] == "<":
@@ -81,9 +82,9 @@ def read_key(cursor: Cursor, within: Within) -> str:
     if unclosed:
         end = unclosed.end()
         cursor.guess("missing_quote", end)
-        key = _read_content(cursor, quote, (end, end))
+        key = _read_content(cursor, start, quote, (end, end))
     elif quote:
-        key = _read_content(cursor, quote, find_close(cursor, start))
+        key = _read_content(cursor, start, quote, find_close(cursor, start))
     else:
         key = _read_bare_key(cursor, within)
     key_end = cursor.at

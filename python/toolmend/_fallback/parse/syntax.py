@@ -5,7 +5,7 @@ that is built of them takes linear time.
 """
 
 import re
-from functools import cache, partial
+from functools import cache
 from typing import Literal
 
 from toolmend._markers import END_TOKEN
@@ -15,8 +15,11 @@ Within = Literal["nothing", "object", "call", "pairs", "array", "tuple"]
 """What encloses a value. Pairs are members with no opening brace."""
 SEQUENCES = ("array", "tuple")
 
-# Most texts need few of the patterns, so each is compiled when it is first used.
-compile_pattern = cache(partial(re.compile, flags=re.DOTALL))
+
+@cache
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Compiles a pattern when it is first used, since most texts need few of them."""
+    return re.compile(pattern, re.DOTALL)
 
 
 def sees(pattern: str, text: str, at: int = 0) -> Match | None:
@@ -35,12 +38,6 @@ def skip_back(character: str, text: str, end: int) -> int:
     while end > 0 and sees(character, text, end - 1):
         end -= 1
     return end
-
-
-def sees_after(lead: str, pattern: str, text: str, at: int) -> Match | None:
-    """Matches two patterns in a row, of which the second is too large to be compiled anew."""
-    match = sees(lead, text, at)
-    return match and sees(pattern, text, match.end())
 
 
 # Blanks and punctuation.

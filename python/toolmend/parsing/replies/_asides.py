@@ -242,11 +242,10 @@ def _at_fence(reply: Reply, start: int, end: int) -> int:
 
 def _close_fence(reply: Reply, block: Fence, position: int) -> None:
     """Closes a code block, which is a quote if it holds more than calls and comments."""
-    text = reply.text
     reply.advance(position)
     reply.fence = None
     for segment in reply.segments[block.first :]:
-        code = text[segment.start : segment.end]
+        code = reply.text[segment.start : segment.end]
         if segment.kind in WORD_KINDS and not is_filler(re.sub(r"(?:#|//)[^\n]*", "", code)):
             reply.retract(block.first, "quote", position)
             return
@@ -254,13 +253,12 @@ def _close_fence(reply: Reply, block: Fence, position: int) -> None:
 
 def _at_inline_code(reply: Reply, start: int, end: int) -> int:
     """Quotes inline code within a sentence, but not alone on its line or after a colon."""
-    text = reply.text
     span = reply.sees(_INLINE, start)
     line = reply.get_line_before(start)
     if not span or line.count("`") % 2:
         return end
     is_apart = line.rstrip(" *").endswith((":", "：")) or is_filler(line)
-    if is_apart and is_filler(text[span.end() : reply.skip(_NEAR_REST_OF_LINE, span.end())]):
+    if is_apart and is_filler(reply.text[span.end() : reply.skip(_NEAR_REST_OF_LINE, span.end())]):
         return end
     return reply.add("quote", start, span.end())
 

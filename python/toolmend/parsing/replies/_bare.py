@@ -25,7 +25,6 @@ from toolmend.parsing.replies._reply import (
     find_closing,
     find_tool_at_end,
     is_filler,
-    report_cut,
     report_unclear,
 )
 
@@ -125,7 +124,7 @@ def _at_json(reply: Reply, start: int, end: int) -> int:
     fault = None
     if not may_be_json_call(reply, start):
         if reply.sees(ENDS_AFTER_NAME, start):
-            return reply.add("bare", start, len(text), [], report_cut(text))
+            return reply.add("bare", start, len(text), [], reply.report_cut())
         return find_closing(text, start)[0]
     try:
         calls, end = read_json_calls(reply, start, marked=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolmend._markers import ARGUMENT_KEYS, NAME_KEYS, TELLING_ARGUMENT_KEYS
 from toolmend.errors import ParseError
-from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair
+from toolmend.parsing._arguments import MAX_DEPTH, Reader, Repair, Repairs
 from toolmend.parsing.replies._formats import KIMI_K3, MINICPM, MINIMAX, NAME, Parameters
 from toolmend.parsing.replies._reply import (
     STRING,
@@ -20,7 +20,6 @@ from toolmend.parsing.replies._reply import (
     move_error,
     move_repairs,
     read_input,
-    report_cut,
     report_unclear,
     unescape,
     unescape_call,
@@ -67,18 +66,16 @@ _SHAPE = 'Write each call as {"name": "tool", "arguments": {...}}, with no other
 
 def may_be_json_call(reply: Reply, start: int) -> bool:
     """Looks at the keys, so that other JSON is not parsed and its faults raise nothing."""
-    text = reply.text
     if reply.sees(OPENS_AS_CALL, start):
         return True
     if (first := reply.sees(_FIRST_STRING, start)) and reply.knows(first["name"]):
         return True
-    end, _ = find_closing(text, start)
+    end, _ = find_closing(reply.text, start)
     return bool(reply.find(_HAS_NAME, start, end) and reply.find(_HAS_ARGUMENTS, start, end))
 
 
 def read_json_calls(reply: Reply, start: int, *, marked: bool) -> Calls:
     """Reads the calls at `start`. Unless marked, the value may be other data and give none."""
-    text = reply.text
     calls: list[FoundCall] = []
     while True:
         value, end, repairs, left_open = reply.read_value(start)
@@ -96,7 +93,7 @@ def read_json_calls(reply: Reply, start: int, *, marked: bool) -> Calls:
         else:
             written = FoundCall("", {}, repairs, start, end, left_open)
             calls += _read_entries(reply, value, written, marked=marked)
-        following = marked and "<" not in text[end : end + 2] and reply.sees(_NEXT_VALUE, end)
+        following = marked and "<" not in reply.text[end : end + 2] and reply.sees(_NEXT_VALUE, end)
         if not following:
             return calls, end
         start = following.end()
@@ -109,7 +106,7 @@ def _read_entries(reply: Reply, value: Any, written: FoundCall, *, marked: bool)
     named = [_read_entry(reply, entry, start, marked=marked) for entry in entries]
     if not all(named):
         if marked or any(named) or reply.sees(_HOLDS_TEXT, start):
-            raise report_cut(text) if written.ends_open else report_unclear(_SHAPE, start)
+            raise reply.report_cut() if written.ends_open else report_unclear(_SHAPE, start)
         return []
     calls = []
     for name, arguments in filter(None, named):
@@ -126,7 +123,7 @@ def _read_entries(reply: Reply, value: Any, written: FoundCall, *, marked: bool)
         calls.append(call)
     if written.ends_open and calls:
         if not calls[-1].arguments and ARGUMENT_KEYS.isdisjoint(entries[-1]):
-            raise report_cut(text)
+            raise reply.report_cut()
         calls[-1] = calls[-1]._replace(ends_open=True)
     return calls
 
@@ -159,8 +156,11 @@ def _read_entry(
         if isinstance(arguments, dict):
             is_name = reply.knows(name) or (marked and name not in ARGUMENT_KEYS)
             return (name, arguments) if is_name else None
-    if flat := _read_flat_entry(reply, entry):
-        return flat
+    # `{"name": "f", "a": 1}`: a name first, and no key that holds or describes a call.
+    if len(entry) > 1 and _NO_ARGUMENTS.isdisjoint(entry):
+        (key, name), *members = entry.items()
+        if key in NAME_KEYS and isinstance(name, str) and reply.knows(name):
+            return name, dict(members)
     fields = {unescape(key): value for key, value in entry.items() if key not in _IDLE_KEYS}
     if fields.get("type") in _CALL_TYPES:
         del fields["type"]
@@ -185,15 +185,6 @@ def _read_entry(
     if is_call:
         raise report_unclear(_SHAPE, start)
     return None
-
-
-def _read_flat_entry(reply: Reply, entry: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
-    """Reads `{"name": "f", "a": 1}`: a name first, and no key that holds or describes a call."""
-    key, name = next(iter(entry.items()), ("", ""))
-    is_flat = key in NAME_KEYS and len(entry) > 1 and _NO_ARGUMENTS.isdisjoint(entry)
-    if not (is_flat and isinstance(name, str) and reply.knows(name)):
-        return None
-    return name, dict([*entry.items()][1:])
 
 
 # Python's syntax: one call, or a list of them.
@@ -245,23 +236,27 @@ class Expression:
 
     def _read(self, position: int) -> int:
         """Reads the whole expression, and returns its end."""
-        text = self.text
+        reply = self.reply
         while True:
-            start = position
-            position = self._skip_closers(self._read_item(self._skip_openers(start)))
-            following = self._depth and position > start and self.reply.sees(_NEXT_CALL, position)
+            start, position = position, self._skip_openers(position)
+            if head := reply.sees(_HEAD, position):
+                position = self._read_call(head)
+            elif self._is_string(position):
+                position = self._read_quoted(position)
+            else:
+                self._fail(reply.report_expected("a call such as name(key=value)", position))
+            position = self._skip_closers(position)
+            following = self._depth and position > start and reply.sees(_NEXT_CALL, position)
             if not following or "```" in following[0]:
                 break
             position = following.end()
         if self._depth:
-            self._fail(
-                self.reply.report_expected('another call or "]"', self.reply.skip(_GAP, position))
-            )
-        elif self.reply.sees(_RUNS_ON, position):
+            self._fail(reply.report_expected('another call or "]"', reply.skip(_GAP, position)))
+        elif reply.sees(_RUNS_ON, position):
             self._fail(report_unclear("Its parentheses don't match", position))
-        elif not self.is_list and self.reply.sees(_CUT_AFTER_COMMA, position):
-            self._fail(report_cut(text))
-            return len(text)
+        elif not self.is_list and reply.sees(_CUT_AFTER_COMMA, position):
+            self._fail(reply.report_cut())
+            return len(self.text)
         return position
 
     def _skip_openers(self, position: int) -> int:
@@ -281,11 +276,10 @@ class Expression:
 
     def _skip_closers(self, position: int) -> int:
         """Steps over those that close after it."""
-        text = self.text
         while self._depth or self._quote:
             if self._depth and (bracket := self.reply.sees(_CLOSE, position)):
                 position, self._depth = bracket.end(), self._depth - 1
-            elif self._quote and text.startswith(self._quote, position):
+            elif self._quote and self.text.startswith(self._quote, position):
                 self._quote, position = "", position + 1
             else:
                 break
@@ -293,14 +287,6 @@ class Expression:
 
     def _is_string(self, start: int) -> bool:
         return self.may_quote and bool(self.reply.sees(_QUOTED, start))
-
-    def _read_item(self, start: int) -> int:
-        if head := self.reply.sees(_HEAD, start):
-            return self._read_call(head)
-        if self._is_string(start):
-            return self._read_quoted(start)
-        self._fail(self.reply.report_expected("a call such as name(key=value)", start))
-        return start
 
     def _read_quoted(self, start: int) -> int:
         """Reads the calls in a string."""
@@ -331,7 +317,7 @@ class Expression:
         try:
             call = read_call_arguments(self.reply, self.names[-1], start, opening)
             if text.find("\\_", start, call.end) >= 0:
-                has_escaped_key = any(name == "escaped_underscore" for name, _ in call.repairs)
+                has_escaped_key = "escaped_underscore" in dict(call.repairs)
                 self._escapes |= has_escaped_key or "\\_" in head["name"]
                 if self._escapes:
                     call = unescape_call(call, text[start : call.end])
@@ -473,7 +459,7 @@ def read_tagged_call(reply: Reply, start: int, name: str, position: int, row: Pa
         _check_new(key, arguments, tag.start())
         if row is MINICPM and (cdata := reply.sees(_CDATA, value_start)):
             if cdata[1] is None:
-                raise report_cut(text)
+                raise reply.report_cut()
             arguments[key], position = cdata[1].replace("]]]]><![CDATA[>", "]]>"), cdata.end()
             untyped.add(key)
             continue
@@ -524,7 +510,7 @@ def _find_value_end(
             if reply.find(row.value_end, start, position):
                 raise report_unclear("There is text between an argument and the next tag", position)
             return position, position
-    raise report_cut(reply.text)
+    raise reply.report_cut()
 
 
 def _strip_padding(value: str, start: int) -> str:
@@ -537,7 +523,7 @@ def _strip_padding(value: str, start: int) -> str:
     return lines.strip()
 
 
-def _read_json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
+def _read_json_value(value: str, start: int) -> tuple[Any, Repairs]:
     """Reads a value that its tag declares to be JSON."""
     listed = f"[{value}]"
     try:
@@ -551,10 +537,9 @@ def _read_json_value(value: str, start: int) -> tuple[Any, tuple[Repair, ...]]:
 
 def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Calls:
     """Reads MiniMax M3's call, where objects and lists are tags too and every leaf is bare text."""
-    text = reply.text
     stack: list[tuple[str, Pairs]] = [("invoke", [])]
     for tag in reply.find_all(MINIMAX_TAG, position):
-        between, position = text[position : tag.start()], tag.end()
+        between, position = reply.text[position : tag.start()], tag.end()
         key, children = stack[-1]
         is_leaf = tag["slash"] and not children and len(stack) > 1
         if (between.strip() and not is_leaf) or (tag["slash"] and tag["key"] != key):
@@ -566,15 +551,14 @@ def read_nested_call(reply: Reply, name: str, start: int, position: int) -> Call
         elif len(stack) == 1:
             return build_untyped_call(name, children, start, position)
         else:
+            value: Any = between
+            if any(child != "item" for child, _ in children):
+                value = _build_object(children, start)
+            elif children:
+                value = [item for _, item in children]
             stack.pop()
-            stack[-1][1].append((key, between if is_leaf else _build_container(children, start)))
-    raise report_cut(text)
-
-
-def _build_container(children: Pairs, position: int) -> Any:
-    if all(key == "item" for key, _ in children):
-        return [value for _, value in children]
-    return _build_object(children, position)
+            stack[-1][1].append((key, value))
+    raise reply.report_cut()
 
 
 def build_untyped_call(name: str, pairs: Pairs, start: int, end: int) -> Calls:
@@ -593,11 +577,10 @@ def _build_object(children: Pairs, position: int) -> dict[str, Any]:
 
 def read_element_call(reply: Reply, name: str, start: int, position: int) -> Calls:
     """Reads `<f><a>1</a></f>`, in which the tags are the tool's and its parameters' names."""
-    text = reply.text
     pairs = []
     while (tag := reply.sees(_ELEMENT, position)) and not tag["slash"]:
         value_end, position = _find_element_end(reply, tag["key"], name, tag.end())
-        value = text[tag.end() : value_end]
+        value = reply.text[tag.end() : value_end]
         if value.startswith(("\n", "\r\n")):
             value = _strip_padding(value, tag.end())
         pairs.append((tag["key"], value))
@@ -617,4 +600,4 @@ def _find_element_end(reply: Reply, key: str, name: str, start: int) -> tuple[in
         if following and (following["key"] == name if following["slash"] else not depth):
             return found, position
         depth = max(depth - 1, 0)
-    raise report_cut(text)
+    raise reply.report_cut()

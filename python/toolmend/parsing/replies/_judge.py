@@ -22,7 +22,6 @@ from toolmend.parsing.replies._reply import (
     Reply,
     Segment,
     identify,
-    report_cut,
 )
 from toolmend.parsing.replies._scan import CALL_OPENERS, scan
 from toolmend.parsing.replies._showing import split_reasoning
@@ -103,7 +102,7 @@ def read_reply(
     first, last = found[0], found[-1]
     lead_in = _cut_lead_in(reply, first.start)
     if last.end < len(text) and reply.sees(_START_OF_ANOTHER, last.end):
-        return Reading((), report_cut(text), lead_in)
+        return Reading((), reply.report_cut(), lead_in)
     if native and not any(_is_act(reply, each, words) for each in found):
         words_follow = words and words[-1].start > last.start
         if words_follow or last.fence not in _DATA_LANGUAGES:

@@ -47,7 +47,6 @@ from toolmend.parsing.replies._reply import (
     Rules,
     at_line_start,
     read_input,
-    report_cut,
     report_unclear,
     unescape,
 )
@@ -109,12 +108,13 @@ def _read_format(reply: Reply, start: int, row: Format, position: int, depth: in
 
 def _read_unnamed_calls(reply: Reply, start: int, body: int, row: Format | None = None) -> Calls:
     """Reads the calls in a body that names them itself."""
-    text = reply.text
     if reply.sees(JSON_START, body):
         return read_json_calls(reply, body, marked=True)
     if reply.sees(PYTHON_START, body):
         calls, end = read_python_calls(reply, body)
-        if text.startswith("<|python_tag|>", start):  # Llama's built-in tools: `name.call(...)`
+        if reply.text.startswith(
+            "<|python_tag|>", start
+        ):  # Llama's built-in tools: `name.call(...)`
             calls = [call._replace(name=call.name.removesuffix(".call")) for call in calls]
         return calls, end
     if empty := reply.sees(_EMPTY, body):
@@ -341,35 +341,32 @@ def _at_action(reply: Reply, sign: int, label_end: int) -> int:
 
 def _add_labelled_call(reply: Reply, start: int, label_end: int, body: int) -> int:
     """Adds a whole call in JSON or Python after "Action:"."""
-    text = reply.text
     if reply.sees(r"""\{\s*["']action["']:\s*["']Final Answer""", body):
         return _add_answer(reply, start)
     end = add_calls(reply, start, label_end, _read_unnamed_calls, body)
-    if "```" in text[label_end:body] and (fence := reply.sees(_FENCE_END, end)):
+    if "```" in reply.text[label_end:body] and (fence := reply.sees(_FENCE_END, end)):
         return reply.add("filler", end, fence.end())
     return end
 
 
 def _add_missing_input(reply: Reply, start: int, name: Match) -> int:
     """Reports an action without input, if it is an agent's: minutes have "Action:" lines too."""
-    text = reply.text
     rest = reply.sees(_NO_INPUT, name.end())
     reply.advance(start)
     by_agent = not reply.has_words or "_" in name["name"]
     if not (reply.knows(name["name"]) or (by_agent and rest)):
         return name.end()
     missing = report_unclear('Expected "Action Input:" and a JSON object', name.end())
-    error = report_cut(text) if rest and rest["cut"] is not None else missing
+    error = reply.report_cut() if rest and rest["cut"] is not None else missing
     return reply.add("marked", start, _find_next_label(reply, name.end()), [], error)
 
 
 def _find_input_end(reply: Reply, start: int) -> int:
     """Finds the end of a readable input's value, or else the next label outside strings."""
-    text = reply.text
     opening = reply.sees(_INPUT_START, start)
     if not opening:
         end = _find_next_label(reply, start, or_line=True)
-        return end if _is_readable(text[start:end]) else _find_next_label(reply, start)
+        return end if _is_readable(reply.text[start:end]) else _find_next_label(reply, start)
     # The parser knows where strings with stray quotes end; failing that, quotes are paired.
     try:
         end = reply.skip(_SURPLUS_CLOSERS, reply.reader.value(opening.end())[1])
@@ -400,7 +397,7 @@ def _find_next_label(reply: Reply, start: int, *, or_line: bool = False) -> int:
 def _read_action(reply: Reply, action: Action, input_start: int) -> FoundCall:
     is_last = not reply.sees(_MORE_TEXT, action.end)
     if is_last and not action.input.strip("`"):
-        raise report_cut(reply.text)
+        raise reply.report_cut()
     name = unescape(action.name).strip("\"'[].,").removesuffix("()")
     cut_off = reply.cut_off and is_last
     arguments, repairs = read_input(name, action.input, input_start, cut_off=cut_off)

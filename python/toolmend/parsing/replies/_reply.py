@@ -12,6 +12,7 @@ from toolmend.parsing._arguments import (
     Parsed,
     Reader,
     Repair,
+    Repairs,
     callee,
     ends_open,
     read_arguments,
@@ -69,7 +70,7 @@ class FoundCall(NamedTuple):
 
     name: str
     arguments: dict[str, Any]
-    repairs: tuple[Repair, ...]
+    repairs: Repairs
     start: int
     end: int
     ends_open: bool = False
@@ -126,12 +127,6 @@ class Segment:
 Calls = tuple[list[FoundCall], int]
 
 
-def report_cut(text: str) -> ParseError:
-    """Makes the error for a reply that ends inside a call."""
-    message = "The reply ends in the middle of a tool call. Send the whole call again."
-    return ParseError(message, "truncated", len(text))
-
-
 def report_unclear(reason: str, offset: int) -> ParseError:
     """Makes the error for a call that can't be read in one way only."""
     message = f"The tool call can't be used at character {offset}. {reason}."
@@ -145,7 +140,7 @@ def move_error(error: ParseError, start: int) -> ParseError:
     return ParseError(message, error.kind, offset)
 
 
-def move_repairs(repairs: tuple[Repair, ...], start: int) -> tuple[Repair, ...]:
+def move_repairs(repairs: Repairs, start: int) -> Repairs:
     """Does the same for repairs."""
     return tuple(repair._replace(offset=start + repair.offset) for repair in repairs)
 
@@ -280,16 +275,21 @@ class Reply:
         self._absent |= {pattern}
         return None
 
+    def report_cut(self) -> ParseError:
+        """Makes the error for a reply that ends inside a call."""
+        message = "The reply ends in the middle of a tool call. Send the whole call again."
+        return ParseError(message, "truncated", len(self.text))
+
     def report_expected(self, what: str, position: int) -> ParseError:
         """Makes the error for `what` missing at `position`: a cut, if at most a word is left."""
         if self.sees(_LAST_WORD, position):
-            return report_cut(self.text)
+            return self.report_cut()
         return report_unclear(f"Expected {what}", position)
 
     def report_missing(self, reason: str, closer: str, position: int) -> ParseError:
         """Makes the error for a missing tag: a cut, if the reply ends soon and without `closer`."""
         if len(self.text) - position < _LONGEST_TAG and not self.find(closer, position):
-            return report_cut(self.text)
+            return self.report_cut()
         return report_unclear(reason, position)
 
     def skip_fault(self, error: ParseError, end: int) -> int:
@@ -302,14 +302,14 @@ class Reply:
             self._overruns += 1
         return max(end, reach) if self._overruns > _MOST_OVERRUNS else end
 
-    def read_value(self, start: int) -> tuple[Any, int, tuple[Repair, ...], bool]:
+    def read_value(self, start: int) -> tuple[Any, int, Repairs, bool]:
         """Reads the JSON at `start`: its value, end and repairs, and if the reply ends in it."""
         value, end, repairs = self.reader.value(start)
         text, left_open = self.text, False
         if repairs:
             left_open = ends_open(text, repairs)
-            if end == len(text) and any(repair.name == "missing_quote" for repair in repairs):
-                raise report_cut(text)  # With no closing tag, the last "}" may be in the string.
+            if end == len(text) and "missing_quote" in dict(repairs):
+                raise self.report_cut()  # With no closing tag, the last "}" may be in the string.
         if not text.startswith(("\n</", "</"), end) and (after := self.sees(_AFTER_VALUE, end)):
             if after.lastgroup:
                 raise report_unclear(

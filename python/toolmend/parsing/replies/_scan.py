@@ -56,8 +56,8 @@ def scan(text: str, *, cut_off: bool = False, is_tool: IsTool | None = None) -> 
     length = len(text)
     reply = Reply(text, cut_off, is_tool)
     position = 0
-    if analysis := reply.sees(asides.STRIPPED_ANALYSIS, 0):
-        position = reply.add("reasoning", 0, analysis.end())
+    if text.startswith("analysis") and (position := reply.skip(asides.STRIPPED_ANALYSIS, 0)):
+        reply.add("reasoning", 0, position)
     while position < length and (match := _TRIGGER.search(text, position)):
         start, end = match.span()
         position = _RULES[_PATTERNS[match.lastindex or 0]](reply, start, end)
