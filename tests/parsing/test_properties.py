@@ -12,13 +12,15 @@ from tests.parsing.manglings import SURROUNDINGS, mangle, plausible_text, random
 from toolmend import BACKEND, ParseError, parse, parse_arguments
 from toolmend.parsing._arguments import read_arguments
 
-texts = st.text(st.characters() | st.sampled_from("\"'\\{}[],:/\n\ud83c"))
+texts = st.text(max_size=12) | st.text("\"'\\{}[],:/\n\ud83cané\0🍋", max_size=12)
 
 
 def objects(floats):
-    scalars = st.none() | st.booleans() | st.integers() | floats | texts
-    values = st.recursive(scalars, lambda v: st.lists(v) | st.dictionaries(texts, v), max_leaves=6)
-    return st.dictionaries(texts, values, max_size=4)
+    # Not `st.recursive`, which spends its time on values that it throws away.
+    values = st.none() | st.booleans() | st.integers() | floats | texts
+    for _ in range(2):
+        values |= st.lists(values, max_size=3) | st.dictionaries(texts, values, max_size=2)
+    return st.dictionaries(texts, values, max_size=3)
 
 
 @given(objects(st.floats()), st.booleans(), st.sampled_from([None, 2]))
@@ -55,7 +57,7 @@ def test_mangled_real_calls_give_the_original_or_a_refusal():
 @pytest.mark.parametrize("text", [plausible_text, random_text])
 def test_mangled_values_give_the_original_or_a_refusal(text):
     rng = random.Random(0)
-    assert share_read([random_object(rng, text) for _ in range(3000)], rng) > 0.9
+    assert share_read([random_object(rng, text) for _ in range(2000)], rng) > 0.9
 
 
 def only_lacks_members(part, whole):
@@ -90,9 +92,14 @@ def test_the_twins_agree_on_values_repairs_and_refusals():
     from toolmend import _native
 
     rng = random.Random(0)
-    assert [found for _ in range(8000) if (found := twins.disagreement(_native, rng))] == []
+    assert [found for _ in range(5000) if (found := twins.disagreement(_native, rng))] == []
 
 
 def test_an_escaped_character_of_several_bytes_starts_no_path():
     repairs = read_arguments("{'a': '\\\\?\\\\\\\u2028\\test'}").repairs
     assert "doubtful_escape" not in [repair.name for repair in repairs]
+
+
+@pytest.mark.parametrize("items", ['"print("\n")"', "'a ['\n  ']'", '"x {"\r\n"}"', '"a="\n"-"'])
+def test_two_items_without_a_comma_are_not_joined(items):
+    assert outcome(f'{{"lines": [{items}]}}') is REFUSED

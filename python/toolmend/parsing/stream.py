@@ -4,7 +4,6 @@ The backend follows one value. Finding it among words and reasoning is done here
 """
 
 import re
-from functools import cache
 
 from toolmend import _markers as markers
 from toolmend._backend import core
@@ -22,6 +21,11 @@ _MARKER_STARTS = frozenset(
     for marker in (*markers.REASONING_PAIRS, *markers.LONE_CLOSERS)
     if marker[0] == "["
     for end in range(1, len(marker))
+)
+# Markers and brackets. Each alternative begins with a literal, which makes search quick.
+_UNDECIDED = "|".join(rf"{re.escape(start)}\Z" for start in _MARKER_STARTS)
+_LANDMARK = (
+    rf"{markers.REASONING_OPENER}|{markers.REASONING_CLOSER}|{_UNDECIDED}|\{{|\}}|\[|\]|\(|\)"
 )
 
 
@@ -109,16 +113,6 @@ def _is_slight(preview: "core.Preview") -> bool:
     return not value or is_footnote(value)
 
 
-@cache
-def _landmarks() -> re.Pattern[str]:
-    """Markers and brackets. Each alternative begins with a literal, which makes search quick."""
-    undecided = [rf"{re.escape(start)}\Z" for start in _MARKER_STARTS]
-    brackets = map(re.escape, "{}[]()")
-    return re.compile(
-        "|".join([*markers.OPENER_PATTERNS, *markers.CLOSER_PATTERNS, *undecided, *brackets])
-    )
-
-
 class _Words:
     """Skips the text around values, up to a bracket that may open the one to show."""
 
@@ -140,8 +134,11 @@ class _Words:
                 if (end := text.find(self._closer, at)) < 0:
                     break
                 at, self._closer, self.seen = end + len(self._closer), "", False
-            found = _landmarks().search(text, at)
-            self._note(text[at : found.start() if found else None])
+            found = re.compile(_LANDMARK).search(text, at)
+            if not self.seen and (words := text[at : found.start() if found else None].lstrip()):
+                self.seen = True
+                # After a quote, a bracket is inside a string or is the value of a key.
+                self._wanted &= words[0] not in "\"'"
             if not found or (found[0] in _MARKER_STARTS and found.end() == len(text)):
                 break
             mark, at = found[0], found.end()
@@ -163,9 +160,3 @@ class _Words:
         # In the rest of a value that the text began with, a marker is content.
         self._ended = found and open_brackets > 0 and not self.seen
         self.seen, self._wanted, self._brackets = True, not found, open_brackets
-
-    def _note(self, words: str) -> None:
-        if not self.seen and (words := words.lstrip()):
-            self.seen = True
-            # After a quote, a bracket is inside a string or is the value of a key.
-            self._wanted &= words[0] not in "\"'"

@@ -1,7 +1,7 @@
 //! The argument grammar: JSON, Python literals, JSON5 and the repairs that have one reading.
 //!
 //! Text is UTF-8 that may hold lone surrogates, and offsets count bytes. The twin in
-//! `python/toolmend/_fallback/parse` follows it module for module, without its shortcuts.
+//! `python/toolmend/_fallback/parse` gives the same results, with patterns for the lookahead.
 
 mod containers;
 mod cursor;

@@ -119,7 +119,10 @@ impl Cursor<'_> {
             } else if braces == 0 && starts_member(text, at) && opens_key(text, end, quote) {
                 return self.close_before_comma(body, at, within, first.is_none());
             } else if single || within.is_sequence() || !is_inch_mark(text, at) {
-                if first.is_none() && looks_like_a_close(text, (at, end), brackets) {
+                // In a list, a line break may stand for the comma after an item such as `"f("`.
+                let ends_item = within.is_sequence()
+                    && text.slice(end, text.after_blanks(end)).contains(&b'\n');
+                if first.is_none() && (ends_item || looks_like_a_close(text, (at, end), brackets)) {
                     return Err(Reason::AmbiguousQuote.at(at));
                 }
                 in_pair = true;
