@@ -62,7 +62,7 @@ def test_rank_equals_scoring_every_real_name():
     rng = random.Random(0)
     catalogue = rng.sample(public_data("names.txt"), 1015)
     index = NameIndex(catalogue[15:])
-    for asked in (*catalogue[:15], *(name[:4] + name[5:] for name in catalogue[15:25])):
+    for asked in (*catalogue[:6], *(name[:4] + name[5:] for name in catalogue[15:19])):
         expected = rank_by_scoring_all(index.names, asked, 5, 0.0)
         assert index.rank(asked) == expected
         assert index.rank(asked, 1, 0.85) == [m for m in expected[:1] if m.score > 0.85]

@@ -1,10 +1,9 @@
 """Which calls of a reply are meant, given its toolbox. The expected results are model-labelled."""
 
 import json
+import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.replies.writers import BARE, WRITERS
 from toolmend.parsing.replies import (
@@ -305,17 +304,17 @@ def amounts(reading):
     return [int(call.arguments["amount"]) for call in reading.calls]
 
 
-@settings(max_examples=700)
-@given(
-    st.lists(
-        st.tuples(*map(st.sampled_from, (PROSE + JOINTS, LAYOUTS, [*WRITERS]))),
-        min_size=1,
-        max_size=4,
-    ),
-    st.sampled_from(PROSE),
-    st.sampled_from(["strict", "any"]),
-)
-def test_each_call_runs_once_or_is_reported_or_quoted(parts, tail, text_calls):
+def test_each_call_runs_once_or_is_reported_or_quoted():
+    rng = random.Random(0)
+    for _ in range(1000):
+        parts = [
+            tuple(map(rng.choice, (PROSE + JOINTS, LAYOUTS, [*WRITERS])))
+            for _ in range(rng.randint(1, 4))
+        ]
+        check_calls(parts, rng.choice(PROSE), rng.choice(["strict", "any"]))
+
+
+def check_calls(parts, tail, text_calls):
     text = "".join(
         before + layout.replace("X", written(form, 7000 + number))
         for number, (before, layout, form) in enumerate(parts)

@@ -1,10 +1,9 @@
 """What holds for every format, and for any text."""
 
+import random
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.data import public_data
 from tests.replies.writers import WRITERS, bare
@@ -139,9 +138,17 @@ FRAGMENTS = sorted(
 )
 
 
-@settings(max_examples=600)
-@given(st.lists(st.sampled_from(FRAGMENTS), max_size=12).map("".join))
-def test_any_text_gives_calls_or_a_parse_error(text):
+def draw_fragments(count, most):
+    rng = random.Random(0)
+    return [rng.choices(FRAGMENTS, k=rng.randint(0, most)) for _ in range(count)]
+
+
+def test_any_text_gives_calls_or_a_parse_error():
+    for fragments in draw_fragments(1000, 12):
+        check_text("".join(fragments))
+
+
+def check_text(text):
     first_action(text)
     segments = scan(text, is_tool="a".__eq__).segments
     assert "".join(text[each.start : each.end] for each in segments) == text
@@ -152,9 +159,7 @@ def test_any_text_gives_calls_or_a_parse_error(text):
     assert all(0 <= offset <= len(text) for offset in offsets)
 
 
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(FRAGMENTS), max_size=3).map("".join))
-def test_the_quick_search_of_a_long_reply_misses_no_call(text):
+def test_the_quick_search_of_a_long_reply_misses_no_call():
     def outcome(reply):
         try:
             return [call[:2] for call in find_calls(reply)]
@@ -162,8 +167,9 @@ def test_the_quick_search_of_a_long_reply_misses_no_call(text):
             return error.kind
 
     # A reply that opens with a tag is always scanned in full.
-    words = f"{'Well. ' * 100}\n{text}"
-    assert outcome(words) == outcome(f"<br>{words}")
+    for fragments in draw_fragments(300, 3):
+        words = f"{'Well. ' * 100}\n{''.join(fragments)}"
+        assert outcome(words) == outcome(f"<br>{words}")
 
 
 def test_a_list_after_a_full_stop_is_calls_whatever_their_names():

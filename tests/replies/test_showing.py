@@ -3,10 +3,8 @@
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from tests.replies.test_properties import FRAGMENTS
+from tests.replies.test_properties import draw_fragments
 from tests.replies.writers import BARE, WRITERS
 from toolmend._markers import END_MARKERS, REASONING_PAIRS
 from toolmend.parsing.replies import Openers, TextFilter, read_reply, split_reasoning
@@ -181,9 +179,9 @@ def test_a_call_that_does_not_run_is_shown_in_the_end(form):
     assert watch(text)[1] == text
 
 
-@settings(max_examples=200)
-@given(st.lists(st.sampled_from(FRAGMENTS), max_size=8), st.booleans())
-def test_no_text_is_made_up(chunks, has_calls):
-    _, shown, _ = watch(chunks, has_calls)
-    rest = iter("".join(chunks))
-    assert all(character in rest for character in shown)
+@pytest.mark.parametrize("has_calls", [False, True])
+def test_no_text_is_made_up(has_calls):
+    for chunks in draw_fragments(200, 8):
+        _, shown, _ = watch(chunks, has_calls)
+        rest = iter("".join(chunks))
+        assert all(character in rest for character in shown), chunks

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -42,6 +43,11 @@ SCHEMAS = {
     }
     for name, fields in PARAMETERS.items()
 }
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "d", "parameters": schema}}
+    for name, schema in SCHEMAS.items()
+]
+ASKED = {"role": "user", "content": "QUESTION"}
 TIDES = ("get_tides", {"port": "Cork", "days": 3})
 STOPS = [{"city": "Oslo", "nights": 2}, {"city": "Bodø", "nights": 1}]
 TRIP = ("plan_trip", {"stops": STOPS, "ferry": False, "budget": 9.5, "code": "0042"})
@@ -96,7 +102,10 @@ def templates_in(path):
 def environment():
     sandbox = pytest.importorskip("jinja2.sandbox")
     env = sandbox.SandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        optimized=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        extensions=["jinja2.ext.loopcontrols"],
     )
     env.filters["tojson"] = lambda value, ensure_ascii=False, **options: json.dumps(
         value, ensure_ascii=ensure_ascii, **options
@@ -106,21 +115,21 @@ def environment():
     return env
 
 
+@cache
+def render_prompt(template):
+    return template.render(messages=[ASKED], tools=TOOLS, add_generation_prompt=True)
+
+
 def reply(template, fields, calls, encode):
     """What the template adds to the prompt for the assistant's turn."""
-    tools = [
-        {"type": "function", "function": {"name": name, "description": "d", "parameters": schema}}
-        for name, schema in SCHEMAS.items()
-    ]
     functions = ({"name": name, "arguments": encode(arguments)} for name, arguments in calls)
     made = [
         {"id": f"a1b2c3d4{index}", "type": "function", "function": function}
         for index, function in enumerate(functions)
     ]
-    asked = [{"role": "user", "content": "QUESTION"}]
     turn = {"role": "assistant", "content": "", "tool_calls": made, **fields}
-    prompt = template.render(messages=asked, tools=tools, add_generation_prompt=True)
-    whole = template.render(messages=[*asked, turn], tools=tools, add_generation_prompt=False)
+    prompt = render_prompt(template)
+    whole = template.render(messages=[ASKED, turn], tools=TOOLS, add_generation_prompt=False)
     prompt, whole = (text.rpartition("QUESTION")[2] for text in (prompt, whole))
     same = takewhile(lambda pair: pair[0] == pair[1], zip(prompt, whole, strict=False))
     shared = whole[: len([*same])]

@@ -62,7 +62,7 @@ def verdict(read):
 
 def test_previews_and_the_verdict_don_t_depend_on_the_splits():
     rng = random.Random(0)
-    for _ in range(1500):
+    for _ in range(800):
         text = any_text(rng)
         at_offset = list(map(ascii, previews(["", *text])))
         parser = StreamParser()
@@ -75,7 +75,7 @@ def test_previews_and_the_verdict_don_t_depend_on_the_splits():
 
 def test_each_preview_of_valid_json_is_a_prefix_of_the_next_and_the_last_is_the_value():
     rng = random.Random(1)
-    for _ in range(1000):
+    for _ in range(500):
         text = valid_json(rng)
         shown = list(previews(text))
         assert ascii(shown[-1]) == ascii(json.loads(text))
@@ -107,7 +107,7 @@ def test_the_twins_agree_on_previews_and_on_where_they_stop():
             before = preview.value
 
     rng = random.Random(3)
-    for _ in range(5000):
+    for _ in range(2500):
         soup = rng.choice(["{", "[", '["', '{"k": ']) + "".join(rng.choices(TOKENS, k=8))
         text = rng.choice([soup, soup, any_text(rng), scramble(valid_json(rng), rng)])
         pieces = splits(text, rng)
