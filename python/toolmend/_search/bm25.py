@@ -13,7 +13,6 @@ _TIE_BREAK = 0.2
 
 _NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
-_KEYWORDS = frozenset((*_NAMED_SCHEMAS, *_SCHEMAS, "description", "enum", "const"))
 
 
 class Fields(NamedTuple):
@@ -36,6 +35,7 @@ def fields(name: str, description: str, schema: object) -> Fields:
     values: list[object] = []
     pending: list[object] = [schema]
     gathered = {"description": descriptions, "enum": values, "const": values}
+    gathered |= dict.fromkeys(_SCHEMAS, pending)
     seen = set()
     while pending:
         node = pending.pop()
@@ -43,11 +43,9 @@ def fields(name: str, description: str, schema: object) -> Fields:
             continue
         seen.add(id(node))
         for keyword, value in node.items():
-            if keyword not in _KEYWORDS:
-                continue
-            if keyword not in _NAMED_SCHEMAS:
-                gathered.get(keyword, pending).extend(value if isinstance(value, list) else [value])
-            elif isinstance(value, dict):
+            if keyword in gathered:
+                gathered[keyword] += value if isinstance(value, list) else [value]
+            elif keyword in _NAMED_SCHEMAS and isinstance(value, dict):
                 pending += value.values()
                 names += value if keyword == "properties" else ()
     return Fields(name, description, _joined(names), _joined(descriptions), _joined(values))

@@ -13,17 +13,14 @@ MAX_ASKED = 2048
 _MAX_LAYERS = 8
 
 _QUOTES = " \t\r\n\"'`\\“”‘’„«»「」『』《》＂,;。"
-# A lone asterisk is a wildcard, not emphasis.
-_MARKDOWN = re.compile(r"\*([^*]+)\*|\*\*+([^*]+)\**|([^*]+)\*\*+|[#*>]+ (.+)")
-_BRACKETS = re.compile(r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】|(.+)（）")
-_STRAY_BRACKETS = re.compile(r"([^(\[{<]*[^(\[{<>}\])])[>}\])]+|\[([^\]]+)")
-_LABEL = re.compile(
-    r"""
-    (?: \** (?:action(?:\ name|\ \d+)? | (?:tool\ |function\ )?name) \**:\**
-      | call: | (?:to|name|function)= | @
-    ) (.+)
-    """,
-    re.IGNORECASE | re.VERBOSE,
+# What may enclose a name, which is all that their groups match.
+_WRAPPINGS = (
+    r"(?i)(?:\**(?:action(?: name| \d+)?|(?:tool |function )?name)\**:\**"  # a label
+    r"|call:|(?:to|name|function)=|@)(.+)",
+    # Markdown. A lone asterisk is a wildcard, not emphasis.
+    r"\*([^*]+)\*|\*\*+([^*]+)\**|([^*]+)\*\*+|[#*>]+ (.+)",
+    r"\[(.+)\]|<(.+)>|\((.+)\)|\{(.+)\}|【(.+)】|(.+)（）",  # brackets
+    r"([^(\[{<]*[^(\[{<>}\])])[>}\])]+|\[([^\]]+)",  # stray brackets
 )
 _REPEATED = re.compile(r"(\D.+?)(?:(?:,?\s?|([._]))\1)+")
 # Special tokens by their shape, the tags of calls, and the markers of the table.
@@ -89,8 +86,8 @@ def _peel_once(text: str) -> Peeled | None:
         if pieces != {text}:
             # Tokens between different texts may stand between two calls.
             return Peeled(pieces.pop()) if len(pieces) == 1 else None
-        for pattern in (_LABEL, _MARKDOWN, _BRACKETS, _STRAY_BRACKETS):
-            if found := pattern.fullmatch(text):
+        for wrapping in _WRAPPINGS:
+            if found := re.fullmatch(wrapping, text):
                 return Peeled("".join(found.groups("")))
     return Peeled(once) if (once := unrepeated(text)) != text else None
 

@@ -44,13 +44,11 @@ class Scanner:
 
     def __init__(self, text: str, cut_off: bool, exact: Exact | None = None) -> None:
         _check_text(text)
-        self.value = partial(_read, read_value, text, cut_off, exact)
-        self.call_arguments = partial(_read, read_call, text, cut_off, exact)
+        cursor = Cursor(text, cut_off, exact)
+        self.value = partial(_read, cursor, read_value)
+        self.call_arguments = partial(_read, cursor, read_call)
 
 
-def _read(
-    read: Callable[[Cursor], Any], text: str, cut_off: bool, exact: Exact | None, start: int
-) -> tuple[Any, int, Repairs]:
-    cursor = Cursor(text, cut_off, exact)
-    cursor.at = min(start, len(text))
+def _read(cursor: Cursor, read: Callable[[Cursor], Any], start: int) -> tuple[Any, int, Repairs]:
+    cursor.at, cursor.repairs = min(start, len(cursor.text)), []
     return read_outermost(cursor, read), cursor.at, sorted(cursor.repairs, key=itemgetter(1))

@@ -153,7 +153,11 @@ class Document(Cursor):
     def _read_value(self) -> bool:
         if self.first is None:
             self.first = self.at
-            if self._read_encoded() or self._read_leading_call() or self._read_pairs():
+            if callee := self.sees(_CALLEE):
+                self.repair("call_syntax")
+                self.at = callee.end()
+                self._read(read_call)
+            if callee or self._read_encoded() or self._read_pairs():
                 return True
         if self.sees(_OBJECT) or self.sees_after(_BRACE, MEMBER_OR_CUT):
             self._read(read_value)
@@ -220,14 +224,6 @@ class Document(Cursor):
             raise Refusal(refusal.args[0], at) from None
         self.repairs += [(name, at) for name, _ in inner.repairs]
         self.after_object = inner.after_object
-        return True
-
-    def _read_leading_call(self) -> bool:
-        if not (callee := self.sees(_CALLEE)):
-            return False
-        self.repair("call_syntax")
-        self.at = callee.end()
-        self._read(read_call)
         return True
 
     def _read_pairs(self) -> bool:
