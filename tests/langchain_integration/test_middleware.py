@@ -47,6 +47,8 @@ from toolmend import tool as guarded
 from toolmend.events import ToolSelectionErrorEvent, ToolValidateInputErrorEvent
 from toolmend.integrations.langchain import Toolmend
 
+pytestmark = pytest.mark.filterwarnings("ignore:`stream_events")
+
 THREAD = {"config": {"configurable": {"thread_id": "1"}}}
 every_provider = pytest.mark.parametrize("provider", PROVIDERS)
 both_ways = pytest.mark.parametrize("run", [whole, WAYS["async streamed"]], ids=["whole", "stream"])
@@ -174,6 +176,14 @@ def test_finish_reasons(agent, script, ran, reason, runs):
 def test_a_streaming_model_shows_a_repeated_key_to_invoke(agent, script, ran):
     script(call(DELETE, '{"path": "/tmp", "path": "/srv"}'), "Done.")
     assert (len(refusals(whole(agent(model={"streaming": True}), ASKED))), ran) == (1, [])
+
+
+def test_so_does_a_client_that_sends_only_events(agent, script, ran, monkeypatch):
+    recorder = "toolmend.integrations.langchain._recording.Recorder"
+    monkeypatch.setattr(f"{recorder}.on_llm_new_token", lambda *_, **__: None)
+    calls = [(DELETE, '{"path": "/tmp", "path": "/srv"}'), (WEATHER, {"city": "Oslo"})]
+    script(Say("Let me see.", calls), "Done.")
+    assert (len(refusals(WAYS["events"](agent(), ASKED))), ran) == (1, [OSLO])
 
 
 def test_a_doubtful_text_is_asked_about_once(agent, script, ran):
@@ -548,7 +558,6 @@ def list_reads(state):
     return [each.text for each in state["messages"] if each.name == "read"]
 
 
-@pytest.mark.filterwarnings("ignore:`stream_events")
 @pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
 def test_a_read_sees_the_writes_before_it_and_no_other(agent, script, store, run):
     script(write_and_read(*"abcde"), "Done.")  # More calls than a small machine has threads.

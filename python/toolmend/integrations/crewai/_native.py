@@ -28,11 +28,13 @@ _running: ContextVar["_NativeCall"] = ContextVar("toolmend_native_call")
 class _NativeCall(ToolUsage):
     """One call, checked. If it is refused, `last_failure` has the text for the model."""
 
+    tool: Any = None
+
     def __init__(self, native: Any, tools: Iterable[Any], offered: Iterable[str], **owners: Any):
         super().__init__(tools=tools, **owners)
         self._offered_as, self._call = offered, read_call(native)
         self.id, self.name, _ = agent_utils.extract_tool_call_info(native)  # type: ignore[misc]
-        self._call.id, self.tool = self.id, None
+        self._call.id = self.id
         parsed = self.parse_tool_calling("")
         if entry := self._planned and self._entries.find(self._planned.tool_name):
             self.name, self.tool = entry.key, entry.given

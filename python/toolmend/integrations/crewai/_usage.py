@@ -97,7 +97,7 @@ class ToolUsage(usage.ToolUsage, _CrewToolUsage):  # type: ignore[misc]
         hooks = get_before_tool_call_hooks() or get_scoped_hooks(InterceptionPoint.PRE_TOOL_CALL)
         if hooks and isinstance(planned.error, errors.ArgumentsError) and (tool := planned.tool):
             # A hook may supply a required argument. The call is validated again after it.
-            schema = tool.schema | {"required": []}
+            schema = {**tool.schema, "required": []}
             lenient = Tool(tool.name, "", schema, tool.function, **tool.options)
             relaxed = self._plan_in(Catalogue([lenient]), replace(call, name=tool.name))
             if relaxed.bound and {*tool.schema.get("required", ())} - {*relaxed.bound.arguments}:

@@ -22,7 +22,7 @@ from toolmend._mend import (
     make_policy,
     plan_turn,
 )
-from toolmend._steps import Steps, T, adrive, drive, either
+from toolmend._steps import Steps, adrive, drive, either
 from toolmend._wire import Call, Ending, History, Opaque, make_id
 from toolmend.integrations._mending import (
     WRITTEN_TEXT,
@@ -96,13 +96,11 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         """`wrap_model_call` for an async run."""
         return await adrive(self._ask(request, handler))
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., T]) -> T:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         """Runs a call when its turn has come."""
         return drive(run_call(request, handler, self._parallel))
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[..., Awaitable[T]]
-    ) -> T:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         """`wrap_tool_call` for an async run."""
         return await adrive(run_call(request, handler, self._parallel))
 
@@ -124,9 +122,9 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         turn = recovered or LANGCHAIN.read_reply(message, exchange)
         if turn.ending is Ending.PAUSED and not turn.calls and pauses < _MOST_PAUSES:
             # LangChain would end the run. Sent back as it is, the reply goes on.
-            resumed = request.override(messages=[*messages, *response.result])
+            resumed = request.override(messages=[*messages, message])
             rest = yield from self._ask(resumed, handler, pauses + 1)
-            rest.result[:0] = response.result
+            rest.result.insert(0, message)
             return rest
         declared = declare_tools(exchange.tools)  # With those that inner middleware has added.
         outputs = OutputTools(request, list(declared))

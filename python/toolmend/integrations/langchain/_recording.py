@@ -31,10 +31,12 @@ class Exchange:
     """Whether the stream's last word was a part of the reply. A server sends the usage last."""
     pieces: list[Json] = field(default_factory=list)
     """What was heard of the calls. Pieces with one `index` belong together."""
+    event_pieces: list[Json] = field(default_factory=list)
+    """The same from a stream's events, which a client may send beside its tokens or instead."""
 
     def list_calls(self) -> list[Call]:
         """Returns the calls with their arguments as text, if those were heard."""
-        joined = merge_lists([], self.pieces) or ()
+        joined = merge_lists([], self.pieces or self.event_pieces) or ()
         return [Call(c["name"] or "", c["args"], c["id"]) for c in joined if "name" in c]
 
 
@@ -87,7 +89,7 @@ class Recorder(BaseCallbackHandler):
         block = event["content"] if event["event"] == "content-block-finish" else {}
         if block.get("type") in ("tool_call", "invalid_tool_call"):
             piece |= {"name": block.get("name"), "id": block.get("id")}
-        exchange.pieces.append(piece)
+        exchange.event_pieces.append(piece)
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
         with suppress(AttributeError):  # Only a chat model's result has a message.

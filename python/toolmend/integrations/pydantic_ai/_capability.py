@@ -152,7 +152,7 @@ class Toolmend(AbstractCapability[Any]):
                 ctx.enqueue(str(verdict.error))
             return response
         self._has_text_calls = not turn.calls
-        response = PYDANTIC_AI.write_turn(mended)[0]
+        [response] = PYDANTIC_AI.write_turn(mended)
         for planned, part in zip(plan.calls, response.tool_calls, strict=True):
             if planned.error:
                 text = describe_refusal(planned.error)

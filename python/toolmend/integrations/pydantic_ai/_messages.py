@@ -77,7 +77,7 @@ class PydanticShape(Shape):
             turn.finish_reason = DROPPED
         return turn
 
-    def write_turn(self, turn: Turn) -> list[Any]:
+    def write_turn(self, turn: Turn) -> list[ModelResponse]:
         return [replace(turn.original, parts=list(map(_write_part, turn.parts)))]
 
 
@@ -94,11 +94,11 @@ def answer_refusals(messages: list[ModelMessage]) -> list[ModelMessage]:
     match messages[-2:]:
         case [ModelResponse() as response, ModelRequest() as request]:
             refusals = {part.tool_call_id: get_refusal(part) for part in response.tool_calls}
-            parts = []
-            for part in request.parts:
-                is_retry = isinstance(part, ToolReturnPart) and part.outcome == "retried"
-                refusal = is_retry and refusals.get(part.tool_call_id)
-                parts.append(replace(part, content=refusal) if refusal else part)
+            parts = list(request.parts)
+            for place, part in enumerate(parts):
+                match part:
+                    case ToolReturnPart(outcome="retried") if refusals.get(part.tool_call_id):
+                        parts[place] = replace(part, content=refusals[part.tool_call_id])
             if any(refusals.values()):
                 return [*messages[:-1], replace(request, parts=parts)]
     return messages
