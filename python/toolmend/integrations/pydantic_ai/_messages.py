@@ -94,11 +94,11 @@ def answer_refusals(messages: list[ModelMessage]) -> list[ModelMessage]:
     match messages[-2:]:
         case [ModelResponse() as response, ModelRequest() as request]:
             refusals = {part.tool_call_id: get_refusal(part) for part in response.tool_calls}
-            parts = list(request.parts)
+            parts: list[Any] = list(request.parts)
             for place, part in enumerate(parts):
-                match part:
-                    case ToolReturnPart(outcome="retried") if refusals.get(part.tool_call_id):
-                        parts[place] = replace(part, content=refusals[part.tool_call_id])
+                is_retry = isinstance(part, ToolReturnPart) and part.outcome == "retried"
+                if is_retry and (refusal := refusals.get(part.tool_call_id)):
+                    parts[place] = replace(part, content=refusal)
             if any(refusals.values()):
                 return [*messages[:-1], replace(request, parts=parts)]
     return messages
