@@ -1,6 +1,6 @@
 //! `is_clean`, which tells in one walk that a value needs no fitting.
 //!
-//! What may pass is said by the attributes of a `Screen` of `_bind/screen.py`. Each is read once,
+//! What may pass is said by the attributes of a `Shape` of `_bind/shapes.py`. Each is read once,
 //! when a value first needs it, so nothing is compiled and a recursive schema needs no care.
 
 use std::sync::OnceLock;
