@@ -25,6 +25,7 @@ from langchain_core.language_models.fake_chat_models import FakeMessagesListChat
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
@@ -587,6 +588,42 @@ def test_no_call_waits_for_one_that_other_middleware_answers(agent, script, stor
         "",
         "b",
     ]
+
+
+@both_ways
+def test_other_middleware_sees_a_call_only_in_its_turn(agent, script, store, ran, run):
+    """Otherwise a waiting call would hold that middleware's lock, or use up its time limit."""
+    seen = []
+
+    class Watching(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            seen.append("".join(ran))
+            return handler(request)
+
+        async def awrap_tool_call(self, request, handler):
+            return await self.wrap_tool_call(request, handler)
+
+    script(write_and_read("a", "b?"))
+    run(agent(tools=store, middleware=[Watching(), Toolmend()]), ASKED)
+    assert seen == ["", "a", "a"]
+
+
+def test_a_new_agent_resumes_in_order(agent, script, store):
+    saver = InMemorySaver()
+    script(write_and_read("a?", "b"), "Done.")
+    for given in (ASKED, Command(resume="a")):
+        state = whole(agent(tools=store, checkpointer=saver), given, **THREAD)
+    assert list_reads(state) == ["a", "ab"]
+
+
+@both_ways
+def test_a_call_after_a_handoff_runs(agent, script, store, ran, run):
+    handoff = Tool("hand_off", lambda name: Command(goto=name, graph=Command.PARENT), "Hands off.")
+    team = StateGraph(MessagesState).add_node("first", agent(tools=[handoff, *store]))
+    team.add_node("second", lambda _: ran.append("second")).add_edge(START, "first")
+    script(Say(calls=[("hand_off", {"__arg1": "second"}), ("write", {"text": "a"})]))
+    run(team.compile(), ASKED)
+    assert ran == ["a", "second"]
 
 
 @both_ways

@@ -36,14 +36,14 @@ from toolmend.integrations.langchain._messages import (
     drop_second_answers,
     refuse_call,
 )
-from toolmend.integrations.langchain._order import run_call
+from toolmend.integrations.langchain._order import arun_in_turn, order_node, run_in_turn
 from toolmend.integrations.langchain._recording import record_exchanges, recover_reply
 from toolmend.integrations.langchain._tools import (
     OutputTools,
     RereadTool,
     admit_toolsets,
     declare_tools,
-    list_known_names,
+    find_tool_node,
 )
 
 Request = ModelRequest[Any]
@@ -97,12 +97,12 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
         return await adrive(self._ask(request, handler))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        """Runs a call when its turn has come."""
-        return drive(run_call(request, handler, self._parallel))
+        """Runs a call in its turn, also where a new agent resumes a run before `order_node`."""
+        return handler(request) if self._parallel else run_in_turn(request, handler)
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         """`wrap_tool_call` for an async run."""
-        return await adrive(run_call(request, handler, self._parallel))
+        return await (handler(request) if self._parallel else arun_in_turn(request, handler))
 
     def _ask(self, request: Request, handler: Any, pauses: int = 0) -> Steps[Response]:
         messages, recovered = drop_second_answers(request.messages), None
@@ -136,7 +136,10 @@ class Toolmend(AgentMiddleware[Any, Any, Any]):
             return response
         admit_toolsets(turn.calls, declared)
         history = History([*filter(None, [request.system_message]), *messages], LANGCHAIN)
-        catalogue = share_tools(declared, list_known_names(handler), RereadTool)
+        node = find_tool_node(handler)
+        if node and not self._parallel:
+            order_node(node)
+        catalogue = share_tools(declared, node.tools_by_name if node else (), RereadTool)
         plan = plan_turn(catalogue, turn, self._policy, history)
         if plan.calls:
             later = response.result[place + 1 :]

@@ -8,33 +8,73 @@ private state of LangGraph's runner. Should that change, calls overlap as they d
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import wait
+from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langgraph.errors import GraphInterrupt
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Command
 
-from toolmend._steps import Steps, either
+from toolmend._steps import Steps, adrive, drive, either
 from toolmend.integrations.langchain._tools import read_tool_guards
 
 _UNFINISHED = {"__error__", "__resume__"}
 """All that a task has written if it failed or was interrupted."""
+_FINISHED = ("__no_writes__", None)
+"""LangGraph's mark of a task that has ended with nothing to write."""
 
 
-def run_call(request: ToolCallRequest, handler: Callable[..., Any], parallel: bool) -> Steps[Any]:
+def order_node(node: ToolNode) -> None:
+    """Has a node's calls wait for their turn before any middleware sees them.
+
+    Toolmend's own hook is the innermost. A call that waited there would hold the locks of the
+    other middleware, use up their time limits, and have its interrupt caught as an error.
+    """
+    for name, run in (("_wrap_tool_call", run_in_turn), ("_awrap_tool_call", arun_in_turn)):
+        hooks = getattr(node, name, None)
+        if hooks and not isinstance(hooks, partial):
+            setattr(node, name, partial(_run_hooks, run, hooks))
+
+
+def run_in_turn(request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
     """Runs a call after the earlier ones of its reply. Two that are read-only may overlap."""
-    for task, future in () if parallel else _list_earlier_tasks(request):
+    return drive(_run_call(request, handler))
+
+
+async def arun_in_turn(request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+    """`run_in_turn` for an async run."""
+    return await adrive(_run_call(request, handler))
+
+
+def _run_hooks(run: Any, hooks: Any, request: ToolCallRequest, execute: Any) -> Any:
+    return run(request, lambda request: hooks(request, execute))
+
+
+def _run_call(request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Any]:
+    for task, future in _list_earlier_tasks(request):
         if future:
             yield either(wait, asyncio.wait, [future])
         if dict(task.writes).keys() <= _UNFINISHED:
             raise GraphInterrupt  # This one too is left for when the run is resumed.
-    return (yield either(handler, handler, request))
+    result = yield either(handler, handler, request)
+    if isinstance(result, Command) and result.graph == Command.PARENT:
+        # A handoff writes nothing and is never resumed, so the later calls must run now.
+        with suppress(LookupError, AttributeError):
+            _get_scheduler(request).args[0]().writes.append(_FINISHED)
+    return result
+
+
+def _get_scheduler(request: ToolCallRequest) -> Any:
+    return request.runtime.config["configurable"]["__pregel_call"]
 
 
 def _list_earlier_tasks(request: ToolCallRequest) -> list[tuple[Any, Any]]:
     """Returns the tasks that a call must follow, each with its future unless it has ended."""
     try:
-        scheduler = request.runtime.config["configurable"]["__pregel_call"]
+        scheduler = _get_scheduler(request)
         own, state = scheduler.args[0](), scheduler.keywords
         futures = {task.id: future for future, task in state["futures"]().copy().items() if task}
         tasks = state["schedule_task"].__self__.tasks.copy().values()

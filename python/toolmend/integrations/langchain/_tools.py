@@ -61,19 +61,19 @@ def admit_toolsets(calls: list[Call], declared: dict[str, Declared]) -> None:
             call.namespace = None
 
 
-def list_known_names(handler: Any) -> Iterable[str]:
-    """Returns the names of all the agent's tools, also of those that other middleware has hidden.
+def find_tool_node(handler: Any) -> ToolNode | None:
+    """Returns the node that has all the agent's tools, also those that middleware has hidden.
 
-    LangChain shows them to no hook of a model's call, but `handler` closes over its tool node.
+    LangChain shows it to no hook of a model's call, but `handler` closes over it.
     """
     found = [handler]
     for each in found:
         if isinstance(each, ToolNode):
-            return each.tools_by_name
+            return each
         for inner in gc.get_referents(*getattr(each, "__closure__", None) or ()):
             if id(inner) not in map(id, found):
                 found.append(inner)
-    return ()
+    return None
 
 
 class OutputTools:
