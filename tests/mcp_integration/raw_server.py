@@ -234,7 +234,10 @@ def serve_http(server):
                 return self.begin(307, Location="/mcp")
             if status := message.get("params", {}).get("arguments", {}).get("http_status"):
                 server.calls += [status] if "lost" in server.settings else []
-                return self.begin(status, **{"Content-Type": "text/event-stream"})
+                self.begin(status, **{"Content-Type": "text/event-stream"})
+                if error := message["params"]["arguments"].get("http_error"):
+                    self.send({"jsonrpc": "2.0", "id": message["id"], "error": error})
+                return None
             lost = server.settings.get("lost")
             is_known = self.headers["Mcp-Session-Id"] in (None, str(server.session))
             if not is_known or message.get("params", {}).get("name") == "unwelcome":

@@ -161,6 +161,17 @@ def test_a_bad_request_that_says_nothing_of_the_session_is_not_sent_again():
         assert state(toolbox)["calls"] == [400, "state"]
 
 
+def test_a_tools_own_error_is_no_lost_session_whatever_its_status():
+    with running("http", lost=400) as config, connect({"raw": config}) as toolbox:
+        for status in (400, 404):
+            error = {"code": -32603, "message": "Paid, but the browser session has ended"}
+            result = toolbox.call("answer", {"http_status": status, "http_error": error})
+            assert (result.error.protocol_error, toolbox.failures) == (error, {})
+        error = {"code": -32000, "message": "No valid session ID"}
+        toolbox.call("answer", {"http_status": 400, "http_error": error})
+        assert state(toolbox)["calls"] == [400, 404, 400, 400, "state"]
+
+
 @pytest.fixture(scope="module")
 def printer():
     with connect({"raw": entry(tools=[tool("print"), tool("flood")])}, call_timeout=20) as toolbox:

@@ -42,6 +42,8 @@ _REJECTIONS = (307, 308, 400, 401, 403, 404, 405, 406, 413, 415, 429)
 # The protocol says 404 for a session that has expired; many servers say 400.
 _SESSION_LOST = (400, 404)
 _ABOUT_SESSION = re.compile(rb"(?i)session|initiali[sz]")
+# The JSON-RPC errors that the SDKs give a request that has no session. Any other may be the tool's.
+_SESSION_CODES = (-32000, -32001, -32600)
 _PLAIN_HEADER = re.compile(r"(?!=\?base64\?.*\?=$)([!-~]([ -~]*[!-~])?)?")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_TYPES = ("string", "integer", "boolean")
@@ -134,7 +136,10 @@ class HttpSession(Session):
             status = response.status_code
             cause = f"HTTP {status} {response.reason_phrase}"
             if status in _SESSION_LOST and _SESSION_ID in self._client.headers:
-                if status == 404 or _ABOUT_SESSION.search(await response.aread()):
+                body = await response.aread()
+                if answer := _find_answer(body, stream.number):
+                    return self.receive(answer)
+                if status == 404 or _ABOUT_SESSION.search(body):
                     raise DisconnectedError(cause)
                 # It may be lost, but that is not sure enough to send the call again.
                 self.deliver(stream.number, NotRunError(cause))
@@ -185,6 +190,17 @@ class HttpSession(Session):
             headers["MCP-Protocol-Version"] = self.version
         url = self.config.url
         return stream_within_origin(self._client, method, url, headers=headers, content=content)
+
+
+def _find_answer(body: bytes, number: object) -> Message | None:
+    """Returns the message of a failed response which shows that the request reached a handler."""
+    for message in read_messages(body):
+        match message:
+            case {"error": {"code": code}} if code in _SESSION_CODES:
+                pass
+            case {"id": answered} if number and str(answered) == str(number):
+                return message
+    return None
 
 
 def has_valid_headers(schema: Message) -> bool:
