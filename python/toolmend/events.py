@@ -36,7 +36,7 @@ class Event:
     agent_role: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        """Returns the event as a dict that `json.dumps` takes."""
+        """Returns the event as a dict that `json.dumps` takes. NaN and infinity become null."""
         shown = {each.name: _make_jsonable(getattr(self, each.name)) for each in fields(self)}
         return {"type": self.type, **shown}
 
@@ -45,14 +45,14 @@ def _make_jsonable(value: object) -> Any:
     if isinstance(value, BaseException):
         return redact(str(value))
     try:
-        return to_jsonable_python(_spare_iterators(value), fallback=str)
-    except (ValueError, RecursionError):
+        return to_jsonable_python(_spare_iterators(value), fallback=str, inf_nan_mode="null")
+    except Exception:  # An output may be any object.
         return repr(value)
 
 
 def _spare_iterators(value: Any) -> Any:
     """Returns the value with each iterator as text: converting one would use up a tool's output."""
-    if hasattr(value, "_asdict"):
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
         return {key: _spare_iterators(item) for key, item in value.items()}

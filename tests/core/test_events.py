@@ -36,6 +36,26 @@ def test_a_run_is_opened_and_closed(heard):
     ]
 
 
+class Row:
+    def __getattr__(self, name):
+        return None
+
+    def __repr__(self):
+        return "a row"
+
+
+@pytest.mark.parametrize(
+    ("output", "shown"),
+    [({"mean": [float("nan"), float("inf")]}, {"mean": [None, None]}), (Row(), "a row")],
+)
+def test_any_output_gives_json_that_a_browser_reads(heard, output, shown):
+    def fetch():
+        return output
+
+    Toolbox([fetch]).call("fetch")
+    assert json.loads(json.dumps(heard[-1].to_json(), allow_nan=False))["output"] == shown
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize(
     ("name", "arguments", "types"),
