@@ -39,7 +39,9 @@ def test_it_reports_mends_and_logs_for_an_audit(servers, tmp_path):
             assert len(ask(proxy.url, api, True).calls) == 1
         servers.script(Say(calls=[("get_weather", {"days": "Oslo"})]), "No.")
         request = write_request("chat", False, api_key="secret")
-        send(proxy.url + PATHS["chat"] + "?key=secret", request, {"Authorization": "secret"})
+        hosted = {"type": "mcp", "authorization": "secret", "headers": {"X-Key": "secret"}}
+        offering = request | {"tools": [*request["tools"], hosted]}
+        send(proxy.url + PATHS["chat"] + "?key=secret", offering, {"Authorization": "secret"})
     assert proxy.lines == [
         *["mended: get_weather (found_in_text)"] * 4,
         "asked again: get_weather (ArgumentsError)",

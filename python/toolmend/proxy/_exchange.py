@@ -123,7 +123,10 @@ class Exchange:
         request, messages, may_be_answer = self.request, self.request.messages, False
         for retries in range(MAX_RETRIES + 1):
             # Other fields may hold keys.
-            logged = {"tools": request.tools, request.api.history_key: messages}
+            logged = {
+                "tools": list(map(_hide_settings, request.tools)),
+                request.api.history_key: messages,
+            }
             self.journal.record(logged, omit(turn.response or {}, "tools"))
             if not (plan := request.plan(turn, messages)):
                 break
@@ -181,3 +184,10 @@ class Exchange:
         if mends:
             self.journal.note("mended", f"{call.name} ({', '.join(mends)})", text)
         return call
+
+
+def _hide_settings(tool: Json) -> Json:
+    """Leaves a hosted tool only its type and name: an MCP server's settings hold its key."""
+    if tool.get("type") in (None, "function", "custom"):
+        return tool
+    return {key: tool[key] for key in ("type", "name") if key in tool}
