@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.routes.table import OSLO, ROME, make_tools
-from tests.support.protocols import chunk, completion
+from tests.support.protocols import SIGNATURE, Say, as_bedrock, chunk, completion
 from toolmend import Tool, Toolbox
 
 IN_OSLO, IN_ROME = '{"city": "Oslo"}', '{"city": "Rome"}'
@@ -47,6 +47,7 @@ def completed(*items):
         ([done("a", IN_OSLO), completed(item("x", IN_ROME))], [OSLO, ROME]),
         ([done("b", IN_ROME, 1), completed(item("a", IN_OSLO), item("b", IN_ROME))], [OSLO, ROME]),
         ([added("a"), delta("a", IN_OSLO), completed()], [OSLO]),
+        ([added("a"), added("a"), delta("a", IN_OSLO), done("a", IN_OSLO), completed()], [OSLO]),
         ([added("a", "{}"), delta("a", IN_OSLO), done("a", "{}"), completed()], [OSLO]),
         ([done("a", IN_OSLO), completed(item("a", "{}"))], [OSLO]),
         ([added("a"), delta("a", IN_OSLO[:-1]), completed()], []),
@@ -145,3 +146,9 @@ def test_blocks_of_reasoning_are_joined_until_each_is_sealed(toolbox):
     events = [chunk(thinking_blocks=[piece]) for piece in pieces]
     [reply] = toolbox.handle([*events, chunk("stop", content="Hi.")]).messages
     assert reply["thinking_blocks"] == [pieces[2], thinking("So", signature="2"), *sealed]
+
+
+def test_an_unknown_event_of_bedrock_leaves_reasoning_signed(toolbox):
+    events = [{kind: fields} for kind, fields in as_bedrock(Say("Hi."), True).events]
+    unknown = {"SDK_UNKNOWN_MEMBER": {"name": "newer"}}
+    assert SIGNATURE in json.dumps(toolbox.handle([*events, unknown]).messages)

@@ -145,8 +145,8 @@ class _Assembler(Assembler):
             raise make_reported_error(fields)
         if kind in ("messageStop", "metadata"):
             self.response |= fields
-        elif index in self.by_key:
-            self.by_key[index].is_open = kind != "contentBlockStop"
+        elif kind == "contentBlockStop" and index in self.by_key:
+            self.by_key[index].is_open = False
         return []
 
     def finish(self) -> Json:

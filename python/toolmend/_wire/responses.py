@@ -285,7 +285,10 @@ class _Assembler(Assembler):
             case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
                 return [Piece("reasoning", event["delta"])] if event["delta"] else []
             case "response.output_item.added":
-                return self._add(event["item"], index).show("")
+                fields = event["item"]
+                known = self._find(fields, None)
+                is_repeated = known and known.is_open and known.part.original == fields
+                return [] if is_repeated else self._add(fields, index).show("")
             case "response.function_call_arguments.done":
                 fields = {"type": "function_call", "id": event.get("item_id")}
                 if called := self._find(fields, index, or_latest=True):
