@@ -28,8 +28,16 @@ class AnthropicWriter(BlockWriter):
 
     def relay(self, event: Json, text: str) -> None:
         self.head = self.head or {None: None}
+        if blocks := event.get("message", {}).get("content"):  # As a program's later calls come.
+            self.pass_on(event | {"message": event["message"] | {"content": []}})
+            for index, block in enumerate(blocks):
+                start = {"type": "content_block_start", "index": index, "content_block": block}
+                self.relay(start, block.get("text", ""))
+                self.relay({"type": "content_block_stop", "index": index}, "")
+            return
         if block := event.get("content_block"):
             self.head[event["index"]] = block["type"]
+            self._places.pop(event["index"], None)  # Some servers give all blocks one index.
         kind = self.head[event.get("index")]
         if kind == "tool_use" or event["type"] in ("message_delta", "message_stop"):
             self.held.append(event)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Any
 
-from toolmend._wire import Call, Json, Text, Turn
+from toolmend._wire import Call, Json, Part, Text, Turn
 from toolmend.proxy._writer import Words, Writer
 
 
@@ -66,12 +66,18 @@ class BlockWriter(Writer):
 
     def end_text(self) -> None:
         """Sends the rest of a text, which must not move behind the server's next block."""
-        self.show(self.take_held_text())
+        if not self.holds_call():
+            self.show(self.take_held_text())
         self.close_block()
 
-    def pass_on(self, event: Json) -> None:
+    def list_keys(self, event: Json) -> set[Any]:
+        """Returns whatever tells which of the server's blocks an event is of."""
         block = event.get(self.block_key, {})
         keys = {event.get(self.index_key), event.get("item_id"), block.get("id")} - {None}
+        return keys or ({identify_block(block)} if block else set())
+
+    def pass_on(self, event: Json) -> None:
+        block, keys = event.get(self.block_key, {}), self.list_keys(event)
         if block and keys.isdisjoint(self._places):
             self.end_text()
             self._places |= dict.fromkeys(keys, len(self.blocks))
@@ -89,11 +95,17 @@ class BlockWriter(Writer):
             self.send_delta(text)
 
     def send_calls(self, turn: Turn) -> list[Json]:
-        for call in turn.calls:
-            self.open_block("call", self.write_call(call))
-            self.send_delta(call.dump_arguments())
+        for part in turn.parts:
+            if type(part) is Call:
+                self.open_block("call", self.write_call(part))
+                self.send_delta(part.dump_arguments())
+            else:
+                self.send_if_missing(part)
         self.close_block()
         return self.held
+
+    def send_if_missing(self, part: Part) -> None:
+        """Sends a part other than a call, if the stream has not brought it to the client."""
 
     def write_whole(self, turn: Turn, response: Json) -> Json:
         return response | {self.parts_key: list(map(self._write_part, turn.parts))}
@@ -103,3 +115,8 @@ class BlockWriter(Writer):
             return self.write_call(part)
         kind = "text" if type(part) is Text else "reasoning"
         return part.original or self.make_block(kind, part.text)
+
+
+def identify_block(block: Json) -> tuple[Any, Any]:
+    """Returns what is equal for the forms of a block. Some servers change a call's item's id."""
+    return block["type"], block.get("call_id") or block.get("id")

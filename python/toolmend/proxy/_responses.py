@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from toolmend._wire import RESPONSES, Call, Json, Text, Turn, make_id, read_text
-from toolmend.proxy._blocks import BlockWriter
+from toolmend._wire import RESPONSES, Call, Json, Part, Text, Turn, make_id, read_text
+from toolmend.proxy._blocks import BlockWriter, identify_block
 
 _PROGRESS = ("response.created", "response.queued", "response.in_progress")
 _OF_A_MESSAGE = re.compile("output_text|content_part|refusal")
@@ -36,10 +36,16 @@ class ResponsesWriter(BlockWriter):
             self.held.append(event)
         elif item.get("type") == "message":
             if kind.endswith("added"):
+                if (self._message or {}).get("phase") == "commentary" != item.get("phase"):
+                    self.show(self.take_held_text())  # Beside an answer, it is not read for calls.
                 self.end_text()
             self._message = item
         elif not _OF_A_MESSAGE.search(kind) or "reasoning" in event.get("part", {}).get("type", ""):
-            self.pass_on(event)
+            # What begins after a call waits too, since the client runs calls in their order.
+            if self.held and self.list_keys(event).isdisjoint(self._places):
+                self.held.append(event)
+            else:
+                self.pass_on(event)
         self.show(self.sift(text))
 
     def ping(self) -> None:
@@ -86,16 +92,21 @@ class ResponsesWriter(BlockWriter):
         self.send_last("response.output_item.done", item=item)
 
     def send_calls(self, turn: Turn) -> list[Json]:
-        """First sends the items that only the last event had, and a refusal, which is no text."""
-        sent = {item.get("id") for item in self.blocks}
-        for part in turn.parts:
-            is_ours = type(part) is Call or (type(part) is Text and not turn.refusal)
-            if not is_ours and part.original.get("id") not in sent:
-                item = {"id": f"item_{make_id()}"} | part.original
-                for stage in ("added", "done"):
-                    self.pass_on({"type": f"response.output_item.{stage}", "item": item})
+        self._shown = list(map(identify_block, self.blocks))
         last = [event for event in super().send_calls(turn) if "response" in event]
         return [each | {"response": each["response"] | {"output": self.blocks}} for each in last]
+
+    def send_if_missing(self, part: Part) -> None:
+        """Such are refusals, and items of a retry, of the last event alone, or after a call."""
+        if type(part) is Text and not any(b.get("refusal") for b in part.original["content"]):
+            return
+        if (key := identify_block(part.original)) in self._shown:
+            self._shown.remove(key)
+            return
+        self.close_block()
+        self.blocks.append(item := {"id": f"item_{make_id()}"} | part.original)
+        for stage in ("added", "done"):
+            self.send_last(f"response.output_item.{stage}", item=item)
 
     def _send_within(self, kind: str, **fields: Any) -> None:
         self.send_last(f"response.{kind}", item_id=self.blocks[-1]["id"], content_index=0, **fields)

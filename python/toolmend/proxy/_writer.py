@@ -3,7 +3,9 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from toolmend._mend import make_text_filter
@@ -35,8 +37,15 @@ class Verdict:
 
     def amend(self, first: Turn, *words: Part) -> Turn:
         """Returns the first reply with more words, and with these calls in the place of its own."""
-        kept = [part for part in first.parts if type(part) is not Call]
-        return first.replace_parts([*kept, *words, *self.calls, *self.requests])
+        parts: list[Part] = []
+        calls = iter(self.calls)
+        for part in first.parts:
+            if type(part) is Call:  # Among other calls, such as custom ones, each keeps its place.
+                parts += [*words, *islice(calls, 1)]
+                words = ()
+            else:
+                parts.append(part)
+        return first.replace_parts([*parts, *words, *calls, *self.requests])
 
 
 class Writer(ABC):
@@ -136,6 +145,11 @@ class Writer(ABC):
         full, self._filter = self._filter, make_text_filter(self._catalogue)
         return list(full.close(has_calls))
 
+    def holds_call(self) -> bool:
+        """Whether the text that is held has a call's markup, and so must await the verdict."""
+        written = _join_words(copy(self._filter).close(False))
+        return bool(written) and written != _join_words(copy(self._filter).close(True))
+
     def give_up(self) -> None:
         """Sends all that is held as it came, so that a broken stream ends as broken as it was."""
         self.show(self.take_held_text())
@@ -173,3 +187,7 @@ class Writer(ABC):
             return [*words, ("text", answer.removeprefix(said))]
         words += self.take_held_text(verdict.hides_markup)
         return [*words, ("text", f"\n\n{answer}")] if answer else words
+
+
+def _join_words(words: Words) -> str:
+    return "".join([text for _, text in words]).strip()
