@@ -25,6 +25,7 @@ from langchain_core.language_models.fake_chat_models import FakeMessagesListChat
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import StructuredTool, Tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -557,6 +558,18 @@ def write_and_read(*texts):
 
 def list_reads(state):
     return [each.text for each in state["messages"] if each.name == "read"]
+
+
+def test_waiting_calls_leave_a_thread_for_a_task(agent, script, ran):
+    def note(number: int) -> None:
+        """Notes."""
+        ran.append(task(lambda: number)().result(timeout=20))
+
+    script(
+        Say(calls=[("note", {"number": n}) for n in range(40)]), "Done."
+    )  # A pool has 32 at most.
+    WAYS["whole"](agent(tools=[note]), ASKED)
+    assert ran == [*range(40)]
 
 
 @pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)
