@@ -155,6 +155,14 @@ class TestMessages:
             assert outcome.unanswered == outcome.messages[0]["tool_calls"] == [call]
             assert (outcome.answer, outcome.results) == (None, [])
 
+    def test_a_text_call_beside_a_custom_one_is_reported(self, toolbox, ran):
+        call = {"id": "c", "type": "custom", "custom": {"name": "patch", "input": "*** x"}}
+        text = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'
+        outcome = toolbox.handle(completion(content=text, tool_calls=[call]))
+        [result] = outcome.results
+        assert (outcome.unanswered, ran, result.tool_name) == ([call], [], "get_weather")
+        assert "beside other calls" in outcome.messages[-1]["content"]
+
     def test_an_entry_without_a_function_is_not_lost(self, toolbox, ran):
         flat = {"id": "a", "name": "get_weather", "arguments": '{"city": "Oslo"}'}
         outcome = toolbox.handle(completion(tool_calls=[flat, {"id": "b", "type": "function"}]))

@@ -136,13 +136,14 @@ def test_a_doubtful_call_that_the_model_does_not_make_was_its_answer(servers, ap
         ("anthropic", {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}),
     ],
 )
-def test_a_client_that_takes_one_call_gets_the_first(servers, api, stream, fields):
-    text = tagged("get_weather", city="Oslo") + tagged("get_weather", city="Rome")
-    servers.script(text, text)
+def test_a_client_that_takes_one_call_loses_none(servers, api, stream, fields):
+    first = tagged("get_weather", city="Oslo")
+    both = first + tagged("get_weather", city="Rome")
+    servers.script(both, first, both, both, both)
     got = ask(servers.url, api, stream, **fields)
     assert (got.text, got.made) == ("", [OSLO])
-    assert servers.lines[0].startswith("left out")
-    assert ask(servers.url, api, stream).made == [OSLO, ROME]
+    assert servers.lines[0].startswith("asked again")
+    assert ask(servers.url, api, stream, **fields).made == [OSLO, ROME]
 
 
 def test_a_loop_is_put_back_to_the_model(servers, api, stream):

@@ -152,7 +152,10 @@ class _TextReader:
     def read(self) -> tuple[Turn, Verdict]:
         """Judges a turn that has no native calls."""
         turn, text = self._turn, self._text
-        if turn.ending is Ending.PAUSED or any(type(p) is Opaque and p.is_open for p in turn.parts):
+        is_open = any(type(part) is Opaque and part.is_open for part in turn.parts)
+        if is_open and (doubtful := self.find_calls_beside([])):
+            return turn.replace_parts([*turn.parts, *doubtful]), None
+        if is_open or turn.ending is Ending.PAUSED:
             return turn, Retry(None)
         if not (text and self._may_call):
             return self._read_answer(())

@@ -19,6 +19,7 @@ MAX_RETRIES = 2
 
 _STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 _NOT_RUN = "This call was not run, since another was refused. Send it again with that one."
+_ONE_AT_A_TIME = "Only one call is taken at a time, so none was run. Send the first one alone."
 
 
 @dataclass(repr=False)
@@ -134,12 +135,14 @@ class Exchange:
                 may_be_answer = retry.is_question and not retry.is_non_answer
             # A first reply that only quoted a call was the answer, and most of it has been sent.
             answer = plan.answer if retries and not may_be_answer else ""
+            # After the last retry all are sent, as native calls would be, so that none is lost.
+            is_several = len(plan.calls) > max(len(turn.calls), 1)
+            if is_several and request.takes_one_call and retries < MAX_RETRIES:
+                for each in plan.calls:
+                    each.refuse(each.error or VetoError(_ONE_AT_A_TIME))
             refused = [each for each in plan.calls if each.error and request.can_judge(each)]
             requests = [Opaque(each) for each in plan.unanswered if retries]
             if (plan.calls or requests or answer) and not refused:
-                if request.takes_one_call and len(plan.calls) > max(len(turn.calls), 1):
-                    del plan.calls[1:]  # The model will see which call was made, and go on.
-                    self.journal.note("left out", "all calls but the first, as the agent takes one")
                 verdict.calls = list(map(self._mend_call, plan.calls))
                 verdict.is_mended, verdict.answer, verdict.requests = True, answer or "", requests
                 return
