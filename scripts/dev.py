@@ -177,7 +177,7 @@ def demo(arguments: Sequence[str]) -> None:
 
 
 def test(arguments: Sequence[str]) -> None:
-    """run the Rust tests, then pytest on both backends; with arguments, pytest alone"""
+    """run pytest on both backends, and the Rust tests; with arguments, pytest alone"""
     named = [each for each in arguments if is_within(each, ["tests"])]
     options = [each for each in arguments if each not in named]
     named = [each for each in named if Path(each) != Path("tests")]
@@ -194,7 +194,10 @@ def test(arguments: Sequence[str]) -> None:
     if not jobs:
         sys.exit("Those tests need an extra that this Python can't install.")
     if not arguments:
-        run("cargo", "test", "--quiet", "--package=toolmend-core")
+        jobs["Tests of the Rust core"] = (
+            ["cargo", "test", "--quiet", "--package=toolmend-core"],
+            {},
+        )
     # With -k, one environment may have no test to run, for which pytest's status is 5.
     side_by_side(jobs, (0, 5) if options and len(jobs) > len(BACKENDS) else (0,))
 
@@ -247,16 +250,16 @@ def lint(arguments: Sequence[str]) -> None:
     second.append(Path("python/toolmend/embeddings.py"))
     mypy = ["-m", "mypy", "--follow-imports=silent"]
     apart = {"MYPY_CACHE_DIR": ".mypy_cache/newest"}
+    clippy = ["cargo", "clippy", "--quiet", "--all-targets", "--", "--deny=warnings"]
     side_by_side(
         {
             "mypy beside CrewAI": ([python, *mypy, *first], {}),
             "mypy at the newest releases": ([newest("lint"), *mypy, *second], apart),
+            "clippy": (clippy, {"PYO3_PYTHON": str(python)}),
         }
     )
     run("cargo", "fmt", "--all", "--check")
     run("cargo", "fmt", "--manifest-path=rust/fuzz/Cargo.toml", "--check")
-    os.environ["PYO3_PYTHON"] = str(python)
-    run("cargo", "clippy", "--quiet", "--all-targets", "--", "--deny=warnings")
 
 
 def bench(arguments: Sequence[str]) -> None:

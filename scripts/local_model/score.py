@@ -29,7 +29,7 @@ MODEL = "SmolLM2-1.7B-Instruct"
 REPLIES = CACHE / "replies"
 KINDS = ("simple", "multiple_function")  # Those whose answer is one call.
 SEED, SCORED, TUNING = 0, 100, 24
-SLOTS, MAX_TOKENS = 4, 128
+SLOTS, MAX_TOKENS = 8, 128
 # forge adds these to a request. They say what the server does anyway.
 DEFAULTS = {"stream": False, "cache_prompt": True}
 VERDICTS = ("right", "wrong", "no call", "error")
@@ -149,7 +149,7 @@ def main() -> None:
     given = parser.parse_args()
     questions = draw_questions(tuning=given.tuning)[: given.first]
     programs = given.llama or install_llama()
-    options = ["--ctx-size", str(2048 * SLOTS), "--parallel", str(SLOTS), "--cache-ram", "4096"]
+    options = ["--ctx-size", str(1536 * SLOTS), "--parallel", str(SLOTS), "--cache-ram", "4096"]
     model = serve_model(programs, quantize_model(programs), *options)
     with model as model_url, keep_replies(model_url) as url:
         proxy = [sys.executable, "-m", "toolmend", "proxy", url]
