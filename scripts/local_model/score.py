@@ -4,6 +4,7 @@ Usage: python -m scripts.local_model.score [--llama FOLDER] [--forge PYTHON] [--
 Needs openai, the `proxy` extra, and BFCL_TASKS as benches/leaderboard.py describes it. The first
 run downloads 3.4 GB into .cache/local-model. Replies are kept there too, so a run after a change
 computes only the requests that are new. Delete `replies` after changing the server or template.
+A llama.cpp that was compiled for the machine, given as `--llama`, can be much faster.
 """
 
 import argparse
