@@ -561,15 +561,19 @@ def list_reads(state):
 
 
 def test_waiting_calls_leave_a_thread_for_a_task(agent, script, ran):
+    threads = [threading.active_count()]
+
     def note(number: int) -> None:
         """Notes."""
         ran.append(task(lambda: number)().result(timeout=20))
+        threads.append(threading.active_count())
 
     script(
         Say(calls=[("note", {"number": n}) for n in range(40)]), "Done."
     )  # A pool has 32 at most.
     WAYS["whole"](agent(tools=[note]), ASKED)
     assert ran == [*range(40)]
+    assert max(threads) - threads[0] < 100
 
 
 @pytest.mark.parametrize("run", WAYS.values(), ids=WAYS)

@@ -7,7 +7,7 @@ private state of LangGraph's runner. Should that change, calls overlap as they d
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -54,9 +54,12 @@ def _run_hooks(run: Any, hooks: Any, request: ToolCallRequest, execute: Any) -> 
 
 
 def _run_call(request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[Any]:
-    for task, future in _list_earlier_tasks(request):
+    earlier = _list_earlier_tasks(request)
+    if any(future and not future.done() for _, future in earlier):
+        _lend_thread(request)
+    for task, future in earlier:
         if future:
-            yield either(partial(_wait_aside, request), asyncio.wait, [future])
+            yield either(wait, asyncio.wait, [future])
         if dict(task.writes).keys() <= _UNFINISHED:
             raise GraphInterrupt  # This one too is left for when the run is resumed.
     result = yield either(handler, handler, request)
@@ -67,14 +70,13 @@ def _run_call(request: ToolCallRequest, handler: Callable[..., Any]) -> Steps[An
     return result
 
 
-def _wait_aside(request: ToolCallRequest, futures: list[Future[Any]]) -> None:
-    """Waits, and lends the pool a thread meanwhile: the running tool's `@task` may need one."""
-    if not (futures[0].done() or request.runtime.config.get("max_concurrency")):
+def _lend_thread(request: ToolCallRequest) -> None:
+    """Adds a thread to a sync run's pool for a call that waits: a tool's `@task` may need one."""
+    if not request.runtime.config.get("max_concurrency"):
         with suppress(LookupError, AttributeError, RuntimeError):
             pool = _get_scheduler(request).keywords["submit"]().__self__.executor
             pool._max_workers += 1
             pool._adjust_thread_count()
-    wait(futures)
 
 
 def _get_scheduler(request: ToolCallRequest) -> Any:
