@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from aiohttp import ClientError, ClientResponse, web
 
 from toolmend._mend import PlannedCall, Retry
-from toolmend._wire import DROPPED, Call, Json, Opaque, Turn, find_rule, load_object, make_id, omit
+from toolmend._wire import DROPPED, Call, Json, Opaque, Turn, find_rule, load_object, make_id
 from toolmend.errors import VetoError
 from toolmend.parsing.replies import find_marked_calls
 from toolmend.proxy._journal import Journal
@@ -123,12 +123,7 @@ class Exchange:
         """Asks the model again while plans refuse, and puts one that passes in the verdict."""
         request, messages, may_be_answer = self.request, self.request.messages, False
         for retries in range(MAX_RETRIES + 1):
-            # Other fields may hold keys.
-            logged = {
-                "tools": list(map(_hide_settings, request.tools)),
-                request.api.history_key: messages,
-            }
-            self.journal.record(logged, omit(turn.response or {}, "tools"))
+            self.journal.record(request.tools, {request.api.history_key: messages}, turn.response)
             if not (plan := request.plan(turn, messages)):
                 break
             if not retries and isinstance(retry := plan.verdict, Retry):
@@ -187,10 +182,3 @@ class Exchange:
         if mends:
             self.journal.note("mended", f"{call.name} ({', '.join(mends)})", text)
         return call
-
-
-def _hide_settings(tool: Json) -> Json:
-    """Leaves a hosted tool only its type and name: an MCP server's settings hold its key."""
-    if tool.get("type") in (None, "function", "custom"):
-        return tool
-    return {key: tool[key] for key in ("type", "name") if key in tool}

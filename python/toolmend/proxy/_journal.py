@@ -10,7 +10,7 @@ from typing import TextIO
 
 from aiohttp import ClientError
 
-from toolmend._wire import Json
+from toolmend._wire import Json, omit
 from toolmend.errors import ResponseError
 
 
@@ -45,14 +45,23 @@ class Journal:
         except Exception as error:
             self.note_fault(error)
 
-    def record(self, request: Json, response: Json) -> None:
-        """Adds a request and its response to the file."""
+    def record(self, tools: list[Json], history: Json, response: Json | None) -> None:
+        """Adds a request's tools and history, and its response. Other fields may hold keys."""
         self.counts["replies read"] += 1
         if self.file:
             with self.catch_faults():
+                request = {"tools": list(map(_hide_settings, tools)), **history}
+                response = omit(response or {}, "tools")
                 print(json.dumps({"request": request, "response": response}), file=self.file)
 
     def write_tally(self) -> str:
         """Returns how often each thing was done."""
         counts = {"replies read": 0, "mended": 0, **self.counts}
         return ", ".join(f"{kind}: {count:,}" for kind, count in counts.items())
+
+
+def _hide_settings(tool: Json) -> Json:
+    """Leaves a hosted tool only its type and name: an MCP server's settings hold its key."""
+    if tool.get("type") in (None, "function", "custom"):
+        return tool
+    return {key: tool[key] for key in ("type", "name") if key in tool}
